@@ -1,0 +1,32 @@
+"""Every error that reaches a user as a message instead of a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EvalError(Exception):
+    """Ends the command with `exit_code`."""
+
+    exit_code: int
+
+
+class UsageError(EvalError):
+    """Bad usage, a missing setting or a bad file. Nothing was run."""
+
+    exit_code = 2
+
+
+class NoVerdictError(EvalError):
+    """The gate cannot tell, and more attempts would not help."""
+
+    exit_code = 3
+
+
+class AttemptError(Exception):
+    """One attempt could not be scored, through no fault of the agent."""
+
+
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """Return a sentence to append to an error, or nothing if no choice is close."""
+    close = get_close_matches(word, list(choices), n=3, cutoff=cutoff)
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""

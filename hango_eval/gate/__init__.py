@@ -1,0 +1,1 @@
+"""Comparison, evidence and verdict. Nothing here does I/O."""

@@ -1,0 +1,108 @@
+"""Two sets of results, matched task by task."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from hango_eval.results.model import Results, TaskResult
+
+Presence = Literal["shared", "new", "removed", "unselected"]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """One task's figures, or a total. Errors count in `attempts` and in nothing else."""
+
+    attempts: int
+    scored: int
+    passed: int
+    pass_rate: Fraction | None
+    score: float | None
+    turns: float | None
+    tokens: float | None
+    cost_micro_cents: float | None
+    duration_ms: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: str
+    presence: Presence
+    base: TaskResult | None
+    candidate: TaskResult | None
+    before: Summary | None
+    after: Summary | None
+    edited: bool
+    """Its inputs or checks differ from the baseline's. It is compared all the same."""
+    change: Fraction | None
+    """The move in pass rate, when both sides have one."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Results | None
+    candidate: Results
+    rows: list[Row]
+    """Tasks that got worse come first, worst first; the others are in order of id."""
+    before: Summary | None
+    after: Summary
+    """Totals over the tasks scored on both sides; without any, over all of the candidate's."""
+
+    @property
+    def compared(self) -> list[Row]:
+        return [row for row in self.rows if row.change is not None]
+
+
+def median(values: Iterable[float | None]) -> float | None:
+    known = sorted(value for value in values if value is not None)
+    return (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if known else None
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
+def summarise(tasks: Sequence[TaskResult]) -> Summary:
+    """Rates and scores are means over tasks, so that a task with more attempts weighs no more."""
+    groups = [(task.passes, scored) for task in tasks if (scored := task.scored)]
+    attempts = [attempt for _, scored in groups for attempt in scored]
+    rates = [Fraction(passes, len(scored)) for passes, scored in groups]
+    return Summary(
+        attempts=sum(len(task.attempts) for task in tasks),
+        scored=len(attempts),
+        passed=sum(passes for passes, _ in groups),
+        pass_rate=sum(rates, Fraction()) / len(rates) if rates else None,
+        score=_mean(_mean(attempt.score for attempt in scored) for _, scored in groups),
+        turns=median(median(attempt.turns for attempt in scored) for _, scored in groups),
+        tokens=median(median(attempt.tokens for attempt in scored) for _, scored in groups),
+        cost_micro_cents=median(median(attempt.cost_micro_cents for attempt in scored) for _, scored in groups),
+        duration_ms=median(median(attempt.duration_ms for attempt in scored) for _, scored in groups),
+    )
+
+
+def _row(task_id: str, base: TaskResult | None, candidate: TaskResult | None, unselected: set[str]) -> Row:
+    before = summarise([base]) if base else None
+    after = summarise([candidate]) if candidate else None
+    presence: Presence = "shared" if base else "new"
+    if not candidate:
+        presence = "unselected" if task_id in unselected else "removed"
+    fingerprints = {task.fingerprint for task in (base, candidate) if task and task.fingerprint}
+    change = None
+    if before and after and before.pass_rate is not None and after.pass_rate is not None:
+        change = after.pass_rate - before.pass_rate
+    return Row(task_id, presence, base, candidate, before, after, len(fingerprints) > 1, change)
+
+
+def compare(base: Results | None, candidate: Results) -> Comparison:
+    old = {task.id: task for task in base.tasks} if base else {}
+    new = {task.id: task for task in candidate.tasks}
+    unselected = set(candidate.unselected)
+    rows = [_row(task_id, old.get(task_id), new.get(task_id), unselected) for task_id in sorted(old | new)]
+    rows.sort(key=lambda row: min(float(row.change or 0), 0))
+    compared = [row.id for row in rows if row.change is not None]
+    if not compared:
+        return Comparison(base, candidate, rows, None, summarise(candidate.tasks))
+    before = summarise([old[task_id] for task_id in compared])
+    return Comparison(base, candidate, rows, before, summarise([new[task_id] for task_id in compared]))

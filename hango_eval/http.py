@@ -1,0 +1,198 @@
+"""The one seam for HTTP: connections, proxies, size limits and retries."""
+
+import asyncio
+import email.utils
+import json
+import random
+import ssl
+import sys
+import time
+import urllib.request
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+# httpx imports its own command line when rich and click are installed, which costs 40 ms a start.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from hango_eval import jsonio
+from hango_eval.errors import AttemptError
+from hango_eval.log import log
+from hango_eval.redaction import redact
+from hango_eval.text import shorten
+
+MAX_REPLY_MEGABYTES = 64
+MAX_WAIT_SECONDS = 600.0
+
+CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError)
+_PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+
+Result = TypeVar("Result")
+
+
+class HttpError(AttemptError):
+    """A request that got no usable reply."""
+
+
+class ServiceDownError(HttpError):
+    """Nothing that was sent to the service worked for as long as one request is retried."""
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    sent_at: float
+    """`time.monotonic()` when the try that got this reply began."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def describe(self) -> str:
+        """The status and the gist of the body, fit for an error message."""
+        text = self.body[:100_000].decode(errors="replace")
+        with suppress(ValueError, LookupError, TypeError):
+            text = str(jsonio.parse(text)["error"]["message"])
+        if 300 <= self.status < 400:
+            text = f"a redirect to {self.headers.get('location')}"
+        return f"HTTP {self.status}" + (f": {gist}" if (gist := shorten(redact(text), 200)) else "")
+
+
+class _RetryError(Exception):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.describe())
+        self.throttled = reply.status == 429
+        self.retry_after = _seconds_until(reply.headers.get("retry-after", ""))
+
+
+def _seconds_until(retry_after: str) -> float:
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return 0.0
+
+
+def _transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
+    # httpx's own transport costs four times the CPU per request; this one ignores proxy variables.
+    proxies = urllib.request.getproxies()
+    address = proxies.get(url.scheme) or proxies.get("all")
+    proxy = None
+    if address and not urllib.request.proxy_bypass(url.netloc.decode()):
+        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+    needs_certificates = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
+    return AiohttpTransport(
+        verify=needs_certificates or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        proxy=proxy,
+        limits=httpx.Limits(max_connections=None, keepalive_expiry=15),
+    )
+
+
+class Service:
+    """One remote service. Redirects are never followed, so credentials stay with it."""
+
+    def __init__(
+        self,
+        base_url: str,
+        headers: Mapping[str, str],
+        *,
+        retry_for: float = 20,
+        reply_timeout: float = 30,
+        max_wait: float = MAX_WAIT_SECONDS,
+        on_throttle: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.base_url = base_url
+        self._headers = {"User-Agent": "hango-eval", "Accept": "application/json", **headers}
+        self._retry_for, self._reply_timeout, self._max_wait = retry_for, reply_timeout, max_wait
+        self._on_throttle = on_throttle
+        self._transport = _transport(httpx.URL(base_url))
+        self._last_success = 0.0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.aclose()
+
+    async def request(
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """Send `body` as JSON, retrying passing faults. Any other reply is returned as it is."""
+        return await self.retrying(f"{method} {path}", lambda: self.send(method, path, body, headers))
+
+    async def send(
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """One try, for use inside `retrying`."""
+        sent_at = time.monotonic()
+        async with asyncio.timeout(self._reply_timeout):
+            response = await self.open(method, path, body, headers)
+            reply = await self.read(response, sent_at)
+        if reply.status in _PASSING_STATUSES:
+            raise _RetryError(reply)
+        self._last_success = time.monotonic()
+        return reply
+
+    async def open(
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> httpx.Response:
+        """One try whose body the caller streams and closes."""
+        headers = {**self._headers, **headers} if headers else self._headers
+        content = None
+        if body is not None:
+            content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+            headers = {**headers, "Content-Type": "application/json"}
+        request = httpx.Request(method, self.base_url + path, headers=headers, content=content)
+        return await self._transport.handle_async_request(request)
+
+    async def read(self, response: httpx.Response, sent_at: float = 0) -> Reply:
+        body = bytearray()
+        chunks: AsyncIterator[bytes] = response.aiter_bytes()
+        try:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > MAX_REPLY_MEGABYTES * jsonio.MEGABYTE:
+                    route = f"{response.request.method} {response.request.url.path}"
+                    raise HttpError(f"{route}: the reply is over the limit of {MAX_REPLY_MEGABYTES} MB")
+        finally:
+            await response.aclose()
+        return Reply(response.status_code, response.headers, bytes(body), sent_at)
+
+    async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
+        began, pause, throttled = time.monotonic(), 0.05, False
+        deadline = None
+        while True:
+            try:
+                return await one_try()
+            except (_RetryError, *CONNECTION_FAULTS) as fault:
+                cause = str(fault) or f"no reply within {self._reply_timeout:g}s"
+                now = time.monotonic()
+                wait = pause * random.uniform(0.5, 1)
+                deadline = deadline or now + self._retry_for
+                if isinstance(fault, _RetryError):
+                    wait = max(wait, fault.retry_after)
+                    if fault.throttled:
+                        if not throttled:
+                            self._on_throttle()
+                        # A server that serves others is busy, not broken: wait for a turn.
+                        throttled, deadline = True, max(deadline, self._last_success + self._retry_for)
+                if now + wait - began > self._max_wait:
+                    cause += f" (waiting {wait:.0f}s more would pass the limit of {self._max_wait:g}s)"
+                elif now < deadline and not _is_certificate_fault(fault):
+                    log.debug("%s: %s; retrying in %.2fs", route, cause, wait)
+                    await asyncio.sleep(wait)
+                    pause = min(pause * 2, 2, self._retry_for / 4)
+                    continue
+                silent = self._last_success < max(began, now - self._retry_for / 2)
+                raise (ServiceDownError if silent else HttpError)(f"{route}: {redact(cause)}") from None
+
+
+def _is_certificate_fault(fault: BaseException) -> bool:
+    return isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError)

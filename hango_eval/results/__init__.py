@@ -1,0 +1,1 @@
+"""The results file: its model, reading, writing and merging."""

@@ -1,0 +1,67 @@
+"""Pydantic's errors as sentences that name the file, the place and the cause."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from hango_eval.errors import UsageError, did_you_mean
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MAX_FAULTS_PER_FILE = 20
+
+
+class Authored(BaseModel):
+    """A model of something that people type, where an unknown key is probably a typo."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=False, allow_inf_nan=False
+    )
+    _known_keys: ClassVar[frozenset[str]]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        cls._known_keys = frozenset(field.alias or name for name, field in cls.model_fields.items())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_keys(cls, data: Any) -> Any:
+        # The suggestion rides on the key, so that pydantic reports it along with every other fault.
+        if isinstance(data, dict) and not data.keys() <= cls._known_keys:
+            return {
+                key if key in cls._known_keys else f"{key!r}.{did_you_mean(key, cls._known_keys)}": value
+                for key, value in data.items()
+            }
+        return data
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    path, context = list(fault["loc"]), fault.get("ctx", {})
+    match fault["type"]:
+        case "extra_forbidden":
+            cause = f"unknown key {path.pop()}"
+        case "missing":
+            cause = f"{path.pop()!r} is missing"
+        case "union_tag_invalid":
+            choices = context["expected_tags"].replace("'", "").split(", ")
+            hint = did_you_mean(context["tag"], choices) or f" Choose from {', '.join(choices)}."
+            cause = f"unknown kind {context['tag']!r}.{hint}"
+        case "union_tag_not_found":
+            cause = f"{context['discriminator']} is missing"
+        case "model_type" | "model_attributes_type" | "dict_type" | "dataclass_type":
+            cause = "should be a JSON object"
+        case "too_short":
+            cause = "should not be empty"
+        case _:
+            cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+    return f"{place}: {cause}" if place else cause
+
+
+def validate(model: type[Model], data: Any, source: str) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        faults = error.errors(include_input=False, include_url=False)[:_MAX_FAULTS_PER_FILE]
+        raise UsageError("\n".join(f"{source}: {_describe(fault)}" for fault in faults)) from None
