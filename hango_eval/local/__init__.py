@@ -1,0 +1,1 @@
+"""A hango-compatible server over deepagents, in the extra `local`. Only `serve` and `demo` import it."""

@@ -1,0 +1,47 @@
+"""Starts `hango-eval serve` for a test."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+KEY = "local-server-key-5f3a9c"
+SUITE = Path(__file__).parents[2] / "evals" / "tasks"
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    url: str
+    key: str | None
+    log_file: Path
+    process: subprocess.Popen
+
+    @property
+    def env(self):
+        """The variables that point the gate at this server."""
+        return {"HANGO_EVAL_BASE_URL": self.url, "HANGO_EVAL_API_KEY": self.key or "any-key-will-do"}
+
+
+@contextmanager
+def local_server(*options, key=KEY, env=None):
+    """Run `serve` on a free port, as in `with local_server("--without", "planning") as server`."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HANGO_EVAL_")}
+    with tempfile.TemporaryDirectory() as folder, (Path(folder) / "serve.log").open("w") as log:
+        log_file = Path(log.name)
+        with subprocess.Popen(
+            [Path(sys.executable).with_name("hango-eval"), "serve", "--port", "0", *options],
+            env={**inherited, "HANGO_EVAL_API_KEY": key or "", **(env or {})},
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        ) as process:
+            try:
+                url = process.stdout.readline().strip()
+                assert url, f"serve did not start:\n{log_file.read_text()}"
+                yield LocalServer(url, key, log_file, process)
+            finally:
+                process.terminate()
