@@ -5,16 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from hango_eval.errors import UsageError
-from hango_eval.export.accounts import BraintrustAccount, LangfuseAccount, missing_langfuse_keys
+from hango_eval.export.accounts import ACCOUNTS, LangfuseAccount, missing_langfuse_keys
 from hango_eval.log import log
 
 if TYPE_CHECKING:
     from hango_eval.results.model import Results
-
-ACCOUNTS: dict[str, type[LangfuseAccount | BraintrustAccount]] = {
-    "langfuse": LangfuseAccount,
-    "braintrust": BraintrustAccount,
-}
 
 
 @dataclass(frozen=True)
@@ -49,9 +44,13 @@ def publish(results: "Results", baseline: "Results | None", services: Sequence[s
     """Send a finished run. Whatever goes wrong there is a warning: the results are already on disk."""
     if not services:
         return Published()
+    if results.shard:
+        # Sent now and again after the merge, every score would be on its trace twice.
+        log.info("A shard is not exported; the merged results are.")
+        return Published()
     from hango_eval.export.delivery import deliver
 
     published = deliver(results, baseline, services)
     for fault in published.faults:
-        log.warning("%s", fault)
+        log.warning("%s `hango-eval push` can send the results file again.", fault)
     return published

@@ -1,0 +1,111 @@
+"""What both exporters do with HTTP: JSON calls, batches, and a count of what arrived."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from hango_eval import jsonio
+from hango_eval.http import HttpError, Reply, Service
+from hango_eval.redaction import redact
+from hango_eval.text import counted, shorten
+
+Json = dict[str, Any]
+Item = TypeVar("Item")
+
+# The smallest body limit among the routes in use is 1 MB.
+MAX_BATCH_BYTES = 900_000
+CONCURRENCY = 4
+REJECTED_STATUSES = frozenset({400, 404, 409, 413, 422})
+
+
+@dataclass
+class Receipt:
+    """Filled in as an export goes, so that one that is cut short still says what it did."""
+
+    due: Counter[str] = field(default_factory=Counter)
+    arrived: Counter[str] = field(default_factory=Counter)
+    rejection: str | None = None
+    """The first reason that the service gave for turning something down."""
+    trace_url: str | None = None
+    link: tuple[str, str] | None = None
+
+    def record(self, noun: str, sent: int, rejected: int = 0, reason: str = "") -> None:
+        self.arrived[noun] += sent - rejected
+        if rejected and not self.rejection:
+            self.rejection = shorten(redact(reason), 300) or "no reason was given"
+
+    def record_reply(self, noun: str, sent: int, route: str, reply: Reply) -> None:
+        """A fault in one body costs that body; any other refusal would meet every later request too."""
+        if reply.status in REJECTED_STATUSES:
+            self.record(noun, sent, sent, f"{route}: {reply.describe()}")
+        else:
+            _require_success(route, reply)
+            self.record(noun, sent)
+
+    def shortfall(self) -> str:
+        missing = self.due - self.arrived
+        return ", ".join(f"{count:,} of {counted(self.due[noun], noun)}" for noun, count in missing.items())
+
+
+class Api(Service):
+    async def call(self, method: str, path: str, body: Any = None) -> Json:
+        return parse_reply(f"{method} {path}", await self.request(method, path, body))
+
+    async def find(self, path: str) -> Json:
+        """Read something that may not exist; then the result is empty."""
+        reply = await self.request("GET", path)
+        return {} if reply.status == 404 else parse_reply(f"GET {path}", reply)
+
+    async def submit(
+        self, receipt: Receipt, noun: str, sent: int, path: str, body: Any, headers: Mapping[str, str] = {}
+    ) -> None:
+        """Post `sent` things that are taken or turned down together."""
+        receipt.record_reply(noun, sent, f"POST {path}", await self.request("POST", path, body, headers))
+
+
+def _require_success(route: str, reply: Reply) -> None:
+    if not reply.ok:
+        hint = "the key was refused: " if reply.status == 401 else ""
+        raise HttpError(f"{hint}{route}: {reply.describe()}")
+
+
+def parse_reply(route: str, reply: Reply) -> Json:
+    _require_success(route, reply)
+    try:
+        return dict(jsonio.parse(reply.body))
+    except (ValueError, TypeError):
+        raise HttpError(f"{route}: the reply is not a JSON object; check the address") from None
+
+
+def batches(items: Iterable[Json], most: int) -> Iterator[list[Json]]:
+    batch: list[Json] = []
+    size = 0
+    for item in items:
+        # ASCII escapes make this an upper bound on the bytes sent.
+        item_size = len(json.dumps(item)) + len(", ")
+        if batch and (len(batch) == most or size + item_size > MAX_BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += item_size
+    if batch:
+        yield batch
+
+
+async def for_each(items: Iterable[Item], send: Callable[[Item], Awaitable[None]]) -> None:
+    """Send a few at a time. The first fault stops them all."""
+    queue = iter(items)
+
+    async def work() -> None:
+        for item in queue:
+            await send(item)
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(CONCURRENCY):
+                workers.create_task(work())
+    except ExceptionGroup as faults:
+        raise faults.exceptions[0] from None

@@ -1,0 +1,95 @@
+"""Braintrust: an experiment per run and a row per attempt."""
+
+from datetime import UTC, datetime
+from urllib.parse import quote, urlencode
+
+from hango_eval.export.accounts import BraintrustAccount
+from hango_eval.export.api import Api, Json, Receipt, batches, for_each
+from hango_eval.export.run import Row, Run, known, outbound
+from hango_eval.units import MICRO_CENTS_PER_DOLLAR
+
+ROWS_PER_BATCH = 90
+
+
+async def send(api: Api, account: BraintrustAccount, run: Run, base: Run | None, receipt: Receipt) -> None:
+    receipt.due["row"] = len(run.rows)
+    project = await api.call(
+        "POST", "/v1/project", known(name=account.project, org_name=account.organization)
+    )
+    base_id = base_to_fill = None
+    if base and base.rows and base.id != run.id:
+        # An experiment that the baseline's own run made is left alone: `base` may pool several runs.
+        query = urlencode({"project_id": project["id"], "experiment_name": _name(base)})
+        if found := (await api.find(f"/v1/experiment?{query}")).get("objects"):
+            base_id = found[0]["id"]
+        else:
+            receipt.due["baseline row"] = len(base.rows)
+            base_id = base_to_fill = await _experiment(api, project["id"], base)
+    experiment_id = await _experiment(api, project["id"], run, base_id)
+    await _insert(api, experiment_id, run, receipt, "row")
+    if base and base_to_fill:
+        await _insert(api, base_to_fill, base, receipt, "baseline row")
+    url = (await api.find(f"{_path(experiment_id)}/summarize")).get("experiment_url", "")
+    if url.startswith(("https://", "http://")):
+        receipt.link = ("Braintrust experiment", outbound(url))
+
+
+def _name(run: Run) -> str:
+    # A taken name returns the old experiment, so the label alone would mix two runs.
+    return f"{run.label}-{run.id[:8]}"
+
+
+def _path(experiment_id: str) -> str:
+    return f"/v1/experiment/{quote(experiment_id, safe='')}"
+
+
+async def _experiment(api: Api, project_id: str, run: Run, base_id: str | None = None) -> str:
+    body = known(
+        project_id=project_id,
+        name=_name(run),
+        base_exp_id=base_id,
+        repo_info={"commit": run.commit} if run.commit else None,
+        metadata={"label": run.label},
+        public=False,
+    )
+    experiment = await api.call("POST", "/v1/experiment", body)
+    if base_id and experiment.get("base_exp_id", base_id) != base_id:
+        await api.call("PATCH", _path(experiment["id"]), {"base_exp_id": base_id})
+    return str(experiment["id"])
+
+
+async def _insert(api: Api, experiment_id: str, run: Run, receipt: Receipt, noun: str) -> None:
+    started = run.started or datetime.now(UTC)
+    await for_each(
+        batches((_event(row, started) for row in run.rows), ROWS_PER_BATCH),
+        lambda batch: api.submit(
+            receipt, noun, len(batch), f"{_path(experiment_id)}/insert", {"events": batch}
+        ),
+    )
+
+
+def _event(row: Row, run_started: datetime) -> Json:
+    attempt, scores = row.attempt, row.scores()
+    start, cost, duration = run_started.timestamp(), attempt.cost_micro_cents, attempt.duration_ms
+    return known(
+        id=row.id,
+        input=row.input,
+        output=row.answer,
+        error=row.error,
+        scores={score.name: score.value for score in scores},
+        metrics=known(
+            start=start,
+            end=None if duration is None else start + duration / 1000,
+            tokens=attempt.tokens,
+            turns=attempt.turns,
+            judge_tokens=attempt.judge_tokens,
+            estimated_cost=None if cost is None else cost / MICRO_CENTS_PER_DOLLAR,
+        ),
+        metadata=known(
+            **row.metadata,
+            trace_id=row.agent_trace_id,
+            tools=attempt.tools and [outbound(tool) for tool in attempt.tools[:200]],
+            reasons={score.name: score.reason for score in scores if score.reason},
+        ),
+        span_attributes={"name": row.task, "type": "eval"},
+    )

@@ -1,0 +1,71 @@
+"""Runs the exporters side by side under one time limit, and turns their troubles into sentences."""
+
+import asyncio
+from collections.abc import Sequence
+
+from hango_eval.export import Published, braintrust, langfuse
+from hango_eval.export.accounts import ACCOUNTS, Account, LangfuseAccount
+from hango_eval.export.api import Api, Receipt
+from hango_eval.export.run import Run
+from hango_eval.http import HttpError
+from hango_eval.log import log
+from hango_eval.redaction import redact
+from hango_eval.results.model import Results
+from hango_eval.text import counted
+
+RETRY_SECONDS = 5
+REPLY_SECONDS = 15
+
+
+def deliver(results: Results, baseline: Results | None, services: Sequence[str]) -> Published:
+    run = Run.of(results)
+    # A task that has just become private is still in the clear in the baseline.
+    private = {task.id for task in results.tasks if task.private}
+    base = Run.of(baseline, withheld=private) if baseline else None
+    if not run.rows:
+        log.info("Nothing is exported: the run has no attempts outside private tasks.")
+        return Published()
+    receipts = {ACCOUNTS[service].from_environment(): Receipt() for service in services}
+
+    async def send_all() -> list[str | None]:
+        return await asyncio.gather(*(_send(*pair, run, base) for pair in receipts.items()))
+
+    faults = asyncio.run(send_all())
+    return Published(
+        trace_url=next((receipt.trace_url for receipt in receipts.values() if receipt.trace_url), None),
+        links=tuple(receipt.link for receipt in receipts.values() if receipt.link),
+        faults=tuple(redact(fault) for fault in faults if fault),
+    )
+
+
+async def _send(account: Account, receipt: Receipt, run: Run, base: Run | None) -> str | None:
+    """Returns what went wrong, if anything did."""
+    limit = account.time_limit
+    try:
+        async with (
+            asyncio.timeout(limit),
+            Api(
+                account.url,
+                {"Authorization": account.authorization},
+                retry_for=RETRY_SECONDS,
+                reply_timeout=REPLY_SECONDS,
+                max_wait=limit,
+            ) as api,
+        ):
+            if isinstance(account, LangfuseAccount):
+                await langfuse.send(api, account, run, receipt)
+            else:
+                await braintrust.send(api, account, run, base, receipt)
+        cause = receipt.rejection
+    except HttpError as error:
+        cause = str(error)
+    except TimeoutError:
+        cause = f"the limit of {limit:g}s passed (HANGO_EVAL_PUSH_TIMEOUT)"
+    except Exception as error:  # Nothing that a service answers may cost the run its verdict.
+        log.debug("%s", account.title, exc_info=True)
+        cause = f"an unexpected reply ({error!r})"
+    if not cause:
+        log.info("Sent %s to %s.", counted(len(run.rows), "attempt"), account.title)
+        return None
+    missing = f" Not delivered: {shortfall}." if (shortfall := receipt.shortfall()) else ""
+    return f"{account.title} at {account.url}: {cause.rstrip('.')}.{missing}"
