@@ -18,6 +18,7 @@ REPLY_SECONDS = 15
 
 
 def deliver(results: Results, baseline: Results | None, services: Sequence[str]) -> Published:
+    receipts = {ACCOUNTS[service].from_environment(): Receipt() for service in services}
     run = Run.of(results)
     # A task that has just become private is still in the clear in the baseline.
     private = {task.id for task in results.tasks if task.private}
@@ -25,7 +26,6 @@ def deliver(results: Results, baseline: Results | None, services: Sequence[str])
     if not run.rows:
         log.info("Nothing is exported: the run has no attempts outside private tasks.")
         return Published()
-    receipts = {ACCOUNTS[service].from_environment(): Receipt() for service in services}
 
     async def send_all() -> list[str | None]:
         return await asyncio.gather(*(_send(*pair, run, base) for pair in receipts.items()))
