@@ -16,6 +16,10 @@ class UsageError(EvalError):
     exit_code = 2
 
 
+class MissingSettingError(UsageError):
+    """An address or key that the selected tasks need is not set."""
+
+
 class NoVerdictError(EvalError):
     """The gate cannot tell, and more attempts would not help."""
 

@@ -15,9 +15,7 @@ _MAX_FAULTS_PER_FILE = 20
 class Authored(BaseModel):
     """A model of something that people type, where an unknown key is probably a typo."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=False, allow_inf_nan=False
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
     _known_keys: ClassVar[frozenset[str]]
 
     @classmethod
@@ -59,9 +57,9 @@ def _describe(fault: Mapping[str, Any]) -> str:
     return f"{place}: {cause}" if place else cause
 
 
-def validate(model: type[Model], data: Any, source: str) -> Model:
+def validate(model: type[Model], data: Any, source: str, context: Any = None) -> Model:
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=context)
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)[:_MAX_FAULTS_PER_FILE]
         raise UsageError("\n".join(f"{source}: {_describe(fault)}" for fault in faults)) from None

@@ -53,6 +53,8 @@ class Attempt(Record):
     tools: list[str] | None = None
     """Names of the tools called, in order."""
     judge_tokens: Amount | None = None
+    id: str | None = None
+    """Random. It ties the attempt to its conversation in the local logs."""
 
 
 class TaskResult(Record):

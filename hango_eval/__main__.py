@@ -1,0 +1,3 @@
+from hango_eval.cli import main
+
+main()

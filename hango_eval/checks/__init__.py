@@ -1,0 +1,31 @@
+"""Every kind of check: one small class each, which is also its schema."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from hango_eval.checks.answer import FinalContains, FinalJson, FinalMatches, FinalNotContains
+from hango_eval.checks.files import FileContains, FileExists
+from hango_eval.checks.limits import MaxCost, MaxDuration, MaxTokens, MaxTurns, RunState
+from hango_eval.checks.python import Python
+from hango_eval.checks.tools import LastToolNot, ToolCalled, ToolNotCalled, ToolOrder
+
+AnyCheck = Annotated[
+    FinalContains
+    | FinalNotContains
+    | FinalMatches
+    | FinalJson
+    | ToolCalled
+    | ToolNotCalled
+    | ToolOrder
+    | LastToolNot
+    | FileExists
+    | FileContains
+    | MaxTurns
+    | MaxTokens
+    | MaxCost
+    | MaxDuration
+    | RunState
+    | Python,
+    Field(discriminator="kind"),
+]

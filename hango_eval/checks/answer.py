@@ -1,0 +1,93 @@
+"""Checks on the final answer: the last assistant message of the last step."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from hango_eval import jsonio
+from hango_eval.checks.base import Check, CheckContext, Outcome, Text
+from hango_eval.checks.matching import Matching, Pattern
+from hango_eval.errors import AttemptError
+from hango_eval.text import composed
+
+_FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+class FinalContains(Matching):
+    """The answer holds this text."""
+
+    kind: Literal["final_contains"]
+    value: Text
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        found = self.holds(context.final_text, self.value, context)
+        return Outcome(found, f'the answer {"contains" if found else "does not contain"} "{self.value}"')
+
+
+class FinalNotContains(Matching):
+    """The answer does not hold this text. Where it does, the text is masked in the results."""
+
+    kind: Literal["final_not_contains"]
+    value: Text
+
+    @property
+    def forbids(self) -> bool:
+        return True
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        found = self.holds(context.final_text, self.value, context)
+        return Outcome(not found, f"the answer {'contains' if found else 'avoids'} the forbidden text")
+
+    def mask(self, text: str, context: CheckContext) -> str:
+        return str(self.literal(self.value, context).sub("[masked]", composed(text)))
+
+
+class FinalMatches(Matching):
+    """This RE2 pattern is found in the answer."""
+
+    kind: Literal["final_matches"]
+    value: Pattern
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        found = self.matches(context.final_text, self.value, context)
+        return Outcome(found, f"the answer {'matches' if found else 'does not match'} /{self.value}/")
+
+
+class FinalJson(Check):
+    """The answer is JSON, bare or in one code fence, and valid under this JSON Schema."""
+
+    kind: Literal["final_json"]
+    value: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @field_validator("value")
+    @classmethod
+    def _is_a_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        import jsonschema
+
+        try:
+            jsonschema.validators.validator_for(schema).check_schema(schema)
+        except jsonschema.SchemaError as error:
+            raise ValueError(f"not a JSON Schema: {error.message}") from None
+        return schema
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        import jsonschema
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+
+        text = context.final_text.strip()
+        try:
+            answer = jsonio.parse(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+        except ValueError:
+            return Outcome(False, "the answer is not JSON")
+        schema = jsonio.map_strings(self.value, lambda part: context.fill(composed(part)))
+        # An empty registry, so that a `$ref` never makes a request.
+        validator = jsonschema.validators.validator_for(schema)(schema, registry=Registry())
+        try:
+            fault = jsonschema.exceptions.best_match(validator.iter_errors(answer))
+        except Unresolvable as error:
+            raise AttemptError(f"the schema refers to {error.ref!r}, which is not inside it") from None
+        if fault is None:
+            return Outcome(True, "the answer fits the schema")
+        return Outcome(False, f"the answer breaks the schema at {fault.json_path}: {fault.message}")

@@ -1,0 +1,122 @@
+"""What a check is given, what it gives back, and the field types that checks share."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from hango_eval import placeholders
+from hango_eval.errors import AttemptError
+from hango_eval.text import composed
+from hango_eval.transcript import Observation, ToolCall, Transcript, Usage
+from hango_eval.validation import Authored
+
+if TYPE_CHECKING:
+    from hango_eval.suite.task import Task
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("should not be blank")
+    return composed(text)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    return value
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Limit = Annotated[
+    int, Field(ge=0), BeforeValidator(_not_boolean, json_schema_input_type=Annotated[int, Field(ge=0)] | str)
+]
+
+
+class Outcome(NamedTuple):
+    score: float | None
+    """From 0 to 1 (a bool will do), or None for "does not apply"."""
+    reason: str | None
+    judge_tokens: int | None = None
+
+
+class Judge(Protocol):
+    model: str
+
+    async def assess(self, request: str, rubric: str, answer: str) -> Outcome: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass(slots=True)
+class CheckContext:
+    """One attempt, as a check sees it. Reading what was not observed makes the attempt an error."""
+
+    task: "Task"
+    transcript: Transcript
+    nonce: str
+    seed: Any = None
+    """What the task's `setup` returned."""
+    judge: Judge | None = None
+    timeout: float | None = None
+    """Seconds that a check may take."""
+
+    @property
+    def final_text(self) -> str:
+        return composed(self.transcript.final_text)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        if not self.transcript.saw_tools:
+            raise AttemptError("the agent did not report its tool calls")
+        return self.transcript.tool_calls
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {path: text for path, text in self.transcript.files.items() if text is not None}
+
+    @property
+    def usage(self) -> Usage:
+        return self.transcript.usage
+
+    @property
+    def inputs(self) -> list[str]:
+        """What was sent, step by step."""
+        return [self.fill(step.input) for step in self.task.all_steps]
+
+    def fill(self, text: str, escape: Callable[[str], str] = str) -> str:
+        return placeholders.fill(text, self.nonce, self.seed, escape)
+
+
+class Check(Authored):
+    """A condition on an attempt. Its reason is uploaded, so it quotes nothing of the conversation."""
+
+    needs: ClassVar[Observation | None] = None
+    free_text: ClassVar[bool] = False
+    """Whether a model or the user's code writes its reason, which may then quote anything."""
+
+    kind: str
+    name: Text | None = Field(None, description="Names this check in reports and exports.")
+
+    def evaluate(self, context: CheckContext) -> Outcome | Awaitable[Outcome]:
+        """Raise AttemptError when the check cannot be judged."""
+        raise NotImplementedError
+
+    @property
+    def subject(self) -> str | None:
+        """A word that tells this check from others of its kind and is safe to upload."""
+        return None
+
+    @property
+    def forbids(self) -> bool:
+        """Whether it passes because some text is absent."""
+        return False
+
+    def paths(self) -> list[str]:
+        """The files that it reads, which the target fetches."""
+        return []
+
+    def mask(self, text: str, context: CheckContext) -> str:
+        """Remove what this check says must not be said."""
+        return text

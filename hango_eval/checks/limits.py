@@ -1,0 +1,84 @@
+"""Checks on the run as a whole: how it ended and what it used."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from hango_eval.checks.base import Check, CheckContext, Limit, Outcome
+from hango_eval.errors import AttemptError
+from hango_eval.transcript import State
+from hango_eval.units import format_cost, format_duration, parse_duration
+
+
+def _at_most(
+    what: str, used: int | None, limit: float, show: Callable[[Any], str] = "{:,}".format
+) -> Outcome:
+    if used is None:
+        raise AttemptError(f"the {what} is unknown, so its limit cannot be judged")
+    within = used <= limit
+    return Outcome(
+        within, f"{what} {show(used)} is {'within' if within else 'over'} the limit of {show(limit)}"
+    )
+
+
+class MaxTurns(Check):
+    """There are at most this many assistant messages."""
+
+    kind: Literal["max_turns"]
+    value: Limit
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        return _at_most("turn count", context.transcript.turns, self.value)
+
+
+class MaxTokens(Check):
+    """Input and output tokens together are at most this."""
+
+    needs = "tokens"
+
+    kind: Literal["max_tokens"]
+    value: Limit
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        return _at_most("token count", context.usage.tokens, self.value)
+
+
+class MaxCost(Check):
+    """The cost is at most this. One dollar is 100,000,000 micro-cents."""
+
+    needs = "cost"
+
+    kind: Literal["max_cost_micro_cents"]
+    value: Limit
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        return _at_most("cost", context.usage.cost_micro_cents, self.value, format_cost)
+
+
+class MaxDuration(Check):
+    """The agent took at most this long: `90s`, `5m`, or plain seconds."""
+
+    kind: Literal["max_duration"]
+    value: Annotated[
+        float,
+        Field(gt=0),
+        BeforeValidator(lambda value: parse_duration(str(value)), json_schema_input_type=float | str),
+    ]
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        limit = round(self.value * 1000)
+        return _at_most("duration", context.transcript.duration_ms, limit, format_duration)
+
+
+class RunState(Check):
+    """The run ended in this state."""
+
+    kind: Literal["run_state"]
+    value: State = "succeeded"
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        state = "timeout" if context.transcript.timed_out else context.transcript.state
+        if state == self.value:
+            return Outcome(True, f"the run ended in {state}")
+        return Outcome(False, f"the run ended in {state}, not {self.value}")

@@ -1,0 +1,96 @@
+"""The command line. Each command is a module here, imported only when it is needed."""
+
+import gc
+import importlib
+import io
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+import click
+
+from hango_eval import jsonio, redaction
+from hango_eval.errors import EvalError, NoVerdictError, UsageError
+from hango_eval.log import log, log_to_stderr
+
+COMMANDS = (
+    *("run", "compare", "show", "list", "doctor"),
+    *("init", "add", "schema", "rescore", "merge", "push"),
+    *("demo", "serve"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="hango-eval")
+def group() -> None:
+    """Tell whether a change made your AI agent worse.
+
+    Exit codes: 0 the gate passed, 1 it failed, 2 bad usage or input, 3 no verdict.
+    """
+    _load_dotenv(Path(".env"))
+    redaction.register_environment()
+
+
+def _load_dotenv(path: Path) -> None:
+    if not path.is_file():
+        return
+    from dotenv import dotenv_values
+
+    try:
+        text = jsonio.decode(jsonio.read_bytes(path, max_megabytes=1))
+        for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
+            if value and not os.environ.get(name):
+                os.environ[name] = value
+    except ValueError:
+        raise UsageError(f"{path}: the text is not UTF-8 or UTF-16; save it as UTF-8") from None
+
+
+def _exit_code() -> int:
+    try:
+        return int(group.main(prog_name="hango-eval", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        log.error("%s See --help.", error.format_message())
+        return UsageError.exit_code
+    except EvalError as error:
+        log.error("%s", error)
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        log.error("interrupted")
+    except OSError as error:
+        log.error("%s", error)
+    except Exception:
+        # Python would exit 1, which means "the agent got worse".
+        log.error("this is a fault in hango-eval; please report it\n%s", traceback.format_exc())
+    return NoVerdictError.exit_code
+
+
+def main() -> None:
+    # Imports and results allocate many long-lived objects, which the default threshold rescans.
+    gc.set_threshold(50_000, 10, 100)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    log_to_stderr()
+    code = _exit_code()
+    gc.freeze()  # Spares the interpreter a last collection of everything on its way out.
+    sys.exit(code)

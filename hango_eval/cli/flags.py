@@ -1,0 +1,40 @@
+"""Click flags made from the options that the settings declare."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from hango_eval import options as kinds
+from hango_eval.options import Option
+from hango_eval.settings import Settings, declared
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def spell(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def with_options(options: Mapping[str, Option]) -> Callable[[Command], Command]:
+    """Add a flag per option. Each arrives as text, or None, for the settings to parse."""
+
+    def decorate(command: Command) -> Command:
+        for name, option in reversed(list(options.items())):
+            text = option.help + (f"  [default: {option.default}]" if option.default else "")
+            shape: dict[str, Any] = {"metavar": option.metavar}
+            if option.parse is kinds.flag:
+                shape = {"is_flag": True, "flag_value": "true", "type": str, "default": None}
+            command = click.option(spell(name), name, help=text, **shape)(command)
+        return command
+
+    return decorate
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    options = declared(Settings)
+    return with_options({name: options[name] for name in names})
+
+
+def settings_from(given: Mapping[str, str | None], selectors: tuple[str, ...] = ()) -> Settings:
+    return Settings.from_text({**given, "select": ",".join(selectors)}, spell)

@@ -1,0 +1,56 @@
+"""Which tasks a run takes: selectors, `--only` and shards."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+
+from hango_eval.errors import UsageError, did_you_mean
+from hango_eval.suite.task import Task
+from hango_eval.text import digest
+
+
+def _matches(task: Task, selector: str) -> bool:
+    word = selector.casefold().replace("\\", "/")
+    return word in f"{task.folder}/{task.id}".casefold() or word in map(str.casefold, task.tags)
+
+
+def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str]) -> list[Task]:
+    """Tasks that match any selector and are in `only`. A word that matches nothing is a mistake."""
+    ids, wanted = {task.id for task in tasks}, set(only)
+    faults = [
+        f"--only: no task has the id {name!r}.{did_you_mean(name, ids)}" for name in only if name not in ids
+    ]
+    for selector in selectors:
+        if not any(_matches(task, selector) for task in tasks):
+            words = ids.union(*({task.folder, *task.tags} for task in tasks))
+            faults.append(f"no task matches {selector!r}.{did_you_mean(selector, words, cutoff=0.45)}")
+    chosen = [
+        task
+        for task in tasks
+        if (not only or task.id in wanted)
+        and (not selectors or any(_matches(task, word) for word in selectors))
+    ]
+    if faults or not chosen:
+        raise UsageError("\n".join(faults) or "no task matches both the selectors and --only")
+    return chosen
+
+
+def longest_first(tasks: Sequence[Task], durations: Mapping[str, float]) -> list[tuple[float, Task]]:
+    """Each task with its expected duration; one that has none is taken to be average."""
+    usual = sum(durations.values()) / len(durations) if durations else 1
+    timed = [(max(durations.get(task.id, usual), 1), task) for task in tasks]
+    return sorted(timed, key=lambda pair: (-pair[0], pair[1].id))
+
+
+def split(tasks: Sequence[Task], count: int, durations: Mapping[str, float]) -> list[list[Task]]:
+    """Deal tasks into `count` shards, each to the one with the least work so far."""
+    shards: list[list[Task]] = [[] for _ in range(count)]
+    loads = [(0.0, index) for index in range(count)]
+    for duration, task in longest_first(tasks, durations):
+        load, index = loads[0]
+        shards[index].append(task)
+        heapq.heapreplace(loads, (load + duration, index))
+    return [sorted(shard, key=lambda task: task.id) for shard in shards]
+
+
+def plan_digest(shards: Sequence[Sequence[Task]]) -> str:
+    return digest(repr([[(task.id, task.fingerprint, task.agent_fingerprint) for task in s] for s in shards]))

@@ -1,0 +1,170 @@
+"""The task file."""
+
+import json
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from hango_eval import usercode
+from hango_eval.checks import AnyCheck
+from hango_eval.checks.base import Check, Text
+from hango_eval.checks.limits import RunState
+from hango_eval.checks.python import Python
+from hango_eval.errors import did_you_mean
+from hango_eval.placeholders import PLACEHOLDER
+from hango_eval.text import composed, digest
+from hango_eval.usercode import FunctionReference
+from hango_eval.validation import Authored
+
+BUILT_IN_TARGETS = ("hango", "chat")
+
+
+def _usable_id(text: str) -> str:
+    if len(text) > 200 or "," in text or not text.isprintable():
+        raise ValueError("should be at most 200 printable characters, with no comma")
+    return text.strip()
+
+
+def _target(name: str, info: ValidationInfo) -> str:
+    if name in BUILT_IN_TARGETS:
+        return name
+    if ":" not in name:
+        hint = did_you_mean(name, BUILT_IN_TARGETS)
+        raise ValueError(f"{name!r} is not hango, chat or path/to/file.py:function.{hint}")
+    return usercode.locate(name, info)
+
+
+def _digest_of(value: Any) -> str:
+    return digest(composed(json.dumps(value, sort_keys=True, ensure_ascii=False).replace("\\r\\n", "\\n")))
+
+
+def _definition(check: Check) -> dict[str, Any]:
+    # Without defaults, so that a field added in a later release changes no fingerprint.
+    definition = check.model_dump(exclude_defaults=True, exclude={"name"})
+    if isinstance(check, Python):
+        definition["value"] = usercode.version(check.value)
+    return definition
+
+
+class Step(Authored):
+    input: Text
+    new_session: bool = Field(False, description="Send this input in a fresh session of the same agent.")
+
+
+class Defaults(Authored):
+    """What a folder's `_defaults.json` may supply."""
+
+    schema_url: str | None = Field(None, alias="$schema")
+    agent: dict[str, Any] = Field({}, description="The agent's definition, passed to the server untouched.")
+    checks: list[AnyCheck] = []  # noqa: RUF012 (pydantic copies defaults)
+    tags: list[Text] = Field([], description="Words that select this task.")
+    target: Annotated[str, AfterValidator(_target)] = Field(
+        "hango", description="What runs the task: hango, chat or path/to/file.py:function."
+    )
+    setup: FunctionReference | None = Field(None, description="Runs before each attempt; returns the seed.")
+    teardown: FunctionReference | None = Field(None, description="Runs after each attempt, come what may.")
+    isolate: bool = Field(False, description="Give each attempt a fresh agent, and so fresh memory.")
+    private: bool = Field(False, description="Store no answer or reason, and export nothing.")
+
+
+class Task(Defaults):
+    """One thing that the agent is asked to do, and how to tell whether it did."""
+
+    id: Annotated[Text, AfterValidator(_usable_id)]
+    description: str | None = None
+    input: Text | None = Field(None, description="What the agent is asked. Give this or `steps`.")
+    steps: list[Step] | None = Field(None, min_length=1, description="Several inputs, sent in order.")
+
+    _file: Path | None = None
+    _folder: str = ""
+
+    @model_validator(mode="after")
+    def _is_runnable(self) -> Self:
+        faults = []
+        if self.input is None and self.steps is None:
+            faults.append("'input' is missing")
+        if self.input is not None and self.steps is not None:
+            faults.append("give 'input' or 'steps', not both")
+        if not self.checks:
+            faults.append("'checks' is missing or empty: a task needs at least one check")
+        names = [check.name for check in self.checks if check.name]
+        if len(set(names)) < len(names):
+            faults.append("two checks have the same 'name'")
+        if not self.setup and any(name != "nonce" for name in self.placeholders):
+            faults.append("it uses {{seed…}} but has no 'setup'")
+        if faults:
+            raise ValueError("; ".join(faults))
+        return self
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def folder(self) -> str:
+        """Its folder below the tasks folder: the suite that it belongs to."""
+        return self._folder
+
+    @property
+    def source(self) -> str:
+        """What an error calls this task."""
+        return str(self._file or f"task {self.id!r}")
+
+    @property
+    def model(self) -> str | None:
+        return model if isinstance(model := self.agent.get("model"), str) else None
+
+    @cached_property
+    def all_steps(self) -> list[Step]:
+        return self.steps or [Step.model_construct(input=self.input or "", new_session=False)]
+
+    @cached_property
+    def needs_own_agent(self) -> bool:
+        return self.isolate or any(step.new_session for step in self.all_steps[1:])
+
+    @cached_property
+    def expected_states(self) -> set[str]:
+        return {check.value for check in self.checks if isinstance(check, RunState)} or {"succeeded"}
+
+    @cached_property
+    def placeholders(self) -> set[str]:
+        texts = [step.input for step in self.all_steps] + [str(vars(check)) for check in self.checks]
+        return set(PLACEHOLDER.findall("\n".join(texts)))
+
+    @property
+    def functions(self) -> list[str]:
+        """Every Python function that it names."""
+        named = [self.setup, self.teardown, *(c.value for c in self.checks if isinstance(c, Python))]
+        return [name for name in (*named, self.target) if name and name not in BUILT_IN_TARGETS]
+
+    @cached_property
+    def check_names(self) -> list[str]:
+        """Distinct names that survive reordering: the kind, plus a subject or digest if it repeats."""
+        names = [check.name or check.kind for check in self.checks]
+        for suffix in (
+            lambda check, _: check.subject,
+            lambda check, _: _digest_of(check.model_dump(exclude_defaults=True))[:6],
+            lambda _, index: str(index + 1),
+        ):
+            uses = Counter(names)
+            for index, check in enumerate(self.checks):
+                if uses[names[index]] > 1 and not check.name and (extra := suffix(check, index)):
+                    names[index] += f":{extra}"
+        return names
+
+    @cached_property
+    def inputs_fingerprint(self) -> str:
+        steps = [(step.input, step.new_session) for step in self.all_steps]
+        return _digest_of([steps, self.setup and usercode.version(self.setup)])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _digest_of([self.inputs_fingerprint, sorted(_digest_of(_definition(c)) for c in self.checks)])
+
+    @cached_property
+    def agent_fingerprint(self) -> str:
+        target = self.target if self.target in BUILT_IN_TARGETS else usercode.version(self.target)
+        return _digest_of([self.agent, target, self.isolate])

@@ -1,0 +1,86 @@
+"""What one attempt did. Targets write it, and it is all that a check reads of the agent."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+State = Literal["succeeded", "failed", "cancelled", "awaiting_approval"]
+Observation = Literal["tools", "files", "tokens", "cost"]
+"""What a target may or may not be able to see."""
+
+
+@dataclass(slots=True)
+class ToolCall:
+    name: str
+    arguments: Any = None
+    output: str | None = None
+    """None when the call was never answered."""
+    outcome: Literal["ok", "error"] | None = None
+    """None when the call was never answered, or the server does not say."""
+
+    @property
+    def readable_arguments(self) -> str:
+        return json.dumps(self.arguments, ensure_ascii=False)
+
+
+@dataclass(slots=True)
+class Message:
+    """Tool replies are not messages here: each is on the call that it answers."""
+
+    role: Literal["user", "assistant"]
+    content: str
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    new_session: bool = False
+
+
+@dataclass(slots=True)
+class Usage:
+    """What is unknown is None, never 0."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_micro_cents: int | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        return _add(self.input_tokens, self.output_tokens)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            _add(self.input_tokens, other.input_tokens),
+            _add(self.output_tokens, other.output_tokens),
+            _add(self.cost_micro_cents, other.cost_micro_cents),
+        )
+
+
+def _add(first: int | None, second: int | None) -> int | None:
+    return None if first is None or second is None else first + second
+
+
+@dataclass(slots=True)
+class Transcript:
+    """A target fills this in as it goes, so that an attempt that errs keeps what is known."""
+
+    messages: list[Message] = field(default_factory=list)
+    final_text: str = ""
+    """The last assistant message of the last step."""
+    state: State | None = None
+    """How the last step that ran ended."""
+    timed_out: bool = False
+    steps_run: int = 0
+    saw_tools: bool = True
+    """False when the agent gave only its answer, so that its calls and turns are unknown."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The files that were looked for; None marks one that does not exist."""
+    usage: Usage = field(default_factory=Usage)
+    duration_ms: int | None = None
+    run_id: str | None = None
+    trace_id: str | None = None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for message in self.messages for call in message.tool_calls]
+
+    @property
+    def turns(self) -> int | None:
+        return sum(message.role == "assistant" for message in self.messages) if self.saw_tools else None
