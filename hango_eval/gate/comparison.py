@@ -53,6 +53,12 @@ class Comparison:
     def compared(self) -> list[Row]:
         return [row for row in self.rows if row.change is not None]
 
+    @property
+    def pass_rates(self) -> tuple[Fraction, Fraction]:
+        """Overall, before and after. Only for a comparison in which some task is scored on both sides."""
+        assert self.before and self.before.pass_rate is not None and self.after.pass_rate is not None
+        return self.before.pass_rate, self.after.pass_rate
+
 
 def median(values: Iterable[float | None]) -> float | None:
     known = sorted(value for value in values if value is not None)
@@ -77,7 +83,9 @@ def summarise(tasks: Sequence[TaskResult]) -> Summary:
         score=_mean(_mean(attempt.score for attempt in scored) for _, scored in groups),
         turns=median(median(attempt.turns for attempt in scored) for _, scored in groups),
         tokens=median(median(attempt.tokens for attempt in scored) for _, scored in groups),
-        cost_micro_cents=median(median(attempt.cost_micro_cents for attempt in scored) for _, scored in groups),
+        cost_micro_cents=median(
+            median(attempt.cost_micro_cents for attempt in scored) for _, scored in groups
+        ),
         duration_ms=median(median(attempt.duration_ms for attempt in scored) for _, scored in groups),
     )
 
