@@ -14,17 +14,29 @@ FORMATS = ("text", "markdown", "json", "html", "junit")
 def render(
     verdict: Verdict, context: Context, format: str, *, colour: bool = False, limit: int | None = None
 ) -> str:
-    import html
-    import json
+    """`colour` applies to text. `limit` is the most UTF-8 bytes of Markdown; the default fits a comment."""
+    from hango_eval.report.view import View
 
-    from hango_eval.redaction import redact
-    from hango_eval.text import printable
+    view = View(verdict, context)
+    match format:
+        case "text":
+            from hango_eval.report.terminal import render_text
 
-    lines = [f"{verdict.outcome.upper()}: {verdict.headline}", *verdict.notes, *context.notes]
-    for row in verdict.comparison.rows:
-        sides = [f"{side.passed}/{side.scored}" for side in (row.before, row.after) if side]
-        lines.append(f"{row.id} {' → '.join(sides)}")
-    text = printable(redact("\n".join(lines)))
-    if format == "json":
-        return json.dumps({"verdict": verdict.outcome, "text": text}) + "\n"
-    return text + "\n" if format == "text" else f"<pre>{html.escape(text[:10_000])}</pre>\n"
+            return render_text(view, colour=colour)
+        case "markdown":
+            from hango_eval.report.markdown import render_markdown
+
+            return render_markdown(view, limit)
+        case "json":
+            from hango_eval.report.document import render_json
+
+            return render_json(view)
+        case "html":
+            from hango_eval.report.page import render_html
+
+            return render_html(view)
+        case "junit":
+            from hango_eval.report.junit import render_junit
+
+            return render_junit(view)
+    raise ValueError(f"{format!r} is not one of {', '.join(FORMATS)}")

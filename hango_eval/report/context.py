@@ -16,3 +16,5 @@ class Context:
     """Pairs of title and URL: the workflow run, a Langfuse dataset run, a Braintrust experiment."""
     rerun_options: tuple[str, ...] = ()
     """Arguments that `hango-eval run --only ID` needs to repeat this run, such as `--tasks`."""
+    title: str = "Agent evals"
+    """Tells two gates' reports apart."""

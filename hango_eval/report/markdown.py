@@ -1,10 +1,156 @@
-"""The comment."""
+"""The pull request's comment and the job's summary."""
 
-import html
+from collections.abc import Callable, Iterable, Sequence
 
+from hango_eval.gate.verdict import Outcome
 from hango_eval.redaction import redact
+from hango_eval.report import figures, gfm
+from hango_eval.report.budget import Budget, size
 from hango_eval.report.context import Context
+from hango_eval.report.findings import Finding
+from hango_eval.report.prose import Line, brief, code, joined
+from hango_eval.report.provenance import context_links
+from hango_eval.report.tasks import TaskView
+from hango_eval.report.view import LABELS, View
+from hango_eval.text import counted
+
+# A comment holds 65,536 characters, and the action adds its marker.
+COMMENT_LIMIT = 64_000
+
+_ICONS: dict[Outcome, str] = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "no-baseline": "ℹ️"}
+_TREND_ICONS = {"worse": "🔻", "failing": "❌", "unscored": "⚠️", "better": "🟢"}
+_TABLE_HEAD = (
+    gfm.table_row(["Task", *(column.title for column in figures.COLUMNS)]) + "|---|" + "--:|" * 6 + "\n"
+)
+_SHORTENED = "Shortened to fit. The results file has every task.\n\n"
+_OPEN_FINDINGS = 4
+_OPEN_ROWS = 12
+_WORST_ROWS = 3
+_MAX_ERROR_LENGTH = 8000
+
+
+def _heading(outcome: Outcome, title: str, headline: str, limit: int) -> str:
+    start = f"### {_ICONS[outcome]} {LABELS[outcome]}"
+    for length in (len(headline), 160, 60):
+        heading = f"{start} · {gfm.prose(f'{title}: {brief(headline, length)}')}\n\n"
+        if size(heading) <= limit // 2:
+            return heading
+    return f"{start}\n\n".encode()[:limit].decode(errors="ignore")
+
+
+def _paragraph(line: Line) -> str:
+    return gfm.inline(line) + "\n\n" if line else ""
+
+
+def _finding(finding: Finding) -> str:
+    lines = [gfm.inline(finding.heading)]
+    for point in finding.points:
+        lines += [f"- {gfm.inline(point.line)}", *(f"  - {gfm.inline(line)}" for line in point.under)]
+    return "\n".join(lines) + "\n\n"
+
+
+def _figures(cells: Iterable[figures.Cell]) -> list[str]:
+    return [str(cell) for cell in cells]
+
+
+def _row(task: TaskView) -> str:
+    title = f"{_TREND_ICONS.get(task.trend, '')} {gfm.inline([code(task.id)])}".lstrip()
+    marks = f"<br><sub>{gfm.prose(' · '.join(task.marks))}</sub>" if task.marks else ""
+    return gfm.table_row([title + marks, *_figures(task.cells)])
+
+
+def _folded(
+    budget: Budget,
+    summary: Callable[[int], str],
+    pieces: Iterable[str],
+    total: int,
+    head: str = "",
+    share: float = 1,
+) -> str:
+    """As many pieces as fit, under a summary that counts them all."""
+    frame = gfm.fold(f"{summary(total)} (the first {total:,} shown)", head)
+    taken = budget.take_while(pieces, frame=frame, share=share)
+    shown = f" (the first {len(taken):,} shown)" if len(taken) < total else ""
+    return gfm.fold(summary(total) + shown, head + "".join(taken)) if taken else ""
+
+
+def _explanations(view: View, budget: Budget) -> str:
+    opened = budget.take_while(map(_finding, view.findings[:_OPEN_FINDINGS]), share=0.7)
+    rest, minor = view.findings[len(opened) :], view.minor_findings
+    more = _folded(budget, lambda n: counted(n, "more cause"), map(_finding, rest), len(rest), share=0.4)
+    small = _folded(
+        budget,
+        lambda n: counted(n, "small drop") + " that the gate did not count",
+        map(_finding, minor),
+        len(minor),
+        share=0.2,
+    )
+    return "".join(opened) + more + small
+
+
+def _quiet_summary(tasks: Sequence[TaskView]) -> Callable[[int], str]:
+    trends = {task.trend for task in tasks}
+    if trends == {"same"}:
+        return lambda n: counted(n, "task") + " with the same pass rate"
+    return lambda n: counted(n, "passing task" if trends == {"passing"} else "other task")
+
+
+def _footer(facts: Line, links: list[Line]) -> str:
+    return f"<sub>{gfm.inline(joined([facts, *links], ' · '))}</sub>\n" if facts or links else ""
+
+
+def _fit(view: View, budget: Budget) -> tuple[str, str]:
+    """The report's body and footer. Parts claim their room in order of importance, not of appearance."""
+    news = [task for task in view.tasks if view.is_news(task)]
+    quiet = [task for task in view.tasks if not view.is_news(task)]
+    counts = budget.take(_paragraph([view.counts + "."]))
+    total = gfm.table_row([f"**{view.total_title}**", *_figures(view.total)]) + "\n"
+    has_table = bool(budget.take(_TABLE_HEAD + total))
+    rows = budget.take_while(map(_row, news[:_WORST_ROWS])) if has_table else []
+    notes = budget.take_while((_paragraph([note]) for note in view.notes), share=0.5)
+    footer = budget.take(_footer(*view.provenance))
+    remarks = budget.take_while(("> " + _paragraph([remark]) for remark in view.remarks), share=0.5)
+    explanations = _explanations(view, budget)
+    if has_table:
+        rows += budget.take_while(map(_row, news[len(rows) : _OPEN_ROWS]))
+    highlights = budget.take_while(map(_paragraph, view.highlights), share=0.5)
+    rest = news[len(rows) :]
+    parts = [*notes, explanations, *highlights, *remarks, counts]
+    if has_table:
+        parts += [_TABLE_HEAD, *rows, total]
+        parts.append(
+            _folded(
+                budget,
+                lambda n: counted(n, "more task") + " to look at",
+                map(_row, rest),
+                len(rest),
+                _TABLE_HEAD,
+            )
+        )
+        parts.append(_folded(budget, _quiet_summary(quiet), map(_row, quiet), len(quiet), _TABLE_HEAD))
+    return "".join(parts), footer
+
+
+def render_markdown(view: View, limit: int | None = None) -> str:
+    limit = COMMENT_LIMIT if limit is None else limit
+    heading = _heading(view.verdict.outcome, view.title, view.headline, limit)
+    room = limit - size(heading)
+    notice = _SHORTENED if room >= 4 * size(_SHORTENED) else ""
+    budget = Budget(room - size(notice))
+    body, footer = _fit(view, budget)
+    return heading + body + (notice if budget.exceeded else "") + footer
 
 
 def render_error(message: str, context: Context) -> str:
-    return f"### ⚠️ Agent evals: no verdict\n\n<pre>{html.escape(redact(message)[:10_000])}</pre>\n"
+    """The comment for a run that ended before there was a verdict."""
+    message = redact(message).strip()
+    budget = Budget(COMMENT_LIMIT)
+    title = brief(context.title, 100)
+    heading = budget.take(_heading("inconclusive", title, "the run ended without a verdict", COMMENT_LIMIT))
+    if len(message) > _MAX_ERROR_LENGTH:
+        message = message[:_MAX_ERROR_LENGTH] + "\n… The job's log has the rest."
+    # Several lines are a list of faults or a snippet to paste, and keep their layout.
+    body = budget.take(gfm.block(message) if "\n" in message else _paragraph([message]))
+    footer = budget.take(_footer([], context_links(context)))
+    remarks = budget.take_while("> " + _paragraph([brief(note, 1000)]) for note in context.notes)
+    return heading + body + "".join(remarks) + footer

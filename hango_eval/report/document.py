@@ -1,0 +1,105 @@
+"""The report as JSON. Rates are fractions of 1, and what is unknown is null."""
+
+import dataclasses
+from collections import Counter
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+from pydantic_core import to_json
+
+from hango_eval.gate.comparison import Summary
+from hango_eval.jsonio import map_strings
+from hango_eval.redaction import redact
+from hango_eval.report import causes, figures, links, paths
+from hango_eval.report.provenance import spending
+from hango_eval.report.tasks import TaskView
+from hango_eval.report.view import View
+from hango_eval.results.model import Results
+from hango_eval.settings import Rules
+from hango_eval.text import well_formed
+
+
+def _figures(before: Summary | None, after: Summary | None) -> dict[str, Any]:
+    def side(summary: Summary) -> dict[str, Any]:
+        counts = {"attempts": summary.attempts, "scored": summary.scored, "passed": summary.passed}
+        return counts | {column.field: column.value(summary) for column in figures.COLUMNS}
+
+    def delta(field: str) -> float | None:
+        old, new = getattr(before, field), getattr(after, field)
+        return None if old is None or new is None else float(new - old)
+
+    return {
+        "base": side(before) if before else None,
+        "candidate": side(after) if after else None,
+        "delta": {column.field: delta(column.field) for column in figures.COLUMNS}
+        if before and after
+        else None,
+    }
+
+
+def _reasons(reasons: Counter[str]) -> list[dict[str, Any]]:
+    return [{"reason": reason, "attempts": count} for reason, count in reasons.most_common()]
+
+
+def _task(task: TaskView) -> dict[str, Any]:
+    row, standing, old, new = task.row, task.standing, task.path_before, task.path_after
+    return {
+        "id": task.id,
+        "trend": task.trend,
+        "presence": row.presence,
+        "edited": row.edited,
+        "private": task.private,
+        "flaky": bool(standing and standing.flaky),
+        "shallow": bool(standing and standing.shallow),
+        "base_interval": standing.interval if standing else None,
+        **_figures(row.before, row.after),
+        "failures": [
+            {"check": cause.check, "attempts": cause.attempts, "reasons": _reasons(cause.reasons)}
+            for cause in task.causes
+        ],
+        "errors": _reasons(causes.error_reasons(task.errors)) if task.errors else [],
+        "tools": {
+            "base": None if old is None else list(old),
+            "candidate": None if new is None else list(new),
+            "first_difference": None if old is None or new is None else paths.first_difference(old, new),
+        },
+        "excerpt": task.excerpt,
+        "trace_url": task.trace_url,
+        "rerun": links.rerun_command([task.id], task.context.rerun_options) if task.example else None,
+    }
+
+
+def _run(results: Results) -> dict[str, Any]:
+    facts = ("label", "git_commit", "complete", "stop_reason", "judge_model")
+    return {fact: getattr(results, fact) for fact in facts} | spending(results)._asdict()
+
+
+def _document(view: View) -> dict[str, Any]:
+    verdict, comparison, baseline = view.verdict, view.comparison, view.context.baseline
+    rules = {field.name: getattr(verdict.rules, field.name) for field in dataclasses.fields(Rules)}
+    origin = {"source": baseline.source, "url": links.web_url(baseline.url)} if baseline else {}
+    return {
+        "exit_code": verdict.exit_code,
+        "headline": verdict.headline,
+        "notes": [*verdict.notes, *view.remarks],
+        "blamed": list(verdict.blamed),
+        "pass_rate": figures.PASS_RATE.value(comparison.after),
+        "baseline_pass_rate": figures.PASS_RATE.value(comparison.before),
+        "rules": {
+            key: float(value) if isinstance(value, Fraction) else value for key, value in rules.items()
+        },
+        "counts": view.trends,
+        "base": _run(comparison.base) | origin if comparison.base else None,
+        "candidate": _run(comparison.candidate),
+        "links": [{"title": title, "url": url} for title, url in view.context.links if links.web_url(url)],
+        "total": _figures(comparison.before, comparison.after),
+        "tasks": [_task(task) for task in view.tasks],
+    }
+
+
+def render_json(view: View) -> str:
+    document = map_strings(_document(view), cache(lambda text: well_formed(redact(text))))
+    text = to_json({"verdict": view.verdict.outcome} | document, indent=2, ensure_ascii=True).decode()
+    # Both can occur only inside a string, where these escapes keep the value and disarm it in a job's log.
+    return text.replace("##[", "#\\u0023[").replace("\x7f", "\\u007f") + "\n"

@@ -1,0 +1,90 @@
+"""What the HTML page's script draws from: the results, with every text ready to show."""
+
+from collections.abc import Hashable, Mapping
+from functools import cache
+from typing import Any
+
+from hango_eval.gate.comparison import Summary
+from hango_eval.gate.standing import standings
+from hango_eval.gate.verdict import TaskStanding
+from hango_eval.report import figures, links
+from hango_eval.report.prose import inert
+from hango_eval.report.tasks import TaskView
+from hango_eval.report.view import View
+from hango_eval.results.model import Attempt, CheckResult, TaskResult
+from hango_eval.text import counted
+from hango_eval.units import format_cost, format_duration
+
+_MAX_ANSWER_LENGTH = 2000
+
+
+def _facts(attempt: Attempt) -> str:
+    facts = (
+        attempt.turns is not None and counted(attempt.turns, "turn"),
+        attempt.tokens is not None and counted(attempt.tokens, "token"),
+        attempt.cost_micro_cents is not None and format_cost(attempt.cost_micro_cents),
+        attempt.duration_ms is not None and format_duration(attempt.duration_ms),
+        attempt.judge_tokens is not None and counted(attempt.judge_tokens, "judge token"),
+    )
+    return "".join(f" · {fact}" for fact in facts if fact)
+
+
+class PageData:
+    """Repeats mostly end alike, so each distinct outcome and answer is stored once."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._inert = cache(inert)
+        self._shared: dict[Hashable, int] = {}
+
+    def _share(self, value: Hashable) -> int:
+        return self._shared.setdefault(value, len(self._shared))
+
+    def _check(self, check: CheckResult, private: bool) -> tuple[bool, str]:
+        reason = f": {check.reason}" if check.reason and not private else ""
+        return check.failed, self._inert(f"{figures.check_sign(check)} {check.name or check.kind}{reason}")
+
+    def _attempt(self, attempt: Attempt, private: bool) -> tuple[int, int, str, str | None]:
+        checks = tuple([self._check(check, private) for check in attempt.checks])
+        tools = self._inert(" → ".join(attempt.tools or ()))
+        outcome = attempt.status, self._inert(attempt.reason or ""), checks, tools
+        answer = "" if private else self._inert(attempt.final_text or "")
+        if len(answer) > _MAX_ANSWER_LENGTH:
+            answer = answer[:_MAX_ANSWER_LENGTH] + "…"
+        trace = links.trace_url(self._view.context.trace_url, attempt)
+        return self._share(outcome), self._share(answer), _facts(attempt), trace
+
+    def _side(
+        self,
+        result: TaskResult | None,
+        summary: Summary | None,
+        known: Mapping[str, TaskStanding],
+        private: bool,
+    ) -> dict[str, Any] | None:
+        if result is None:
+            return None
+        return {
+            "model": self._inert(result.model or ""),
+            "values": [column.value(summary) for column in figures.COLUMNS],
+            "interval": [round(bound, 3) for bound in known[result.id].interval]
+            if result.id in known
+            else None,
+            "attempts": [self._attempt(attempt, private) for attempt in result.attempts],
+        }
+
+    def _task(self, task: TaskView, current: Mapping[str, TaskStanding]) -> dict[str, Any]:
+        row = task.row
+        return {
+            "id": inert(task.id),
+            "trend": task.trend,
+            "marks": self._inert(" · ".join(task.marks)),
+            "cells": [(cell.values, cell.change) for cell in task.cells],
+            "base": self._side(row.base, row.before, self._view.verdict.standings, task.private),
+            "candidate": self._side(row.candidate, row.after, current, task.private),
+        }
+
+    def build(self) -> dict[str, Any]:
+        comparison = self._view.comparison
+        current = standings(comparison.candidate, depth_matters=False)
+        tasks = [self._task(task, current) for task in self._view.tasks]
+        return {"hasBaseline": comparison.base is not None, "tasks": tasks, "shared": list(self._shared)}
