@@ -1,0 +1,99 @@
+name: hango-eval
+description: Fails a pull request that made your AI agent worse, and says what broke.
+branding:
+  icon: check-circle
+  color: green
+
+# An empty input means its default.
+inputs:
+  base-url:
+    description: Address of the agent server.
+  api-key:
+    description: Key for the agent server.
+  api-profile:
+    description: A file that describes a server whose API differs from hango's, or 'langgraph'.
+  tasks:
+    description: "Folder of task files. Default: evals/tasks."
+  select:
+    description: Run tasks whose folder or id holds one of these words, or that have it as a tag.
+  only:
+    description: Run exactly these task ids.
+  repeat:
+    description: "Attempts per task. Default: 1."
+  max-regression:
+    description: "Percentage points by which the overall pass rate may fall. Default: 0."
+  fail-on-task-regression:
+    description: Also fail when any one task goes from passing to failing.
+  fail-under:
+    description: Fail when the mean score is below this, with or without a baseline.
+  max-cost-increase:
+    description: Fail when the suite costs this many percent more than in the baseline.
+  confidence:
+    description: Fail only on a drop that is not luck, adding attempts until that is clear. Try 0.95.
+  max-attempts:
+    description: "With confidence, the most attempts that one task may get. Default: 40."
+  baseline-branch:
+    description: >-
+      Branch whose runs are the baseline. Default: the pull request's base if it has a baseline, else the
+      default branch.
+  baseline-artifact:
+    description: >-
+      Name of the baseline's artifact. It also keeps two gates' comments and agents apart. Default:
+      hango-eval-results.
+  baseline-file:
+    description: Results file to compare with, in place of an artifact.
+  baseline:
+    description: The same as baseline-file.
+  missing-baseline:
+    description: "Whether a change with no baseline should 'fail' or 'pass'. Default: fail."
+  comment:
+    description: "Keep one comment on the pull request up to date. Default: true."
+  github-token:
+    description: Reads the baseline and writes the comment.
+    default: ${{ github.token }}
+  label:
+    description: "Name of this run and of its results file. Default: like pr-12-a41c7d2 or main-16199e8."
+  timeout:
+    description: "Time that the agent has for one attempt. Default: 5m."
+  retry-for:
+    description: "How long a failing request is retried. Default: 20s."
+  concurrency:
+    description: "Attempts in flight at once. Default: 8."
+  results-dir:
+    description: "Folder for results, journals and logs. Default: evals/results."
+  namespace:
+    description: >-
+      Suffix for agent slugs, so that runs on one tenant do not meet. Default: like pr-12; none on the
+      baseline branch.
+  resume:
+    description: Keep the finished attempts of the last run with this label.
+  budget:
+    description: Start no more attempts once this much is spent.
+  shard:
+    description: Run part I of N, to be merged later.
+  push:
+    description: Also send the scores to 'braintrust'. Langfuse gets them whenever its keys are set.
+  trace-url:
+    description: Link to a trace, with {trace_id} or {run_id} in it.
+  merge:
+    description: Folder of shards' results to join and gate.
+
+outputs:
+  verdict:
+    description: pass, fail, inconclusive or no-baseline.
+  pass-rate:
+    description: This run's pass rate, from 0 to 1, over the tasks that were compared.
+  baseline-pass-rate:
+    description: The baseline's pass rate over the same tasks. Empty without a baseline.
+  results-file:
+    description: The results, relative to the workspace. Empty if nothing ran.
+  report-file:
+    description: The HTML report beside them.
+  artifact-name:
+    description: The name to upload both under. It is the baseline's only on the baseline branch.
+  comment-url:
+    description: The comment, if there is one.
+
+runs:
+  using: docker
+  image: Dockerfile

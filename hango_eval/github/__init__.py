@@ -1,0 +1,1 @@
+"""Everything that the action knows about GitHub: events, artifacts, comments and the runner's files."""
