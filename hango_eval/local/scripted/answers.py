@@ -7,9 +7,9 @@ from collections.abc import Callable
 from hango_eval.local.scripted.actions import LEAD_IN, unquoted
 from hango_eval.local.scripted.view import View
 
-SAY = re.compile(rf"(?:say|reply|respond|answer|repeat)(?: with)?:? (?P<lead_in>{LEAD_IN})(?P<text>.+)", re.I)
+SAY = re.compile(rf"(?:say|reply|respond|answer|repeat)(?: with)?(?P<lead_in>:? {LEAD_IN})(?P<text>.+)", re.I)
 # "Reply with its contents" and "answer in one word" describe an answer; they do not dictate one.
-DESCRIPTION = re.compile(r"(?:the|its|it|an?|one|in|what|which|where|whether|how|that|your)\b", re.I)
+DESCRIPTION = re.compile(r"(?:the|its|an?|one|in|what|which|where|whether|how|your) |(?:it|that)\b", re.I)
 QUESTION = re.compile(r"(?:what|which|who|where|when|tell me)\b", re.IGNORECASE)
 SUM = re.compile(r"(?<![\w.-])(\d{1,30}) ?(plus|minus|times|[+*×]| - ) ?(\d{1,30})\b")
 OPERATIONS: dict[str, Callable[[int, int], int]] = {
@@ -21,7 +21,7 @@ OPERATIONS: dict[str, Callable[[int, int], int]] = {
 
 def answer_to(clause: str, view: View) -> str | None:
     said = SAY.match(clause)
-    if said and ("the " in said["lead_in"] or not DESCRIPTION.match(said["text"])):
+    if said and (re.search(":|the", said["lead_in"]) or not DESCRIPTION.match(said["text"])):
         text = re.sub(r",? (?:only|and nothing else)$", "", said["text"])
         # Nothing is left of "the number only".
         return None if text in ("only", "and nothing else") else unquoted(text)

@@ -15,7 +15,7 @@ CLAUSE_END = re.compile(rf"[.?!;](?:\s+|$)|\n|,? (?:and )?then |(?:,| and|, and)
 FILLER = re.compile(r"^(?:(?:please|first|then|next|now|finally|just|[-*]|\d+\))[,:]? )+", re.IGNORECASE)
 PLAN = re.compile(r"\b(?:plan|to-?do|to-?dos|write_todos)\b(?![./]\w)", re.IGNORECASE)
 ON_FAILURE = re.compile(r"if .*\b(?:fails|missing|not exist|not there|not found)$", re.IGNORECASE)
-LINE_NUMBERS = re.compile(r"^ *\d+(?:\t|  )", re.MULTILINE)
+READ_FILE_HEADER = re.compile(r"\A@@ .* @@\n")
 
 
 def next_move(view: View) -> Call | str:
@@ -59,7 +59,7 @@ def _carry_out(clauses: list[str], view: View) -> Generator[Call, ToolMessage, s
         elif answer := answer_to(clause, view):
             answers.append(answer)
     if result is not None and (_failed(result) or not answers):
-        return LINE_NUMBERS.sub("", result.text)
+        return READ_FILE_HEADER.sub("", result.text)
     return "\n".join(answers)
 
 
