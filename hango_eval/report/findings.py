@@ -9,7 +9,7 @@ from hango_eval.report.prose import Line, Point, Span, code, joined, listed, nam
 from hango_eval.report.tasks import TaskView, baseline_place, tally
 from hango_eval.text import counted
 
-_MAX_NAMED_TASKS = 10
+_MAX_NAMED_TASKS = 6
 _MAX_NAMED_WITH_ERRORS = 4
 _MAX_PATHS = 3
 _MAX_CAUSES = 20
@@ -22,11 +22,12 @@ class Finding(NamedTuple):
 
 
 def grouped(tasks: Iterable[TaskView]) -> list[list[TaskView]]:
+    """Keeps the order of `tasks`, except that among equally bad groups the larger comes first."""
     groups: dict[object, list[TaskView]] = {}
     for task in tasks:
         key = task.trend == "worse", task.within_noise, task.private, causes.signature(task.causes)
         groups.setdefault(key, []).append(task)
-    return list(groups.values())
+    return sorted(groups.values(), key=lambda group: (group[0].urgency, -len(group)))
 
 
 def _heading(tasks: Sequence[TaskView]) -> Line:
@@ -42,83 +43,90 @@ def _heading(tasks: Sequence[TaskView]) -> Line:
 
 def _member(task: TaskView) -> Line:
     before = f"{tally(task.row.before)} → " if task.trend == "worse" else ""
-    facts = joined(
-        filter(None, [[before + tally(task.row.after)], links.link("trace", task.trace_url)]), ", "
-    )
-    return [name(task.id), " (", *facts, ")"]
+    return [name(task.id), f" ({before}{tally(task.row.after)})"]
 
 
-def _path_points(task: TaskView, of: Line) -> Iterator[Point]:
-    old, new, place = task.path_before, task.path_after, baseline_place(task.context)
-    if new is None or not (old or new):
-        return
-    if old is None or old == new:
-        lead = ": " if old is None else f", the same as {place}: "
-        yield Point(["Tools", *of, lead, *paths.show_path(new)])
-        return
-    old_line, new_line = paths.show_paths(old, new)
-    yield Point(["Tools", *of, f" {place}: ", *old_line])
-    yield Point(["Tools", *of, " here: ", *new_line])
-
-
-def _agent_points(task: TaskView) -> Iterator[Point]:
-    old, new = task.row.base, task.row.candidate
-    if not old or not new:
-        return
-    if old.model and new.model and old.model != new.model:
-        yield Point(["The model changed from ", code(old.model), " to ", code(new.model)])
-    elif old.agent_fingerprint and new.agent_fingerprint and old.agent_fingerprint != new.agent_fingerprint:
-        yield Point(["The agent's settings in the task file changed"])
-
-
-def _points(tasks: Sequence[TaskView]) -> Iterator[Point]:
-    def of(task: TaskView) -> Line:
-        return [" of ", code(task.id)] if len(tasks) > 1 else []
-
+def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
     scored = sum(task.row.after.scored for task in tasks if task.row.after)
     found = causes.causes((attempt for task in tasks for attempt in task.failed), tasks[0].private)
     yield from (causes.describe(cause, scored) for cause in found[:_MAX_CAUSES])
     if len(found) > _MAX_CAUSES:
         yield Point([f"{counted(len(found) - _MAX_CAUSES, 'other check')} failed too"])
-    changes = {tuple(point.line) for task in tasks for point in _agent_points(task)}
-    if len(changes) == 1 and all(any(_agent_points(task)) for task in tasks):
-        yield Point(changes.pop())
+
+
+def _agent_change(task: TaskView) -> Line:
+    old, new = task.row.base, task.row.candidate
+    if not old or not new:
+        return ()
+    if old.model and new.model and old.model != new.model:
+        return "The model changed from ", code(old.model), " to ", code(new.model)
+    if old.agent_fingerprint and new.agent_fingerprint and old.agent_fingerprint != new.agent_fingerprint:
+        return ("The agent's settings in the task file changed",)
+    return ()
+
+
+def _path_lines(task: TaskView, of: Line) -> list[Line]:
+    old, new, place = task.path_before, task.path_after or (), baseline_place(task.context)
+    if old is None or old == new:
+        return [["Tools", *of, ": " if old is None else f", the same as {place}: ", *paths.show_path(new)]]
+    old_line, new_line = paths.show_paths(old, new)
+    if of:
+        return [["Tools", *of, f" {place}: ", *old_line, "; here: ", *new_line]]
+    return [[f"Tools {place}: ", *old_line], ["Tools here: ", *new_line]]
+
+
+def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
+    """What the agent did. A group shows each distinct change of path, and its first task's answer."""
+
+    def of(task: TaskView) -> Line:
+        return [" of ", code(task.id)] if len(tasks) > 1 else []
+
+    if len(changes := set(map(_agent_change, tasks))) == 1:
+        yield from filter(None, changes)
     by_path: dict[object, TaskView] = {}
     for task in tasks:
-        if task.path_before or task.path_after:
+        if task.path_after is not None and (task.path_before or task.path_after):
             by_path.setdefault((task.path_before, task.path_after), task)
     for task in sorted(by_path.values(), key=lambda task: task.path_before == task.path_after)[:_MAX_PATHS]:
-        yield from _path_points(task, of(task))
+        yield from _path_lines(task, of(task))
     if (excerpt := tasks[0].excerpt) is not None:
-        yield Point(["Answer", *of(tasks[0]), ": ", *(["“", excerpt, "”"] if excerpt else ["none"])])
-    if len(tasks) == 1 and (trace := links.link("Trace", tasks[0].trace_url)):
-        yield Point(trace)
-    yield _rerun(tasks)
+        yield ["Answer", *of(tasks[0]), ": ", f"“{excerpt}”" if excerpt else "none"]
 
 
-def _rerun(tasks: Sequence[TaskView]) -> Point:
+def _next_steps(tasks: Sequence[TaskView]) -> list[Line]:
     named = tasks[:_MAX_NAMED_TASKS]
     command = links.rerun_command((task.id for task in named), tasks[0].context.rerun_options)
     lead = "Rerun: " if len(named) == len(tasks) else f"Rerun the first {len(named)}: "
-    return Point([lead, Span(command, "code")])
+    rerun: Line = [lead, Span(command, "code")]
+    if len(tasks) == 1:
+        return [joined([links.link("Trace", tasks[0].trace_url), rerun], " · ")]
+    traces = [trace for task in named if (trace := links.link(task.id, task.trace_url))]
+    return [["Traces: ", *joined(traces, ", ")], rerun] if traces else [rerun]
 
 
 def explain(tasks: Sequence[TaskView]) -> Finding:
-    return Finding(_heading(tasks), list(_points(tasks)), tasks)
+    details = map(Point, [*_conduct(tasks), *_next_steps(tasks)])
+    return Finding(_heading(tasks), [*_failed_checks(tasks), *details], tasks)
 
 
 def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Finding | None:
     """Attempts that were not scored: this run's, or with `place` the baseline's."""
     reasons: Counter[str] = Counter()
     members: list[tuple[TaskView, str]] = []
+    attempts = 0
     for task in tasks:
         result, summary = (task.row.base, task.row.before) if place else (task.row.candidate, task.row.after)
+        attempts += summary.attempts if summary else 0
         if result and summary and summary.scored < summary.attempts:
             reasons.update(causes.error_reasons(result.attempts))
             members.append((task, f" ({summary.scored:,} of {summary.attempts:,} scored)"))
     if not members:
         return None
-    lead = " ".join(filter(None, [counted(reasons.total(), "attempt"), place, "could not be scored:"]))
+    lead = " ".join(filter(None, [f"{reasons.total():,} of {counted(attempts, 'attempt')}", place]))
     names = listed(([name(task.id), share] for task, share in members[:_MAX_NAMED_WITH_ERRORS]), len(members))
     points = [Point(line) for line in causes.reason_lines(reasons)]
-    return Finding([Span(lead, "strong"), " ", *names], points, [task for task, _ in members])
+    return Finding(
+        [Span(f"{lead} ended in errors, which count in no rate:", "strong"), " ", *names],
+        points,
+        [task for task, _ in members],
+    )

@@ -60,7 +60,7 @@ def _span(span: Span) -> str:
         case "name":
             return f"**{code(span.text)}**" if span.text.strip() else "(no name)"
         case "mark":
-            return f"<ins>**{code(span.text)}**</ins>" if span.text.strip() else "(no name)"
+            return f"🔸 **{code(span.text)}**" if span.text.strip() else "(no name)"
         case "strong":
             return f"**{prose(span.text)}**"
         case "link":

@@ -1,5 +1,6 @@
 """The pull request's comment and the job's summary."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from hango_eval.gate.verdict import Outcome
@@ -11,7 +12,7 @@ from hango_eval.report.findings import Finding
 from hango_eval.report.prose import Line, brief, code, joined
 from hango_eval.report.provenance import context_links
 from hango_eval.report.tasks import TaskView
-from hango_eval.report.view import LABELS, View
+from hango_eval.report.view import LABELS, View, shown_before_fold
 from hango_eval.text import counted
 
 # A comment holds 65,536 characters, and the action adds its marker.
@@ -20,26 +21,29 @@ COMMENT_LIMIT = 64_000
 _ICONS: dict[Outcome, str] = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "no-baseline": "ℹ️"}
 _TREND_ICONS = {"worse": "🔻", "failing": "❌", "unscored": "⚠️", "better": "🟢"}
 _TABLE_HEAD = (
-    gfm.table_row(["Task", *(column.title for column in figures.COLUMNS)]) + "|---|" + "--:|" * 6 + "\n"
+    gfm.table_row(["Task", *(column.title for column in figures.COLUMNS)]) + "|:--|" + "--:|" * 6 + "\n"
 )
 _SHORTENED = "Shortened to fit. The results file has every task.\n\n"
-_OPEN_FINDINGS = 4
-_OPEN_ROWS = 12
+_OPEN_ROWS = 8
 _WORST_ROWS = 3
+_LONG_HEADLINE = 120
 _MAX_ERROR_LENGTH = 8000
 
 
 def _heading(outcome: Outcome, title: str, headline: str, limit: int) -> str:
     start = f"### {_ICONS[outcome]} {LABELS[outcome]}"
-    for length in (len(headline), 160, 60):
-        heading = f"{start} · {gfm.prose(f'{title}: {brief(headline, length)}')}\n\n"
+    # A server's whole complaint is unreadable in a heading's type.
+    split = re.search(r"(?<=:) | (?=\()", headline) if len(headline) > _LONG_HEADLINE else None
+    lead, detail = (headline[: split.start()], headline[split.end() :]) if split else (headline, "")
+    for lead_shown, detail_shown in ((lead, detail), (brief(headline, 160), ""), (brief(headline, 60), "")):
+        heading = f"{start} · {gfm.prose(f'{title}: {lead_shown}')}\n\n{_paragraph([detail_shown])}"
         if size(heading) <= limit // 2:
             return heading
     return f"{start}\n\n".encode()[:limit].decode(errors="ignore")
 
 
 def _paragraph(line: Line) -> str:
-    return gfm.inline(line) + "\n\n" if line else ""
+    return f"{text}\n\n" if (text := gfm.inline(line)) else ""
 
 
 def _finding(finding: Finding) -> str:
@@ -49,14 +53,10 @@ def _finding(finding: Finding) -> str:
     return "\n".join(lines) + "\n\n"
 
 
-def _figures(cells: Iterable[figures.Cell]) -> list[str]:
-    return [str(cell) for cell in cells]
-
-
 def _row(task: TaskView) -> str:
     title = f"{_TREND_ICONS.get(task.trend, '')} {gfm.inline([code(task.id)])}".lstrip()
-    marks = f"<br><sub>{gfm.prose(' · '.join(task.marks))}</sub>" if task.marks else ""
-    return gfm.table_row([title + marks, *_figures(task.cells)])
+    marks = f"<br>{gfm.prose(' · '.join(task.marks))}" if task.marks else ""
+    return gfm.table_row([title + marks, *map(str, task.cells)])
 
 
 def _folded(
@@ -75,7 +75,7 @@ def _folded(
 
 
 def _explanations(view: View, budget: Budget) -> str:
-    opened = budget.take_while(map(_finding, view.findings[:_OPEN_FINDINGS]), share=0.7)
+    opened = budget.take_while(map(_finding, view.findings[: view.open_findings]), share=0.7)
     rest, minor = view.findings[len(opened) :], view.minor_findings
     more = _folded(budget, lambda n: counted(n, "more cause"), map(_finding, rest), len(rest), share=0.4)
     small = _folded(
@@ -95,6 +95,12 @@ def _quiet_summary(tasks: Sequence[TaskView]) -> Callable[[int], str]:
     return lambda n: counted(n, "passing task" if trends == {"passing"} else "other task")
 
 
+def _open_rows(news: Sequence[TaskView]) -> int:
+    """After an outage the rows are all alike, and the errors above them have said it."""
+    outage = sum(task.trend == "unscored" for task in news[:_OPEN_ROWS]) > _WORST_ROWS
+    return shown_before_fold(len(news), _WORST_ROWS if outage else _OPEN_ROWS)
+
+
 def _footer(facts: Line, links: list[Line]) -> str:
     return f"<sub>{gfm.inline(joined([facts, *links], ' · '))}</sub>\n" if facts or links else ""
 
@@ -104,7 +110,7 @@ def _fit(view: View, budget: Budget) -> tuple[str, str]:
     news = [task for task in view.tasks if view.is_news(task)]
     quiet = [task for task in view.tasks if not view.is_news(task)]
     counts = budget.take(_paragraph([view.counts + "."]))
-    total = gfm.table_row([f"**{view.total_title}**", *_figures(view.total)]) + "\n"
+    total = gfm.table_row([f"**{view.total_title}**", *map(str, view.total)]) + "\n"
     has_table = bool(budget.take(_TABLE_HEAD + total))
     rows = budget.take_while(map(_row, news[:_WORST_ROWS])) if has_table else []
     notes = budget.take_while((_paragraph([note]) for note in view.notes), share=0.5)
@@ -112,7 +118,7 @@ def _fit(view: View, budget: Budget) -> tuple[str, str]:
     remarks = budget.take_while(("> " + _paragraph([remark]) for remark in view.remarks), share=0.5)
     explanations = _explanations(view, budget)
     if has_table:
-        rows += budget.take_while(map(_row, news[len(rows) : _OPEN_ROWS]))
+        rows += budget.take_while(map(_row, news[len(rows) : _open_rows(news)]))
     highlights = budget.take_while(map(_paragraph, view.highlights), share=0.5)
     rest = news[len(rows) :]
     parts = [*notes, explanations, *highlights, *remarks, counts]

@@ -1,11 +1,10 @@
 """What the reports say about one task."""
 
-from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
 from hango_eval.gate.comparison import Row, Summary
-from hango_eval.gate.verdict import TaskStanding
+from hango_eval.gate.verdict import Verdict
 from hango_eval.report import causes, figures, paths
 from hango_eval.report.context import Context
 from hango_eval.report.links import trace_url
@@ -15,6 +14,8 @@ from hango_eval.results.model import Attempt, TaskResult
 Trend = Literal["worse", "failing", "unscored", "better", "same", "passing", "removed", "unselected"]
 """`failing` and `passing` are for tasks with no rate in the baseline."""
 
+_RANKS = {"worse": 0, "failing": 1, "unscored": 2}
+_LARGE_CHANGE = 0.5
 _EXCERPT_LENGTH = 200
 
 
@@ -47,17 +48,20 @@ def _scored_mark(summary: Summary) -> str:
 
 
 class TaskView:
-    """`cleared` means that the gate weighed the evidence and does not hold this task against the run."""
-
-    def __init__(
-        self, row: Row, context: Context, standing: TaskStanding | None, *, is_new: bool, cleared: bool
-    ) -> None:
-        self.row, self.id, self.context, self.standing, self.is_new = row, row.id, context, standing, is_new
+    def __init__(self, row: Row, verdict: Verdict, context: Context, blamed: bool) -> None:
+        self.row, self.id, self.context = row, row.id, context
+        self.standing = verdict.standings.get(row.id)
+        self.is_new = row.presence == "new" and verdict.comparison.base is not None
         self.trend = _trend(row)
         self.private = any(task.private for task in (row.base, row.candidate) if task)
         self.failed = _with_status(row.candidate, "failed")
         self.errors = _with_status(row.candidate, "error")
-        self.within_noise = cleared and row.change is not None and 0 < abs(row.change) < Fraction(1, 2)
+        # With confidence, a verdict that passes or blames other tasks has weighed this one and cleared it.
+        weighed = verdict.rules.confidence is not None and (verdict.outcome == "pass" or bool(verdict.blamed))
+        self.within_noise = weighed and not blamed and 0 < abs(float(row.change or 0)) < _LARGE_CHANGE
+        depth = {"worse": row.change, "failing": row.after and row.after.pass_rate}.get(self.trend)
+        self.urgency = _RANKS.get(self.trend, len(_RANKS)), not blamed, float(depth or 0)
+        """Sorts the worst first."""
 
     @cached_property
     def cells(self) -> list[figures.Cell]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from hango_eval.gate.health import describe_errors
 from hango_eval.gate.verdict import Outcome, Verdict
 from hango_eval.report import figures
 from hango_eval.report.context import Context
@@ -31,27 +32,29 @@ TREND_WORDS: dict[Trend, str] = {
     "removed": "removed",
     "unselected": "unselected",
 }
+_OPEN_FINDINGS = 4
 _MAX_FINDINGS = 50
 _MAX_HIGHLIGHTS = 5
 _MAX_NOTE_LENGTH = 1000
 
 
+def shown_before_fold(count: int, usual: int) -> int:
+    """A fold is not worth its click for one item."""
+    return count if count <= usual + 1 else usual
+
+
 def _task_views(verdict: Verdict, context: Context) -> list[TaskView]:
-    """Worst first: the blamed, the others that got worse, then whatever else is not passing."""
-    comparison, blamed = verdict.comparison, set(verdict.blamed)
-    weighed = verdict.rules.confidence is not None and (verdict.outcome == "pass" or bool(blamed))
-    tasks = [
-        TaskView(
-            row,
-            context,
-            verdict.standings.get(row.id),
-            is_new=row.presence == "new" and comparison.base is not None,
-            cleared=weighed and row.id not in blamed,
-        )
-        for row in comparison.rows
+    blamed = set(verdict.blamed)
+    tasks = (TaskView(row, verdict, context, row.id in blamed) for row in verdict.comparison.rows)
+    return sorted(tasks, key=lambda task: task.urgency)
+
+
+def _notes(verdict: Verdict) -> list[str]:
+    """Without the one on errors, which a finding tells in full."""
+    errors = describe_errors(verdict.comparison.candidate.tasks)
+    return [
+        brief(note, _MAX_NOTE_LENGTH) for note in verdict.notes if not (errors and note.startswith(errors))
     ]
-    rank = {"worse": 0, "failing": 1, "unscored": 2}
-    return sorted(tasks, key=lambda task: (rank.get(task.trend, 3), task.id not in blamed))
 
 
 class View:
@@ -60,7 +63,7 @@ class View:
         self.label = LABELS[verdict.outcome]
         self.title = brief(context.title, 100)
         self.headline = brief(verdict.headline, _MAX_NOTE_LENGTH)
-        self.notes = [brief(note, _MAX_NOTE_LENGTH) for note in verdict.notes]
+        self.notes = _notes(verdict)
         remarks = (*context.notes, *(context.baseline.notes if context.baseline else ()))
         self.remarks = [brief(remark, _MAX_NOTE_LENGTH) for remark in remarks]
         self.tasks = _task_views(verdict, context)
@@ -78,9 +81,10 @@ class View:
     def counts(self) -> str:
         parts = [f"{count:,} {TREND_WORDS[trend]}" for trend, count in self.trends.items() if count]
         new = sum(task.is_new for task in self.tasks)
-        return ": ".join(filter(None, [counted(len(self.tasks), "task"), ", ".join(parts)])) + (
-            f" ({new:,} new)" if new else ""
-        )
+        total = counted(len(self.tasks), "task") + (f", {new:,} of them new" if new else "")
+        if len(parts) == 1 and len(self.tasks) > 1:
+            parts = [f"all {TREND_WORDS[self.tasks[0].trend]}"]
+        return f"{total}: {', '.join(parts)}" if parts else total
 
     @property
     def total_title(self) -> str:
@@ -106,9 +110,14 @@ class View:
         explained = [explain(group) for group in groups[:_MAX_FINDINGS]]
         errors = [explain_errors(self.tasks)]
         if self.verdict.outcome != "inconclusive":
-            return [*explained, *filter(None, errors)]
+            # Errors come after the regressions, but never so late that they are folded away.
+            return [*explained[: _OPEN_FINDINGS - 1], *filter(None, errors), *explained[_OPEN_FINDINGS - 1 :]]
         errors.append(explain_errors(self.tasks, baseline_place(self.context)))
         return [*filter(None, errors), *explained]
+
+    @property
+    def open_findings(self) -> int:
+        return shown_before_fold(len(self.findings), _OPEN_FINDINGS)
 
     @cached_property
     def minor_findings(self) -> list[Finding]:
@@ -118,7 +127,7 @@ class View:
 
     @cached_property
     def moves(self) -> dict[str, Line]:
-        steady = (task for task in self.tasks if task.trend in ("same", "better"))
+        steady = (task for task in self.tasks if task.trend == "same" or task.within_noise)
         return {task.id: line for task in steady if (line := large_moves(task))}
 
     @property
