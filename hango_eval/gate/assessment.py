@@ -4,51 +4,60 @@ Nothing here depends on the confidence level, which only sets how much evidence 
 level never fails what a lower one passes.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
+from math import fsum
+from typing import NamedTuple
 
+from hango_eval.gate.clearance import LEANING, is_in_doubt, total_is_in_doubt
 from hango_eval.gate.counts import Change, Counts
-from hango_eval.gate.evidence import strongest_group, task_evidence, total_evidence
+from hango_eval.gate.evidence import group_evidence, group_reaching, task_evidence, total_evidence
 from hango_eval.settings import Rules
 
-LEANING = 2.0
-"""Evidence from which an undecided run is not green."""
-
-_TASK_CLEARANCE = 0.033
-_TOTAL_CLEARANCE = 0.1
-_MOST_CLEARANCE = 1.5
-_EVIDENT_RISE = 5.0
-_LOWEST_RATE_FOLLOWED = 0.25
+_TASK_RISE = 5
+_BROAD_RISE = 25
 _BROKEN_SHARE = 0.2
+
+
+class Question(NamedTuple):
+    """One way in which the gate could fail."""
+
+    evidence: float = 0
+    open_tasks: frozenset[str] = frozenset()
+    """Where more attempts could change the answer."""
+    broken: frozenset[str] = frozenset()
+    """Those of them that passed on the baseline and now hardly ever do."""
 
 
 @dataclass(frozen=True)
 class Assessment:
-    tasks: dict[str, float]
-    """Each task's own evidence of a drop."""
-    broad: float
-    """That the overall pass rate fell by more than is allowed."""
-    local: float
-    """That a few tasks alone took it that far."""
-    flip: float
-    """With `fail_on_task_regression`: that a task which went from passing to failing really fell."""
-    open_tasks: list[str]
-    """Where more attempts could change the verdict."""
-    broad_is_open: bool
-    broken: list[str]
-    """Open tasks that passed on the baseline and now hardly ever do."""
+    broad: Question
+    """Did the overall pass rate fall by more than is allowed?"""
+    local: Question
+    """Did a few tasks alone take it that far?"""
+    flip: Question
+    """With `fail_on_task_regression`: did a task really go from passing to failing?"""
 
     @property
     def evidence(self) -> float:
-        return max(self.broad, self.local, self.flip)
+        return max(self.broad.evidence, self.local.evidence, self.flip.evidence)
+
+    @property
+    def open_tasks(self) -> list[str]:
+        """The tasks that are in doubt one by one."""
+        return sorted(self.local.open_tasks | self.flip.open_tasks)
+
+    @property
+    def broken(self) -> list[str]:
+        return sorted(self.local.broken | self.flip.broken)
 
     @property
     def is_open(self) -> bool:
-        return self.broad_is_open or bool(self.open_tasks)
+        return bool(self.broad.open_tasks or self.open_tasks)
 
     @property
     def leans_to_a_drop(self) -> bool:
+        # No evidence can prove a break against a baseline of one attempt, yet it must not be green.
         return self.evidence >= LEANING or bool(self.broken)
 
     def establishes(self, confidence: Fraction) -> bool:
@@ -59,73 +68,72 @@ def needed(confidence: Fraction) -> float:
     return float(1 / (1 - confidence))
 
 
-def _clears(evidence: float, attempts: int, clearance: float) -> bool:
-    """The bar eases with every attempt, so that a shaky task is not chased for ever."""
-    return evidence <= min(attempts * clearance, _MOST_CLEARANCE)
+def each_evidence(changes: dict[str, Change]) -> dict[str, float]:
+    return {task_id: task_evidence(change) for task_id, change in changes.items()}
 
 
-def is_in_doubt(change: Change) -> bool:
-    if change.before.rate < _LOWEST_RATE_FOLLOWED:
-        return task_evidence(change) >= _EVIDENT_RISE**2
-    return not _clears(task_evidence(change), change.after.scored, _TASK_CLEARANCE)
-
-
-def _looks_broken(change: Change) -> bool:
-    return change.before.passing and change.after.rate <= _BROKEN_SHARE * change.before.rate
-
-
-def _risen(counts: Counts, fallen: Collection[str]) -> list[str]:
-    """Tasks whose gains are evident, and so may make up for the fallen ones."""
-    rest = [task_id for task_id in counts.whole if task_id not in fallen]
-    risen = [
+def _broken(changes: dict[str, Change]) -> frozenset[str]:
+    return frozenset(
         task_id
-        for task_id in rest
-        if (change := counts.whole[task_id]).drop < 0
-        and task_evidence(change.inverse) >= _EVIDENT_RISE * len(counts.whole)
-    ]
-    others = set(rest).difference(risen)
-    together = total_evidence(counts.even[task_id].inverse for task_id in rest if task_id in others)
-    return rest if together >= _EVIDENT_RISE**2 else risen
+        for task_id, (before, after) in changes.items()
+        if before.passing and after.rate <= _BROKEN_SHARE * before.rate
+    )
 
 
-def _local(counts: Counts, evidence: dict[str, float], allowance: float) -> tuple[float, set[str], set[str]]:
-    """The evidence that a few tasks used up the allowance; the tasks to go on with; the broken ones."""
-    changes = counts.whole
-    doubted = {task_id for task_id, change in changes.items() if is_in_doubt(change)}
-    strength, group = strongest_group({key: evidence[key] for key in changes if key in doubted}, len(changes))
-    fallen = {key for key in doubted if evidence[key] >= len(changes)}.union(group if strength >= 1 else ())
-    risen = _risen(counts, fallen) if doubted else []
-    broken = {task_id for task_id in doubted if _looks_broken(changes[task_id])}
-    if sum(changes[task_id].drop for task_id in sorted(broken)) <= allowance + len(risen):
-        broken = set()
+def _risen(counts: Counts, fallen: set[str]) -> list[str]:
+    """Tasks whose gains are evident, one by one or together, and so may make up for the fallen ones."""
+    rest = {key: change.inverse for key, change in counts.whole.items() if key not in fallen}
+    bar = _TASK_RISE * len(counts.whole)
+    risen = {key for key, rise in rest.items() if rise.drop > 0 and task_evidence(rise) >= bar}
+    together = total_evidence(counts.even[key].inverse for key in rest if key not in risen)
+    return [key for key in rest if key in risen or together >= _BROAD_RISE]
+
+
+def _local(counts: Counts, doubted: dict[str, Change], allowance: float) -> Question:
+    changes, evidence = counts.whole, each_evidence(doubted)
+    strength = group_evidence(evidence, len(changes))
+    fallen = set(group_reaching(1, evidence, len(changes)))
+    risen = _risen(counts, fallen)
+    broken = _broken(doubted)
+    if fsum(changes[key].drop for key in broken) <= allowance + len(risen):
+        broken = frozenset()
     if not allowance and not risen:
-        return strength, doubted, broken
-    gain = -sum(changes[task_id].drop for task_id in risen)
-    if sum(changes[task_id].before.rate for task_id in sorted(doubted)) <= allowance + gain:
-        return 0, set(), set()
+        return Question(strength, frozenset(doubted), broken)
+    at_stake = fsum(change.before.rate for change in doubted.values())
+    if at_stake + fsum(changes[key].drop for key in risen) <= allowance:
+        return Question()
     if not fallen:
-        return 0, doubted, broken
-    moved = sorted(fallen.union(risen))
-    size = total_evidence((changes[task_id] for task_id in moved), allowance, known_to_differ=True)
-    settled = _clears(size, min(changes[task_id].after.scored for task_id in moved), _TOTAL_CLEARANCE)
-    return min(strength, size), (doubted - fallen) | broken if settled else doubted.union(moved), broken
+        return Question(0, frozenset(doubted), broken)
+    moved = [changes[key] for key in sorted(fallen.union(risen))]
+    size = total_evidence(moved, allowance, known_to_differ=True)
+    open_tasks = broken | (doubted.keys() - fallen)
+    if total_is_in_doubt(size, min(change.after.scored for change in moved)):
+        open_tasks = open_tasks.union(fallen, risen)
+    return Question(min(strength, size), open_tasks, broken)
+
+
+def _flip(counts: Counts, doubted: dict[str, Change]) -> Question:
+    watched = {key: change for key, change in doubted.items() if change.before.passing}
+    flipped = {key: change for key, change in watched.items() if change.flipped}
+    evidence = group_evidence(each_evidence(flipped), len(counts.whole))
+    return Question(evidence, frozenset(watched), _broken(watched))
+
+
+def _broad(counts: Counts, allowance: float) -> Question:
+    evidence = total_evidence(counts.even.values(), allowance)
+    # Rounding keeps drops that cancel out from adding up to a hair above zero.
+    drop = round(fsum(change.drop for change in counts.even.values()), 9)
+    is_open = drop > allowance / 2 and total_is_in_doubt(
+        evidence, counts.depth, looks_over=0 < allowance < drop
+    )
+    return Question(evidence, frozenset(counts.whole if is_open else ()))
 
 
 def assess(counts: Counts, rules: Rules) -> Assessment:
-    changes = counts.whole
-    allowance = float(rules.max_regression * len(changes) / 100)
-    evidence = {task_id: task_evidence(change) for task_id, change in changes.items()}
-    local, open_tasks, broken = _local(counts, evidence, allowance)
-    flip = 0.0
-    if rules.fail_on_task_regression:
-        watched = [key for key, change in changes.items() if change.before.passing and is_in_doubt(change)]
-        flip, _ = strongest_group(
-            {key: evidence[key] for key in watched if changes[key].flipped}, len(changes)
-        )
-        open_tasks.update(watched)
-        broken.update(task_id for task_id in watched if _looks_broken(changes[task_id]))
-    broad = total_evidence(counts.even.values(), allowance)
-    # Rounding keeps drops that cancel out from adding up to a hair above zero.
-    drop = round(sum(change.drop for change in counts.even.values()), 9)
-    broad_is_open = drop > allowance / 2 and not _clears(broad, counts.depth, _TOTAL_CLEARANCE)
-    return Assessment(evidence, broad, local, flip, sorted(open_tasks), broad_is_open, sorted(broken))
+    allowance = float(rules.max_regression * len(counts.whole) / 100)
+    doubted = {task_id: change for task_id, change in counts.whole.items() if is_in_doubt(change)}
+    return Assessment(
+        _broad(counts, allowance),
+        _local(counts, doubted, allowance),
+        _flip(counts, doubted) if rules.fail_on_task_regression else Question(),
+    )

@@ -1,6 +1,8 @@
 """Pass counts, which are all that the statistics read."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from hango_eval.results.model import TaskResult
@@ -42,18 +44,28 @@ class Change(NamedTuple):
         return self.before.passing and not self.after.passing
 
     @property
+    def useful_attempts(self) -> int:
+        """How many more are worth making. Past them, nearly all of the doubt left is the baseline's."""
+        return max(2 * DEEP, 10 * self.before.scored) - self.after.scored
+
+    @property
     def inverse(self) -> "Change":
         """Passes and failures swapped, so that a test for a drop finds a rise."""
         return Change(self.before.inverse, self.after.inverse)
 
 
-class Counts(NamedTuple):
+@dataclass(frozen=True)
+class Counts:
     """The tasks scored on both sides, by id."""
 
     whole: dict[str, Change]
     even: dict[str, Change]
     """Each task's first `depth` attempts. Later ones went to tasks that were failing, and bias a total."""
     depth: int
+
+    @cached_property
+    def worse(self) -> dict[str, Change]:
+        return {task_id: change for task_id, change in self.whole.items() if change.drop > 0}
 
 
 def outcomes(task: TaskResult) -> list[bool]:

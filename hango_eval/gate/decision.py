@@ -1,6 +1,7 @@
 """From a comparison to a verdict: which rules apply, and which of them speaks first."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hango_eval.gate import health, luck, wording
 from hango_eval.gate.comparison import Comparison
@@ -25,8 +26,7 @@ def _against_baseline(
     if rules.confidence is not None:
         yield luck.judge(comparison, counts, rules, rules.confidence, sequential)
     else:
-        overall, remark = regression(comparison, rules), luck.remark(counts)
-        yield Finding(overall.outcome, overall.clause, (remark,) if remark else (), overall.blamed)
+        yield replace(regression(comparison, rules), notes=luck.remarks(comparison, counts))
         if rules.fail_on_task_regression:
             yield task_regression(comparison, counts)
     if rules.max_cost_increase is not None:

@@ -4,16 +4,16 @@ Such a ratio may be looked at after every attempt. Luck takes it to 1/α at most
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from math import exp, log
 
 from hango_eval.gate.counts import Change, Tally
 
-TASK_DROPS = {0.98: 0.25, 0.75: 0.15, 0.5: 0.57, 0.2: 0.03}
+TASK_DROPS = {0.98: 0.2, 0.75: 0.15, 0.5: 0.62, 0.2: 0.02, 0.1: 0.008, 0.03: 0.002}
 """The shares of its pass rate that one task may have lost, and the weight of each."""
 
-TOTAL_DROPS = {0.5: 0.2, 0.2: 0.6, 0.1: 0.12, 0.05: 0.05, 0.02: 0.03}
+TOTAL_DROPS = {0.5: 0.2, 0.2: 0.6, 0.1: 0.12, 0.05: 0.05, 0.02: 0.02, 0.005: 0.01}
 """The same for several tasks together, beyond what is allowed."""
 
 _JEFFREYS = 0.5
@@ -83,12 +83,22 @@ def total_evidence(
     return _mixture((drop * (excess - drop / 2) / variance for drop in drops), TOTAL_DROPS.values())
 
 
-def strongest_group(evidence: dict[str, float], among: int) -> tuple[float, list[str]]:
-    """The evidence that some tasks fell, discounted for having looked at `among` of them; and which.
+def _groups(evidence: Mapping[str, float], among: int) -> tuple[list[str], list[float]]:
+    """Tasks from the strongest down, and the evidence for each leading group of them.
 
-    This is the e-value form of Benjamini and Hochberg's rule: k tasks each need 1/k of what one would.
+    This is the e-value form of Benjamini and Hochberg's rule: having looked at `among` tasks counts
+    against the evidence, and each of k tasks needs 1/k of what one alone would.
     """
     ranked = sorted(evidence, key=evidence.__getitem__, reverse=True)
-    strengths = ((size * evidence[task_id] / among, size) for size, task_id in enumerate(ranked, 1))
-    strength, size = max(strengths, default=(0, 0))
-    return strength, ranked[:size]
+    return ranked, [size * evidence[task_id] / among for size, task_id in enumerate(ranked, 1)]
+
+
+def group_evidence(evidence: Mapping[str, float], among: int) -> float:
+    """That at least one of these tasks fell."""
+    return max(_groups(evidence, among)[1], default=0)
+
+
+def group_reaching(bar: float, evidence: Mapping[str, float], among: int) -> list[str]:
+    """The most tasks whose evidence reaches the bar together, strongest first."""
+    ranked, strengths = _groups(evidence, among)
+    return ranked[: max((size for size, strength in enumerate(strengths, 1) if strength >= bar), default=0)]

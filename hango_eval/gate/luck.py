@@ -1,63 +1,65 @@
 """Whether a drop is luck: the verdict with `confidence`, and a remark without it."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 from hango_eval.gate import wording
-from hango_eval.gate.assessment import Assessment, assess
-from hango_eval.gate.blame import blame
+from hango_eval.gate.assessment import Assessment, assess, needed
+from hango_eval.gate.blame import blame, proven_worse
 from hango_eval.gate.comparison import Comparison
-from hango_eval.gate.counts import DEEP, Change, Counts, Tally
+from hango_eval.gate.counts import DEEP, Counts
+from hango_eval.gate.evidence import task_evidence, total_evidence
 from hango_eval.gate.finding import Finding
-from hango_eval.gate.rules import regression, task_regression
+from hango_eval.gate.outlook import way_to_settle
+from hango_eval.gate.rules import regression
 from hango_eval.settings import Rules
 from hango_eval.text import counted
 
 _USUAL_CONFIDENCE = Fraction(95, 100)
-_EXTRA_ATTEMPTS = (1, 2, 3, 5, 8, 12, 20, 30, 50, 100, 300)
 
 
-def remark(counts: Counts) -> str | None:
-    if all(change.drop <= 0 for change in counts.whole.values()):
-        return None
-    if assess(counts, Rules(fail_on_task_regression=True)).establishes(_USUAL_CONFIDENCE):
-        return "The drop is unlikely to be luck (95% confidence)."
-    return (
-        "The drop could be luck: these attempts do not establish it. With confidence set, the gate finds out."
-    )
+def _level(confidence: Fraction) -> str:
+    return f"{wording.number(confidence * 100)}% confidence"
 
 
-def _extended(counts: Counts, extra: int) -> Counts:
-    """The counts after `extra` more attempts at each task, if its rate holds."""
-    longer = {
-        change: Change(change.before, Tally(round(change.after.rate * scored), scored))
-        for change in set(counts.whole.values())
-        for scored in [change.after.scored + extra]
-    }
-    changes = {task_id: longer[change] for task_id, change in counts.whole.items()}
-    return Counts(changes, changes, counts.depth + extra)
-
-
-def _way_to_settle(counts: Counts, rules: Rules, confidence: Fraction) -> str:
-    def settles(extra: int) -> bool:
-        assessment = assess(_extended(counts, extra), rules)
-        return assessment.establishes(confidence) or not assessment.is_open
-
-    extra = next(filter(settles, _EXTRA_ATTEMPTS), None)
-    if extra:
-        return f"If these rates hold, about {counted(extra, 'more attempt')} per task would settle it."
-    depth = max(DEEP, 2 * min(change.before.scored for change in counts.whole.values()))
-    return (
-        "If these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
-        f"Give it {depth:,} attempts per task."
-    )
+def remarks(comparison: Comparison, counts: Counts) -> tuple[str, ...]:
+    if not counts.worse:
+        return ()
+    bar = needed(_USUAL_CONFIDENCE)
+    proven = proven_worse(counts, bar)
+    before, after = comparison.pass_rates
+    if proven:
+        return (f"The drop in {wording.named(proven)} is not luck, at {_level(_USUAL_CONFIDENCE)}.",)
+    if total_evidence(counts.even.values()) >= bar:
+        return (f"The drop is not luck, at {_level(_USUAL_CONFIDENCE)}.",)
+    where = "" if after < before else f" in {wording.named(list(counts.worse))}"
+    return (f"The drop{where} could be luck. Set confidence to 0.95 and the gate adds attempts to find out.",)
 
 
 def _suspicion(comparison: Comparison, counts: Counts, assessment: Assessment) -> str:
-    worse = [task_id for task_id in assessment.open_tasks if counts.whole[task_id].drop > 0]
-    suspect = max(assessment.broken or worse, key=assessment.tasks.__getitem__, default=None)
-    if suspect and (assessment.broken or assessment.broad < assessment.evidence):
-        return f"task {wording.went(suspect, counts.whole[suspect])}"
+    worse = [task_id for task_id in assessment.open_tasks if task_id in counts.worse]
+    suspects = sorted(assessment.broken or worse, key=lambda key: -task_evidence(counts.whole[key]))
+    if assessment.broken:
+        return wording.got_worse(suspects, counts)
+    if suspects and assessment.broad.evidence < assessment.evidence:
+        return wording.got_worse(suspects[:1], counts)
     return wording.movement(comparison)
+
+
+def _caveats(counts: Counts, assessment: Assessment, confidence: Fraction) -> tuple[str, ...]:
+    """What a green verdict leaves unsaid."""
+    notes = []
+    if proven := proven_worse(counts, needed(confidence)):
+        notes.append(f"The drop in {wording.named(proven)} is not luck, but no rule fails on it.")
+    if assessment.is_open:
+        where = "overall" if assessment.broad.open_tasks else f"in {wording.named(assessment.open_tasks)}"
+        notes.append(f"Undecided: a drop {where} is not ruled out, but the evidence does not lean to one.")
+    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
+        tasks = counted(shallow, "task")
+        notes.append(
+            f"The baseline has under {DEEP} attempts at {tasks}, where a partial drop can be missed."
+        )
+    return tuple(notes)
 
 
 def judge(
@@ -65,26 +67,19 @@ def judge(
 ) -> Finding:
     assessment = assess(counts, rules)
     if assessment.establishes(confidence):
-        return blame(comparison, counts, assessment, rules, confidence)
+        finding = blame(comparison, counts, assessment, rules, needed(confidence))
+        return replace(finding, notes=(f"The drop is not luck, at {_level(confidence)}.", *finding.notes))
     plain = regression(comparison, rules)
-    level = f"{wording.number(confidence * 100)}% confidence"
-    clause = (
-        f"{wording.movement(comparison)}, which could be luck" if plain.outcome == "fail" else plain.clause
-    )
-    if not assessment.is_open:
-        return Finding("pass", clause, (f"No drop that fails the gate was established at {level}.",))
-    # Where nothing can be rerun, a drop that the plain rules would fail on has to be cleared to pass.
-    shows_a_drop = plain.outcome == "fail" or (
-        rules.fail_on_task_regression and task_regression(comparison, counts)
-    )
-    if assessment.leans_to_a_drop or (shows_a_drop and not sequential):
-        return Finding(
-            "inconclusive",
-            f"{_suspicion(comparison, counts, assessment)}, which is neither confirmed nor cleared at {level}",
-            (_way_to_settle(counts, rules, confidence),),
-        )
-    where = "overall" if assessment.broad_is_open else f"in {wording.named(assessment.open_tasks)}"
-    undecided = (
-        f"Undecided: these attempts do not rule out a drop {where}, but the evidence does not lean to one."
-    )
-    return Finding("pass", clause, (undecided,))
+    flipped = rules.fail_on_task_regression and any(change.flipped for change in counts.whole.values())
+    # Where nothing could be rerun, a drop that the plain rules fail on has to be cleared to pass.
+    untested = not sequential and (plain.outcome == "fail" or flipped)
+    if assessment.is_open and (assessment.leans_to_a_drop or untested):
+        suspicion = _suspicion(comparison, counts, assessment)
+        clause = f"{suspicion}, which is neither confirmed nor cleared at {_level(confidence)}"
+        return Finding("inconclusive", clause, (way_to_settle(counts, rules, confidence),))
+    clause = plain.clause
+    if plain.outcome == "fail" and rules.max_regression:
+        clause += ", but the excess could be luck"
+    elif plain.outcome == "fail":
+        clause = f"{wording.movement(comparison)}, which could be luck"
+    return Finding("pass", clause, _caveats(counts, assessment, confidence))

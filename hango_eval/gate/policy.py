@@ -5,26 +5,26 @@ from fractions import Fraction
 from math import ceil
 
 from hango_eval.gate import health
-from hango_eval.gate.assessment import Assessment, assess, is_in_doubt
+from hango_eval.gate.assessment import Assessment, assess
+from hango_eval.gate.clearance import is_in_doubt
 from hango_eval.gate.counts import DEEP, Change, Counts, Tally, count
 from hango_eval.gate.pooling import pool
 from hango_eval.results.model import FORMAT_VERSION, Results, TaskResult
 from hango_eval.settings import Rules, Settings
 
 OPENING = 3
-RECORDING_OPENING = 5
+RECORDING_OPENING = 6
 """Deeper, because a drop that main overlooks is blamed on the next pull request."""
 
-_GROWTH = 0.5
+_TASK_GROWTH = 0.25
+_BROAD_GROWTH = 0.4
 _ERRORS_TO_GIVE_UP = 3
-_USEFUL_DEPTH = 4
-"""Past this multiple of the baseline's depth, nearly all of the doubt left is the baseline's."""
 
 
 def _step(change: Change) -> int:
-    """As many attempts as would clear the task if all passed, from half to all of what it has had."""
+    """As many attempts as would clear the task if all passed, from a quarter to all of what it has had."""
     passes, scored = change.after
-    for extra in range(ceil(scored * _GROWTH), scored):
+    for extra in range(ceil(scored * _TASK_GROWTH), scored):
         if not is_in_doubt(Change(change.before, Tally(passes + extra, scored + extra))):
             return extra
     return scored
@@ -32,8 +32,8 @@ def _step(change: Change) -> int:
 
 def _follow_ups(counts: Counts, assessment: Assessment) -> dict[str, int]:
     wanted = {task_id: _step(counts.whole[task_id]) for task_id in assessment.open_tasks}
-    if assessment.broad_is_open:
-        depth = counts.depth + ceil(counts.depth * _GROWTH)
+    if assessment.broad.open_tasks:
+        depth = counts.depth + ceil(counts.depth * _BROAD_GROWTH)
         for task_id, change in counts.whole.items():
             wanted[task_id] = max(wanted.get(task_id, 0), depth - change.after.scored)
     return wanted
@@ -66,9 +66,8 @@ def _test(
     wanted, most = {}, {}
     for task in tasks:
         if follow_ups.get(task.id):
-            before, after = counts.whole[task.id]
-            useful = max(2 * DEEP, _USEFUL_DEPTH * before.scored) - after.scored
-            most[task.id] = min(_room(task, settings), useful, max(after.scored, follow_ups[task.id]))
+            useful = counts.whole[task.id].useful_attempts
+            most[task.id] = min(_room(task, settings), useful, 2 * follow_ups[task.id])
             if most[task.id] > 0:
                 wanted[task.id] = min(follow_ups[task.id], most[task.id])
     return _fill_last_wave(wanted, most, settings.concurrency)
@@ -81,7 +80,7 @@ def _top_up(tasks: Sequence[TaskResult], base: Results | None, settings: Setting
     follow_ups = _follow_ups(counts, assess(counts, Rules(fail_on_task_regression=True)))
     wanted = {}
     for task, pooled in zip(tasks, pool([run, base] if base else [run]).tasks, strict=True):
-        in_doubt = min(follow_ups.get(task.id, 0), DEEP - len(task.scored))
+        in_doubt = min(len(task.scored), DEEP - len(task.scored)) if follow_ups.get(task.id) else 0
         wanted[task.id] = min(max(DEEP - len(pooled.scored), in_doubt), _room(task, settings))
     return {task_id: extra for task_id, extra in wanted.items() if extra > 0}
 

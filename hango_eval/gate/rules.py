@@ -40,7 +40,7 @@ def regression(comparison: Comparison, rules: Rules) -> Finding:
 def flips(task_ids: Sequence[str], counts: Counts) -> Finding:
     clause = f"{len(task_ids):,} tasks went from passing to failing: {wording.named(task_ids)}"
     if len(task_ids) == 1:
-        clause = f"task {wording.went(task_ids[0], counts.whole[task_ids[0]])}, from passing to failing"
+        clause = f"{wording.got_worse(task_ids, counts)}, from passing to failing"
     return Finding("fail", clause, blamed=tuple(task_ids))
 
 

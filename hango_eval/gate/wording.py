@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from hango_eval.gate.comparison import Comparison
-from hango_eval.gate.counts import Change
+from hango_eval.gate.counts import Counts
 
 _MOST_DECIMALS = 12
 _MOST_NAMED = 3
@@ -45,9 +45,12 @@ def allowed(points: Fraction) -> str:
 def named(task_ids: Sequence[str]) -> str:
     names = list(task_ids)
     if len(names) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} other tasks"]
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def went(task_id: str, change: Change) -> str:
-    return f"{task_id} went from {change.before} to {change.after}"
+def got_worse(task_ids: Sequence[str], counts: Counts) -> str:
+    if len(task_ids) > 1:
+        return f"tasks {named(task_ids)} got worse"
+    before, after = counts.whole[task_ids[0]]
+    return f"task {task_ids[0]} went from {before} to {after}"

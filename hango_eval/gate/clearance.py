@@ -1,0 +1,40 @@
+"""When evidence of a drop is slight enough to stop looking.
+
+The bar eases with every attempt, so that nothing is chased for ever. The rates below trade attempts
+against missed drops, and were chosen with benchmarks/gate_simulation.py. False alarms do not rest on them.
+"""
+
+from functools import lru_cache
+
+from hango_eval.gate.counts import Change
+from hango_eval.gate.evidence import task_evidence
+
+LEANING = 2.0
+"""Evidence that is never cleared, and from which an undecided run is not green."""
+
+_STEADY_TASK = 0.023
+_SHAKY_TASK = 0.46
+_TOTAL = 0.1
+_TOTAL_OVER_ALLOWANCE = 0.03
+
+_LOW_RATE = 0.25
+_LOW_RATE_EVIDENCE = 25
+
+
+def _stays_open(evidence: float, attempts: int, easing: float) -> bool:
+    return evidence >= min(attempts * easing, LEANING)
+
+
+@lru_cache(maxsize=65_536)
+def is_in_doubt(change: Change) -> bool:
+    if change.before.rate < _LOW_RATE:
+        # It fails most attempts either way, so that failures would never clear it.
+        return task_evidence(change) >= _LOW_RATE_EVIDENCE
+    # An attempt at a shaky task says little, so such a task is let go sooner.
+    easing = _STEADY_TASK + _SHAKY_TASK * (1 - change.before.rate)
+    return _stays_open(task_evidence(change), change.after.scored, easing)
+
+
+def total_is_in_doubt(evidence: float, attempts: int, *, looks_over: bool = False) -> bool:
+    """`looks_over` says that the drop, as measured so far, exceeds an allowance above zero."""
+    return _stays_open(evidence, attempts, _TOTAL_OVER_ALLOWANCE if looks_over else _TOTAL)
