@@ -27,9 +27,9 @@ class Annotation:
 def annotations(verdict: Verdict, context: Context | None = None) -> list[Annotation]:
     """The worst tasks first. A results file that names no task files gives none."""
     found: list[Annotation] = []
-    for task in View(verdict, context or Context()).to_explain:
+    for task in View(verdict, context or Context()).failures:
         file = task.row.candidate.file if task.row.candidate else None
-        if file and task.trend == "worse" and not task.within_noise and len(found) < MAX_ANNOTATIONS:
+        if file and task.trend == "worse" and len(found) < MAX_ANNOTATIONS:
             finding = explain([task])
             _, *points = finding_lines(finding, Screen())
             message = "\n".join(point.removeprefix("  ") for point in points)

@@ -9,8 +9,9 @@ from hango_eval.report.prose import Line, Point, brief, code
 from hango_eval.results.model import Attempt
 from hango_eval.text import counted
 
-MAX_REASON_LENGTH = 400
-MAX_LISTED_REASONS = 40
+_MAX_REASON_LENGTH = 400
+_MAX_LISTED_REASONS = 40
+_NO_REASON = "no reason was recorded"
 
 
 class Cause(NamedTuple):
@@ -23,7 +24,7 @@ class Cause(NamedTuple):
 def _failures(attempt: Attempt, private: bool) -> Iterator[tuple[str | None, str | None]]:
     failed = [check for check in attempt.checks if check.failed]
     if attempt.reason or not failed:
-        yield None, attempt.reason or "no reason was recorded"
+        yield None, attempt.reason or _NO_REASON
     for check in failed:
         yield check.name or check.kind, None if private else check.reason
 
@@ -46,9 +47,7 @@ def causes(attempts: Iterable[Attempt], private: bool) -> list[Cause]:
 
 
 def error_reasons(attempts: Iterable[Attempt]) -> Counter[str]:
-    return Counter(
-        attempt.reason or "no reason was recorded" for attempt in attempts if attempt.status == "error"
-    )
+    return Counter(attempt.reason or _NO_REASON for attempt in attempts if attempt.status == "error")
 
 
 def signature(found: Sequence[Cause]) -> frozenset[tuple[str | None, str]]:
@@ -62,8 +61,8 @@ def signature(found: Sequence[Cause]) -> frozenset[tuple[str | None, str]]:
 
 def reason_lines(reasons: Counter[str]) -> list[Line]:
     lines: list[Line] = [
-        [brief(reason, MAX_REASON_LENGTH) + (f" (×{count:,})" if count > 1 else "")]
-        for reason, count in reasons.most_common(MAX_LISTED_REASONS)
+        [(brief(reason, _MAX_REASON_LENGTH) or _NO_REASON) + (f" (×{count:,})" if count > 1 else "")]
+        for reason, count in reasons.most_common(_MAX_LISTED_REASONS)
     ]
     if len(reasons) > len(lines):
         lines.append([f"and {counted(len(reasons) - len(lines), 'other reason')}"])
@@ -72,7 +71,7 @@ def reason_lines(reasons: Counter[str]) -> list[Line]:
 
 def describe(cause: Cause, scored: int) -> Point:
     share = f"{cause.attempts:,} of {counted(scored, 'attempt')}"
-    lead: Line = [code(cause.check), f" failed in {share}"] if cause.check else [f"The run failed in {share}"]
+    lead: Line = [code(cause.check), f" failed in {share}"] if cause.check else [f"Run outcome in {share}"]
     if len(cause.reasons) == 1:
-        return Point([*lead, ": ", brief(next(iter(cause.reasons)), MAX_REASON_LENGTH)])
+        return Point([*lead, ": ", brief(next(iter(cause.reasons)), _MAX_REASON_LENGTH)])
     return Point([*lead, ":"], reason_lines(cause.reasons)) if cause.reasons else Point(lead)

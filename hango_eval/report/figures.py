@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple
 
 from hango_eval.gate.comparison import Summary
 from hango_eval.gate.wording import percents
-from hango_eval.results.model import CheckResult
+from hango_eval.results.model import Attempt, CheckResult
+from hango_eval.text import counted
 from hango_eval.units import format_cost, format_duration
 
 UNKNOWN = "–"
-
-Number = float | Fraction
 
 
 @lru_cache(maxsize=1024)
@@ -38,7 +37,7 @@ class Column(NamedTuple):
     """Without one, a change is given as a share of the baseline's value."""
 
     def value(self, summary: Summary | None) -> float | None:
-        value: Number | None = getattr(summary, self.field, None)
+        value: float | Fraction | None = getattr(summary, self.field, None)
         return None if value is None else float(value)
 
     def show(self, value: float | None) -> str:
@@ -98,3 +97,15 @@ def check_sign(check: CheckResult) -> str:
     if check.score is None:
         return UNKNOWN
     return "✓" if check.score == 1 else f"✗ ({check.score:.2f})" if check.score else "✗"
+
+
+def attempt_facts(attempt: Attempt) -> str:
+    """What is known of its size, to follow its status."""
+    facts = (
+        attempt.turns is not None and counted(attempt.turns, "turn"),
+        attempt.tokens is not None and counted(attempt.tokens, "token"),
+        attempt.cost_micro_cents is not None and format_cost(attempt.cost_micro_cents),
+        attempt.duration_ms is not None and format_duration(attempt.duration_ms),
+        attempt.judge_tokens is not None and counted(attempt.judge_tokens, "judge token"),
+    )
+    return "".join(f" · {fact}" for fact in facts if fact)

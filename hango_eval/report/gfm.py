@@ -5,7 +5,6 @@ them. It leaves code alone, so every word that is not plainly prose is set as co
 """
 
 import re
-from functools import lru_cache
 from itertools import count
 
 from hango_eval.report.prose import Line, Span, inert
@@ -48,7 +47,6 @@ def _word(match: re.Match[str]) -> str:
     return opening + code(core) + closing if core and not _SYNTAX.search(closing) else code(word)
 
 
-@lru_cache(maxsize=1024)
 def prose(text: str) -> str:
     return _WORD.sub(_word, re.sub(r"\s+", " ", inert(text)))
 

@@ -53,7 +53,7 @@ def render_junit(view: View) -> str:
     properties = _add(suite, "properties")
     SubElement(properties, "property", name="verdict", value=view.verdict.outcome)
     _add(properties, "property", name="label", value=view.comparison.candidate.label)
-    failures = {task.id for task in view.to_explain if not task.within_noise}
+    failures = {task.id for task in view.failures}
     seconds = sum(_add_task(suite, task, view, failures) for task in view.tasks)
     summary = "\n".join([f"{view.label}: {view.headline}", *view.notes, *view.remarks])
     tag = {"fail": "failure", "inconclusive": "error"}.get(view.verdict.outcome)

@@ -1,6 +1,5 @@
 """The pull request's comment and the job's summary."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 from hango_eval.gate.verdict import Outcome
@@ -26,17 +25,14 @@ _TABLE_HEAD = (
 _SHORTENED = "Shortened to fit. The results file has every task.\n\n"
 _OPEN_ROWS = 8
 _WORST_ROWS = 3
-_LONG_HEADLINE = 120
 _MAX_ERROR_LENGTH = 8000
 
 
-def _heading(outcome: Outcome, title: str, headline: str, limit: int) -> str:
+def _heading(outcome: Outcome, lead: str, detail: str, limit: int) -> str:
     start = f"### {_ICONS[outcome]} {LABELS[outcome]}"
-    # A server's whole complaint is unreadable in a heading's type.
-    split = re.search(r"(?<=:) | (?=\()", headline) if len(headline) > _LONG_HEADLINE else None
-    lead, detail = (headline[: split.start()], headline[split.end() :]) if split else (headline, "")
-    for lead_shown, detail_shown in ((lead, detail), (brief(headline, 160), ""), (brief(headline, 60), "")):
-        heading = f"{start} · {gfm.prose(f'{title}: {lead_shown}')}\n\n{_paragraph([detail_shown])}"
+    whole = f"{lead} {detail}"
+    for shown, below in ((lead, detail), (brief(whole, 180), ""), (brief(whole, 80), "")):
+        heading = f"{start} · {gfm.prose(shown)}\n\n{_paragraph([below])}"
         if size(heading) <= limit // 2:
             return heading
     return f"{start}\n\n".encode()[:limit].decode(errors="ignore")
@@ -80,7 +76,7 @@ def _explanations(view: View, budget: Budget) -> str:
     more = _folded(budget, lambda n: counted(n, "more cause"), map(_finding, rest), len(rest), share=0.4)
     small = _folded(
         budget,
-        lambda n: counted(n, "small drop") + " that the gate did not count",
+        lambda n: counted(n, "cause") + " of small drops that the gate did not count",
         map(_finding, minor),
         len(minor),
         share=0.2,
@@ -139,7 +135,7 @@ def _fit(view: View, budget: Budget) -> tuple[str, str]:
 
 def render_markdown(view: View, limit: int | None = None) -> str:
     limit = COMMENT_LIMIT if limit is None else limit
-    heading = _heading(view.verdict.outcome, view.title, view.headline, limit)
+    heading = _heading(view.verdict.outcome, *view.heading, limit)
     room = limit - size(heading)
     notice = _SHORTENED if room >= 4 * size(_SHORTENED) else ""
     budget = Budget(room - size(notice))
@@ -151,8 +147,8 @@ def render_error(message: str, context: Context) -> str:
     """The comment for a run that ended before there was a verdict."""
     message = redact(message).strip()
     budget = Budget(COMMENT_LIMIT)
-    title = brief(context.title, 100)
-    heading = budget.take(_heading("inconclusive", title, "the run ended without a verdict", COMMENT_LIMIT))
+    lead = f"{brief(context.title, 100)}: the run ended without a verdict"
+    heading = budget.take(_heading("inconclusive", lead, "", COMMENT_LIMIT))
     if len(message) > _MAX_ERROR_LENGTH:
         message = message[:_MAX_ERROR_LENGTH] + "\n… The job's log has the rest."
     # Several lines are a list of faults or a snippet to paste, and keep their layout.

@@ -12,21 +12,8 @@ from hango_eval.report.prose import inert
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 from hango_eval.results.model import Attempt, CheckResult, TaskResult
-from hango_eval.text import counted
-from hango_eval.units import format_cost, format_duration
 
 _MAX_ANSWER_LENGTH = 2000
-
-
-def _facts(attempt: Attempt) -> str:
-    facts = (
-        attempt.turns is not None and counted(attempt.turns, "turn"),
-        attempt.tokens is not None and counted(attempt.tokens, "token"),
-        attempt.cost_micro_cents is not None and format_cost(attempt.cost_micro_cents),
-        attempt.duration_ms is not None and format_duration(attempt.duration_ms),
-        attempt.judge_tokens is not None and counted(attempt.judge_tokens, "judge token"),
-    )
-    return "".join(f" · {fact}" for fact in facts if fact)
 
 
 class PageData:
@@ -52,7 +39,7 @@ class PageData:
         if len(answer) > _MAX_ANSWER_LENGTH:
             answer = answer[:_MAX_ANSWER_LENGTH] + "…"
         trace = links.trace_url(self._view.context.trace_url, attempt)
-        return self._share(outcome), self._share(answer), _facts(attempt), trace
+        return self._share(outcome), self._share(answer), figures.attempt_facts(attempt), trace
 
     def _side(
         self,

@@ -5,11 +5,12 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, Self
 
-from hango_eval.report.prose import Line, Span, inert, spelled
+from hango_eval.report.prose import Line, Span, brief, inert, spelled
 
-_CODES = {"bold": "1", "dim": "2", "underline": "4", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _SPAN_STYLES = {"code": "cyan", "name": "bold", "mark": "bold yellow", "strong": "bold", "link": ""}
 
 
@@ -19,15 +20,16 @@ class Text(NamedTuple):
     text: str
     style: str = ""
 
+    @classmethod
+    def of(cls, foreign: str, limit: int = 120) -> Self:
+        return cls(inert(brief(foreign, limit)))
 
+
+@lru_cache(maxsize=4096)
 def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
-    wide = sum(
-        unicodedata.east_asian_width(letter) in "WF"
-        for letter in text
-        if letter >= "\u1100" and letter not in "→−–"
-    )
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
 
 

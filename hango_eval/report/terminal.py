@@ -7,7 +7,7 @@ from hango_eval.gate.verdict import Outcome, Verdict
 from hango_eval.report import causes, figures
 from hango_eval.report.context import Context
 from hango_eval.report.findings import Finding
-from hango_eval.report.prose import brief, inert, plain
+from hango_eval.report.prose import brief, plain
 from hango_eval.report.screen import Screen, Text, column_widths, defused
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
@@ -50,7 +50,7 @@ def _rows(view: View, compact: bool) -> list[list[Text]]:
     rows = [
         [
             _SIGNS.get(task.trend, Text("-", "dim")),
-            Text(inert(brief(task.id, 120))),
+            Text.of(task.id),
             *_figures(task.cells, compact),
         ]
         for task in view.tasks
@@ -84,7 +84,7 @@ def _aside(task: TaskView, explained: set[str]) -> str:
 
 def _table(view: View, screen: Screen) -> Iterator[str]:
     rows = _fitted_rows(view, screen.width)
-    explained = {task.id for finding in view.findings for task in finding.tasks if task.trend != "same"}
+    explained = {task.id for group in view.explained for task in group}
     asides = ["", *(_aside(task, explained) for task in view.tasks), ""]
     used = sum(column_widths(rows)) + 2 * len(rows[0])
     padded = screen.table([[*row, Text("·")] for row in rows])

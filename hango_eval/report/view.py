@@ -1,5 +1,6 @@
 """Everything that a report says, decided once. Renderers only lay it out and escape it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -32,6 +33,7 @@ TREND_WORDS: dict[Trend, str] = {
     "removed": "removed",
     "unselected": "unselected",
 }
+_LONG_HEADLINE = 120
 _OPEN_FINDINGS = 4
 _MAX_FINDINGS = 50
 _MAX_HIGHLIGHTS = 5
@@ -72,6 +74,14 @@ class View:
             # The overall rate is a mean over tasks, which a count of attempts would seem to contradict.
             self.total[0] = self.total[0]._replace(change="")
 
+    @property
+    def heading(self) -> tuple[str, str]:
+        """What to set in large type, and the rest: a server's whole complaint is unreadable there."""
+        split = re.search(r"(?<=:) | (?=\()", self.headline)
+        if not split or len(self.headline) <= _LONG_HEADLINE:
+            return f"{self.title}: {self.headline}", ""
+        return f"{self.title}: {self.headline[: split.start()]}", self.headline[split.end() :]
+
     @cached_property
     def trends(self) -> dict[Trend, int]:
         counts = Counter(task.trend for task in self.tasks)
@@ -96,18 +106,20 @@ class View:
         return provenance(self.comparison.base, self.comparison.candidate, self.context)
 
     @cached_property
-    def to_explain(self) -> list[TaskView]:
-        """Old failures are no news, unless they are what keeps the score under its floor."""
+    def failures(self) -> list[TaskView]:
+        """Tasks to explain. Old failures are no news, unless they keep the score under its floor."""
         floor, score = self.verdict.rules.fail_under, self.comparison.after.score
-        under_floor = self.verdict.outcome == "fail" and floor is not None and (score or 0) < floor
-        return [
-            task for task in self.tasks if task.trend in ("worse", "failing") or (under_floor and task.failed)
-        ]
+        if self.verdict.outcome == "fail" and floor is not None and (score or 0) < floor:
+            return [task for task in self.tasks if task.failed]
+        return [task for task in self.tasks if task.trend in ("worse", "failing") and not task.within_noise]
+
+    @cached_property
+    def explained(self) -> list[list[TaskView]]:
+        return grouped(self.failures)[:_MAX_FINDINGS]
 
     @cached_property
     def findings(self) -> list[Finding]:
-        groups = grouped(task for task in self.to_explain if not task.within_noise)
-        explained = [explain(group) for group in groups[:_MAX_FINDINGS]]
+        explained = [explain(group) for group in self.explained]
         errors = [explain_errors(self.tasks)]
         if self.verdict.outcome != "inconclusive":
             # Errors come after the regressions, but never so late that they are folded away.
@@ -122,7 +134,7 @@ class View:
     @cached_property
     def minor_findings(self) -> list[Finding]:
         """Small drops that the gate did not take for a regression."""
-        groups = grouped(task for task in self.to_explain if task.within_noise)
+        groups = grouped(task for task in self.tasks if task.trend == "worse" and task.within_noise)
         return [explain(group) for group in groups[:_MAX_FINDINGS]]
 
     @cached_property
@@ -132,6 +144,8 @@ class View:
 
     @property
     def highlights(self) -> Iterator[Line]:
+        if unexplained := len(self.failures) - sum(map(len, self.explained)):
+            yield [f"{counted(unexplained, 'more task')} failed in other ways"]
         better = [task for task in self.tasks if task.trend == "better" and not task.within_noise]
         better.sort(key=lambda task: -(task.row.change or 0))
         if better:

@@ -1,0 +1,68 @@
+"""`hango-eval show`: read the local logs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from hango_eval.cli import flags
+from hango_eval.errors import UsageError, did_you_mean
+from hango_eval.options import plain
+from hango_eval.report.screen import Screen, defused
+from hango_eval.settings import Settings, declared, parse_options
+from hango_eval.text import counted
+
+_OPTIONS = {"results_dir": declared(Settings)["results_dir"]}
+
+
+def _conversations(
+    folder: Path, label: str, task: str, wanted: int | None, full: bool
+) -> Iterator[list[str]]:
+    from hango_eval.report.conversation import Conversation
+    from hango_eval.runner.logs import read_conversations
+
+    conversation, number = Conversation(Screen.of_stdout(), full), 0
+    for number, logged in enumerate(read_conversations(folder, label, task), 1):
+        if wanted in (None, number):
+            yield list(conversation.lines(logged, number))
+    if not number:
+        hint = did_you_mean(task, {logged.task for logged in read_conversations(folder, label)})
+        raise UsageError(f"the run {label!r} has no attempt at the task {task!r}.{hint}")
+    if wanted and wanted > number:
+        raise UsageError(f"--attempt: the task {task!r} has {counted(number, 'attempt')}")
+
+
+def _listing(folder: Path, label: str | None) -> list[str]:
+    from hango_eval.report.listings import list_runs, list_tasks
+    from hango_eval.runner.logs import read_conversations, read_index
+
+    screen = Screen.of_stdout()
+    if label is not None:
+        return list_tasks(read_conversations(folder, plain(label)), screen)
+    runs = list(read_index(folder))
+    return list_runs(runs, screen) if runs else [screen.text(f"No run has been logged in {folder}.")]
+
+
+@click.command()
+@click.argument("label", required=False)
+@click.argument("task", required=False)
+@click.option(
+    "--attempt", type=click.IntRange(1), metavar="N", help="Show only this attempt, counted from 1."
+)
+@click.option("--full", is_flag=True, help="Do not cut long tool output and files short.")
+@flags.with_options(_OPTIONS)
+def command(
+    label: str | None, task: str | None, attempt: int | None, full: bool, **given: str | None
+) -> None:
+    """Print a task's conversations with their checks.
+
+    With only LABEL, list that run's tasks. With nothing, list past runs.
+    """
+    folder = parse_options(_OPTIONS, given, flags.spell).get("results_dir", Settings.results_dir)
+    if label is not None and task is not None:
+        for lines in _conversations(folder, plain(label), plain(task), attempt, full):
+            click.echo(defused(lines), nl=False)
+    elif attempt:
+        raise UsageError("--attempt needs a label and a task")
+    else:
+        click.echo(defused(_listing(folder, label)), nl=False)

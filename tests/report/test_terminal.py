@@ -1,0 +1,76 @@
+"""Text in a pipe and on a real terminal."""
+
+import contextlib
+import os
+import pty
+import re
+import termios
+
+import pytest
+
+from hango_eval.report.screen import width_of
+from tests.report import scenes
+from tests.report.scenes import passed, rendered, results, task
+
+COLOUR = re.compile(r"\x1b\[[0-9;]+m")
+
+
+def on_terminal(cli, columns, **env):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (50, columns))
+    files = scenes.write(cli.folder, *scenes.broad())
+    output = b""
+    with cli.start("compare", *files, stdout=theirs, env={"TERM": "xterm", "COLUMNS": "", **env}):
+        os.close(theirs)
+        # Linux ends a terminal's output with an error.
+        with contextlib.suppress(OSError):
+            while block := os.read(ours, 65536):
+                output += block
+    os.close(ours)
+    return output.decode().replace("\r\n", "\n")
+
+
+def table(text):
+    return [line for line in text.splitlines() if re.match(r"[▼▲✗✓=!-]  |   T", line)]
+
+
+def test_a_terminal_gets_colour_unless_told_not_to(cli):
+    coloured = on_terminal(cli, 200)
+    assert coloured.startswith("\x1b[1;31mFAIL")
+    assert COLOUR.sub("", coloured) == on_terminal(cli, 200, NO_COLOR="1")
+
+
+@pytest.mark.parametrize("columns", [80, 100, 120])
+def test_the_table_fits_the_window(cli, columns):
+    lines = table(on_terminal(cli, columns, NO_COLOR="1"))
+    assert len(lines) == 13
+    assert max(map(len, lines)) <= columns
+    assert "100% → 0% (−100)" in lines[1]
+
+
+def test_a_pipe_gets_the_same_plain_text_at_any_width(cli, tmp_path):
+    files = scenes.write(tmp_path, *scenes.broad())
+    narrow, wide = (cli("compare", *files, env={"COLUMNS": columns}).stdout for columns in ("40", "300"))
+    assert narrow == wide
+    assert "\x1b" not in wide
+
+
+@pytest.mark.parametrize("format", ["text", "markdown"])
+@pytest.mark.parametrize(
+    ("scene", "words"),
+    [(scenes.clean, ["PASS"]), (scenes.broad, ["FAIL"]), (scenes.outage, []), (scenes.no_baseline, [])],
+)
+def test_only_the_verdict_is_in_capitals(format, scene, words):
+    assert re.findall("PASS|FAIL", rendered(format, *scene())) == words
+
+
+def test_a_long_report_ends_with_its_verdict():
+    assert rendered("text", *scenes.large(60)).splitlines()[-1].startswith("Verdict: fail, pass rate fell")
+
+
+def test_columns_line_up_with_wide_and_accented_ids():
+    lines = table(
+        rendered("text", None, results(*(task(name, passed()) for name in ("日本語", "tiếng-việt", "a"))))
+    )
+    assert width_of("日本語") == 6
+    assert len({width_of(line[: line.index("100%")]) for line in lines[1:]}) == 1
