@@ -6,6 +6,7 @@ from pydantic import Field
 
 from hango_eval.checks.answer import FinalContains, FinalJson, FinalMatches, FinalNotContains
 from hango_eval.checks.files import FileContains, FileExists
+from hango_eval.checks.judge import MeetsRubric
 from hango_eval.checks.limits import MaxCost, MaxDuration, MaxTokens, MaxTurns, RunState
 from hango_eval.checks.python import Python
 from hango_eval.checks.tools import LastToolNot, ToolCalled, ToolNotCalled, ToolOrder
@@ -26,6 +27,7 @@ AnyCheck = Annotated[
     | MaxCost
     | MaxDuration
     | RunState
+    | MeetsRubric
     | Python,
     Field(discriminator="kind"),
 ]

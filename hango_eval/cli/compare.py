@@ -21,6 +21,7 @@ def command(base: Path, candidate: Path, format: str, **given: str | None) -> in
     from hango_eval.gate.baseline import Baseline
     from hango_eval.gate.comparison import compare
     from hango_eval.gate.decision import decide
+    from hango_eval.judge import judge_warnings
     from hango_eval.report.context import Context
     from hango_eval.report.terminal import print_report
     from hango_eval.results.store import read_results
@@ -28,8 +29,9 @@ def command(base: Path, candidate: Path, format: str, **given: str | None) -> in
     values = parse_options(_OPTIONS, given, flags.spell)
     trace_url = values.pop("trace_url", None)
     baseline = Baseline(read_results(base), f"the file {base.name}")
-    verdict = decide(compare(baseline.results, read_results(candidate)), Rules(**values))
-    context = Context(baseline=baseline, trace_url=trace_url)
+    results = read_results(candidate)
+    verdict = decide(compare(baseline.results, results), Rules(**values))
+    context = Context(baseline, tuple(judge_warnings(results, baseline.results)), trace_url)
     if format == "text":
         print_report(verdict, context)
     else:

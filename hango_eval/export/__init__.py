@@ -44,10 +44,6 @@ def publish(results: "Results", baseline: "Results | None", services: Sequence[s
     """Send a finished run. Whatever goes wrong there is a warning: the results are already on disk."""
     if not services:
         return Published()
-    if results.shard:
-        # Sent now and again after the merge, every score would be on its trace twice.
-        log.info("A shard is not exported; the merged results are.")
-        return Published()
     from hango_eval.export.delivery import deliver
 
     published = deliver(results, baseline, services)

@@ -1,0 +1,1 @@
+"""Language models over HTTP, for the judge and the chat target."""
