@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fractions import Fraction
 
 import click
 
@@ -18,6 +17,10 @@ CAPABILITIES = ("tools", "error-recovery", "planning", "files", "subagents", "co
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
+def _temperature(text: str) -> float:
+    return float(kinds.number("0", "2")(text))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ServeSettings:
     api_key: str | None = option("Key that clients must send. Unset: any key.", kinds.secret, "KEY")
@@ -29,10 +32,10 @@ class ServeSettings:
     )
     model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", kinds.plain, "NAME")
     max_tokens: int | None = option("Longest reply of that model.", kinds.whole_number(1_000_000), "N")
-    temperature: Fraction | None = option("Temperature of that model.", kinds.number("0", "2"), "NUMBER")
+    temperature: float | None = option("Temperature of that model.", _temperature, "NUMBER")
 
 
-@click.command("serve")
+@click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8787, show_default=True, help="0 takes any free port."
@@ -54,9 +57,10 @@ def command(host: str, port: int, without: tuple[str, ...], **given: str | None)
 
     endpoint = None
     if settings.model_url:
-        temperature = None if settings.temperature is None else float(settings.temperature)
         key = from_environment("HANGO_EVAL_MODEL_KEY", kinds.secret)
-        endpoint = Endpoint(settings.model_url, settings.model, key, settings.max_tokens, temperature)
+        endpoint = Endpoint(
+            settings.model_url, settings.model, key, settings.max_tokens, settings.temperature
+        )
     server = LocalServer(ServerOptions(settings.api_key, frozenset(without), endpoint), host, port)
     log.info("Model: %s.", settings.model_url or "scripted (it follows a few rules and understands nothing)")
     log.info("Key: %s.", "required" if settings.api_key else "any is accepted")

@@ -1,12 +1,12 @@
 """Starts `hango-eval serve` for a test."""
 
-import os
 import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.support.process import Cli
 
 KEY = "local-server-key-5f3a9c"
 SUITE = Path(__file__).parents[2] / "evals" / "tasks"
@@ -28,17 +28,10 @@ class LocalServer:
 @contextmanager
 def local_server(*options, key=KEY, env=None):
     """Run `serve` on a free port, as in `with local_server("--without", "planning") as server`."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HANGO_EVAL_")}
+    env = {"HANGO_EVAL_API_KEY": key or "", **(env or {})}
     with tempfile.TemporaryDirectory() as folder, (Path(folder) / "serve.log").open("w") as log:
         log_file = Path(log.name)
-        with subprocess.Popen(
-            [Path(sys.executable).with_name("hango-eval"), "serve", "--port", "0", *options],
-            env={**inherited, "HANGO_EVAL_API_KEY": key or "", **(env or {})},
-            cwd=folder,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            text=True,
-        ) as process:
+        with Cli(folder).start("serve", "--port", "0", *options, env=env, stderr=log) as process:
             try:
                 url = process.stdout.readline().strip()
                 assert url, f"serve did not start:\n{log_file.read_text()}"

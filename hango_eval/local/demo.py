@@ -1,0 +1,31 @@
+"""One side of the demo: the suite, against a server that lives only for that run."""
+
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from hango_eval.errors import NoVerdictError
+from hango_eval.gate.baseline import Baseline
+from hango_eval.local.options import ServerOptions
+from hango_eval.local.server import LocalServer
+from hango_eval.pipeline import Evaluation, evaluate
+from hango_eval.settings import Settings
+
+# Links to the files in evals/tasks, which a wheel holds as copies.
+SUITE = Path(__file__).with_name("suite")
+PLANNING_TASK = "plan-with-todos"
+
+
+def run_suite(
+    label: str, results_dir: Path, *, without: Iterable[str] = (), baseline: Baseline | None = None
+) -> Evaluation:
+    key = secrets.token_hex()
+    server = LocalServer(ServerOptions(key, frozenset(without)))
+    settings = Settings(
+        base_url=server.url, api_key=key, tasks=SUITE, label=label, repeat=3, results_dir=results_dir
+    )
+    with server.in_background():
+        evaluation = evaluate(settings, find_baseline=lambda: baseline)
+    if not evaluation.results.complete:
+        raise NoVerdictError(f"the demo stopped: {evaluation.results.stop_reason}")
+    return evaluation
