@@ -69,14 +69,16 @@ class _RetryError(Exception):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply.describe())
         self.throttled = reply.status == 429
-        self.retry_after = _seconds_until(reply.headers.get("retry-after", ""))
+        self.retry_after = retry_after(reply)
 
 
-def _seconds_until(retry_after: str) -> float:
+def retry_after(reply: Reply) -> float:
+    """The seconds that the reply asks us to wait."""
+    asked = reply.headers.get("retry-after", "")
     with suppress(ValueError):
-        return max(0.0, float(retry_after))
+        return max(0.0, float(asked))
     with suppress(ValueError, OverflowError):
-        return max(0.0, email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time())
+        return max(0.0, email.utils.parsedate_to_datetime(asked).timestamp() - time.time())
     return 0.0
 
 
@@ -119,6 +121,9 @@ class Service:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         await self._transport.aclose()
 
     async def request(

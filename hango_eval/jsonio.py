@@ -77,6 +77,16 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
+def plain(value: Any) -> Any:
+    """Whatever a user's function returned, as JSON values that are safe to match and store."""
+    from pydantic_core import to_jsonable_python
+
+    try:
+        return to_jsonable_python(map_strings(value, well_formed), fallback=repr, inf_nan_mode="strings")
+    except (ValueError, RecursionError):
+        return well_formed(repr(value))
+
+
 def _explain(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not error.doc.strip():

@@ -22,6 +22,14 @@ class ToolCall:
     def readable_arguments(self) -> str:
         return json.dumps(self.arguments, ensure_ascii=False)
 
+    @property
+    def path(self) -> str | None:
+        """The file that it names, if it is a call of a file tool."""
+        if "file" in self.name and isinstance(self.arguments, dict):
+            path = self.arguments.get("file_path") or self.arguments.get("path")
+            return path if isinstance(path, str) else None
+        return None
+
 
 @dataclass(slots=True)
 class Message:
@@ -66,16 +74,24 @@ class Transcript:
     """The last assistant message of the last step."""
     state: State | None = None
     """How the last step that ran ended."""
+    failure: str | None = None
+    """What the agent itself said went wrong. It stays in the local log."""
     timed_out: bool = False
     steps_run: int = 0
     saw_tools: bool = True
     """False when the agent gave only its answer, so that its calls and turns are unknown."""
     files: dict[str, str | None] = field(default_factory=dict)
     """The files that were looked for; None marks one that does not exist."""
+    listed_files: bool = False
+    """Whether `files` also has those that the agent is known to have touched, as Python checks need."""
     usage: Usage = field(default_factory=Usage)
     duration_ms: int | None = None
     run_id: str | None = None
     trace_id: str | None = None
+
+    def add_usage(self, usage: Usage) -> None:
+        """Count the usage of the step that has just run."""
+        self.usage = self.usage + usage if self.steps_run > 1 else usage
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -1,6 +1,6 @@
 """What a check is given, what it gives back, and the field types that checks share."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 
@@ -49,6 +49,26 @@ class Judge(Protocol):
     async def close(self) -> None: ...
 
 
+class _Files(Mapping[str, str]):
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+
+    def __getitem__(self, path: str) -> str:
+        if path not in self._transcript.files and not self._transcript.listed_files:
+            raise AttemptError(f"{path} was not captured when the agent ran")
+        if (content := self._transcript.files.get(path)) is None:
+            raise KeyError(path)
+        return content
+
+    def __iter__(self) -> Iterator[str]:
+        if not self._transcript.listed_files:
+            raise AttemptError("the agent's files were not captured when it ran")
+        return (path for path, content in self._transcript.files.items() if content is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 @dataclass(slots=True)
 class CheckContext:
     """One attempt, as a check sees it. Reading what was not observed makes the attempt an error."""
@@ -61,6 +81,8 @@ class CheckContext:
     judge: Judge | None = None
     timeout: float | None = None
     """Seconds that a check may take."""
+    secrets_removed: bool = False
+    """The transcript was read back from a log in which something was redacted."""
 
     @property
     def final_text(self) -> str:
@@ -73,8 +95,8 @@ class CheckContext:
         return self.transcript.tool_calls
 
     @property
-    def files(self) -> dict[str, str]:
-        return {path: text for path, text in self.transcript.files.items() if text is not None}
+    def files(self) -> Mapping[str, str]:
+        return _Files(self.transcript)
 
     @property
     def usage(self) -> Usage:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from hango_eval import jsonio, redaction
+from hango_eval.dotenv_file import load_dotenv
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
 from hango_eval.log import log, log_to_stderr
 
@@ -43,22 +43,7 @@ def group() -> None:
 
     Exit codes: 0 the gate passed, 1 it failed, 2 bad usage or input, 3 no verdict.
     """
-    _load_dotenv(Path(".env"))
-    redaction.register_environment()
-
-
-def _load_dotenv(path: Path) -> None:
-    if not path.is_file():
-        return
-    from dotenv import dotenv_values
-
-    try:
-        text = jsonio.decode(jsonio.read_bytes(path, max_megabytes=1))
-        for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
-            if value and not os.environ.get(name):
-                os.environ[name] = value
-    except ValueError:
-        raise UsageError(f"{path}: the text is not UTF-8 or UTF-16; save it as UTF-8") from None
+    load_dotenv()
 
 
 def _exit_code() -> int:

@@ -1,7 +1,7 @@
 """Reading a folder of task files. Every fault in it is reported at once."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,24 +76,35 @@ class _Loader:
         return task
 
 
-def duplicate_ids(tasks: Iterable[Task]) -> list[str]:
-    first: dict[str, Task] = {}
-    return [
-        f"{task.source}: the id {task.id!r} is also used by {earlier.source}"
-        for task in tasks
-        if (earlier := first.setdefault(task.id, task)) is not task
-    ]
+def _in_order(tasks: Iterable[Task], faults: list[str]) -> list[Task]:
+    by_id: dict[str, Task] = {}
+    for task in tasks:
+        if task.id in by_id:
+            faults.append(f"{task.source}: the id {task.id!r} is also used by {by_id[task.id].source}")
+        by_id[task.id] = task
+    if faults:
+        raise UsageError("\n".join(faults))
+    return [by_id[task_id] for task_id in sorted(by_id)]
 
 
-def load_tasks(root: Path) -> list[Task]:
+def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]:
+    tasks, faults = [], []
+    for index, document in enumerate(documents):
+        try:
+            is_task = isinstance(document, Task)
+            tasks.append(validate(Task, document if is_task else jsonio.plain(document), f"tasks[{index}]"))
+        except UsageError as error:
+            faults.append(str(error))
+    return _in_order(tasks, faults if tasks or faults else ["there are no tasks"])
+
+
+def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
     """The tasks in `root` and below, in order of id."""
     if not root.is_dir():
         raise UsageError(f"{root}: no such folder. Name your tasks with --tasks, or run `hango-eval init`.")
     loader = _Loader(root)
-    tasks = sorted(loader.walk(root, {}), key=lambda task: task.id)
-    if faults := loader.faults + duplicate_ids(tasks):
-        raise UsageError("\n".join(faults))
-    if not tasks:
+    tasks = _in_order(loader.walk(root, {}), loader.faults)
+    if not tasks and not may_be_empty:
         raise UsageError(
             f"{root}: no tasks here. A task is a .json file whose name starts with neither . nor _"
         )
@@ -102,8 +113,8 @@ def load_tasks(root: Path) -> list[Task]:
 
 def import_functions(tasks: Iterable[Task]) -> None:
     """Import the tasks' Python code now, so that a fault in it costs no request."""
-    faults = []
-    for reference, task in {name: task for task in tasks for name in task.functions}.items():
+    faults, users = [], {name: task for task in tasks for name in task.functions}
+    for reference, task in users.items():
         try:
             usercode.load(reference)
         except usercode.UserCodeError as error:

@@ -134,6 +134,10 @@ class Task(Defaults):
         texts = [step.input for step in self.all_steps] + [str(vars(check)) for check in self.checks]
         return set(PLACEHOLDER.findall("\n".join(texts)))
 
+    @cached_property
+    def has_python_check(self) -> bool:
+        return any(isinstance(check, Python) for check in self.checks)
+
     @property
     def functions(self) -> list[str]:
         """Every Python function that it names."""

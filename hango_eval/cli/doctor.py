@@ -1,0 +1,54 @@
+"""`hango-eval doctor`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hango_eval.cli import flags
+from hango_eval.errors import NoVerdictError
+from hango_eval.redaction import redact
+from hango_eval.settings import Settings
+from hango_eval.text import counted, printable
+
+if TYPE_CHECKING:
+    from hango_eval.targets.server.doctor import Finding
+
+
+def _agent(settings: Settings) -> dict[str, Any]:
+    """The user's own agent is one that their server is known to have a model for."""
+    from hango_eval.suite.loading import load_tasks
+    from hango_eval.suite.selection import select
+    from hango_eval.suite.writing import STARTER_AGENT
+
+    tasks = select(load_tasks(settings.tasks), (), settings.only) if settings.tasks.is_dir() else []
+    return next((task.agent for task in tasks if task.target == "hango"), STARTER_AGENT)
+
+
+async def _walk(settings: Settings) -> list["Finding"]:
+    from hango_eval.targets.server.connect import connect
+    from hango_eval.targets.server.doctor import Doctor
+
+    findings, api = [], connect(settings)
+    try:
+        async for finding in Doctor(api, _agent(settings), settings.timeout).walk():
+            findings.append(finding)
+            line = f"{finding.status:<8} {finding.step:<18} {finding.detail}"
+            click.echo(printable(redact(line.rstrip())))
+    finally:
+        await api.close()
+    return findings
+
+
+@click.command()
+@flags.with_settings("base_url", "api_key", "api_profile", "tasks", "only", "timeout", "retry_for")
+def command(**given: str | None) -> None:
+    """Try every route of the server with one tiny run.
+
+    The run uses the agent of the first task, or of the one that --only names.
+    """
+    import asyncio
+
+    findings = asyncio.run(_walk(flags.settings_from(given)))
+    if problems := sum(finding.status == "problem" for finding in findings):
+        raise NoVerdictError(f"found {counted(problems, 'problem')}")
+    click.echo("The gate can use this server.")

@@ -1,0 +1,34 @@
+"""`hango-eval run`."""
+
+import click
+
+from hango_eval.cli import flags
+from hango_eval.log import log
+from hango_eval.settings import Rules, Settings, declared
+
+_GATE = list(declared(Rules))
+_OTHERS = [name for name in declared(Settings) if name not in (*_GATE, "select")]
+
+
+@click.command()
+@click.argument("selectors", metavar="[SELECTOR]...", nargs=-1)
+@flags.with_settings(*_OTHERS, *_GATE)
+def command(selectors: tuple[str, ...], **given: str | None) -> int:
+    """Run the tasks and write a results file.
+
+    A SELECTOR picks the tasks whose folder or id holds it, or that have it as a tag. Every option is
+    also read from HANGO_EVAL_<OPTION>, in the environment or in .env.
+    """
+    settings = flags.settings_from(given, selectors)
+
+    from hango_eval.pipeline import evaluate
+    from hango_eval.report.terminal import print_report
+
+    evaluation = evaluate(settings)
+    print_report(evaluation.verdict, evaluation.context)
+    if not evaluation.results.complete:
+        log.error("the run stopped: %s", evaluation.results.stop_reason)
+        log.info("To keep the finished attempts, run the same command with --resume.")
+    log.info("Results: %s", evaluation.path)
+    log.info("Log: %s", evaluation.log_path)
+    return evaluation.verdict.exit_code

@@ -1,0 +1,140 @@
+"""Load, find the baseline, run, compare, publish: the one place that knows the order."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hango_eval import export, redaction
+from hango_eval.checks.base import Judge
+from hango_eval.errors import MissingSettingError, UsageError
+from hango_eval.gate.baseline import Baseline
+from hango_eval.gate.comparison import compare
+from hango_eval.gate.decision import decide
+from hango_eval.gate.policy import next_round
+from hango_eval.gate.verdict import Verdict
+from hango_eval.judge import judge_warnings, open_judge
+from hango_eval.log import log
+from hango_eval.report.context import Context
+from hango_eval.results.merge import merge
+from hango_eval.results.model import Results
+from hango_eval.results.store import read_results, results_path, write_results
+from hango_eval.runner import logs, plan
+from hango_eval.runner.run import Runner
+from hango_eval.settings import Settings
+from hango_eval.suite.loading import import_functions, load_tasks
+from hango_eval.suite.selection import select
+from hango_eval.suite.task import Task
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: Results
+    path: Path
+    """The results file."""
+    verdict: Verdict
+    context: Context
+    log_path: Path
+
+
+def _baseline_file(settings: Settings) -> Baseline | None:
+    if not (path := settings.baseline):
+        return None
+    if path.resolve() == results_path(settings.results_dir, settings.label).resolve():
+        raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
+    return Baseline(read_results(path), f"the file {path}")
+
+
+def _make_runner(tasks: Sequence[Task], settings: Settings, judge: Judge | None) -> Runner:
+    import_functions(tasks)
+    return Runner(tasks, settings, judge)
+
+
+def _rerun_options(settings: Settings) -> tuple[str, ...]:
+    tasks = ("--tasks", str(settings.tasks)) if settings.tasks != Settings.tasks else ()
+    return tasks + (("--api-profile", settings.api_profile) if settings.api_profile else ())
+
+
+def _go_on_from(
+    merged: Results, suite: Sequence[Task], settings: Settings
+) -> tuple[list[Task], Runner | None]:
+    """The merged shards' tasks and a runner for them, if this job is set up to add attempts."""
+    tasks = plan.tasks_of(merged, suite or load_tasks(settings.tasks))
+    try:
+        if (judge := open_judge(tasks, settings)) and judge.model != merged.judge_model:
+            raise MissingSettingError(f"set HANGO_EVAL_JUDGE_MODEL to the shards' {merged.judge_model}")
+        return tasks, _make_runner(tasks, settings, judge)
+    except MissingSettingError as error:
+        log.warning("more attempts would sharpen the verdict; to allow them, %s", error)
+        return tasks, None
+
+
+def evaluate(
+    settings: Settings,
+    *,
+    find_baseline: Callable[[], Baseline | None] | None = None,
+    recording: bool = False,
+    parts: Sequence[Results] = (),
+    commit: str | None = None,
+    suite: Sequence[Task] = (),
+) -> Evaluation:
+    """Run the suite, or join the shards in `parts`, and judge the results.
+
+    `recording` marks a run on the baseline branch. Bad input raises before any request; a server that
+    is down, or a signal, gives incomplete results instead.
+    """
+    redaction.register_environment()
+    runner, tasks = None, list[Task]()
+    if parts:
+        results = merge(parts, settings.label)
+    else:
+        suite = suite or load_tasks(settings.tasks)
+        tasks = select(suite, settings.select, settings.only)
+        judge = open_judge(tasks, settings)
+        runner = _make_runner(tasks, settings, judge)
+    baseline = _baseline_file(settings)
+    services = export.choose(settings.push)
+    plan.check_writable(settings.results_dir)
+    if baseline is None and find_baseline:
+        baseline = find_baseline()
+    base = baseline.results if baseline else None
+    policy = functools.partial(next_round, base=base, settings=settings, recording=recording)
+
+    if not parts:
+        tasks, results = plan.start(suite, tasks, settings, base, commit)
+        results.judge_model = judge.model if judge else None
+    elif settings.confidence and results.complete and policy(results.tasks):
+        tasks, runner = _go_on_from(results, suite, settings)
+
+    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
+        notes = []
+        if runner:
+            log.info("%s", plan.forecast(policy(results.tasks), base, settings))
+            path = runner.run(plan.in_starting_order(tasks, base), results, policy)
+            notes += plan.memory_warnings(runner.memory_writers)
+        else:
+            path = write_results(results, settings.results_dir)
+        notes += judge_warnings(results, base)
+        for note in notes:
+            log.warning("%s", note)
+
+        if settings.shard and not parts:
+            # One shard's drop may be another's gain, and each extra look would raise the error rate.
+            verdict = decide(compare(None, results), Settings())
+            baseline = None
+            notes.append("This is one shard: the gate is applied once the shards are merged.")
+        else:
+            verdict = decide(compare(base, results), settings, sequential=runner is not None)
+        logs.add_to_index(settings.results_dir, results, verdict.outcome, path, log_path)
+        log.debug("%s: %s", verdict.outcome, verdict.headline)
+
+        # A stopped run has seconds to end, and a shard is sent as part of the whole.
+        published = export.publish(results, base, services if results.complete and not results.shard else ())
+    context = Context(
+        baseline=baseline,
+        notes=tuple(notes),
+        trace_url=settings.trace_url or published.trace_url,
+        links=tuple(published.links),
+        rerun_options=_rerun_options(settings),
+    )
+    return Evaluation(results, path, verdict, context, log_path)

@@ -1,0 +1,1 @@
+"""Running attempts: grading, scheduling, the journal and the local logs."""

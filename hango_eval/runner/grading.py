@@ -1,0 +1,72 @@
+"""From a transcript to a graded attempt. Checks see the original text."""
+
+from hango_eval.checks.base import Check, CheckContext, Outcome
+from hango_eval.errors import AttemptError
+from hango_eval.results.model import Attempt, CheckResult, Status
+from hango_eval.transcript import Transcript
+
+
+def unscored(transcript: Transcript, reason: str | None) -> Attempt:
+    """An error, with whatever is known of the attempt."""
+    known = transcript.state is not None and bool(transcript.messages)
+    return Attempt(
+        status="error",
+        reason=reason,
+        run_id=transcript.run_id,
+        trace_id=transcript.trace_id,
+        turns=transcript.turns if known else None,
+        tokens=transcript.usage.tokens,
+        cost_micro_cents=transcript.usage.cost_micro_cents,
+        duration_ms=transcript.duration_ms,
+        final_text=transcript.final_text if known else None,
+        tools=[call.name for call in transcript.tool_calls] if known and transcript.saw_tools else None,
+        checks=[],
+    )
+
+
+def _run_failure(context: CheckContext) -> str | None:
+    transcript = context.transcript
+    if transcript.timed_out:
+        return "timeout"
+    if transcript.state not in context.task.expected_states or transcript.steps_run < len(
+        context.task.all_steps
+    ):
+        return transcript.state
+    return None
+
+
+async def _evaluate(check: Check, context: CheckContext) -> Outcome:
+    outcome = check.evaluate(context)
+    if not isinstance(outcome, Outcome):
+        outcome = await outcome
+    if context.secrets_removed and check.forbids and outcome.score == 1:
+        raise AttemptError(
+            "secrets were removed from the stored conversation, so their absence proves nothing"
+        )
+    return outcome
+
+
+async def grade(context: CheckContext) -> Attempt:
+    task, attempt = context.task, unscored(context.transcript, None)
+    errors = []
+    for check, name in zip(task.checks, task.check_names, strict=True):
+        try:
+            outcome = await _evaluate(check, context)
+        except AttemptError as error:
+            outcome = Outcome(None, str(error))
+            errors.append(f"{name}: {error}")
+        score = None if outcome.score is None else float(outcome.score)
+        attempt.checks.append(CheckResult(kind=check.kind, score=score, reason=outcome.reason, name=name))
+        if outcome.judge_tokens is not None:
+            attempt.judge_tokens = (attempt.judge_tokens or 0) + outcome.judge_tokens
+
+    scores = [check.score for check in attempt.checks if check.score is not None]
+    # A run that failed is the agent's failure, even if it left some check without its data.
+    failure = _run_failure(context)
+    if errors and not failure:
+        attempt.reason = errors[0]
+        return attempt
+    status: Status = "passed" if scores and min(scores) == 1 and not failure else "failed"
+    attempt.status, attempt.reason = status, failure or (None if scores else "no check applied")
+    attempt.score = sum(scores) / len(scores) if scores else 0.0
+    return attempt

@@ -1,0 +1,59 @@
+"""Each finished attempt, on disk as it ends, so that a stopped run can be resumed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from hango_eval.log import log
+from hango_eval.results.model import Attempt, Record, TaskResult
+from hango_eval.runner.lines import LineFile, local_folder
+from hango_eval.text import counted, digest, safe_name
+
+
+class _Entry(Record):
+    task: str
+    key: str
+    """Everything that must be unchanged for the attempt to count again."""
+    attempt: Attempt
+
+
+class Journal:
+    def __init__(
+        self, results_dir: Path, label: str, tasks: Sequence[TaskResult], *, build: str, resume: bool
+    ) -> None:
+        """`build` names what is under test and how it is graded: the commit, the judge."""
+        self._keys = {
+            t.id: digest(f"{t.fingerprint} {t.agent_fingerprint} {t.private} {build}") for t in tasks
+        }
+        self.resumed: defaultdict[str, list[Attempt]] = defaultdict(list)
+        self._outdated = 0
+        path = local_folder(results_dir / "journal") / f"{safe_name(label)}.jsonl"
+        self._file = LineFile(path, self._take if resume else None)
+        if resume:
+            kept = counted(sum(map(len, self.resumed.values())), "finished attempt")
+            dropped = f"; dropped {self._outdated} whose task or commit has changed" if self._outdated else ""
+            log.info("Resuming with %s%s.", kept, dropped)
+
+    def _take(self, line: bytes) -> bool:
+        try:
+            entry = _Entry.model_validate_json(line)
+        except ValidationError:
+            return False
+        if entry.task not in self._keys:
+            return True  # Not selected this time; a later resume may want it.
+        if entry.key != self._keys[entry.task]:
+            self._outdated += 1
+            return False
+        if entry.attempt.status == "error":
+            return False  # It has no score yet, so it is not finished.
+        self.resumed[entry.task].append(entry.attempt)
+        return True
+
+    def record(self, task_id: str, attempt: Attempt) -> None:
+        entry = _Entry(task=task_id, key=self._keys[task_id], attempt=attempt)
+        self._file.append(_Entry.__pydantic_serializer__.to_json(entry))
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,91 @@
+"""A run: rounds of attempts as the policy asks for them, each stored as it ends."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, redirect_stdout
+from pathlib import Path
+
+from hango_eval.checks.base import Judge
+from hango_eval.log import log
+from hango_eval.results.model import Results, TaskResult
+from hango_eval.results.store import write_results
+from hango_eval.runner.attempt import attempt_task, shares_memory
+from hango_eval.runner.journal import Journal
+from hango_eval.runner.limits import Budget, ErrorStreak, Throttle
+from hango_eval.runner.logs import ConversationLog
+from hango_eval.runner.privacy import make_public
+from hango_eval.runner.progress import showing_progress
+from hango_eval.runner.scheduler import Scheduler
+from hango_eval.settings import Settings
+from hango_eval.suite.task import Task
+from hango_eval.targets import open_targets
+
+Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
+"""Given the attempts so far, how many more to start per task; nothing when the run is done."""
+
+
+class Runner:
+    def __init__(self, tasks: Sequence[Task], settings: Settings, judge: Judge | None) -> None:
+        """Checks that everything the tasks need is configured. Makes no request."""
+        self._settings, self._judge = settings, judge
+        self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
+        self._targets = open_targets(tasks, settings, self._throttle.ease_off)
+        self.memory_writers: list[str] = []
+
+    def run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Path:
+        """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends."""
+        # What the tasks' own code prints is not a result.
+        with redirect_stdout(sys.stderr):
+            return asyncio.run(self._run(tasks, results, policy))
+
+    async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Path:
+        self._by_id = {task.id: task for task in results.tasks}
+        self._streak = ErrorStreak(len(tasks))
+        scheduler = Scheduler(
+            self._attempt, self._throttle, lambda: self._streak.refusal or self._budget.refusal
+        )
+        async with AsyncExitStack() as stack:
+            stack.enter_context(scheduler.aborting_on_signals())
+            for resource in (*self._targets.values(), *filter(None, [self._judge])):
+                stack.push_async_callback(resource.close)
+            self._open_records(results, stack)
+            self._progress = stack.enter_context(showing_progress())
+            finished = False
+            try:
+                while not scheduler.stop_reason and (wanted := policy(results.tasks)):
+                    log.debug("starting a round of %d attempts", sum(wanted.values()))
+                    self._progress.plan(sum(wanted.values()))
+                    await scheduler.run(task for task in tasks for _ in range(wanted.get(task.id, 0)))
+                finished = not scheduler.stop_reason
+            finally:
+                results.complete, results.stop_reason = finished, scheduler.stop_reason
+                path = write_results(results, self._settings.results_dir)
+        return path
+
+    def _open_records(self, results: Results, stack: AsyncExitStack) -> None:
+        folder, label = self._settings.results_dir, self._settings.label
+        build = f"{results.git_commit} {results.judge_model}"
+        self._journal = Journal(folder, label, results.tasks, build=build, resume=self._settings.resume)
+        stack.callback(self._journal.close)
+        for task_id, attempts in self._journal.resumed.items():
+            self._by_id[task_id].attempts += attempts
+        for attempt in results.attempts():
+            self._budget.charge(attempt)
+        self._conversations = ConversationLog(folder, label, {attempt.id for attempt in results.attempts()})
+        stack.callback(self._conversations.close)
+
+    async def _attempt(self, task: Task) -> None:
+        target = self._targets[task.target]
+        attempt, context = await attempt_task(task, target, self._judge, self._settings.timeout)
+        self._conversations.record(attempt, context)
+        if attempt.status == "error":
+            log.debug("%s: error: %s", task.id, attempt.reason)
+        make_public(attempt, context)
+        self._journal.record(task.id, attempt)
+        self._by_id[task.id].attempts.append(attempt)
+        self._budget.charge(attempt)
+        self._streak.note(task.id, attempt)
+        self._progress.note(attempt)
+        if shares_memory(context) and task.id not in self.memory_writers:
+            self.memory_writers.append(task.id)

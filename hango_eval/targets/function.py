@@ -1,0 +1,107 @@
+"""An agent that is a Python function, run in this process."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from hango_eval import jsonio, usercode
+from hango_eval.errors import AttemptError, UsageError
+from hango_eval.log import log
+from hango_eval.targets.base import Case
+from hango_eval.text import composed, well_formed
+from hango_eval.transcript import Message, Observation, State, ToolCall, Transcript, Usage
+from hango_eval.validation import Authored, validate
+
+MAX_FILES = 200
+MAX_FILE_MEGABYTES = 16
+
+
+class _Call(Authored):
+    name: str
+    arguments: Any = None
+    output: str = ""
+    is_error: bool = False
+
+
+class _Answer(Authored):
+    """What the function may return in place of a string."""
+
+    text: str
+    state: State = "succeeded"
+    tool_calls: list[_Call] | None = None
+    input_tokens: int | None = Field(None, ge=0)
+    output_tokens: int | None = Field(None, ge=0)
+    cost_micro_cents: int | None = Field(None, ge=0)
+
+
+def _read(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    try:
+        return jsonio.read_bytes(path, MAX_FILE_MEGABYTES).decode("utf-8-sig", errors="replace")
+    except UsageError as error:
+        raise AttemptError(str(error)) from None
+
+
+def _read_files(folder: Path, case: Case) -> dict[str, str | None]:
+    present = {composed(well_formed(p.relative_to(folder).as_posix())): p for p in sorted(folder.rglob("*"))}
+    inside = {name: p for name, p in present.items() if p.resolve().is_relative_to(folder) and p.is_file()}
+    files = {}
+    if case.task.has_python_check:
+        small = [name for name, path in inside.items() if path.stat().st_size <= jsonio.MEGABYTE]
+        files = {name: _read(inside[name]) for name in small[:MAX_FILES]}
+    for name in case.paths:
+        path = inside.get(Path(name).as_posix().lstrip("/"))
+        files[name] = _read(path) if path else None
+    return files
+
+
+class FunctionTarget:
+    observes = frozenset[Observation]({"tools", "files", "tokens", "cost"})
+
+    def __init__(self, reference: str, timeout: float) -> None:
+        self._reference, self._timeout = reference, timeout
+
+    async def run(self, case: Case, transcript: Transcript) -> None:
+        assert case.folder
+        inputs, began = case.inputs, time.monotonic()
+        try:
+            async with asyncio.timeout(self._timeout):
+                for step, text in zip(case.task.all_steps, inputs, strict=True):
+                    transcript.messages.append(Message("user", text, new_session=step.new_session))
+                    transcript.steps_run += 1
+                    transcript.final_text = ""
+                    self._record(await usercode.call(self._reference, text, case.folder, case), transcript)
+                    if transcript.state != "succeeded":
+                        break
+        except TimeoutError:
+            transcript.timed_out, transcript.state, transcript.usage = True, "cancelled", Usage()
+        except usercode.UserCodeError as error:
+            log.debug("%s raised", self._reference, exc_info=error.__cause__)
+            if isinstance(error.__cause__, AttemptError):
+                raise error.__cause__ from None
+            transcript.state, transcript.usage = "failed", Usage()
+            transcript.failure = str(error)
+        transcript.duration_ms = round((time.monotonic() - began) * 1000)
+        transcript.files = await asyncio.to_thread(_read_files, case.folder, case)
+        transcript.listed_files = case.task.has_python_check
+
+    def _record(self, returned: Any, transcript: Transcript) -> None:
+        try:
+            returned = jsonio.plain({"text": returned} if isinstance(returned, str) else returned)
+            answer = validate(_Answer, returned, f"what {self._reference} returned")
+        except UsageError as error:
+            raise AttemptError(f"{error}. Return a string, or a dict with 'text'.") from None
+        for call in answer.tool_calls or ():
+            made = ToolCall(call.name, call.arguments, call.output, "error" if call.is_error else "ok")
+            transcript.messages.append(Message("assistant", "", [made]))
+        transcript.messages.append(Message("assistant", answer.text))
+        transcript.saw_tools &= answer.tool_calls is not None
+        transcript.final_text, transcript.state = answer.text, answer.state
+        transcript.add_usage(Usage(answer.input_tokens, answer.output_tokens, answer.cost_micro_cents))
+
+    async def close(self) -> None:
+        pass

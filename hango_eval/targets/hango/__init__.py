@@ -1,0 +1,1 @@
+"""hango, and any server that an API profile can describe."""

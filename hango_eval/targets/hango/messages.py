@@ -1,0 +1,94 @@
+"""A server's stored messages, turned into a conversation."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from hango_eval import jsonio
+from hango_eval.errors import AttemptError
+from hango_eval.targets.hango.fields import FieldReader
+from hango_eval.targets.hango.profile import Profile
+from hango_eval.targets.server.api import Conversation
+from hango_eval.transcript import Message, ToolCall
+
+_NULL = type(None)
+
+
+def _text(content: str | list[Any] | None) -> str:
+    """Content is text, or blocks of which only the text ones are said."""
+    if not isinstance(content, list):
+        return content or ""
+    blocks = ({"text": block} if isinstance(block, str) else block for block in content)
+    return "".join(
+        block["text"]
+        for block in blocks
+        if isinstance(block, dict)
+        and isinstance(block.get("text"), str)
+        and str(block.get("type", "text")).endswith("text")
+    )
+
+
+class MessageReader:
+    def __init__(self, profile: Profile, route: str) -> None:
+        self._route = route
+        self._message = FieldReader(profile.message, f"a message from {route}", "message")
+        self._call = FieldReader(profile.tool_call, f"a tool call from {route}", "tool_call")
+        self._roles = {name: role for role, names in profile.roles.items() for name in names}
+
+    def read(self, stored: Iterable[Any], last_run_id: str) -> Conversation:
+        fields, conversation = self._message, Conversation([], "")
+        calls: dict[str | int | None, ToolCall] = {}
+        reached = False
+        for item in stored:
+            role = self._role(item)
+            run_id = fields.read(item, "run_id", str, int, may_be_absent=True)
+            in_run = run_id is None or str(run_id) == last_run_id
+            if reached and role == "user" and not in_run:
+                break
+            reached |= in_run and run_id is not None
+            if role == "tool":
+                self._answer(item, calls)
+            elif role == "user":
+                conversation.messages.append(Message("user", self._content(item)))
+                conversation.final_text = ""
+            elif role == "assistant":
+                listed = fields.read(item, "tool_calls", list, may_be_absent=True) or ()
+                made = [self._tool_call(call, calls) for call in listed]
+                message = Message("assistant", self._content(item, may_be_absent=bool(made)), made)
+                conversation.messages.append(message)
+                if in_run:
+                    conversation.final_text = message.content
+        return conversation
+
+    def _role(self, item: Any) -> str:
+        name = self._message.read(item, "role", str)
+        if name not in self._roles:
+            raise AttemptError(
+                f"{self._route} gave the unknown role {name[:40]!r}. Set roles in an API profile."
+            )
+        return self._roles[name]
+
+    def _content(self, item: Any, *, may_be_absent: bool = False) -> str:
+        return _text(self._message.read(item, "content", str, list, _NULL, may_be_absent=may_be_absent))
+
+    def _tool_call(self, item: Any, calls: dict[str | int | None, ToolCall]) -> ToolCall:
+        arguments = self._call.read(item, "arguments", str, dict, list, _NULL)
+        if isinstance(arguments, str):
+            with suppress(ValueError):
+                arguments = jsonio.parse(arguments)
+        call = calls[self._call.read(item, "id", str, int)] = ToolCall(
+            self._call.read(item, "name", str), arguments
+        )
+        return call
+
+    def _answer(self, item: Any, calls: dict[str | int | None, ToolCall]) -> None:
+        call = calls.get(self._message.read(item, "tool_call_id", str, int))
+        if call is None:
+            # Calls may be absent from a message, so this is the only sign that they were missed.
+            raise AttemptError(
+                f"{self._route} gave a tool's reply to a call that is in no message's 'tool_calls'. "
+                "Set message.tool_calls in an API profile."
+            )
+        call.output = self._content(item, may_be_absent=True)
+        if (failed := self._message.read(item, "is_error", bool, may_be_absent=True)) is not None:
+            call.outcome = "error" if failed else "ok"

@@ -1,0 +1,1 @@
+"""Agents behind a server with agents, sessions and runs: the flow that every such API shares."""

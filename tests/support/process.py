@@ -1,0 +1,41 @@
+"""Starting the real command line, cut off from the developer's own settings."""
+
+import os
+import subprocess
+import sys
+import time
+
+_FOREIGN = ("HANGO_EVAL_", "LANGFUSE_", "BRAINTRUST_", "GITHUB_", "INPUT_", "NO_COLOR", "FORCE_COLOR")
+
+
+def clean_environment(extra=None):
+    kept = {
+        k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN) and not k.lower().endswith("_proxy")
+    }
+    return kept | {name: str(value) for name, value in (extra or {}).items()}
+
+
+class Cli:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, *arguments, env=None, **options):
+        options = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        command = [sys.executable, "-P", "-m", "hango_eval", *map(str, arguments)]
+        return subprocess.Popen(command, env=clean_environment(env), encoding="utf-8", **options)
+
+    def __call__(self, *arguments, env=None, timeout=180, **options):
+        with self.start(*arguments, env=env, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert "Traceback" not in (stderr or ""), stderr
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
