@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hango_eval import export, redaction
-from hango_eval.checks.base import Judge
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate.baseline import Baseline
 from hango_eval.gate.comparison import compare
@@ -19,9 +18,9 @@ from hango_eval.report.context import Context
 from hango_eval.results.merge import merge
 from hango_eval.results.model import Results
 from hango_eval.results.store import read_results, results_path, write_results
-from hango_eval.runner import logs, plan
+from hango_eval.runner import logs, plan, rescore
 from hango_eval.runner.run import Runner
-from hango_eval.settings import Settings
+from hango_eval.settings import Rules, Settings
 from hango_eval.suite.loading import import_functions, load_tasks
 from hango_eval.suite.selection import select
 from hango_eval.suite.task import Task
@@ -45,28 +44,57 @@ def _baseline_file(settings: Settings) -> Baseline | None:
     return Baseline(read_results(path), f"the file {path}")
 
 
-def _make_runner(tasks: Sequence[Task], settings: Settings, judge: Judge | None) -> Runner:
-    import_functions(tasks)
-    return Runner(tasks, settings, judge)
-
-
 def _rerun_options(settings: Settings) -> tuple[str, ...]:
     tasks = ("--tasks", str(settings.tasks)) if settings.tasks != Settings.tasks else ()
     return tasks + (("--api-profile", settings.api_profile) if settings.api_profile else ())
 
 
-def _go_on_from(
-    merged: Results, suite: Sequence[Task], settings: Settings
-) -> tuple[list[Task], Runner | None]:
-    """The merged shards' tasks and a runner for them, if this job is set up to add attempts."""
-    tasks = plan.tasks_of(merged, suite or load_tasks(settings.tasks))
+def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Settings) -> Runner | None:
+    """None if this job is not set up to add attempts to the shards'."""
     try:
-        if (judge := open_judge(tasks, settings)) and judge.model != merged.judge_model:
+        runner = Runner(tasks, settings)
+        if runner.judge_model != merged.judge_model:
             raise MissingSettingError(f"set HANGO_EVAL_JUDGE_MODEL to the shards' {merged.judge_model}")
-        return tasks, _make_runner(tasks, settings, judge)
     except MissingSettingError as error:
         log.warning("more attempts would sharpen the verdict; to allow them, %s", error)
-        return tasks, None
+        return None
+    return runner
+
+
+def _conclude(
+    results: Results,
+    baseline: Baseline | None,
+    settings: Settings,
+    log_path: Path,
+    *,
+    sequential: bool = False,
+    services: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+) -> Evaluation:
+    """Judge and publish results that are already on disk."""
+    path, base = results_path(settings.results_dir, results.label), baseline.results if baseline else None
+    notes = [*warnings, *judge_warnings(results, base)]
+    for note in notes:
+        log.warning("%s", note)
+    if results.shard:
+        # One shard's drop may be another's gain, and each extra look would raise the error rate.
+        verdict, baseline = decide(compare(None, results), Rules()), None
+        notes.append("This is one shard: the gate is applied once the shards are merged.")
+    else:
+        verdict = decide(compare(base, results), settings, sequential=sequential)
+    logs.add_to_index(settings.results_dir, results, verdict.outcome, path, log_path)
+    log.debug("%s: %s", verdict.outcome, verdict.headline)
+
+    # A stopped run has seconds to end, and a shard is sent as part of the whole.
+    published = export.publish(results, base, services if results.complete and not results.shard else ())
+    context = Context(
+        baseline=baseline,
+        notes=tuple(notes),
+        trace_url=settings.trace_url or published.trace_url,
+        links=tuple(published.links),
+        rerun_options=_rerun_options(settings),
+    )
+    return Evaluation(results, path, verdict, context, log_path)
 
 
 def evaluate(
@@ -85,13 +113,12 @@ def evaluate(
     """
     redaction.register_environment()
     runner, tasks = None, list[Task]()
-    if parts:
-        results = merge(parts, settings.label)
-    else:
+    if not parts:
         suite = suite or load_tasks(settings.tasks)
         tasks = select(suite, settings.select, settings.only)
-        judge = open_judge(tasks, settings)
-        runner = _make_runner(tasks, settings, judge)
+        runner = Runner(tasks, settings)
+    else:
+        results = merge(parts, settings.label)
     baseline = _baseline_file(settings)
     services = export.choose(settings.push)
     plan.check_writable(settings.results_dir)
@@ -100,41 +127,34 @@ def evaluate(
     base = baseline.results if baseline else None
     policy = functools.partial(next_round, base=base, settings=settings, recording=recording)
 
-    if not parts:
+    if runner:
         tasks, results = plan.start(suite, tasks, settings, base, commit)
-        results.judge_model = judge.model if judge else None
+        results.judge_model = runner.judge_model
     elif settings.confidence and results.complete and policy(results.tasks):
-        tasks, runner = _go_on_from(results, suite, settings)
+        tasks = plan.tasks_of(results, load_tasks(settings.tasks))
+        runner = _runner_for_merged(results, tasks, settings)
 
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
-        notes = []
-        if runner:
-            log.info("%s", plan.forecast(policy(results.tasks), base, settings))
-            path = runner.run(plan.in_starting_order(tasks, base), results, policy)
-            notes += plan.memory_warnings(runner.memory_writers)
-        else:
-            path = write_results(results, settings.results_dir)
-        notes += judge_warnings(results, base)
-        for note in notes:
-            log.warning("%s", note)
+        if not runner:
+            write_results(results, settings.results_dir)
+            return _conclude(results, baseline, settings, log_path, services=services)
+        log.info("%s", plan.forecast(policy(results.tasks), base, settings))
+        runner.run(plan.in_starting_order(tasks, base), results, policy)
+        warnings = plan.memory_warnings(runner.memory_writers)
+        return _conclude(
+            results, baseline, settings, log_path, sequential=True, services=services, warnings=warnings
+        )
 
-        if settings.shard and not parts:
-            # One shard's drop may be another's gain, and each extra look would raise the error rate.
-            verdict = decide(compare(None, results), Settings())
-            baseline = None
-            notes.append("This is one shard: the gate is applied once the shards are merged.")
-        else:
-            verdict = decide(compare(base, results), settings, sequential=runner is not None)
-        logs.add_to_index(settings.results_dir, results, verdict.outcome, path, log_path)
-        log.debug("%s: %s", verdict.outcome, verdict.headline)
 
-        # A stopped run has seconds to end, and a shard is sent as part of the whole.
-        published = export.publish(results, base, services if results.complete and not results.shard else ())
-    context = Context(
-        baseline=baseline,
-        notes=tuple(notes),
-        trace_url=settings.trace_url or published.trace_url,
-        links=tuple(published.links),
-        rerun_options=_rerun_options(settings),
-    )
-    return Evaluation(results, path, verdict, context, log_path)
+def evaluate_again(label: str, settings: Settings) -> Evaluation:
+    """Grade the conversations of the run `label` against today's checks, under `settings.label`."""
+    if label == settings.label:
+        raise UsageError("give the rescored run a --label of its own, so that the original is kept")
+    old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
+    tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
+    import_functions(tasks)
+    judge, baseline = open_judge(tasks, settings), _baseline_file(settings)
+    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
+        results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
+        write_results(results, settings.results_dir)
+        return _conclude(results, baseline, settings, log_path)

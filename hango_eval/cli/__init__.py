@@ -3,11 +3,9 @@
 import gc
 import importlib
 import io
-import os
 import signal
 import sys
 import traceback
-from pathlib import Path
 
 import click
 

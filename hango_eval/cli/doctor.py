@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 def _agent(settings: Settings) -> dict[str, Any]:
     """The user's own agent is one that their server is known to have a model for."""
+    from hango_eval.starter import starter_agent
     from hango_eval.suite.loading import load_tasks
     from hango_eval.suite.selection import select
-    from hango_eval.suite.writing import STARTER_AGENT
 
     tasks = select(load_tasks(settings.tasks), (), settings.only) if settings.tasks.is_dir() else []
-    return next((task.agent for task in tasks if task.target == "hango"), STARTER_AGENT)
+    return next((task.agent for task in tasks if task.target == "hango"), starter_agent())
 
 
 async def _walk(settings: Settings) -> list["Finding"]:

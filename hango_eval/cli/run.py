@@ -1,10 +1,15 @@
 """`hango-eval run`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from hango_eval.cli import flags
 from hango_eval.log import log
 from hango_eval.settings import Rules, Settings, declared
+
+if TYPE_CHECKING:
+    from hango_eval.pipeline import Evaluation
 
 _GATE = list(declared(Rules))
 _OTHERS = [name for name in declared(Settings) if name not in (*_GATE, "select")]
@@ -22,13 +27,18 @@ def command(selectors: tuple[str, ...], **given: str | None) -> int:
     settings = flags.settings_from(given, selectors)
 
     from hango_eval.pipeline import evaluate
+
+    return finish(evaluate(settings))
+
+
+def finish(evaluation: "Evaluation") -> int:
     from hango_eval.report.terminal import print_report
 
-    evaluation = evaluate(settings)
     print_report(evaluation.verdict, evaluation.context)
     if not evaluation.results.complete:
         log.error("the run stopped: %s", evaluation.results.stop_reason)
-        log.info("To keep the finished attempts, run the same command with --resume.")
+        if any(attempt.status != "error" for attempt in evaluation.results.attempts()):
+            log.info("To keep the finished attempts, run it again with --resume.")
     log.info("Results: %s", evaluation.path)
     log.info("Log: %s", evaluation.log_path)
     return evaluation.verdict.exit_code

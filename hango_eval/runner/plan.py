@@ -56,6 +56,10 @@ def blank_result(task: Task) -> TaskResult:
     )
 
 
+def left_out(suite: Sequence[Task], selected: Sequence[Task]) -> list[str]:
+    return sorted({task.id for task in suite} - {task.id for task in selected})
+
+
 def start(
     suite: Sequence[Task], selected: list[Task], settings: Settings, base: Results | None, commit: str | None
 ) -> tuple[list[Task], Results]:
@@ -65,14 +69,13 @@ def start(
         index, count = settings.shard
         shards = split(selected, count, _usual(base, "duration_ms"))
         selected, shard = shards[index - 1], Shard(index=index, count=count, plan=plan_digest(shards))
-    taken = {task.id for task in selected}
     return selected, Results(
         format_version=FORMAT_VERSION,
         label=settings.label,
         git_commit=commit or _checked_out_commit(),
         tasks=[blank_result(task) for task in selected],
         created_at=now(),
-        unselected=[task.id for task in suite if task.id not in taken],
+        unselected=left_out(suite, selected),
         shard=shard,
     )
 

@@ -4,9 +4,8 @@ import asyncio
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, redirect_stdout
-from pathlib import Path
 
-from hango_eval.checks.base import Judge
+from hango_eval.judge import open_judge
 from hango_eval.log import log
 from hango_eval.results.model import Results, TaskResult
 from hango_eval.results.store import write_results
@@ -18,6 +17,7 @@ from hango_eval.runner.privacy import make_public
 from hango_eval.runner.progress import showing_progress
 from hango_eval.runner.scheduler import Scheduler
 from hango_eval.settings import Settings
+from hango_eval.suite.loading import import_functions
 from hango_eval.suite.task import Task
 from hango_eval.targets import open_targets
 
@@ -26,20 +26,22 @@ Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
 
 
 class Runner:
-    def __init__(self, tasks: Sequence[Task], settings: Settings, judge: Judge | None) -> None:
+    def __init__(self, tasks: Sequence[Task], settings: Settings) -> None:
         """Checks that everything the tasks need is configured. Makes no request."""
-        self._settings, self._judge = settings, judge
+        self._settings, self._judge = settings, open_judge(tasks, settings)
+        self.judge_model = self._judge.model if self._judge else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
         self._targets = open_targets(tasks, settings, self._throttle.ease_off)
+        import_functions(tasks)
         self.memory_writers: list[str] = []
 
-    def run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Path:
+    def run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
         """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends."""
         # What the tasks' own code prints is not a result.
         with redirect_stdout(sys.stderr):
-            return asyncio.run(self._run(tasks, results, policy))
+            asyncio.run(self._run(tasks, results, policy))
 
-    async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Path:
+    async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
         self._by_id = {task.id: task for task in results.tasks}
         self._streak = ErrorStreak(len(tasks))
         scheduler = Scheduler(
@@ -60,8 +62,7 @@ class Runner:
                 finished = not scheduler.stop_reason
             finally:
                 results.complete, results.stop_reason = finished, scheduler.stop_reason
-                path = write_results(results, self._settings.results_dir)
-        return path
+                write_results(results, self._settings.results_dir)
 
     def _open_records(self, results: Results, stack: AsyncExitStack) -> None:
         folder, label = self._settings.results_dir, self._settings.label

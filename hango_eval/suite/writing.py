@@ -8,17 +8,12 @@ from typing import Any
 from hango_eval import jsonio
 from hango_eval.errors import UsageError
 from hango_eval.redaction import redact
+from hango_eval.starter import starter_agent
 from hango_eval.suite.loading import DEFAULTS_FILE, MAX_TASK_MEGABYTES, load_tasks
 from hango_eval.suite.task import Task
 from hango_eval.text import digest, slugify
 from hango_eval.transcript import Message
 from hango_eval.validation import validate
-
-STARTER_AGENT = {"provider": "anthropic", "model": "claude-haiku-4-5", "system_prompt": "Be brief."}
-
-
-def as_text(document: Any) -> str:
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 def draft_from(messages: list[Message]) -> dict[str, Any]:
@@ -45,7 +40,7 @@ def _inherited(folder: Path, tasks: list[Task]) -> dict[str, Any]:
     if path.is_file() and jsonio.read_document(path, MAX_TASK_MEGABYTES).keys() & {"agent", "target"}:
         return {}
     if not tasks:
-        return {"agent": STARTER_AGENT}
+        return {"agent": starter_agent()}
     return {"agent": tasks[0].agent} | ({"target": tasks[0].target} if tasks[0].target != "hango" else {})
 
 
@@ -58,5 +53,5 @@ def add_task(folder: Path, draft: dict[str, Any]) -> Path:
     validate(Task, document, "the new task")
     folder.mkdir(parents=True, exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
-        file.write(as_text(document))
+        file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     return path

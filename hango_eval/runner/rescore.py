@@ -1,0 +1,91 @@
+"""Grading stored conversations against today's checks, with no agent run."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from hango_eval.checks.base import CheckContext, Judge
+from hango_eval.errors import UsageError
+from hango_eval.log import log
+from hango_eval.results.model import Attempt, Results
+from hango_eval.runner import plan
+from hango_eval.runner.grading import grade, unscored
+from hango_eval.runner.logs import ConversationLog, LoggedAttempt, read_conversations
+from hango_eval.runner.privacy import make_public
+from hango_eval.settings import Settings
+from hango_eval.suite.task import Task
+from hango_eval.text import shorten
+
+
+async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
+    if logged.inputs_fingerprint != context.task.inputs_fingerprint:
+        attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
+    elif not logged.attempt.checks:  # It erred before it could be graded.
+        attempt = unscored(logged.transcript, logged.attempt.reason)
+    else:
+        attempt = await grade(context)
+    attempt.id = logged.attempt.id
+    return attempt
+
+
+async def _grade_all(
+    label: str, tasks: dict[str, Task], settings: Settings, judge: Judge | None
+) -> dict[str | None, Attempt]:
+    graded: dict[str | None, Attempt] = {}
+    stored = read_conversations(settings.results_dir, label)
+    conversations = ConversationLog(settings.results_dir, settings.label)
+
+    async def work(shared: Iterator[LoggedAttempt]) -> None:
+        for logged in shared:
+            if task := tasks.get(logged.task):
+                context = CheckContext(
+                    task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
+                )
+                context.secrets_removed = logged.secrets_removed
+                attempt = graded[logged.attempt.id] = await _grade_again(logged, context)
+                conversations.record(attempt, context)
+                make_public(attempt, context)
+
+    try:
+        await asyncio.gather(*(work(stored) for _ in range(settings.concurrency)))
+    finally:
+        conversations.close()
+        if judge:
+            await judge.close()
+    return graded
+
+
+def tasks_to_rescore(old: Results, suite: Sequence[Task]) -> list[Task]:
+    ran = {task.id for task in old.tasks}
+    if not (tasks := [task for task in suite if task.id in ran]):
+        raise UsageError(f"the run {old.label!r} has none of these tasks")
+    if missed := [task.id for task in suite if task.id not in ran]:
+        log.warning(
+            "not captured, because %r did not run them: %s", old.label, shorten(", ".join(missed), 300)
+        )
+    return tasks
+
+
+def rescore(
+    old: Results, tasks: Sequence[Task], unselected: list[str], settings: Settings, judge: Judge | None
+) -> Results:
+    by_id = {task.id: task for task in tasks}
+    graded = asyncio.run(_grade_all(old.label, by_id, settings, judge))
+    lost = Attempt(status="error", reason="not captured: its conversation is not in the local logs")
+    rescored = [
+        plan.blank_result(by_id[ran.id]).model_copy(
+            update={
+                "attempts": [graded.get(attempt.id, lost) for attempt in ran.attempts],
+                # The conversations are the old agent's, whatever the task names now.
+                "model": ran.model,
+                "agent_fingerprint": ran.agent_fingerprint,
+            }
+        )
+        for ran in old.tasks
+        if ran.id in by_id
+    ]
+    changed = {
+        "label": settings.label,
+        "created_at": plan.now(),
+        "judge_model": judge.model if judge else None,
+    }
+    return old.model_copy(update={**changed, "tasks": rescored, "unselected": unselected})
