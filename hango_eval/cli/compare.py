@@ -23,6 +23,7 @@ def command(base: Path, candidate: Path, format: str, **given: str | None) -> in
     from hango_eval.gate.decision import decide
     from hango_eval.judge import judge_warnings
     from hango_eval.report.context import Context
+    from hango_eval.report.screen import emit
     from hango_eval.report.terminal import print_report
     from hango_eval.results.store import read_results
 
@@ -35,5 +36,5 @@ def command(base: Path, candidate: Path, format: str, **given: str | None) -> in
     if format == "text":
         print_report(verdict, context)
     else:
-        click.echo(report.render(verdict, context, format), nl=False)
+        emit(report.render(verdict, context, format))
     return verdict.exit_code

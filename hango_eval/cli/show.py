@@ -8,7 +8,7 @@ import click
 from hango_eval.cli import flags
 from hango_eval.errors import UsageError, did_you_mean
 from hango_eval.options import plain
-from hango_eval.report.screen import Screen, defused
+from hango_eval.report.screen import Screen, defused, emit
 from hango_eval.settings import Settings, declared, parse_options
 from hango_eval.text import counted
 
@@ -61,8 +61,8 @@ def command(
     folder = parse_options(_OPTIONS, given, flags.spell).get("results_dir", Settings.results_dir)
     if label is not None and task is not None:
         for lines in _conversations(folder, plain(label), plain(task), attempt, full):
-            click.echo(defused(lines), nl=False)
+            emit(defused(lines))
     elif attempt:
         raise UsageError("--attempt needs a label and a task")
     else:
-        click.echo(defused(_listing(folder, label)), nl=False)
+        emit(defused(_listing(folder, label)))

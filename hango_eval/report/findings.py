@@ -97,7 +97,7 @@ def _next_steps(tasks: Sequence[TaskView]) -> list[Line]:
     named = tasks[:_MAX_NAMED_TASKS]
     command = links.rerun_command((task.id for task in named), tasks[0].context.rerun_options)
     lead = "Rerun: " if len(named) == len(tasks) else f"Rerun the first {len(named)}: "
-    rerun: Line = [lead, Span(command, "code")]
+    rerun: Line = [lead, Span(command, "command")]
     if len(tasks) == 1:
         return [joined([links.link("Trace", tasks[0].trace_url), rerun], " · ")]
     traces = [trace for task in named if (trace := links.link(task.id, task.trace_url))]

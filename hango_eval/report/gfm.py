@@ -53,7 +53,7 @@ def prose(text: str) -> str:
 
 def _span(span: Span) -> str:
     match span.style:
-        case "code":
+        case "code" | "command":
             return code(span.text)
         case "name":
             return f"**{code(span.text)}**" if span.text.strip() else "(no name)"

@@ -25,6 +25,7 @@ _TABLE_HEAD = (
 _SHORTENED = "Shortened to fit. The results file has every task.\n\n"
 _OPEN_ROWS = 8
 _WORST_ROWS = 3
+_MAX_FINDING_BYTES = 12_000
 _MAX_ERROR_LENGTH = 8000
 
 
@@ -42,11 +43,19 @@ def _paragraph(line: Line) -> str:
     return f"{text}\n\n" if (text := gfm.inline(line)) else ""
 
 
-def _finding(finding: Finding) -> str:
+def _listed(finding: Finding, most: int | None) -> str:
     lines = [gfm.inline(finding.heading)]
     for point in finding.points:
-        lines += [f"- {gfm.inline(point.line)}", *(f"  - {gfm.inline(line)}" for line in point.under)]
+        lines += [f"- {gfm.inline(point.line)}", *(f"  - {gfm.inline(line)}" for line in point.under[:most])]
+        if most and len(point.under) > most:
+            lines.append("  - and more, in the results file")
     return "\n".join(lines) + "\n\n"
+
+
+def _finding(finding: Finding) -> str:
+    """With fewer reasons, if all of them would crowd out the rest of the comment."""
+    texts = (_listed(finding, most) for most in (None, 5))
+    return next((text for text in texts if size(text) <= _MAX_FINDING_BYTES), None) or _listed(finding, 1)
 
 
 def _row(task: TaskView) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from hango_eval.redaction import redact
 from hango_eval.text import printable, shorten
 
-Style = Literal["code", "name", "mark", "strong", "link"]
+Style = Literal["code", "command", "name", "mark", "strong", "link"]
 
 
 class Span(NamedTuple):

@@ -1,6 +1,7 @@
 """Text for a terminal or a log: inert, aligned, and coloured only when asked."""
 
 import os
+import re
 import shutil
 import sys
 import unicodedata
@@ -11,7 +12,15 @@ from typing import NamedTuple, Self
 from hango_eval.report.prose import Line, Span, brief, inert, spelled
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-_SPAN_STYLES = {"code": "cyan", "name": "bold", "mark": "bold yellow", "strong": "bold", "link": ""}
+_COLOUR = re.compile("\x1b\\[[0-9;]+m")
+_SPAN_STYLES = {
+    "code": "cyan",
+    "command": "cyan",
+    "name": "bold",
+    "mark": "bold yellow",
+    "strong": "bold",
+    "link": "",
+}
 
 
 class Text(NamedTuple):
@@ -63,6 +72,22 @@ class Screen(NamedTuple):
             for part in line
         ).replace("\n", " ")
 
+    def wrapped(self, line: str) -> list[str]:
+        """Break a finished line between words, under its own indent."""
+        if self.width is None:
+            return [line]
+        text = line.lstrip(" -")
+        lines = [line[: len(line) - len(text)]]
+        used = indent = len(lines[0])
+        for word in text.split(" "):
+            size = width_of(_COLOUR.sub("", word))
+            if used > indent and used + size > self.width:
+                lines.append(" " * (indent or 2))
+                used = len(lines[-1])
+            lines[-1] += word + " "
+            used += size + 1
+        return [line.rstrip() for line in lines]
+
     def table(self, rows: Sequence[Sequence[Text]]) -> list[str]:
         """One line per row. Cells must already be single lines of inert text."""
         widths = column_widths(rows)
@@ -82,3 +107,12 @@ def defused(lines: Sequence[str]) -> str:
         + "\n"
         for line in lines
     )
+
+
+def emit(text: str) -> None:
+    """Write to stdout. A reader that stops early, such as `head`, must not change the exit code."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,14 +1,13 @@
 """The report as text: what `run` and `compare` print."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from hango_eval.gate.verdict import Outcome, Verdict
 from hango_eval.report import causes, figures
 from hango_eval.report.context import Context
 from hango_eval.report.findings import Finding
-from hango_eval.report.prose import brief, plain
-from hango_eval.report.screen import Screen, Text, column_widths, defused
+from hango_eval.report.prose import Span, brief, plain
+from hango_eval.report.screen import Screen, Text, column_widths, defused, emit
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 
@@ -29,11 +28,19 @@ _SIGNS = {
 _LINES_ON_A_SCREEN = 40
 
 
-def finding_lines(finding: Finding, screen: Screen) -> Iterator[str]:
-    yield screen.line(finding.heading)
+def _wrapped(lines: Iterable[str], screen: Screen) -> list[str]:
+    return [part for line in lines for part in screen.wrapped(line)]
+
+
+def finding_lines(finding: Finding, screen: Screen) -> list[str]:
+    lines = screen.wrapped(screen.line(finding.heading))
     for point in finding.points:
-        yield f"  - {screen.line(point.line)}"
-        yield from (f"    - {screen.line(line)}" for line in point.under)
+        text = f"  - {screen.line(point.line)}"
+        # A command is left whole, to be copied.
+        is_command = any(isinstance(part, Span) and part.style == "command" for part in point.line)
+        lines += [text] if is_command else screen.wrapped(text)
+        lines += _wrapped((f"    - {screen.line(line)}" for line in point.under), screen)
+    return lines
 
 
 def _figures(cells: Sequence[figures.Cell], compact: bool) -> list[Text]:
@@ -94,27 +101,28 @@ def _table(view: View, screen: Screen) -> Iterator[str]:
         else:
             yield line[:-1].rstrip()
             if aside:
-                yield "     " + screen.text(aside, "dim")
+                yield from screen.wrapped("     " + screen.text(aside, "dim"))
 
 
 def render_text(view: View, *, colour: bool = False, width: int | None = None) -> str:
     screen, style = Screen(colour, width), _OUTCOME_STYLES[view.verdict.outcome]
     facts, links = view.provenance
+    opening = [screen.text(f"{view.label}: {view.headline}", style), *map(screen.text, view.notes)]
+    closing = [f"{view.counts}.", *map(screen.text, view.remarks), *map(screen.line, [facts, *links])]
     paragraphs = [
-        [screen.text(f"{view.label}: {view.headline}", style), *map(screen.text, view.notes)],
-        *(list(finding_lines(finding, screen)) for finding in view.findings),
-        [screen.line(line) for line in view.highlights],
+        _wrapped(opening, screen),
+        *(finding_lines(finding, screen) for finding in view.findings),
+        _wrapped(map(screen.line, view.highlights), screen),
         list(_table(view, screen)),
-        [f"{view.counts}.", *map(screen.text, view.remarks), *map(screen.line, [facts, *links])],
+        _wrapped(closing, screen),
     ]
     lines = [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
     if len(lines) > _LINES_ON_A_SCREEN:
         # The first line has scrolled away by now.
-        lines.append(screen.text(f"Verdict: {view.label.lower()}, {view.headline}", style))
+        lines += screen.wrapped(screen.text(f"Verdict: {view.label.lower()}, {view.headline}", style))
     return defused(lines)
 
 
 def print_report(verdict: Verdict, context: Context) -> None:
     screen = Screen.of_stdout()
-    sys.stdout.write(render_text(View(verdict, context), colour=screen.colour, width=screen.width))
-    sys.stdout.flush()
+    emit(render_text(View(verdict, context), colour=screen.colour, width=screen.width))

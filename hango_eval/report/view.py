@@ -36,7 +36,8 @@ TREND_WORDS: dict[Trend, str] = {
 _LONG_HEADLINE = 120
 _OPEN_FINDINGS = 4
 _MAX_FINDINGS = 50
-_MAX_HIGHLIGHTS = 5
+_MAX_IMPROVEMENTS = 5
+_MAX_MOVES = 3
 _MAX_NOTE_LENGTH = 1000
 
 
@@ -53,10 +54,14 @@ def _task_views(verdict: Verdict, context: Context) -> list[TaskView]:
 
 def _notes(verdict: Verdict) -> list[str]:
     """Without the one on errors, which a finding tells in full."""
-    errors = describe_errors(verdict.comparison.candidate.tasks)
-    return [
-        brief(note, _MAX_NOTE_LENGTH) for note in verdict.notes if not (errors and note.startswith(errors))
-    ]
+    candidate = verdict.comparison.candidate
+    errors = describe_errors(candidate.tasks)
+    notes = [note for note in verdict.notes if not (errors and note.startswith(errors))]
+    # The headline cuts a long reason short, and its end is where the remedy is.
+    stop_reason = "" if candidate.complete else " ".join((candidate.stop_reason or "").split())
+    if stop_reason.rstrip(".") not in verdict.headline:
+        notes.insert(0, f"The whole reason: {stop_reason}")
+    return [brief(note, _MAX_NOTE_LENGTH) for note in notes]
 
 
 class View:
@@ -151,14 +156,14 @@ class View:
         if better:
             shown: Iterator[Line] = (
                 [name(task.id), f" ({tally(task.row.before)} → {tally(task.row.after)})"]
-                for task in better[:_MAX_HIGHLIGHTS]
+                for task in better[:_MAX_IMPROVEMENTS]
             )
             yield ["Improved: ", *listed(shown, len(better))]
-        moved = sorted((task for task in self.tasks if task.id in self.moves), key=_cost_rise, reverse=True)
-        for task in moved[:_MAX_HIGHLIGHTS]:
+        moved = sorted((task for task in self.tasks if task.id in self.moves), key=_cost_move, reverse=True)
+        for task in moved[:_MAX_MOVES]:
             yield [name(task.id), " still passes, but differently: ", *self.moves[task.id]]
-        if len(moved) > _MAX_HIGHLIGHTS:
-            yield [f"{counted(len(moved) - _MAX_HIGHLIGHTS, 'more task')} moved in cost, turns or tools"]
+        if len(moved) > _MAX_MOVES:
+            yield [f"{counted(len(moved) - _MAX_MOVES, 'more task')} moved in cost, turns or tools"]
 
     def is_news(self, task: TaskView) -> bool:
         """Whether its row is worth a look. The others may be folded away."""
@@ -167,5 +172,7 @@ class View:
         return stands_out or task.is_new or task.row.edited or bool(task.errors) or task.id in self.moves
 
 
-def _cost_rise(task: TaskView) -> float:
-    return (figures.COST.value(task.row.after) or 0) - (figures.COST.value(task.row.before) or 0)
+def _cost_move(task: TaskView) -> tuple[bool, float]:
+    """Any rise matters more than any fall."""
+    change = (figures.COST.value(task.row.after) or 0) - (figures.COST.value(task.row.before) or 0)
+    return change >= 0, abs(change)

@@ -161,3 +161,20 @@ def test_an_error_comment_keeps_lines_and_fits():
         markdown = render_error(f"tệp_{separator}" * 100_000, context)
         assert "tệp_" in markdown
         assert len(markdown.encode()) <= 65_000
+
+
+def test_a_task_with_very_many_reasons_is_still_explained():
+    def checks(attempt):
+        return [{"kind": f"judge-{n}", "score": 0.0, "reason": f"{attempt} " + "語" * 500} for n in range(25)]
+
+    candidate = results(task("t", *(failed(checks=checks(attempt)) for attempt in range(45))))
+    visible = Comment(rendered("markdown", results(task("t", passed())), candidate)).visible
+    assert "judge-0 failed in 45 of 45 attempts" in visible
+    assert "hango-eval run --only t" in visible
+
+
+def test_a_long_reason_for_stopping_keeps_its_remedy():
+    reason = "the server refused. " * 30 + "Use the service's label."
+    assert "Use the service's label." in rendered(
+        "markdown", None, results(complete=False, stop_reason=reason)
+    )

@@ -137,3 +137,10 @@ def test_junit_is_not_green_when_no_task_is_at_fault(compare):
     for candidate, outcome in ((dearer, "failure"), (stopped, "error")):
         done = compare((base, candidate), "--format", "junit", "--max-cost-increase", "10")
         assert junit_outcomes(done) == {"t": "passed", "verdict": outcome}
+
+
+@pytest.mark.parametrize("format", ["text", "json"])
+def test_a_reader_that_stops_early_leaves_the_exit_code_alone(cli, tmp_path, format):
+    with cli.start("compare", *scenes.write(tmp_path, *scenes.clean()), "--format", format) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 0)

@@ -41,11 +41,12 @@ def test_a_terminal_gets_colour_unless_told_not_to(cli):
 
 
 @pytest.mark.parametrize("columns", [80, 100, 120])
-def test_the_table_fits_the_window(cli, columns):
-    lines = table(on_terminal(cli, columns, NO_COLOR="1"))
-    assert len(lines) == 13
-    assert max(map(len, lines)) <= columns
-    assert "100% → 0% (−100)" in lines[1]
+def test_all_but_commands_fits_the_window(cli, columns):
+    text = COLOUR.sub("", on_terminal(cli, columns))
+    assert len(table(text)) == 13
+    assert "100% → 0% (−100)" in table(text)[1]
+    assert max(len(line) for line in text.splitlines() if "Rerun" not in line) <= columns
+    assert "hango-eval run --only read-and-summarise,tool-error-recovery,memory-second-session\n" in text
 
 
 def test_a_pipe_gets_the_same_plain_text_at_any_width(cli, tmp_path):
