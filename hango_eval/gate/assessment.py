@@ -14,8 +14,7 @@ from hango_eval.gate.counts import Change, Counts
 from hango_eval.gate.evidence import group_evidence, group_reaching, task_evidence, total_evidence
 from hango_eval.settings import Rules
 
-_TASK_RISE = 5
-_BROAD_RISE = 25
+_EVIDENT_RISE = 3
 _BROKEN_SHARE = 0.2
 
 
@@ -83,10 +82,10 @@ def _broken(changes: dict[str, Change]) -> frozenset[str]:
 def _risen(counts: Counts, fallen: set[str]) -> list[str]:
     """Tasks whose gains are evident, one by one or together, and so may make up for the fallen ones."""
     rest = {key: change.inverse for key, change in counts.whole.items() if key not in fallen}
-    bar = _TASK_RISE * len(counts.whole)
+    bar = _EVIDENT_RISE * len(counts.whole)
     risen = {key for key, rise in rest.items() if rise.drop > 0 and task_evidence(rise) >= bar}
     together = total_evidence(counts.even[key].inverse for key in rest if key not in risen)
-    return [key for key in rest if key in risen or together >= _BROAD_RISE]
+    return [key for key in rest if key in risen or together >= _EVIDENT_RISE]
 
 
 def _local(counts: Counts, doubted: dict[str, Change], allowance: float) -> Question:
@@ -119,21 +118,19 @@ def _flip(counts: Counts, doubted: dict[str, Change]) -> Question:
     return Question(evidence, frozenset(watched), _broken(watched))
 
 
-def _broad(counts: Counts, allowance: float) -> Question:
+def _broad(counts: Counts, allowance: float, broken: frozenset[str]) -> Question:
     evidence = total_evidence(counts.even.values(), allowance)
+    # Broken tasks are followed up anyway, and are no reason to rerun the others.
     # Rounding keeps drops that cancel out from adding up to a hair above zero.
-    drop = round(fsum(change.drop for change in counts.even.values()), 9)
-    is_open = drop > allowance / 2 and total_is_in_doubt(
-        evidence, counts.depth, looks_over=0 < allowance < drop
-    )
-    return Question(evidence, frozenset(counts.whole if is_open else ()))
+    drop = round(fsum(change.drop for key, change in counts.even.items() if key not in broken), 9)
+    if drop > allowance / 2 and total_is_in_doubt(evidence, counts.depth, looks_over=0 < allowance < drop):
+        return Question(evidence, frozenset(counts.whole))
+    return Question(evidence)
 
 
 def assess(counts: Counts, rules: Rules) -> Assessment:
     allowance = float(rules.max_regression * len(counts.whole) / 100)
     doubted = {task_id: change for task_id, change in counts.whole.items() if is_in_doubt(change)}
-    return Assessment(
-        _broad(counts, allowance),
-        _local(counts, doubted, allowance),
-        _flip(counts, doubted) if rules.fail_on_task_regression else Question(),
-    )
+    local = _local(counts, doubted, allowance)
+    flip = _flip(counts, doubted) if rules.fail_on_task_regression else Question()
+    return Assessment(_broad(counts, allowance, local.broken), local, flip)

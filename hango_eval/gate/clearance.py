@@ -1,7 +1,7 @@
 """When evidence of a drop is slight enough to stop looking.
 
 The bar eases with every attempt, so that nothing is chased for ever. The rates below trade attempts
-against missed drops, and were chosen with benchmarks/gate_simulation.py. False alarms do not rest on them.
+against missed drops, and were chosen with benchmarks/gate_simulation.py.
 """
 
 from functools import lru_cache
@@ -13,16 +13,13 @@ LEANING = 2.0
 """Evidence that is never cleared, and from which an undecided run is not green."""
 
 _STEADY_TASK = 0.023
-_SHAKY_TASK = 0.46
+_SHAKY_TASK = 0.7
 _TOTAL = 0.1
 _TOTAL_OVER_ALLOWANCE = 0.03
+_MOST_FOR_A_TOTAL = 0.75
 
 _LOW_RATE = 0.25
 _LOW_RATE_EVIDENCE = 25
-
-
-def _stays_open(evidence: float, attempts: int, easing: float) -> bool:
-    return evidence >= min(attempts * easing, LEANING)
 
 
 @lru_cache(maxsize=65_536)
@@ -32,9 +29,10 @@ def is_in_doubt(change: Change) -> bool:
         return task_evidence(change) >= _LOW_RATE_EVIDENCE
     # An attempt at a shaky task says little, so such a task is let go sooner.
     easing = _STEADY_TASK + _SHAKY_TASK * (1 - change.before.rate)
-    return _stays_open(task_evidence(change), change.after.scored, easing)
+    return task_evidence(change) >= min(change.after.scored * easing, LEANING)
 
 
 def total_is_in_doubt(evidence: float, attempts: int, *, looks_over: bool = False) -> bool:
     """`looks_over` says that the drop, as measured so far, exceeds an allowance above zero."""
-    return _stays_open(evidence, attempts, _TOTAL_OVER_ALLOWANCE if looks_over else _TOTAL)
+    easing = _TOTAL_OVER_ALLOWANCE if looks_over else _TOTAL
+    return evidence >= min(attempts * easing, _MOST_FOR_A_TOTAL)

@@ -23,7 +23,7 @@ def _extended(counts: Counts, extra: int) -> Counts:
 def way_to_settle(counts: Counts, rules: Rules, confidence: Fraction) -> str:
     worse = counts.worse or counts.whole
     useful = max(change.useful_attempts for change in worse.values())
-    for extra in (extra for extra in _ROUND_NUMBERS if extra <= useful):
+    for extra in sorted({min(extra, useful) for extra in _ROUND_NUMBERS if useful > 0}):
         assessment = assess(_extended(counts, extra), rules)
         if assessment.establishes(confidence) or not assessment.is_open:
             return f"If these rates hold, about {counted(extra, 'more attempt')} per task would settle it."
