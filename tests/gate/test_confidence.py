@@ -1,0 +1,250 @@
+"""The verdict with `confidence`."""
+
+import re
+from random import Random
+
+import pytest
+
+from tests.gate.scenes import DEEP, SURE, gate, play, spread, suite, verdict
+
+STEADY = suite(DEEP, size=12)
+NOT_LUCK = "The drop is not luck, at 95% confidence."
+LEVELS = ("0.5", "0.8", "0.95", "0.99", "0.9999")
+
+
+def test_a_broken_task_is_named():
+    found = gate(STEADY, "F", size=12)
+    assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (NOT_LUCK,))
+    assert (
+        found.headline
+        == "pass rate fell from 100% to 91.7% (allowed: 0 points): task t0 went from 20/20 to 0/3"
+    )
+
+
+def test_luck_elsewhere_is_not_blamed():
+    found = gate(STEADY, "PPF", "FFF", "P", "FFF", size=12)
+    assert found.blamed == ("t1", "t3")
+    assert found.headline.endswith(": tasks t1 and t3 got worse")
+
+
+def test_a_halved_task_is_caught():
+    assert gate(STEADY, "PF", size=12).blamed == ("t0",)
+
+
+def test_a_broad_decline_blames_no_task():
+    found = gate(STEADY, *["PPF"] * 12)
+    assert (found.outcome, found.blamed, found.notes) == ("fail", (), (NOT_LUCK,))
+    assert found.headline.endswith(": the decline is broad, across many tasks")
+
+
+@pytest.mark.parametrize(
+    ("patterns", "clearest"), [(["F"] + ["PPF"] * 11, "t0"), (["F"] * 7, "t0, t1, t2 and 4 others")]
+)
+def test_a_broad_decline_still_points_at_its_clearest_tasks(patterns, clearest):
+    found = gate(STEADY, *patterns, size=12)
+    assert (found.blamed, found.notes[1]) == ((), f"It is clearest in {clearest}.")
+
+
+@pytest.mark.parametrize(("broken", "size"), [(6, 12), (3, 3)])
+def test_a_few_tasks_or_half_of_them_are_named(broken, size):
+    assert len(gate(STEADY, *"F" * broken, size=size).blamed) == broken
+
+
+def test_tasks_that_are_established_only_together_are_named():
+    base = suite("PPP", size=12)
+    assert verdict(base, suite(*["FFF"] * 5, "PPP", size=12), **SURE).blamed == ("t0", "t1", "t2", "t3", "t4")
+    assert verdict(base, suite("FFF", "PFF", "PFF", "PFF", "PPF", size=12), **SURE).blamed == ()
+
+
+def test_one_unlucky_attempt_passes():
+    found = gate(STEADY, "F" + "P" * 99, size=12)
+    assert (found.outcome, found.notes) == ("pass", ())
+    assert re.fullmatch(r"pass rate fell from 100% to [\d.]+%, which could be luck", found.headline)
+
+
+@pytest.mark.parametrize("size", [1, 12, 200])
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("pattern", ["F", "P" + "F" * 39])
+def test_a_task_that_broke_against_a_shallow_baseline_is_never_green(pattern, depth, size):
+    found = gate(suite("P" * depth, size=size), pattern, size=size)
+    assert found.outcome in {"fail", "inconclusive"}
+    assert "task t0 went from" in found.headline
+
+
+def test_a_break_that_cannot_be_proved_says_why():
+    found = gate(suite("P", size=200), "F", "F", size=200)
+    assert (
+        found.headline
+        == "tasks t0 and t1 got worse, which is neither confirmed nor cleared at 95% confidence"
+    )
+    assert found.notes == (
+        "If these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
+        "Give it 20 attempts per task.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("allowed", "task_rule", "outcome"),
+    [("5", False, "inconclusive"), ("10", False, "pass"), ("10", True, "inconclusive")],
+)
+def test_an_unproved_break_counts_only_if_a_rule_would_fail_on_it(allowed, task_rule, outcome):
+    found = gate(suite("P", size=12), "F", size=12, max_regression=allowed, fail_on_task_regression=task_rule)
+    assert found.outcome == outcome
+
+
+def test_a_shallow_baseline_is_noted():
+    found = gate(suite("P" * 19, DEEP), "P", "P")
+    assert found.notes == (
+        "The baseline has under 20 attempts at 1 task, where a partial drop can be missed.",
+    )
+
+
+def test_an_undecided_run_follows_the_way_that_the_evidence_leans():
+    leaning = gate(STEADY, "PPF", "FPF", size=12, max_attempts=3)
+    assert leaning.outcome == "inconclusive"
+    assert leaning.headline.startswith("task t1 went from 20/20 to 1/3, which is neither")
+    level = gate(STEADY, "FPPP", size=12, max_attempts=4)
+    assert level.outcome == "pass"
+    assert level.notes == (
+        "Undecided: a drop in t0 is not ruled out, but the evidence does not lean to one.",
+    )
+    overall = gate(STEADY, *["FPPP"] * 4, size=12, max_attempts=4)
+    assert overall.notes[0].startswith("Undecided: a drop overall is not ruled out")
+
+
+@pytest.mark.parametrize(
+    ("broken", "allowed", "outcome"),
+    [(1, "5", "fail"), (1, "10", "pass"), (2, "10", "fail"), (2, "20", "pass")],
+)
+def test_only_a_drop_larger_than_is_allowed_fails(broken, allowed, outcome):
+    assert gate(suite(DEEP, size=10), *"F" * broken, size=10, max_regression=allowed).outcome == outcome
+
+
+@pytest.mark.parametrize(("allowed", "outcome"), [("10", "fail"), ("34", "pass")])
+def test_the_same_holds_for_a_broad_decline(allowed, outcome):
+    assert gate(STEADY, *["PPF", "PFP", "FPP"] * 4, max_regression=allowed).outcome == outcome
+
+
+def test_an_excess_that_could_be_luck_passes():
+    found = verdict(STEADY, suite(spread(35, 40), size=12), max_regression="12", **SURE)
+    assert found.outcome == "pass"
+    assert found.headline.endswith("to 87.5% (allowed: 12 points), but the excess could be luck")
+
+
+@pytest.mark.parametrize(
+    ("base", "options"),
+    [
+        (suite(DEEP, "F" * 20, DEEP, size=12), {}),
+        (suite(DEEP, spread(10, 20), size=12), {}),
+        (STEADY, {"max_regression": "10"}),
+    ],
+    ids=["another was mended", "all others improved", "within the allowance"],
+)
+def test_only_the_task_rule_fails_on_a_break_that_the_total_absorbs(base, options):
+    found = gate(base, "F", size=12, **options)
+    assert (found.outcome, found.notes) == ("pass", ("The drop in t0 is not luck, but no rule fails on it.",))
+    found = gate(base, "F", size=12, fail_on_task_regression=True, **options)
+    assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (NOT_LUCK,))
+    assert found.headline == "task t0 went from 20/20 to 0/3, from passing to failing"
+
+
+def test_one_mended_task_does_not_make_up_for_two_broken_ones():
+    found = gate(suite(DEEP, DEEP, "F" * 20, DEEP, size=12), "F", "F", size=12)
+    assert (found.outcome, found.blamed) == ("fail", ("t0", "t1"))
+
+
+def test_gains_that_could_be_luck_do_not_hide_a_break():
+    found = gate(suite(DEEP, spread(18, 20), size=12), "F", size=12)
+    assert (found.outcome, found.headline) == ("fail", "task t0 went from 20/20 to 0/3")
+    assert found.notes[1].startswith("Overall, the pass rate rose from 90.8% to 91.7%, but the gains")
+
+
+def test_the_task_rule_leaves_a_task_that_still_passes():
+    candidate = suite(spread(60, 100), "P" * 100, size=12)
+    options = SURE | {"max_regression": "10", "fail_on_task_regression": True}
+    assert verdict(suite("P" * 100, size=12), candidate, **options).outcome == "pass"
+
+
+@pytest.mark.parametrize("series", ["P", "PPP", "PF", "PFF", "PFFFF", DEEP])
+@pytest.mark.parametrize("size", [1, 2, 12])
+def test_identical_files_are_not_a_drop(series, size):
+    same = suite(series, size=size)
+    for level in LEVELS:
+        assert verdict(same, same, confidence=level, fail_on_task_regression=True).outcome == "pass"
+
+
+def test_compare_needs_a_drop_cleared_where_a_run_needs_it_not_to_lean():
+    candidate = suite("PPF", "PPP", size=12)
+    assert verdict(STEADY, candidate, sequential=True, **SURE).outcome == "pass"
+    assert verdict(STEADY, candidate, **SURE).outcome == "inconclusive"
+    assert verdict(STEADY, candidate, max_regression="5", **SURE).outcome == "pass"
+    assert verdict(STEADY, suite(spread(19, 20), DEEP, size=12), **SURE).outcome == "pass"
+
+
+def test_compare_needs_a_flip_cleared_under_the_task_rule():
+    base, candidate = suite("PPF", "PFF"), suite("PFF", "PPF")
+    assert verdict(base, candidate, **SURE).outcome == "pass"
+    assert verdict(base, candidate, fail_on_task_regression=True, **SURE).outcome == "inconclusive"
+
+
+def test_a_slight_but_steady_decline_is_not_cleared():
+    found = verdict(STEADY, suite(spread(19, 20), size=12), **SURE)
+    assert found.headline.startswith("pass rate fell from 100% to 95%, which is neither")
+    assert verdict(suite("P" * 1000, size=12), suite(spread(990, 1000), size=12), **SURE).outcome == "fail"
+
+
+def test_the_attempts_that_compare_asks_for_do_settle_it():
+    base = suite("PPP", size=12)
+    note = verdict(base, suite("FFF", "PPP", size=12), **SURE).notes[0]
+    extra = int(
+        re.fullmatch(r"If these rates hold, about (\d+) more attempts per task would settle it\.", note)[1]
+    )
+    outcomes = [
+        verdict(base, suite("F" * (3 + n), "P" * (3 + n), size=12), **SURE).outcome
+        for n in (extra // 2, extra)
+    ]
+    assert outcomes == ["inconclusive", "fail"]
+
+
+def test_follow_ups_in_a_baseline_do_not_pass_for_a_drop():
+    """Going on only with tasks that fail lifts their rates, and so the mean, above the truth."""
+    base = suite(*["PPP", "PFF" + "P" * 17] * 50)
+    assert verdict(base, suite(*["PPP", "PFF"] * 50), sequential=True, **SURE).outcome != "fail"
+
+
+def random_case(random):
+    size = random.choice([1, 3, 12])
+    rates = [random.choice([1, 1, 0.9, 0.6, 0.1]) for _ in range(size)]
+    later = [random.choice([rate] * 6 + [rate / 2, 0, 1]) for rate in rates]
+
+    def letters(rate, length):
+        return "".join("P" if random.random() < rate else "F" for _ in range(length))
+
+    depth = random.choice([1, 3, 20])
+    options = {"max_regression": random.choice("005"), "fail_on_task_regression": random.random() < 0.5}
+    return suite(*(letters(rate, depth) for rate in rates)), [letters(rate, 40) for rate in later], options
+
+
+def test_a_higher_level_never_fails_or_clears_what_a_lower_one_does_not():
+    random, seen = Random(4), set()
+    for _ in range(150):
+        base, patterns, options = random_case(random)
+        length = random.choice([1, 3, 10, 40])
+        candidate = suite(*(pattern[:length] for pattern in patterns))
+        codes = "".join(str(verdict(base, candidate, confidence=c, **options).exit_code) for c in LEVELS)
+        assert re.fullmatch("0+|1*3*", codes)
+        seen.add(codes)
+    assert {"00000", "11111", "11333"} <= seen
+
+
+def test_compare_agrees_with_a_run_that_was_decided():
+    random, seen = Random(5), set()
+    for _ in range(150):
+        base, patterns, options = random_case(random)
+        run, _ = play(base, *patterns, **options)
+        ran = verdict(base, run, sequential=True, **SURE | options)
+        if not any(note.startswith("Undecided") for note in ran.notes):
+            compared = verdict(base, run, **SURE | options)
+            assert (compared.outcome, compared.headline) == (ran.outcome, ran.headline)
+            seen.add(ran.outcome)
+    assert seen == {"pass", "fail", "inconclusive"}
