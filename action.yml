@@ -43,7 +43,7 @@ inputs:
   baseline-file:
     description: Results file to compare with, in place of an artifact.
   baseline:
-    description: The same as baseline-file.
+    description: Results file to compare with.
   missing-baseline:
     description: "Whether a change with no baseline should 'fail' or 'pass'. Default: fail."
   comment:

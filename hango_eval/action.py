@@ -16,8 +16,8 @@ from hango_eval.github.event import Event, mode
 from hango_eval.github.inputs import Inputs, is_shard, read_inputs, read_settings
 from hango_eval.log import log, log_to_stderr
 
-_SECONDS_TO_PUBLISH = 2
-"""Once told to stop. The runner kills a cancelled step 2.5 s after its second signal."""
+_SECONDS_TO_PUBLISH = 4
+"""Once told to stop. The runner kills a cancelled step after 10."""
 
 
 def main() -> int:

@@ -31,6 +31,8 @@ jobs:
       - name: Install actionlint
         run: sudo GOBIN=/usr/local/bin "$(command -v go)" install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
       - run: .ci/run
+        env:
+          REQUIRE_TOOLS: "1" # a missing linter or API description fails, and is not skipped
 
   image:
     runs-on: ubuntu-latest

@@ -130,14 +130,15 @@ class Api:
         """One try. A write that failed may have been stored, so the caller looks before it repeats one."""
         return self._exchange(method, self.repository_url + path, body=body)[1]
 
-    def get(self, path: str, **query: Any) -> Any:
-        return retrying(lambda: self._exchange("GET", self.repository_url + path, query))[1]
+    def _read(self, path: str, query: dict[str, Any] | None = None) -> tuple[dict[str, Any], Any]:
+        return retrying(lambda: self._exchange("GET", self.repository_url + path, query))
+
+    def get(self, path: str) -> Any:
+        return self._read(path)[1]
 
     def pages(self, path: str, **query: Any) -> Iterator[Any]:
-        url, numbers = self.repository_url + path, count(1)
-        while True:
-            query |= {"per_page": PAGE_SIZE, "page": next(numbers)}
-            headers, page = retrying(lambda: self._exchange("GET", url, query))
+        for number in count(1):
+            headers, page = self._read(path, {**query, "per_page": PAGE_SIZE, "page": number})
             yield page
             if 'rel="next"' not in headers.get("link", ""):
                 return

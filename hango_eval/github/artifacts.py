@@ -63,7 +63,7 @@ def read_artifact(api: Api, artifact: Artifact) -> Results:
         raise DamagedError("the download does not match its digest")
     try:
         # With `archive: false` the artifact is the bare file.
-        return parse_results(_unzip(data) if data.startswith(b"PK") else data, "its results file")
+        return parse_results(unzip(data) if data.startswith(b"PK") else data, "its results file")
     except UsageError as error:
         raise DamagedError(str(error).partition("\n")[0]) from None
 
@@ -94,7 +94,7 @@ def _download(api: Api, artifact: Artifact) -> bytes:
     return data.getvalue()
 
 
-def _unzip(data: bytes) -> bytes:
+def unzip(data: bytes) -> bytes:
     """The one JSON file at the top of the archive. The HTML report and folders of logs may be beside it."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 from hango_eval import options as kinds
 from hango_eval.errors import UsageError, did_you_mean
@@ -25,7 +26,9 @@ class Inputs:
     """The inputs that `hango-eval run` has no flag for."""
 
     github_token: str | None = option("Reads the baseline and writes the comment.", kinds.secret)
-    baseline_branch: str | None = option("Branch whose runs are the baseline.", str)
+    baseline_branch: str | None = option(
+        "Branch whose runs are the baseline.", lambda text: text.removeprefix("refs/heads/")
+    )
     baseline_artifact: str = option(
         "Name of the baseline's artifact. It also keeps two gates' comments and agents apart.",
         str,
@@ -61,7 +64,8 @@ def _spell(name: str) -> str:
 
 def read_inputs() -> tuple[Inputs, list[str]]:
     """The valid inputs, and what is wrong with the others: a run with a bad input must still report."""
-    values, faults = {}, []
+    values: dict[str, Any] = {}
+    faults = []
     for name, declaration in declared(Inputs).items():
         try:
             values |= parse_options({name: declaration}, {name: _given(name)}, _spell)

@@ -57,9 +57,9 @@ def run(api: Api, event: Event, mode: Mode, inputs: Inputs, settings: Settings) 
     notices, exit_code = finder.notices, verdict.exit_code
     if verdict.outcome == "inconclusive" and (explanation := advice.wrong_host(settings.base_url)):
         notices.insert(0, explanation)
-    if mode.recording:
+    if mode.recording and not results.shard:
         # Only what is wrong with the run itself fails the job here, never the comparison.
-        exit_code = decide(compare(None, results), settings).exit_code
+        exit_code = exit_code and decide(compare(None, results), settings).exit_code
         notices += _recording_notices(verdict, exit_code, results)
     context = dataclasses.replace(
         evaluation.context,
@@ -95,7 +95,7 @@ def _decimal(rate: Fraction | None) -> str:
 
 
 def _recording_notices(verdict: Verdict, exit_code: int, results: Results) -> list[str]:
-    if not results.shard and (reason := unfit_reason(results)):
+    if reason := unfit_reason(results):
         return [f"This run will not serve as a baseline: {reason}."]
     if exit_code != verdict.exit_code:
         return ["This run records the baseline, so the comparison does not fail the job."]

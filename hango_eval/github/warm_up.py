@@ -5,7 +5,7 @@ import pkgutil
 
 import hango_eval
 
-_IMPORTED_LATE = ("dotenv", "github", "httpcore", "jinja2", "jsonschema", "rich.progress", "rich.table")
+_IMPORTED_LATE = ("dotenv", "github", "httpcore", "jinja2", "jsonschema", "rich.progress")
 
 if __name__ == "__main__":
     ours = (module.name for module in pkgutil.walk_packages(hango_eval.__path__, "hango_eval."))

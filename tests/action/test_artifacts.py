@@ -1,0 +1,94 @@
+import itertools
+import json
+import random
+import struct
+import zipfile
+
+import pytest
+
+from hango_eval.github import artifacts
+from tests.support import builders
+from tests.support.fake_github import zipped
+
+GOOD = builders.results({"first": "P", "second": "P"})
+MEGABYTE = 1024 * 1024
+
+
+def bomb(declared_size=None):
+    data = bytearray(zipped({"results.json": bytes(300 * MEGABYTE)}))
+    if declared_size:
+        struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, declared_size)
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("data", "fields"),
+    [
+        (json.dumps(GOOD).encode(), {}),
+        (zipped({"main.html": b"<p>", "main.json": GOOD, "logs/index.json": []}), {}),
+        (zipped({"evals/results/main.json": GOOD}, zipfile.ZIP_STORED), {"digest": None}),
+    ],
+    ids=["bare file", "with the report and logs", "in a folder and without a digest"],
+)
+def test_artifacts_as_people_upload_them(action, github, data, fields):
+    github.upload(data, **fields)
+    assert action().ending == (0, "pass")
+
+
+@pytest.mark.parametrize(
+    ("make", "fields", "cause"),
+    [
+        (lambda: GOOD, {"digest": "sha256:" + "0" * 64}, "does not match its digest"),
+        (lambda: GOOD, {"size_in_bytes": 101 * MEGABYTE}, "limit of 100 MB"),
+        (lambda: zipped({"results.json": GOOD})[:-30], {}, "not a valid zip"),
+        (lambda: zipped({"a.json": GOOD, "b.json": GOOD}), {}, "holds 2"),
+        (lambda: zipped({"results.json": GOOD}, zipfile.ZIP_BZIP2), {}, "not compressed as"),
+        (lambda: zipped({"results.json": b'{"tasks": ['}), {}, "not valid JSON"),
+        (lambda: GOOD | {"format_version": 99}, {}, "99 is newer"),
+        (bomb, {}, "limit of 256 MB"),
+        (lambda: bomb(declared_size=1000), {}, "not a valid zip"),
+    ],
+)
+def test_a_damaged_artifact_is_never_taken_for_no_baseline(action, github, hango, make, fields, cause):
+    github.upload(make(), **fields)
+    step = action(missing_baseline="pass")
+    assert step.ending == (3, "inconclusive") and cause in step.summary
+    assert not hango.requests
+
+
+def test_a_damaged_artifact_is_passed_over_for_the_one_before(action, github, baseline):
+    github.upload(b"PK nonsense", commit="main-1")
+    step = action()
+    assert step.ending == (0, "pass") and "passed over" in step.summary
+
+
+def test_an_endless_download_is_cut_off(action, github, baseline):
+    github.storage.blobs[baseline["id"]] = lambda: itertools.repeat(bytes(MEGABYTE))
+    step = action()
+    assert step.ending == (3, "inconclusive") and "limit of 100 MB" in step.summary
+
+
+def test_a_download_that_breaks_off_is_repeated(action, github, baseline):
+    whole = github.storage.blobs[baseline["id"]]
+
+    def half():
+        github.storage.blobs[baseline["id"]] = whole
+        yield whole[:50]
+        raise ConnectionError
+
+    github.storage.blobs[baseline["id"]] = half
+    assert action().ending == (0, "pass")
+
+
+def test_any_corruption_of_a_zip_is_damage_or_harmless():
+    whole, content, chance = zipped({"results.json": GOOD}), json.dumps(GOOD).encode(), random.Random(1)
+    refused = 0
+    for _ in range(5000):
+        data = bytearray(whole)
+        for _ in range(chance.randint(1, 3)):
+            data[chance.randrange(len(data))] = chance.randrange(256)
+        try:
+            assert artifacts.unzip(bytes(data)) == content
+        except artifacts.DamagedError:
+            refused += 1
+    assert refused > 4000

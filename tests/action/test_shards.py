@@ -1,0 +1,87 @@
+import shutil
+
+import pytest
+
+from tests.action.runner import break_agent, pull_request, push
+from tests.support import builders
+
+TASKS = ("first", "second", "third", "fourth")
+
+
+class Matrix:
+    """The jobs of the sharded workflow, in one workflow run."""
+
+    def __init__(self, action, trigger, **inputs):
+        self.action, self.trigger, self.inputs = action, trigger, inputs
+        self.run_id = action.github.start_run(trigger.name)
+        self.folder = action.workspace / f"evals/results/shards-{self.run_id}"
+
+    def shard(self, index):
+        step = self.action(self.trigger, run_id=self.run_id, shard=f"{index}/2", **self.inputs)
+        assert step.code == 0
+        download = self.folder / step.outputs["artifact-name"]
+        download.mkdir(parents=True)
+        shutil.move(self.action.workspace / step.outputs["results-file"], download)
+        return step
+
+    def gate(self):
+        return self.action(self.trigger, run_id=self.run_id, merge=self.folder, **self.inputs)
+
+    def whole(self):
+        self.shard(1)
+        self.shard(2)
+        return self.gate()
+
+
+@pytest.fixture(autouse=True)
+def four_tasks(action):
+    for task_id in TASKS:
+        builders.write_task(action.workspace, task_id)
+
+
+def timed(*durations):
+    pairs = zip(TASKS, durations, strict=True)
+    return builders.results({task_id: [builders.attempt(duration_ms=ms)] for task_id, ms in pairs})
+
+
+@pytest.mark.parametrize("inputs", [{}, {"confidence": 0.95}])
+def test_shards_record_a_baseline_and_gate_a_pull_request_with_one_comment(action, github, hango, inputs):
+    recorded = Matrix(action, push("main-1"), **inputs).whole()
+    assert recorded.ending == (0, "no-baseline")
+    assert action.upload(recorded)["name"] == "hango-eval-results"
+
+    break_agent(hango, "third")
+    matrix = Matrix(action, pull_request(), **inputs)
+    assert [matrix.shard(index).outputs["comment-url"] for index in (1, 2)] == ["", ""]
+    assert not github.comments
+    gate = matrix.gate()
+    assert gate.ending == (1, "fail")
+    assert {task["id"] for task in action.results(gate)["tasks"]} == set(TASKS)
+    assert ["third" in comment["body"] for comment in github.comments] == [True]
+
+
+@pytest.mark.parametrize("had_a_baseline", [True, False])
+def test_main_moving_between_two_shards_does_not_change_the_split(action, github, hango, had_a_baseline):
+    if had_a_baseline:
+        github.upload(timed(9000, 10, 10, 10), commit="main-0")
+    matrix = Matrix(action, pull_request(base_commit="main-1"), missing_baseline="pass")
+    matrix.shard(1)
+    github.upload(timed(10, 9000, 10, 10), commit="main-1")
+    matrix.shard(2)
+    assert matrix.gate().ending == (0, "pass")
+    assert len(hango.runs) == len(TASKS)
+
+
+def test_a_shard_without_a_baseline_spends_nothing(action, hango):
+    assert action(shard="1/2").ending == (3, "inconclusive")
+    assert not hango.requests
+
+
+def test_a_missing_shard_is_refused_in_the_comment(action, github):
+    github.upload(timed(1, 1, 1, 1))
+    matrix = Matrix(action, pull_request())
+    assert matrix.gate().ending == (2, "inconclusive")
+    assert "no shards" in github.comments[0]["body"]
+    matrix.shard(1)
+    assert matrix.gate().ending == (2, "inconclusive")
+    assert "2/2 is missing" in github.comments[0]["body"]
