@@ -4,9 +4,7 @@ PyGithub's objects fetch more whenever an absent attribute is read, and its own 
 writes and sleep without a limit. So requests go through its requester, and are retried here.
 """
 
-import importlib.util
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -75,13 +73,6 @@ def retrying(one_try: Callable[[], Result]) -> Result:
             time.sleep(wait)
 
 
-def _import_on_first_use(name: str) -> None:
-    if name not in sys.modules and (spec := importlib.util.find_spec(name)) and spec.loader:
-        spec.loader = importlib.util.LazyLoader(spec.loader)
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-
-
 class Api:
     """One repository. Paths are relative to it."""
 
@@ -92,8 +83,7 @@ class Api:
 
     @cached_property
     def _requester(self) -> "Requester":
-        # A third of PyGithub's import time goes on signing keys for apps, which a token does not need.
-        _import_on_first_use("jwt")
+        # Imported here: a run with a baseline file and no comment never pays for it.
         from github import Auth, Github
 
         if not self.token:

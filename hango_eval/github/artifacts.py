@@ -1,13 +1,14 @@
 """Listing a repository's artifacts, and reading the results in one."""
 
+import functools
 import hashlib
 import io
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from hango_eval.errors import UsageError
 from hango_eval.github.api import REPLY_TIMEOUT_SECONDS, Api, GitHubError, retrying
@@ -15,8 +16,10 @@ from hango_eval.jsonio import MEGABYTE
 from hango_eval.results.model import Results
 from hango_eval.results.store import MAX_RESULTS_MEGABYTES, parse_results
 
+if TYPE_CHECKING:
+    import httpx
+
 MAX_ARTIFACT_MEGABYTES = 100
-MAX_PAGES = 20
 
 
 class DamagedError(Exception):
@@ -36,7 +39,7 @@ class Artifact:
 
 def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
     """Page by page and in no order, the unexpired artifacts that this repository's own branches made."""
-    for page in islice(api.pages("/actions/artifacts", name=name), MAX_PAGES):
+    for page in api.pages("/actions/artifacts", name=name):
         yield [
             Artifact(
                 id=item["id"],
@@ -73,17 +76,22 @@ def _check_size(size: int) -> None:
         raise DamagedError(f"it is larger than the limit of {MAX_ARTIFACT_MEGABYTES} MB")
 
 
-def _download(api: Api, artifact: Artifact) -> bytes:
+@functools.cache
+def _client() -> "httpx.Client":
     """PyGithub refuses the redirect to the storage host. httpx follows it, and leaves the token behind."""
+    import httpx  # Late, because hango_eval.http imports it more cheaply.
+
+    return httpx.Client(follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS)
+
+
+def _download(api: Api, artifact: Artifact) -> bytes:
     import httpx
 
     url = f"{api.repository_url}/actions/artifacts/{artifact.id}/zip"
     headers = {"Authorization": f"Bearer {api.token}", "Accept-Encoding": "identity"}
     data = io.BytesIO()
     try:
-        with httpx.stream(
-            "GET", url, headers=headers, follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS
-        ) as reply:
+        with _client().stream("GET", url, headers=headers) as reply:
             if reply.status_code != 200:
                 raise GitHubError(reply.reason_phrase, reply.status_code, reply.headers)
             for chunk in reply.iter_raw():

@@ -35,10 +35,10 @@ class BaselineFinder:
             return None
 
     def _find(self) -> Baseline | None:
-        pooled = self.settings.confidence is not None
-        new_search = partial(Search, self.api, self.event, self.inputs.baseline_artifact, pooled)
-        search = new_search()
+        name, pooled = self.inputs.baseline_artifact, self.settings.confidence is not None
         try:
+            new_search = partial(Search, self.api, self.event, name, self._base_commit(), pooled)
+            search = new_search()
             if self.settings.shard:
                 # The split follows the baseline, so all shards must see the same one, whenever they start.
                 started = self.api.get(f"/actions/runs/{self.event.run_id}")["created_at"]
@@ -53,6 +53,20 @@ class BaselineFinder:
         self._allow_none(search)
         return None
 
+    def _base_commit(self) -> str | None:
+        """The commit that the change was tested on. A pull request's payload often names an older one."""
+        if self.event.test_merge:
+            try:
+                commit = self.api.get(f"/git/commits/{self.event.test_merge}")
+            except GitHubError as error:
+                if error.passing:
+                    raise
+            else:
+                parents: list[str] = [parent["sha"] for parent in commit["parents"]]
+                if parents[1:] == [self.event.commit]:
+                    return parents[0]
+        return self.event.base_commit
+
     def _first(self, search: Search) -> Baseline | None:
         return next(filter(None, map(search.find, self.mode.baseline_branches)), None)
 
@@ -62,9 +76,9 @@ class BaselineFinder:
         fact = " ".join((fact, *search.notes()))
         if self.mode.recording:
             self.notices.extend(search.notes())
-        elif not search.damaged and self.inputs.missing_baseline == "pass":
+        elif not search.unsure and self.inputs.missing_baseline == "pass":
             self.notices.append(f"{fact} Nothing was compared, as missing-baseline is 'pass'.")
-        elif not search.damaged and self._changes_the_workflow():
+        elif not search.unsure and self._changes_the_workflow():
             self.notices.append(
                 f"{fact} This change sets up the workflow, so nothing was compared. "
                 f"The first run on {branches[-1]} will record a baseline."

@@ -1,5 +1,6 @@
 """Being root, and process 1, in a container that works on someone else's files."""
 
+import gc
 import os
 import signal
 import sys
@@ -18,12 +19,14 @@ def on_stop(handler: Callable[[int, Any], object]) -> None:
 def as_main_process() -> Iterator[None]:
     # Process 1 never gets a signal that it has no handler for.
     on_stop(signal.default_int_handler)
+    gc.set_threshold(50_000)  # The default rescans the modules many times while they are imported.
     written = _watch_writes() if os.geteuid() == 0 else set()
     try:
         yield
     finally:
         on_stop(lambda *_: None)
         _give_to_folder_owners(written)
+        gc.freeze()
 
 
 def _watch_writes() -> set[Path]:

@@ -17,6 +17,8 @@ class Event:
     workflow_file: str
     commit: str
     """For a pull request its head, which people know, and not the test merge."""
+    test_merge: str | None
+    """What a pull request's job checks out: its head merged into the tip of its base."""
     branch: str | None
     default_branch: str | None
     pull_request: int | None
@@ -39,6 +41,7 @@ class Event:
             server_url=variables["GITHUB_SERVER_URL"],
             workflow_file=workflow.removeprefix(f"{repository}/"),
             commit=head.get("sha") or variables["GITHUB_SHA"],
+            test_merge=variables["GITHUB_SHA"] if pull else None,
             branch=branch,
             # A schedule always runs on the default branch, and its payload may not name the repository.
             default_branch=branch if name == "schedule" else payload["repository"]["default_branch"],

@@ -13,6 +13,7 @@ from hango_eval.github.event import BASELINE_EVENTS, Event
 from hango_eval.results.model import Results
 from hango_eval.text import counted
 
+MAX_PAGES = 20
 MAX_CANDIDATES = 50
 MAX_POOLED_RUNS = 20
 _MAX_NOTES = 3
@@ -26,23 +27,29 @@ class Search:
     api: Api
     event: Event
     name: str
+    base_commit: str | None
     pooled: bool
     made_before: str | None = None
     passed_over: list[str] = field(default_factory=list)
-    damaged: bool = False
-    """A trusted run left an artifact that could not be read, so finding none proves nothing."""
+    unsure: bool = False
+    """An artifact could not be read, or a limit was reached, so finding none proves nothing."""
 
     def __post_init__(self) -> None:
         self._pages = list_artifacts(self.api, self.name)
+        self._pages_read = 0
         self._listed: dict[int, Artifact] = {}
 
     def find(self, branch: str) -> Baseline | None:
-        for artifact in islice(self._preferred(branch), MAX_CANDIDATES):
+        candidates = self._preferred(branch)
+        for artifact in islice(candidates, MAX_CANDIDATES):
             if results := self._read(artifact):
                 notes = self.notes()
                 if self.pooled:
                     results = self._pool(artifact, results)
                 return Baseline(results, branch, notes, self.event.run_url(artifact.run_id))
+        if next(candidates, None) or next(self._pages, None) is not None:
+            self.unsure = True
+            self.passed_over.insert(0, "The search stopped at its limit: other runs must use another name.")
         return None
 
     def notes(self) -> tuple[str, ...]:
@@ -51,7 +58,7 @@ class Search:
         return (*self.passed_over[:_MAX_NOTES], *rest)
 
     def _preferred(self, branch: str) -> Iterator[Artifact]:
-        at_base = self._on(branch, lambda artifact: artifact.commit == self.event.base_commit, enough=1)
+        at_base = self._on(branch, lambda artifact: artifact.commit == self.base_commit, enough=1)
         yield from at_base
         yield from self._on(branch, lambda artifact: artifact not in at_base)
 
@@ -66,10 +73,16 @@ class Search:
                 and (self.made_before is None or artifact.created_at < self.made_before)
                 and wanted(artifact)
             ]
-            if len(found) >= enough or (page := next(self._pages, None)) is None:
+            if len(found) >= enough or not self._list_more():
                 return sorted(found, key=lambda artifact: (artifact.run_id, artifact.id), reverse=True)
-            # An upload between two pages makes one artifact appear on both.
-            self._listed |= {artifact.id: artifact for artifact in page}
+
+    def _list_more(self) -> bool:
+        if self._pages_read == MAX_PAGES or (page := next(self._pages, None)) is None:
+            return False
+        self._pages_read += 1
+        # An upload between two pages makes one artifact appear on both.
+        self._listed |= {artifact.id: artifact for artifact in page}
+        return True
 
     def _read(self, artifact: Artifact) -> Results | None:
         reason: str | None
@@ -82,9 +95,9 @@ class Search:
                 return None
             if error.status != _DELETED:
                 raise
-            self.damaged, reason = True, "its artifact is listed but not there"
+            self.unsure, reason = True, "its artifact is listed but not there"
         except DamagedError as error:
-            self.damaged, reason = True, f"its artifact cannot be read: {error}"
+            self.unsure, reason = True, f"its artifact cannot be read: {error}"
         else:
             reason = pooling.unfit_reason(results)
             if reason is None:

@@ -38,6 +38,22 @@ def test_the_base_commit_is_preferred_and_then_the_newest_run(action, github, pa
     assert used(step) == 1 and sha("main-2")[:7] in step.summary
 
 
+def test_the_base_is_the_test_merges_parent_when_the_payload_is_stale(action, github, passing):
+    github.upload(passing, commit="main-1")
+    github.upload(HALF, commit="main-2")
+    github.upload(passing, commit="main-3")
+    github.parents[sha("test-merge")] = [sha("main-2"), sha("change")]
+    assert used(action(pull_request("change", base_commit="main-1"))) == 0.5
+
+
+@pytest.mark.parametrize(("count", "fields"), [(2001, {"branch": "other"}), (51, {"event": "workflow_run"})])
+def test_a_buried_baseline_is_not_taken_for_none(action, github, baseline, count, fields):
+    for _ in range(count):
+        github.upload(b"", commit="main-1", **fields)
+    step = action(missing_baseline="pass")
+    assert step.ending == (3, "inconclusive") and "stopped at its limit" in step.summary
+
+
 def test_the_newest_run_is_found_on_page_two_in_any_order(action, github, passing):
     for _ in range(120):
         github.upload(passing)

@@ -57,10 +57,10 @@ def test_outputs_of_a_pull_request(action, github, hango, baseline):
 
 def test_a_plain_baseline_and_comment_take_few_calls(action, github, baseline):
     action(pull_request("one"))
-    assert len(github.requests) == 5
+    assert len(github.requests) == 6
     github.requests.clear()
     action(pull_request("two"))
-    assert len(github.requests) == 7
+    assert len(github.requests) == 8
 
 
 @pytest.mark.parametrize("event", ["push", "schedule", "workflow_dispatch"])

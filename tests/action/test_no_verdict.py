@@ -1,11 +1,15 @@
 """Whatever goes wrong, the step is not green, says why, and replaces a green comment."""
 
+import os
+import shutil
 import signal
+import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
-from tests.action.runner import pull_request
+from tests.action.runner import ENTRYPOINT, pull_request
 from tests.support import builders
 from tests.support.fake_github import refusal
 from tests.support.fake_hango import Answer
@@ -110,6 +114,19 @@ def test_cancelled_before_the_attempts(action, github, green_comment, number):
     step = action.start()
     assert waiting.wait(60)
     step.process.send_signal(number)
+    assert_reported(step.wait(), 3, green_comment, "cancelled")
+
+
+def test_stopped_as_process_one(action, github, green_comment):
+    isolated = ["unshare", "--pid", "--fork"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"], check=False).returncode:
+        pytest.skip("this needs a process namespace")
+    action.launch = lambda variables: ([*isolated, *ENTRYPOINT], variables)
+    waiting = hang(github, "/artifacts")
+    step = action.start()
+    assert waiting.wait(60)
+    child = Path(f"/proc/{step.process.pid}/task/{step.process.pid}/children").read_text()
+    os.kill(int(child), signal.SIGTERM)
     assert_reported(step.wait(), 3, green_comment, "cancelled")
 
 

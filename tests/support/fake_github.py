@@ -54,6 +54,7 @@ class FakeGitHub(StandIn):
         """Replace it to change or fail replies; `serve(request)` gives the normal one."""
         self.runs, self.artifacts, self.comments = {}, [], []
         self.changed_files, self.head = ["agent.py"], None
+        self.parents = {}
         self.faults = []
         """Where the action or this stand-in departed from GitHub's description."""
         self._ticks = itertools.count(1)
@@ -140,6 +141,9 @@ class FakeGitHub(StandIn):
                 return "pulls/{pull_number}", Response(200, {"head": {"sha": self.head}})
             case "GET", "pulls", _, "files":
                 return "pulls/{pull_number}/files", self._page(request, files)
+            case "GET", "git", "commits", commit:
+                parents = [{"sha": parent} for parent in self.parents.get(commit, ())]
+                return "git/commits/{commit_sha}", Response(200, {"sha": commit, "parents": parents})
             case "GET", "compare", _:
                 return "compare/{basehead}", Response(200, {"files": files})
             case "GET", "issues", _, "comments":
