@@ -20,6 +20,11 @@ def _require(settings: Settings, *names: str) -> None:
 
 def connect(settings: Settings, on_throttle: Callable[[], None] = lambda: None) -> ServerApi:
     """Makes no request."""
+    if settings.api_profile == "langgraph":
+        from hango_eval.targets.langgraph.client import LangGraphApi
+
+        _require(settings, "base_url")
+        return LangGraphApi(settings, on_throttle)
     profile = load_profile(settings.api_profile)
     _require(settings, "base_url", *(["api_key"] if profile.auth else []))
     return HangoApi(profile, settings, on_throttle)

@@ -1,0 +1,101 @@
+"""Starting a run once, and telling how it ended."""
+
+import random
+
+import pytest
+
+from tests.langgraph.stand_in import Outcome, ai, used
+from tests.support.builders import attempts_by_task, write_task
+from tests.support.http_server import DROP, Response
+
+
+def is_start(request):
+    return request.method == "POST" and request.path.endswith("/runs")
+
+
+@pytest.mark.parametrize("fault", [DROP, Response(504)], ids=["dropped", "gateway-timeout"])
+@pytest.mark.parametrize("seconds", [0, 0.3], ids=["ended", "live"])
+def test_a_lost_reply_starts_no_second_run(attempt, server, fault, seconds):
+    def lose_reply(request, serve):
+        reply = serve(request)
+        return fault if is_start(request) else reply
+
+    server.intercept, server.graph = lose_reply, lambda text: Outcome([ai(text)], seconds=seconds)
+    result = attempt(steps=[{"input": "One."}, {"input": "hello"}])
+    assert (result["status"], result["turns"], len(server.runs)) == ("passed", 2, 2)
+
+
+def test_a_request_that_arrives_just_before_its_repeat_is_the_run(attempt, server):
+    held = []
+
+    def delay_the_first(request, serve):
+        if is_start(request) and not held:
+            held.append(request)
+            return Response(504)
+        if is_start(request):
+            serve(held[0])
+        return serve(request)
+
+    server.intercept, server.graph = delay_the_first, lambda text: Outcome([ai(text)], seconds=1)
+    result = attempt()
+    assert (result["status"], [result["run_id"]]) == ("passed", list(server.runs))
+
+
+def test_requests_are_retried_and_runs_are_not(run, server, tmp_path):
+    luck = random.Random(9)
+
+    def flaky(request, serve):
+        if (draw := luck.random()) < 0.08:
+            return Response(503)
+        reply = serve(request)
+        return DROP if draw < 0.16 else reply
+
+    server.intercept = flaky
+    write_task(tmp_path)
+    assert run("--repeat", 36).returncode == 0
+    assert [each["status"] for each in attempts_by_task(tmp_path)["greet"]] == ["passed"] * 36
+    assert len(server.runs) == len(server.threads) == 36
+
+
+def test_the_duration_is_the_servers_own_and_the_cost_is_unknown(attempt, server):
+    server.graph = lambda text: Outcome([ai(text)], reported_seconds=42.5)
+    result = attempt()
+    assert (result["status"], result["duration_ms"], result["cost_micro_cents"]) == ("passed", 42_500, None)
+
+
+@pytest.mark.parametrize(
+    ("status", "thread_status", "reason"),
+    [
+        ("success", "interrupted", "awaiting_approval"),
+        ("interrupted", "interrupted", "cancelled"),
+        ("error", "error", "failed"),
+        ("timeout", "error", "failed"),
+    ],
+)
+def test_a_run_that_does_not_finish_is_the_agents_failure(attempt, server, status, thread_status, reason):
+    server.graph = lambda text: Outcome([ai(text)], status=status, thread_status=thread_status)
+    result = attempt()
+    assert (result["status"], result["reason"], len(server.runs)) == ("failed", reason, 1)
+
+
+def test_the_graphs_error_goes_to_the_local_log(attempt, server, tmp_path):
+    error = {"error": "KeyError", "message": "no such model"}
+    server.graph = lambda _: Outcome([], {"messages": []}, "error", "error", error)
+    result = attempt()
+    assert (result["reason"], result["tokens"]) == ("failed", None)
+    (log,) = (tmp_path / "evals/results/logs").rglob("*.log")
+    assert "no such model" in log.read_text()
+
+
+def test_a_timeout_cancels_the_run(attempt, server):
+    server.graph = lambda _: Outcome(used("ls"), seconds=600)
+    result = attempt(options=("--timeout", "0.3s"))
+    assert (result["status"], result["reason"], result["tokens"]) == ("failed", "timeout", None)
+    assert [run.status for run in server.runs.values()] == ["interrupted"]
+
+
+def test_an_unknown_status_is_an_error(attempt, server):
+    server.graph = lambda text: Outcome([ai(text)], status="paused")
+    result = attempt()
+    assert result["status"] == "error"
+    assert "unknown status 'paused'" in result["reason"]
