@@ -73,12 +73,14 @@ class BaselineFinder:
     def _allow_none(self, search: Search) -> None:
         name, branches = self.inputs.baseline_artifact, self.mode.baseline_branches
         fact = f"There is no baseline: {' or '.join(branches)} has no usable artifact named {name}."
-        fact = " ".join((fact, *search.notes()))
+        if search.cut_short:
+            fact += " The search stopped at its limit: give other branches' artifacts another name."
+        fact, sure = " ".join((fact, *search.notes())), not (search.damaged or search.cut_short)
         if self.mode.recording:
             self.notices.extend(search.notes())
-        elif not search.unsure and self.inputs.missing_baseline == "pass":
+        elif sure and self.inputs.missing_baseline == "pass":
             self.notices.append(f"{fact} Nothing was compared, as missing-baseline is 'pass'.")
-        elif not search.unsure and self._changes_the_workflow():
+        elif sure and self._changes_the_workflow():
             self.notices.append(
                 f"{fact} This change sets up the workflow, so nothing was compared. "
                 f"The first run on {branches[-1]} will record a baseline."

@@ -31,8 +31,9 @@ class Search:
     pooled: bool
     made_before: str | None = None
     passed_over: list[str] = field(default_factory=list)
-    unsure: bool = False
-    """An artifact could not be read, or a limit was reached, so finding none proves nothing."""
+    damaged: bool = False
+    cut_short: bool = False
+    """After an unreadable artifact, or at a limit, finding none does not prove that there is none."""
 
     def __post_init__(self) -> None:
         self._pages = list_artifacts(self.api, self.name)
@@ -48,8 +49,7 @@ class Search:
                     results = self._pool(artifact, results)
                 return Baseline(results, branch, notes, self.event.run_url(artifact.run_id))
         if next(candidates, None) or next(self._pages, None) is not None:
-            self.unsure = True
-            self.passed_over.insert(0, "The search stopped at its limit: other runs must use another name.")
+            self.cut_short = True
         return None
 
     def notes(self) -> tuple[str, ...]:
@@ -60,7 +60,10 @@ class Search:
     def _preferred(self, branch: str) -> Iterator[Artifact]:
         at_base = self._on(branch, lambda artifact: artifact.commit == self.base_commit, enough=1)
         yield from at_base
-        yield from self._on(branch, lambda artifact: artifact not in at_base)
+        # If the base commit's run is unfit, the one before it is closer than what was merged since.
+        base_run = at_base[0].run_id if at_base else inf
+        others = self._on(branch, lambda artifact: artifact.commit != self.base_commit)
+        yield from sorted(others, key=lambda artifact: artifact.run_id > base_run)
 
     def _on(self, branch: str, wanted: Callable[[Artifact], bool], enough: float = inf) -> list[Artifact]:
         """Newest run first. Running an old commit again makes a new artifact, but keeps the run's id."""
@@ -95,9 +98,9 @@ class Search:
                 return None
             if error.status != _DELETED:
                 raise
-            self.unsure, reason = True, "its artifact is listed but not there"
+            self.damaged, reason = True, "its artifact is listed but not there"
         except DamagedError as error:
-            self.unsure, reason = True, f"its artifact cannot be read: {error}"
+            self.damaged, reason = True, f"its artifact cannot be read: {error}"
         else:
             reason = pooling.unfit_reason(results)
             if reason is None:

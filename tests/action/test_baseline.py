@@ -82,6 +82,7 @@ def test_later_pages_are_not_read_once_the_base_commit_is_found(action, github, 
 def test_an_unfit_run_is_passed_over_and_the_comment_says_so(action, github, results, reason):
     github.upload(HALF)
     github.upload(results, commit="main-1")
+    github.upload(builders.results({"first": "P", "second": "P"}), commit="merged-since")
     assert used(action()) == 0.5
     assert "passed over" in github.comments[0]["body"] and reason in github.comments[0]["body"]
 

@@ -70,7 +70,10 @@ def test_a_run_without_secrets_is_explained(action, github, baseline, trigger, w
 
 
 def test_a_fork_that_needs_no_secret_is_gated(action, baseline):
-    assert action(pull_request(fork=True)).ending == (0, "pass")
+    (action.workspace / "agent.py").write_text("def answer(text):\n    return text\n")
+    for task_id in ("first", "second"):
+        builders.write_task(action.workspace, task_id, target="agent.py:answer")
+    assert action(pull_request(fork=True), base_url="", api_key="").ending == (0, "pass")
 
 
 def test_localhost_is_explained_only_when_nothing_listens_there(action, hango, green_comment):
@@ -92,6 +95,12 @@ def test_a_crash_is_neither_a_pass_nor_a_regression(action, github, green_commen
     step = action()
     assert_reported(step, 3, green_comment, "crashed")
     assert "KeyError" in step.log
+
+
+def test_a_python_target_that_exits_does_not_pass_the_step(action, green_comment):
+    (action.workspace / "agent.py").write_text("raise SystemExit(0)")
+    builders.write_task(action.workspace, "first", target="agent.py:answer")
+    assert_reported(action(), 2, green_comment, "SystemExit")
 
 
 def hang(github, route):
