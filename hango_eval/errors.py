@@ -30,7 +30,7 @@ class AttemptError(Exception):
     """One attempt could not be scored, through no fault of the agent."""
 
 
-def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6, most: int = 1) -> str:
     """Return a sentence to append to an error, or nothing if no choice is close."""
-    close = get_close_matches(word, list(choices), n=3, cutoff=cutoff)
+    close = get_close_matches(word, list(choices), n=most, cutoff=cutoff)
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""

@@ -26,7 +26,8 @@ class Option:
 
 def option(help: str, parse: Parser, metavar: str = "", default: str = "") -> Any:
     """Declare a field of the settings. Its flag, variable and action input follow from its name."""
-    value = parse(default) if default else {flag: False, names: ()}.get(parse)
+    unset: dict[Parser, Any] = {flag: False, names: ()}
+    value = parse(default) if default else unset.get(parse)
     return dataclasses.field(default=value, metadata={"option": Option(help, parse, metavar, default)})
 
 
@@ -101,6 +102,12 @@ def url(text: str) -> str:
     if parts.query or parts.fragment or not text.isprintable() or " " in text:
         raise ValueError("the URL must have no spaces, query or fragment")
     return text.rstrip("/")
+
+
+def link_template(text: str) -> str:
+    if not text.startswith(("http://", "https://")) or not re.search(r"\{(trace|run)_id\}", text):
+        raise ValueError(f"{text!r} is not an http(s) URL with {{trace_id}} or {{run_id}} in it")
+    return text
 
 
 def secret(text: str) -> str:

@@ -81,7 +81,9 @@ class Settings(Rules):
         kinds.some_of("langfuse", "braintrust"),
         "SERVICE",
     )
-    trace_url: str | None = option("Link to a trace, with {trace_id} or {run_id} in it.", str, "TEMPLATE")
+    trace_url: str | None = option(
+        "Link to a trace, with {trace_id} or {run_id} in it.", kinds.link_template, "TEMPLATE"
+    )
 
     def __repr__(self) -> str:
         # The generated one would show the key.

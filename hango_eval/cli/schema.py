@@ -7,7 +7,7 @@ import click
 
 @click.command()
 def command() -> None:
-    """Print the JSON Schema of a task file, for an editor to check and complete it."""
+    """Print the JSON Schema of a task file."""
     from hango_eval.suite.task import Task
 
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Task.model_json_schema()}

@@ -14,7 +14,7 @@ from hango_eval.results.model import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.settings import Settings
 from hango_eval.suite.selection import longest_first, plan_digest, split
 from hango_eval.suite.task import Task
-from hango_eval.text import counted
+from hango_eval.text import counted, well_formed
 from hango_eval.units import format_cost
 
 
@@ -49,7 +49,7 @@ def blank_result(task: Task) -> TaskResult:
         id=task.id,
         model=task.model,
         attempts=[],
-        file=task.file and os.path.relpath(task.file).replace(os.sep, "/"),
+        file=well_formed(os.path.relpath(task.file)).replace(os.sep, "/") if task.file else None,
         private=task.private,
         fingerprint=task.fingerprint,
         agent_fingerprint=task.agent_fingerprint,

@@ -35,7 +35,8 @@ def _unshared(context: CheckContext) -> Iterator[str]:
     yield from _strings(
         {key: value for key, value in context.task.agent.items() if "prompt" in key or key == "subagents"}
     )
-    yield from (step.input for step in context.task.all_steps)
+    with suppress(AttemptError):  # Nothing was sent if setup gave no seed.
+        yield from context.inputs
     yield from _strings(jsonio.plain(context.seed))
     yield from filter(None, transcript.files.values())
     for message in transcript.messages:

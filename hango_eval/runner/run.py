@@ -49,8 +49,10 @@ class Runner:
         )
         async with AsyncExitStack() as stack:
             stack.enter_context(scheduler.aborting_on_signals())
-            for resource in (*self._targets.values(), *filter(None, [self._judge])):
-                stack.push_async_callback(resource.close)
+            for target in self._targets.values():
+                stack.push_async_callback(target.close)
+            if self._judge:
+                stack.push_async_callback(self._judge.close)
             self._open_records(results, stack)
             self._progress = stack.enter_context(showing_progress())
             finished = False

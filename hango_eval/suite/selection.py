@@ -22,7 +22,9 @@ def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str])
     for selector in selectors:
         if not any(_matches(task, selector) for task in tasks):
             words = ids.union(*({task.folder, *task.tags} for task in tasks))
-            faults.append(f"no task matches {selector!r}.{did_you_mean(selector, words, cutoff=0.45)}")
+            faults.append(
+                f"no task matches {selector!r}.{did_you_mean(selector, words, cutoff=0.45, most=3)}"
+            )
     chosen = [
         task
         for task in tasks

@@ -1,0 +1,155 @@
+"""Signals, kills, budgets and `--resume`."""
+
+import json
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from tests.run.test_bad_server import on, stable
+from tests.support.builders import attempts_by_task, read_results, write_task
+from tests.support.fake_hango import Answer, error, scripted
+from tests.support.faults import Faults
+from tests.support.process import wait_until
+
+DOLLAR = 100_000_000
+JOURNAL = "evals/results/journal/local.jsonl"
+
+
+def stop_after_two_of_four(cli, hango, tmp_path, stop, **fields):
+    write_task(tmp_path, "greet", **fields)
+    hango.agent = lambda turn: Answer("hello", cost=DOLLAR, seconds=600 if len(hango.runs) == 2 else 0)
+    with cli.start("run", "--repeat", 4, "--concurrency", 1, env=hango.env) as process:
+        wait_until(lambda: len(hango.runs) == 3)
+        process.send_signal(stop)
+        process.communicate(timeout=5)
+    return process
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cancels_live_runs_and_writes_what_there_is(cli, hango, tmp_path, stop):
+    process = stop_after_two_of_four(cli, hango, tmp_path, stop, isolate=True)
+
+    results = read_results(tmp_path)
+    assert (process.returncode, results["complete"], len(results["tasks"][0]["attempts"])) == (3, False, 2)
+    assert [served.state for served in hango.runs.values()] == ["succeeded", "succeeded", "cancelled"]
+    assert hango.agents == {}
+
+
+def test_a_signal_ends_the_run_even_when_the_server_hangs(cli, hango, tmp_path):
+    write_task(tmp_path, script={"seconds": 600}, isolate=True)
+    hango.intercept = lambda request, serve: (hango.runs and hango.stopping.wait(), serve(request))[1]
+
+    with cli.start("run", env=hango.env) as process:
+        wait_until(lambda: hango.runs)
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.2)
+        process.send_signal(signal.SIGTERM)
+        process.communicate(timeout=5)
+
+    assert (process.returncode, read_results(tmp_path)["complete"]) == (3, False)
+
+
+def test_an_incomplete_file_is_never_green_on_either_side(cli, run, hango, tmp_path):
+    stop_after_two_of_four(cli, hango, tmp_path, signal.SIGINT)
+    run("--label", "whole")
+    files = ["evals/results/local.json", "evals/results/whole.json"]
+
+    assert [cli("compare", *order).returncode for order in (files, files[::-1])] == [3, 3]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_resume_repeats_no_finished_attempt_even_after_a_torn_line(cli, run, hango, tmp_path, stop):
+    stop_after_two_of_four(cli, hango, tmp_path, stop)
+    with (tmp_path / JOURNAL).open("a") as journal:
+        journal.write('{"task": "greet", "ke')
+
+    for _ in range(2):
+        assert run("--repeat", 4, "--resume").returncode == 0
+
+    attempts = attempts_by_task(tmp_path)["greet"]
+    assert sum(attempt["cost_micro_cents"] for attempt in attempts) == 4 * DOLLAR
+    assert len(hango.runs) == 5
+    conversations = (tmp_path / "evals/results/logs/local/conversations.jsonl").read_text().splitlines()
+    assert [json.loads(line)["attempt"]["id"] for line in conversations] == [a["id"] for a in attempts]
+
+
+def test_resume_reruns_changed_tasks_and_errors_only(run, hango, tmp_path):
+    for name in ("same", "input", "agent", "check"):
+        write_task(tmp_path, name)
+    write_task(tmp_path, "erred", {"kind": "file_exists", "path": "/a"})
+    on(hango, "/files", lambda _: error(400, "no"))
+    assert run().returncode == 3
+    on(hango, "/files", lambda normal: normal)
+    write_task(tmp_path, "same", description="Reworded.")
+    write_task(tmp_path, "input", input="hello!")
+    write_task(tmp_path, "agent", agent={"model": "new"})
+    write_task(tmp_path, "check", {"kind": "max_turns", "value": 1})
+
+    assert run("--resume").returncode == 0
+
+    again = sorted(served.turn.agent["slug"] for served in list(hango.runs.values())[5:])
+    assert again == ["eval-agent", "eval-check", "eval-erred", "eval-input"]
+    assert [len(attempts) for attempts in attempts_by_task(tmp_path).values()] == [1] * 5
+
+
+def test_without_resume_nothing_is_reused(run, hango, tmp_path):
+    write_task(tmp_path)
+    run()
+    run()
+    run("--resume")
+
+    assert (len(hango.runs), len(attempts_by_task(tmp_path)["greet"])) == (2, 1)
+
+
+def test_a_spent_budget_stops_the_run_and_counts_resumed_attempts(run, hango, tmp_path):
+    write_task(tmp_path, script={"cost": DOLLAR})
+    five = ("--repeat", 5, "--concurrency", 1, "--resume", "--budget")
+
+    stopped = run(*five, "2")
+    assert (stopped.returncode, len(hango.runs), read_results(tmp_path)["complete"]) == (3, 2, False)
+    assert "budget of $2.00 is spent" in stopped.stderr
+    assert (run(*five, "$2.50").returncode, len(hango.runs)) == (3, 3)
+    assert (run(*five, "5").returncode, len(hango.runs)) == (0, 5)
+
+
+def test_a_budget_is_not_kept_on_faith_when_the_cost_is_unknown(run, hango, tmp_path):
+    write_task(tmp_path, script={"cost": None})
+
+    done = run("--repeat", 5, "--concurrency", 1, "--budget", 1)
+
+    assert (done.returncode, len(hango.runs)) == (3, 1) and "cost is unknown" in done.stderr
+
+
+def test_a_soak_with_every_fault_and_random_kills_scores_each_attempt_once(cli, run, hango, tmp_path):
+    tasks, repeat, concurrency = 250, 20, 64
+    chance = random.Random(int(os.environ.get("SOAK_SEED", 3)))
+    checks = [{"kind": "tool_called", "value": "ls"}, {"kind": "max_cost_micro_cents", "value": 200}]
+    for index in range(tasks):
+        script = {"text": f"answer {index}", "calls": ["ls"][: index % 2], "cost": index}
+        write_task(tmp_path, f"t{index}", *checks, script=script)
+    hango.agent = scripted
+    run("--label", "clean")
+    clean, hango.runs = attempts_by_task(tmp_path, "clean"), {}
+    hango.intercept = Faults(hango, seed=chance.random())
+    arguments = ("--repeat", repeat, "--concurrency", concurrency, "--resume")
+    journalled, kills = set(), sorted(chance.sample(range(tasks * repeat - 200), 6))
+
+    for started in kills:
+        with cli.start("run", *arguments, env=hango.env) as process:
+            wait_until(lambda started=started: len(hango.runs) >= started, seconds=300)
+            process.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
+            process.communicate()
+        lines = (tmp_path / JOURNAL).read_text().split("\n")[:-1] if (tmp_path / JOURNAL).exists() else []
+        journalled |= {json.loads(line)["attempt"]["run_id"] for line in lines}
+    assert run(*arguments, timeout=600).returncode == 0
+
+    soaked = attempts_by_task(tmp_path)
+    for task_id, [expected] in clean.items():
+        assert list(map(stable, soaked[task_id])) == [stable(expected)] * repeat
+    run_ids = {attempt["run_id"] for attempts in soaked.values() for attempt in attempts}
+    assert len(run_ids) == tasks * repeat and journalled <= run_ids
+    # Only attempts that were in flight at a kill are paid for again.
+    assert len(hango.runs) <= tasks * repeat + len(kills) * concurrency

@@ -1,0 +1,133 @@
+"""What may reach the results file, the terminal and the logs."""
+
+import base64
+import json
+from urllib.parse import quote
+
+from tests.run.test_bad_server import on
+from tests.support.builders import attempts_by_task, read_results, write_task
+from tests.support.fake_hango import Answer, error
+
+LEAKY_CHECKS = """
+def quotes(attempt):
+    call = attempt.tool_calls[0]
+    return False, f"Asked {attempt.inputs[0]!r}; got {call.arguments}, {call.output}; {attempt.task.agent}"
+
+def raises(attempt):
+    raise KeyError(attempt.files["/a"])
+"""
+
+
+def everything_written(tmp_path, done):
+    files = [path for path in (tmp_path / "evals/results").rglob("*") if path.is_file()]
+    return done.stdout + done.stderr + "".join(path.read_text() for path in files)
+
+
+def test_the_results_hold_the_answer_and_tool_names_and_no_other_conversation(run, hango, tmp_path):
+    (tmp_path / "leaky.py").write_text(LEAKY_CHECKS)
+    call = {"name": "write_file", "arguments": {"text": "walrus"}, "output": "tool-says-4711"}
+    hango.agent = lambda _: Answer("All done.", [call], {"/a": "narwhal"})
+    write_task(
+        tmp_path,
+        "greet",
+        {"kind": "file_contains", "path": "/a", "value": "narwhal"},
+        {"kind": "tool_called", "value": "write_file", "matching": "walrus"},
+        {"kind": "python", "value": "leaky.py:quotes"},
+        {"kind": "python", "value": "leaky.py:raises"},
+        input="Please file my zebra tax return today.",
+        agent={"system_prompt": "You are a discreet ocelot."},
+    )
+
+    done = run()
+
+    public = json.dumps(read_results(tmp_path)) + done.stdout
+    conversation = (tmp_path / "evals/results/logs/local/conversations.jsonl").read_text()
+    for word in ("walrus", "4711", "narwhal", "zebra", "ocelot"):
+        assert word not in public and word in conversation
+    assert all(word in public for word in ("All done.", "write_file", "Asked", "KeyError"))
+
+
+def test_a_server_error_that_repeats_the_input_does_not_store_it(run, hango, tmp_path):
+    write_task(tmp_path, input="Please file my zebra tax return for {{nonce}} today.")
+    hango.intercept = lambda request, serve: (
+        error(400, f"bad input: {request.json['input']}")
+        if request.path.endswith("/runs")
+        else serve(request)
+    )
+
+    run()
+
+    assert attempts_by_task(tmp_path)["greet"][0]["reason"].endswith("HTTP 400: bad input: […]")
+
+
+def test_forbidden_text_is_masked_wherever_it_would_be_stored(run, tmp_path):
+    checks = (
+        {"kind": "final_not_contains", "value": "hunter2", "ignore_case": True},
+        {"kind": "final_json", "value": {"const": 1}},
+    )
+    write_task(tmp_path, "greet", *checks, script={"text": '"It is HUNTER2, or Hunter2."'})
+
+    done = run()
+
+    assert attempts_by_task(tmp_path)["greet"][0]["final_text"] == '"It is [masked], or [masked]."'
+    assert "hunter2" not in (str(read_results(tmp_path)) + done.stdout).lower()
+
+
+def test_a_private_task_stores_no_answer_and_no_reason(run, tmp_path):
+    write_task(
+        tmp_path, "greet", {"kind": "final_contains", "value": "yak"}, private=True, script={"text": "okapi"}
+    )
+
+    done = run()
+
+    [task] = read_results(tmp_path)["tasks"]
+    assert (task["private"], task["attempts"][0]["status"]) == (True, "failed")
+    public = str(task) + done.stdout + (tmp_path / "evals/results/journal/local.jsonl").read_text()
+    assert "okapi" not in public and "yak" not in public
+
+
+def test_no_secret_is_written_even_when_the_agent_repeats_it(run, hango, tmp_path):
+    hango.key, other = 'k3y/with+odd"characters', "provider-secret-0001"
+    spellings = [hango.key, quote(hango.key, safe=""), base64.b64encode(hango.key.encode()).decode(), other]
+    said = " ".join(spellings)
+    calls = [{"name": hango.key, "arguments": {hango.key: said}, "output": said}]
+    hango.agent = lambda _: Answer("x" * 3990 + said, calls)
+    write_task(
+        tmp_path, "greet", {"kind": "final_contains", "value": other}, {"kind": "last_tool_not", "value": "a"}
+    )
+
+    done = run(env={"PROVIDER_API_KEY": other})
+
+    assert attempts_by_task(tmp_path)["greet"][0]["status"] == "passed"
+    written = everything_written(tmp_path, done)
+    assert not any(spelling[:8] in written for spelling in spellings)
+
+
+def test_an_error_body_that_repeats_the_key_reaches_no_output(run, hango, tmp_path):
+    write_task(tmp_path)
+    on(hango, "/messages", lambda _: error(502, "x" * 190 + hango.key))
+
+    done = run("--retry-for", "0.2s")
+
+    assert done.returncode == 3 and hango.key[:8] not in everything_written(tmp_path, done)
+
+
+def test_a_short_key_does_not_garble_ordinary_words(run, hango, tmp_path):
+    hango.key = "dev"
+    write_task(tmp_path, script={"text": "hello developer, the key is dev."})
+
+    run()
+
+    assert attempts_by_task(tmp_path)["greet"][0]["final_text"] == "hello developer, the key is [redacted]."
+
+
+def test_server_text_cannot_drive_the_terminal_or_the_runner(run, hango, tmp_path):
+    write_task(tmp_path)
+    hango.intercept = lambda *_: error(401, "\x1b[2J\r\n  ::error::x ##[error]y \x9b\ud800")
+
+    done = run()
+
+    output = done.stdout + done.stderr
+    assert "error::x" in output
+    assert not any(text in output for text in ("\x1b", "\x9b", "##["))
+    assert not any(line.lstrip().startswith("::") for line in output.splitlines())

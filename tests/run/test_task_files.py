@@ -1,0 +1,160 @@
+"""Task files: bad ones are refused before any request, and untidy ones read as clean ones."""
+
+import json
+import resource
+import unicodedata
+
+import pytest
+
+from tests.support.builders import read_results, task, write_json, write_task
+
+CLEAN = json.dumps(task("chào", input="Say hello, Hà Nội."), indent=2, ensure_ascii=False)
+
+
+def without(key):
+    return {name: value for name, value in task().items() if name != key}
+
+
+BAD = {
+    "key": (task(inputt="x"), "unknown key 'inputt'. Did you mean 'input'?"),
+    "check-key": (task("a", {"kind": "tool_called", "value": "x", "mn": 2}), "Did you mean 'min'?"),
+    "step-key": (task(steps=[{"input": "a", "newsession": True}]), "Did you mean 'new_session'?"),
+    "kind": (task("a", {"kind": "final_contain", "value": "x"}), "Did you mean 'final_contains'"),
+    "no-kind": (task("a", {"value": "x"}), "checks[0]: 'kind' is missing"),
+    "no-id": (without("id"), "'id' is missing"),
+    "no-input": (without("input"), "'input' is missing"),
+    "blank-input": (task(input=" \n"), "input: should not be blank"),
+    "both": (task(steps=[{"input": "a"}]) | {"input": "b"}, "not both"),
+    "no-steps": (task(steps=[]), "steps: should not be empty"),
+    "no-checks": (task(checks=[]), "at least one check"),
+    "pattern": (task("a", {"kind": "final_matches", "value": "(?=x)"}), "does not compile"),
+    "backspace": (task("a", {"kind": "final_matches", "value": "\bx"}), "word boundary"),
+    "empty-value": (task("a", {"kind": "final_contains", "value": ""}), "should not be blank"),
+    "min-zero": (task("a", {"kind": "tool_called", "value": "x", "min": 0}), "greater than 0"),
+    "limit": (task("a", {"kind": "max_turns", "value": "six"}), "valid integer"),
+    "boolean-limit": (task("a", {"kind": "max_turns", "value": True}), "whole number"),
+    "state": (task("a", {"kind": "run_state", "value": "done"}), "'succeeded'"),
+    "schema": (task("a", {"kind": "final_json", "value": {"type": "objet"}}), "not a JSON Schema"),
+    "seed": (task(input="{{seed.x}}"), "no 'setup'"),
+    "function": (task(setup="gone.py:f"), "no file 'gone.py'"),
+    "target": (task(target="chta"), "Did you mean 'chat'?"),
+    "list": ([task()], "should be a JSON object"),
+    "repeated": ('{"id": "a", "id": "b"}', "the key 'id' is repeated"),
+    "comma": ('{"id": "a",\n}', "trailing comma"),
+    "comment": ('{\n// note\n"id": "a"}', "line 2, column 1: JSON does not allow comments"),
+    "quotes": ("{“id”: 1}", "straight double quotes"),
+    "backslash": (r'{"id": "\d"}', "must be doubled"),
+    "empty": ("", "the file is empty"),
+    "latin-1": ('{"id": "é"}'.encode("latin-1"), "save it as UTF-8"),
+    "nested": ('{"agent": ' + "[" * 150 + "]" * 150 + "}", "nested more than 100"),
+    "very-nested": ("[" * 1_000_000, "nested more than 100"),
+    "huge": (" " * (17 * 1024 * 1024), "limit of 16 MB"),
+}
+
+
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (1024**3, 1024**3))
+
+
+def test_every_fault_is_reported_together_with_its_file_and_costs_no_request(run, hango, tmp_path):
+    write_task(tmp_path, "twin")
+    write_task(tmp_path, "twin", folder="other")
+    for name, (content, _) in BAD.items():
+        text = content if isinstance(content, str | bytes) else json.dumps(content)
+        (tmp_path / f"evals/tasks/{name}.json").write_bytes(
+            text if isinstance(text, bytes) else text.encode()
+        )
+
+    done = run(preexec_fn=cap_memory)
+
+    assert done.returncode == 2
+    assert hango.requests == [] and not (tmp_path / "evals/results").exists()
+    lines = done.stderr.splitlines()
+    for name, (_, cause) in BAD.items():
+        assert any(f"evals/tasks/{name}.json: " in line and cause in line for line in lines), name
+    assert any("tasks/twin.json" in line and "tasks/other/twin.json" in line for line in lines)
+
+
+def test_a_folder_with_no_tasks_is_refused(run, tmp_path):
+    assert "no such folder" in run().stderr
+    write_json(tmp_path / "evals/tasks/_draft.json", task())
+
+    done = run()
+
+    assert done.returncode == 2 and "evals/tasks: no tasks" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.json", CLEAN.encode("utf-8-sig")),
+        ("a.json", CLEAN.replace("\n", "\r\n").encode("utf-16")),
+        ("a.JSON", CLEAN.encode()),
+        ("a.json", unicodedata.normalize("NFD", CLEAN).encode()),
+    ],
+    ids=["bom", "powershell", "upper-case", "decomposed"],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(run, tmp_path, name, data):
+    for folder, file, content in (("clean", "a.json", CLEAN.encode()), ("saved", name, data)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / file).write_bytes(content)
+        (tmp_path / folder / "._a.json").write_bytes(b"\x00\x05\x16\x07")
+        assert run("--tasks", folder, "--label", folder, "--only", "chào").returncode == 0
+
+    [clean], [saved] = (read_results(tmp_path, label)["tasks"] for label in ("clean", "saved"))
+    assert (saved["id"], saved["fingerprint"]) == (clean["id"], clean["fingerprint"])
+    assert saved["attempts"][0]["status"] == "passed"
+
+
+def test_defaults_supply_the_agent_and_checks_to_the_folders_below(run, hango, tmp_path):
+    defaults = {
+        "agent": {"model": "m", "system_prompt": "top"},
+        "checks": [{"kind": "max_turns", "value": 3}],
+    }
+    write_json(tmp_path / "evals/tasks/_defaults.json", defaults)
+    write_json(tmp_path / "evals/tasks/sub/_defaults.json", {"agent": {"system_prompt": "sub"}})
+    write_json(tmp_path / "evals/tasks/a.json", {"id": "a", "input": "x", "$schema": "./schema.json"})
+    write_task(tmp_path, "b", folder="sub", agent={"model": "own"})
+
+    run()
+
+    assert hango.agents["eval-a"] == {"model": "m", "system_prompt": "top", "slug": "eval-a"}
+    assert hango.agents["eval-b"] == {"model": "own", "system_prompt": "sub", "slug": "eval-b"}
+    kinds = [[check["kind"] for check in t["attempts"][0]["checks"]] for t in read_results(tmp_path)["tasks"]]
+    assert kinds == [["max_turns"], ["final_contains", "max_turns"]]
+
+
+def test_a_fault_in_the_defaults_names_that_file(cli, tmp_path):
+    write_json(tmp_path / "evals/tasks/_defaults.json", {"agnet": {}})
+    write_task(tmp_path)
+
+    assert "_defaults.json: unknown key 'agnet'. Did you mean 'agent'?" in cli("list").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "ids"),
+    [
+        ([], ["login", "refund-late", "refund-now"]),
+        (["billing"], ["refund-late", "refund-now"]),
+        (["LATE", "log"], ["login", "refund-late"]),
+        (["smoke"], ["login"]),
+        (["--only", "login, refund-now"], ["login", "refund-now"]),
+        (["billing", "--only", "login,refund-now"], ["refund-now"]),
+    ],
+)
+def test_selection(cli, tmp_path, arguments, ids):
+    write_task(tmp_path, "refund-now", folder="billing")
+    write_task(tmp_path, "refund-late", folder="billing")
+    write_task(tmp_path, "login", tags=["smoke"])
+
+    assert [line.split()[0] for line in cli("list", *arguments).stdout.splitlines()] == ids
+
+
+@pytest.mark.parametrize("arguments", [["greet", "gret"], ["--only", "greet,gret"]])
+def test_a_word_that_matches_nothing_is_refused_with_near_misses(run, hango, tmp_path, arguments):
+    write_task(tmp_path, "greet")
+
+    done = run(*arguments)
+
+    assert done.returncode == 2 and "Did you mean 'greet'?" in done.stderr
+    assert hango.requests == []
