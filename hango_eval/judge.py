@@ -28,9 +28,6 @@ def open_judge(tasks: Sequence["Task"], settings: Settings) -> "Judge | None":
     judged = [task for task in tasks if any(check.kind == "judge" for check in task.checks)]
     if not judged:
         return None
-    if private := [task for task in judged if task.private]:
-        cause = "a private task cannot have a judge check, which sends its answer to an outside service"
-        raise UsageError("\n".join(f"{task.source}: {cause}" for task in private))
     given = {name: from_environment(name, parse) for name, parse in _REQUIRED.items()}
     if missing := [name for name, value in given.items() if not value]:
         raise MissingSettingError(

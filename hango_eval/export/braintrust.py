@@ -70,7 +70,11 @@ async def _insert(api: Api, experiment_id: str, run: Run, receipt: Receipt, noun
 
 def _event(row: Row, run_started: datetime) -> Json:
     attempt, scores = row.attempt, row.scores()
-    start, cost, duration = run_started.timestamp(), attempt.cost_micro_cents, attempt.duration_ms
+    start, cost, duration = (
+        row.started(run_started).timestamp(),
+        attempt.cost_micro_cents,
+        attempt.duration_ms,
+    )
     return known(
         id=row.id,
         input=row.input,

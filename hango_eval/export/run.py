@@ -77,6 +77,10 @@ class Row:
             run_id=self.attempt.run_id and outbound(self.attempt.run_id),
         )
 
+    def started(self, run_started: datetime) -> datetime:
+        """Langfuse hides a score that is dated over an hour before its trace, as in a long run."""
+        return parse_time(self.attempt.started_at) or run_started
+
     def scores(self) -> list[Score]:
         """One per check, then the task's. An error has none, so that it stays out of every average."""
         if self.error:

@@ -53,6 +53,8 @@ class Attempt(Record):
     tools: list[str] | None = None
     """Names of the tools called, in order."""
     judge_tokens: Amount | None = None
+    started_at: str | None = None
+    """In ISO 8601. Exports date the attempt by it."""
     id: str | None = None
     """Random. It ties the attempt to its conversation in the local logs."""
 

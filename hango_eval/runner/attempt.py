@@ -14,6 +14,7 @@ from hango_eval.log import log
 from hango_eval.placeholders import new_nonce
 from hango_eval.results.model import Attempt
 from hango_eval.runner.grading import grade, unscored
+from hango_eval.runner.plan import now
 from hango_eval.suite.task import BUILT_IN_TARGETS, Task
 from hango_eval.targets.base import Case, Target
 from hango_eval.transcript import Transcript
@@ -47,7 +48,7 @@ async def _tear_down(case: Case, seconds: float) -> None:
 async def attempt_task(
     task: Task, target: Target, judge: Judge | None, timeout: float
 ) -> tuple[Attempt, CheckContext]:
-    case = Case(task, os.urandom(16).hex(), new_nonce())
+    case, started_at = Case(task, os.urandom(16).hex(), new_nonce()), now()
     context = CheckContext(task, Transcript(), case.nonce, judge=judge, timeout=timeout)
     with ExitStack() as stack:
         if task.target not in BUILT_IN_TARGETS:
@@ -68,7 +69,7 @@ async def attempt_task(
             raise
         finally:
             await _tear_down(case, patience)
-    attempt.id = case.id
+    attempt.id, attempt.started_at = case.id, started_at
     return attempt, context
 
 

@@ -23,7 +23,7 @@ async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
         attempt = unscored(logged.transcript, logged.attempt.reason)
     else:
         attempt = await grade(context)
-    attempt.id = logged.attempt.id
+    attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at
     return attempt
 
 

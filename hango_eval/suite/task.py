@@ -93,6 +93,8 @@ class Task(Defaults):
         names = [check.name for check in self.checks if check.name]
         if len(set(names)) < len(names):
             faults.append("two checks have the same 'name'")
+        if self.private and any(check.kind == "judge" for check in self.checks):
+            faults.append("a private task cannot have a judge check, which sends its answer to a model")
         if not self.setup and any(name != "nonce" for name in self.placeholders):
             faults.append("it uses {{seed…}} but has no 'setup'")
         if faults:

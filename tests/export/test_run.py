@@ -1,6 +1,7 @@
 """Exports as part of `run`, where they never change the verdict."""
 
 import shlex
+from datetime import datetime
 
 import pytest
 
@@ -23,6 +24,8 @@ def test_scores_land_on_the_traces_and_the_report_links_there(tmp_path, run, lan
         scores = [(check["name"], check["score"]) for check in attempt["checks"]]
         assert langfuse.scores_on(attempt["trace_id"]) == sorted([*scores, ("task_score", 0.5)])
     assert len(langfuse.readable) == 2
+    dates = {datetime.fromisoformat(attempt["started_at"]) for attempt in attempts}
+    assert {score["timestamp"] for score in langfuse.scores.values()} == dates
     assert f"{langfuse.url}/project/project-1/traces/{attempts[0]['trace_id']}" in done.stdout
     assert langfuse.links[0][0] in done.stdout
     assert not braintrust.requests

@@ -25,8 +25,9 @@ def test_no_judge_is_needed_when_no_selected_task_has_one(tmp_path, run):
     assert read_results(tmp_path)["judge_model"] is None
 
 
-def test_a_private_task_cannot_be_judged(tmp_path, run, hango, model):
+def test_a_private_task_cannot_be_judged(tmp_path, run, cli, hango, model):
     write_task(tmp_path, "salaries", POLITE, private=True)
+    assert cli("list").returncode == 2
     done = run(env=model.judge_env)
     assert (done.returncode, hango.requests, model.requests) == (2, [], [])
     assert "salaries.json: a private task cannot have a judge check" in done.stderr

@@ -36,7 +36,7 @@ def _missing_traces(dataset: Dataset) -> Iterator[Json]:
             body = known(
                 id=trace_id(row),
                 name=f"hango-eval {row.task}",
-                timestamp=dataset.run_started.isoformat(),
+                timestamp=row.started(dataset.run_started).isoformat(),
                 input=row.input,
                 output=row.answer,
                 metadata=known(**row.metadata, reason=row.reason),

@@ -38,4 +38,4 @@ def _scores(dataset: Dataset, version: Version) -> Iterator[tuple[Json, datetime
                     comment=score.reason,
                     metadata={"label": dataset.run.label, "task": row.task, "repeat": row.repeat},
                 )
-                yield body, dataset.run_started
+                yield body, row.started(dataset.run_started)

@@ -46,7 +46,7 @@ def _span(dataset: Dataset, row: Row) -> Json:
         "observation.level": row.error and "ERROR",
         "observation.status_message": row.reason,
     }
-    start = round(dataset.run_started.timestamp() * 1000)
+    start = round(row.started(dataset.run_started).timestamp() * 1000)
     return known(
         traceId=trace_id(row),
         spanId=span_id(row),
