@@ -4,6 +4,7 @@ import asyncio
 import email.utils
 import json
 import random
+import re
 import ssl
 import sys
 import time
@@ -177,7 +178,9 @@ class Service:
             try:
                 return await one_try()
             except (_RetryError, *CONNECTION_FAULTS) as fault:
-                cause = str(fault) or f"no reply within {self._reply_timeout:g}s"
+                cause = (
+                    re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply within {self._reply_timeout:g}s"
+                )
                 now = time.monotonic()
                 wait = pause * random.uniform(0.5, 1)
                 deadline = deadline or now + self._retry_for

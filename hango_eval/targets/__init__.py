@@ -30,7 +30,8 @@ def open_targets(
     names = dict.fromkeys(task.target for task in tasks)
     targets = {name: _open(name, tasks, settings, on_throttle) for name in names}
     faults = [
-        f"{task.source}: {check.kind} cannot be judged: this task's target does not report {check.needs}"
+        f"{task.source}: {check.kind} cannot be judged: this task's target does not report {check.needs}. "
+        "Remove the check."
         for task in tasks
         for check in task.checks
         if check.needs and check.needs not in targets[task.target].observes

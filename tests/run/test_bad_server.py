@@ -26,7 +26,9 @@ def on(hango, ending, reply):
 
 
 def stable(attempt):
-    return {k: v for k, v in attempt.items() if k not in ("id", "run_id", "trace_id", "duration_ms")}
+    return {
+        k: v for k, v in attempt.items() if k not in ("id", "started_at", "run_id", "trace_id", "duration_ms")
+    }
 
 
 def test_every_fault_at_once_gives_the_clean_results_and_no_second_run(run, hango, tmp_path):

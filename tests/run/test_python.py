@@ -47,7 +47,7 @@ def agent(text, folder):
     (folder / "link").symlink_to(pathlib.Path("code.py").resolve())
     return f"hello, I found {found}"
 def crashes(text): raise RuntimeError("the agent broke")
-def counts(text): return {"text": "hello", "tool_calls": [], "input_tokens": 1, "output_tokens": 2, "cost_micro_cents": 3}
+def counts(text): return {"text": "hello", "tool_calls": [], "cost_micro_cents": 3}
 """
 
 
@@ -161,8 +161,8 @@ def test_a_python_target_needs_no_server_and_gets_a_fresh_folder(cli, tmp_path):
 
     graded = attempts_by_task(tmp_path)
     assert {name: {attempt["status"] for attempt in attempts} for name, attempts in graded.items()} == {
-        **dict.fromkeys(["fresh", "counts"], {"passed"}),
-        **dict.fromkeys(["outside", "crashes", "hangs"], {"failed"}),
+        **{name: {"passed"} for name in ("fresh", "counts")},
+        **{name: {"failed"} for name in ("outside", "crashes", "hangs")},
         "unseen": {"error"},
     }
     assert [graded[name][0]["reason"] for name in ("crashes", "hangs")] == ["failed", "timeout"]

@@ -38,7 +38,8 @@ class Faults:
         return response
 
     def _untidy(self, events):
-        yield ': ping\r\n\r\nevent: token\r\ndata: a\u2028data: {"state": "failed"}\r\ndata: b\r\n\r\n'.encode()
+        yield b": ping\r\n\r\n"
+        yield 'event: token\r\ndata: a\u2028data: {"state": "failed"}\r\ndata: b\r\n\r\n'.encode()
         for event in events:
             event = event.replace(b'{"state":', b'{"state":\ndata:').replace(b"\n", b"\r\n")
             cut = self._random.randrange(len(event))

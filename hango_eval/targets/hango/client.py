@@ -1,6 +1,7 @@
 """The hango API, with every route and field taken from a profile."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from typing import Any, cast
@@ -9,14 +10,14 @@ from httpx_sse import ServerSentEvent
 
 from hango_eval import jsonio
 from hango_eval.errors import AttemptError
-from hango_eval.http import MAX_REPLY_MEGABYTES
+from hango_eval.http import MAX_REPLY_MEGABYTES, Service
 from hango_eval.settings import Settings
-from hango_eval.targets.hango.messages import MessageReader
 from hango_eval.targets.hango.profile import Profile
-from hango_eval.targets.hango.routes import Endpoint, open_service
 from hango_eval.targets.hango.usage import UsageMeter
 from hango_eval.targets.server.api import Conversation, Run
+from hango_eval.targets.server.endpoint import Endpoint
 from hango_eval.targets.server.events import EventStream, StreamError
+from hango_eval.targets.server.messages import MessageReader
 from hango_eval.transcript import Observation, State, Usage
 
 MAX_PAGES = 10_000
@@ -24,11 +25,23 @@ MAX_PAGES = 10_000
 _POLL_SECONDS = 0.25
 
 
+def _open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
+    route = profile.routes["create_session"]
+    assert settings.base_url and route
+    # People paste the address with or without the `/v1` that the routes begin with.
+    version = re.match(r"(/api)?/v\d+(?=/)", route.path)
+    base_url = settings.base_url.removesuffix(version[0]) if version else settings.base_url
+    auth = {name: value.replace("{api_key}", settings.api_key or "") for name, value in profile.auth.items()}
+    return Service(base_url, auth, retry_for=settings.retry_for, on_throttle=on_throttle)
+
+
 class HangoApi:
     def __init__(self, profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> None:
-        self._service = open_service(profile, settings, on_throttle)
-        self._routes = {name: Endpoint(self._service, name, r) for name, r in profile.routes.items() if r}
-        self._messages = MessageReader(profile, self._routes["messages"].title)
+        self._service = _open_service(profile, settings, on_throttle)
+        self._routes = {
+            name: Endpoint(self._service, r, f"routes.{name}") for name, r in profile.routes.items() if r
+        }
+        self._messages = MessageReader(profile, self._routes["messages"].title, from_profile=True)
         self._state_event = profile.state_event
         self._states = {name: state for state, names in profile.states.items() for name in names}
         usage = self._routes.get("usage")

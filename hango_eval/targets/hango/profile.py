@@ -1,19 +1,16 @@
 """API profiles: a server's routes, bodies, fields and names. `profile.json` is hango's own."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import AfterValidator, Field
+from typing import Any
 
 from hango_eval import jsonio
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.targets.hango.fields import compile_field
-from hango_eval.validation import Authored, validate
+from hango_eval.targets.server.endpoint import VARIABLE, Headers, Route
+from hango_eval.targets.server.messages import MessageShape
+from hango_eval.validation import validate
 
 BUILT_IN = Path(__file__).with_name("profile.json")
-VARIABLE = re.compile(r"\{(\w+)\}")
 
 _AGENT, _RUN = {"slug", "agent"}, {"session_id", "run_id"}
 _VARIABLES = {
@@ -34,31 +31,11 @@ _OPTIONAL_ROUTES = ("events", "file", "usage")
 _REPLACED_WHOLE = ("auth", "headers", "body")
 
 
-def _compiles(expression: str) -> str:
-    compile_field(expression)
-    return expression
-
-
-Fields = dict[str, Annotated[str, AfterValidator(_compiles)] | None]
-Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
-
-
-class Route(Authored):
-    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-    path: str = Field(pattern=r"^/[!-~]*$")
-    headers: Headers = {}  # noqa: RUF012 (pydantic copies defaults)
-    body: Any = None
-    fields: Fields = {}  # noqa: RUF012
-
-
-class Profile(Authored):
+class Profile(MessageShape):
     auth: Headers
     routes: dict[str, Route | None]
     state_event: str
     states: dict[str, list[str]]
-    message: Fields
-    tool_call: Fields
-    roles: dict[str, list[str]]
 
 
 def _overlay(base: dict[str, Any], changes: Any, place: str, faults: list[str]) -> Any:

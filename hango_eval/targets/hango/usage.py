@@ -6,8 +6,8 @@ import uuid
 from typing import Any
 
 from hango_eval.errors import NoVerdictError
-from hango_eval.targets.hango.routes import Endpoint
 from hango_eval.targets.server.api import Run
+from hango_eval.targets.server.endpoint import Endpoint
 from hango_eval.transcript import Usage
 
 _PAUSES_FOR_LATE_USAGE = (0.05, 0.1, 0.2, 0.4, 0.75, 1.5, 2)

@@ -88,7 +88,7 @@ class LangGraphApi:
         if thread.status == "interrupted" and (state == "succeeded" or thread.asks):
             state = "awaiting_approval"
         if state == "failed":
-            log.debug("the run %s ended in %s: %s", run.id, status, thread.error)
+            run.failure = f"{status}: {thread.error}"
         run.state, self._seconds[run.id] = state, self._duration(document)
 
     def _duration(self, run: Any) -> float:

@@ -4,8 +4,7 @@ from typing import Any
 
 from hango_eval.errors import AttemptError
 from hango_eval.http import Service
-from hango_eval.targets.hango.profile import Route
-from hango_eval.targets.hango.routes import Endpoint
+from hango_eval.targets.server.endpoint import Endpoint, Route
 
 _THREAD = "/threads/{thread_id}"
 _RUN = _THREAD + "/runs/{run_id}"
@@ -31,7 +30,7 @@ class Routes:
         route: dict[str, Any] = {"method": method, "path": path, "fields": {name: name for name in fields}}
         if method == "POST":
             route["body"] = "{body}"
-        return Endpoint(self.service, "langgraph", Route(**route))
+        return Endpoint(self.service, Route(**route))
 
 
 def listed(endpoint: Endpoint, document: Any) -> list[dict[str, Any]]:

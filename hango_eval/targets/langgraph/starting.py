@@ -7,10 +7,10 @@ did not arrive. If it arrives late, the `reject` strategy turns away whichever c
 import time
 
 from hango_eval.http import Reply
-from hango_eval.targets.hango.routes import refuse_if_unauthorised, stopping_if_down
 from hango_eval.targets.langgraph.routes import Routes, listed
 from hango_eval.targets.langgraph.thread import input_id
 from hango_eval.targets.server.api import Run
+from hango_eval.targets.server.endpoint import refuse_if_unauthorised, stopping_if_down
 
 _KEY = "hango_eval_key"
 

@@ -7,15 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from hango_eval.errors import AttemptError
-from hango_eval.targets.hango.messages import MessageReader
-from hango_eval.targets.hango.profile import Profile
 from hango_eval.targets.server.api import Conversation
+from hango_eval.targets.server.messages import MessageReader, MessageShape
 from hango_eval.transcript import Usage
 
 _INPUT = "hango-eval-"
 _ASSISTANT = ["ai", "AIMessageChunk", "assistant"]
 _READER = MessageReader(
-    Profile.model_construct(
+    MessageShape(
         message={
             "role": "role || type",
             "content": "content",
@@ -28,6 +27,7 @@ _READER = MessageReader(
         roles={"user": ["human", "user"], "assistant": _ASSISTANT, "tool": ["tool"], "ignored": ["system"]},
     ),
     "the thread's state",
+    from_profile=False,
 )
 
 

@@ -16,6 +16,8 @@ class Run:
     state: State | None = None
     """None while it is live."""
     trace_id: str | None = None
+    failure: str | None = None
+    """What the server says went wrong."""
 
 
 @dataclass(slots=True)

@@ -134,7 +134,9 @@ class Doctor:
     async def _read_usage(self) -> str:
         usage = await self._api.usage(self._run, answered=self._run.state == "succeeded")
         if usage.tokens is None and "tokens" in self._api.observes:
-            raise AttemptError("the run's usage never appeared. Set routes.usage in an API profile.")
+            raise _UnsureError(
+                "the run's usage never appeared, so limits on tokens and cost cannot be judged"
+            )
         if usage.cost_micro_cents is None:
             tokens = "unknown" if usage.tokens is None else usage.tokens
             raise _UnsureError(f"tokens: {tokens}; the cost is unknown, so cost ceilings cannot be judged")

@@ -89,14 +89,23 @@ class ServerTarget:
             if run.state != "succeeded":
                 break
         await self._read_session(runs, transcript)
-        paths = case.paths
-        if case.task.has_python_check and "files" in self.observes:
-            # The API cannot list files, so a Python check gets those that the agent is seen to touch.
-            touched = dict.fromkeys(path for call in transcript.tool_calls if (path := call.path))
-            paths += [path for path in touched if path not in paths][:MAX_FILES_FROM_CALLS]
-            transcript.listed_files = True
-        for path in paths:
-            transcript.files[path] = await self._file(runs[0].session_id, path)
+        await self._read_files(runs[0].session_id, case, transcript)
+
+    async def _read_files(self, session_id: str, case: Case, transcript: Transcript) -> None:
+        for path in case.paths:
+            transcript.files[path] = await self._file(session_id, path)
+        if not case.task.has_python_check or "files" not in self.observes:
+            return
+        # The API cannot list files, so a Python check gets those that the agent is seen to touch.
+        touched = list(dict.fromkeys(path for call in transcript.tool_calls if (path := call.path)))
+        transcript.listed_files = len(touched) <= MAX_FILES_FROM_CALLS
+        for path in touched[:MAX_FILES_FROM_CALLS]:
+            try:
+                if path not in transcript.files:
+                    transcript.files[path] = await self._file(session_id, path)
+            except AttemptError as error:  # Only a check that goes looking for it has to err.
+                log.debug("%s: %s", case.task.id, error)
+                transcript.listed_files = False
 
     async def _run_to_end(self, starting: Awaitable[Run], seconds: float, transcript: Transcript) -> Run:
         # Shielded, so that a stop in mid-request still learns which run to cancel.
@@ -113,6 +122,7 @@ class ServerTarget:
             run.ended_at, transcript.timed_out = time.monotonic(), True
             await _tidy(f"cancel the run {run.id}", self._cancel(started), None)
         transcript.state, transcript.trace_id = run.state or "cancelled", run.trace_id
+        transcript.failure = run.failure
         return run
 
     async def _cancel(self, started: Awaitable[Run]) -> None:

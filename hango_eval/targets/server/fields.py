@@ -3,14 +3,16 @@
 import functools
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from hango_eval.errors import AttemptError
 from hango_eval.redaction import redact
 from hango_eval.text import shorten
 
 _ABSENT = object()
-_TYPE_NAMES = {str: "text", int: "a number", float: "a number", list: "a list", bool: "true or false"}
+_TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
 
 
 @functools.cache
@@ -33,6 +35,19 @@ def compile_field(expression: str) -> Callable[[Any], Any]:
     return follow
 
 
+def _compiles(expression: str) -> str:
+    compile_field(expression)
+    return expression
+
+
+Fields = dict[str, Annotated[str, AfterValidator(_compiles)] | None]
+"""An expression per field; None for one that the server does not have."""
+
+
+def advice(setting: str | None) -> str:
+    return f" Set {setting} in an API profile." if setting else ""
+
+
 def outline(value: Any, depth: int = 3) -> str:
     """A reply's keys without its values, which may hold the conversation."""
     if isinstance(value, dict):
@@ -45,8 +60,8 @@ def outline(value: Any, depth: int = 3) -> str:
 
 
 class FieldReader:
-    def __init__(self, expressions: Mapping[str, str | None], source: str, setting: str) -> None:
-        """Errors call the thing being read `source`, and point to `setting` in the profile."""
+    def __init__(self, expressions: Mapping[str, str | None], source: str, setting: str | None) -> None:
+        """Errors call the thing being read `source`, and point to `setting` if a profile can change it."""
         self._expressions, self._source, self._setting = expressions, source, setting
         self._getters = {name: compile_field(text) for name, text in expressions.items() if text}
 
@@ -70,6 +85,6 @@ class FieldReader:
     def fault(self, document: Any, name: str, problem: str) -> AttemptError:
         return AttemptError(
             f"{self._source} {problem} {self._expressions[name] or name!r}; "
-            f"it holds {shorten(redact(outline(document)), 200) or 'no object'}. "
-            f"Set {self._setting}.{name} in an API profile."
+            f"it holds {shorten(redact(outline(document)), 200) or 'no object'}."
+            + advice(self._setting and f"{self._setting}.{name}")
         )

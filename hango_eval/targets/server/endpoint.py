@@ -1,19 +1,31 @@
-"""Requests made from a profile's routes."""
+"""A route of an agent server: its description, and requests made from that."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
+
+from pydantic import Field
 
 from hango_eval import jsonio
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.http import Reply, Service, ServiceDownError
-from hango_eval.settings import Settings
-from hango_eval.targets.hango.fields import FieldReader
-from hango_eval.targets.hango.profile import VARIABLE, Profile, Route
+from hango_eval.targets.server.fields import FieldReader, Fields, advice
+from hango_eval.validation import Authored
+
+VARIABLE = re.compile(r"\{(\w+)\}")
+Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 
 _EMPTY_PARAMETER = re.compile(r"(?<=[?&])[^=&]*=(&|$)")
+
+
+class Route(Authored):
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    path: str = Field(pattern=r"^/[!-~]*$")
+    headers: Headers = Field(default_factory=dict)
+    body: Any = None
+    fields: Fields = Field(default_factory=dict)
 
 
 def _fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
@@ -34,16 +46,6 @@ def _segment(text: str) -> str:
     return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
 
 
-def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
-    route = profile.routes["create_session"]
-    assert settings.base_url and route
-    # People paste the address with or without the `/v1` that the routes begin with.
-    version = re.match(r"(/api)?/v\d+(?=/)", route.path)
-    base_url = settings.base_url.removesuffix(version[0]) if version else settings.base_url
-    auth = {name: _fill_text(value, {"api_key": settings.api_key}) for name, value in profile.auth.items()}
-    return Service(base_url, auth, retry_for=settings.retry_for, on_throttle=on_throttle)
-
-
 @contextmanager
 def stopping_if_down(service: Service) -> Iterator[None]:
     try:
@@ -61,10 +63,11 @@ def refuse_if_unauthorised(reply: Reply) -> None:
 
 
 class Endpoint:
-    def __init__(self, service: Service, name: str, route: Route) -> None:
-        self._service, self._name, self._route = service, name, route
+    def __init__(self, service: Service, route: Route, setting: str | None = None) -> None:
+        """`setting` is the route's place in an API profile, if it has one."""
+        self._service, self._route, self._setting = service, route, setting
         self.title = f"{route.method} {route.path.partition('?')[0]}"
-        self.fields = FieldReader(route.fields, f"the reply to {self.title}", f"routes.{name}.fields")
+        self.fields = FieldReader(route.fields, f"the reply to {self.title}", setting and f"{setting}.fields")
         self.by_offset = "{offset}" in repr([route.path, route.body])
 
     def path(self, **values: Any) -> str:
@@ -84,7 +87,7 @@ class Endpoint:
 
     def expect_success(self, reply: Reply) -> None:
         if not reply.ok:
-            hint = f". Check the address, or set routes.{self._name} in an API profile."
+            hint = f". Check the address.{advice(self._setting)}"
             raise AttemptError(
                 f"{self.title}: {reply.describe()}{hint if reply.status in (404, 405) else ''}"
             )

@@ -6,10 +6,10 @@ from typing import Any
 
 from hango_eval import jsonio
 from hango_eval.errors import AttemptError
-from hango_eval.targets.hango.fields import FieldReader
-from hango_eval.targets.hango.profile import Profile
 from hango_eval.targets.server.api import Conversation
+from hango_eval.targets.server.fields import FieldReader, Fields, advice
 from hango_eval.transcript import Message, ToolCall
+from hango_eval.validation import Authored
 
 _NULL = type(None)
 
@@ -28,12 +28,23 @@ def _text(content: str | list[Any] | None) -> str:
     )
 
 
+class MessageShape(Authored):
+    """Where a stored message keeps what, and the server's names for each role."""
+
+    message: Fields
+    tool_call: Fields
+    roles: dict[str, list[str]]
+
+
 class MessageReader:
-    def __init__(self, profile: Profile, route: str) -> None:
-        self._route = route
-        self._message = FieldReader(profile.message, f"a message from {route}", "message")
-        self._call = FieldReader(profile.tool_call, f"a tool call from {route}", "tool_call")
-        self._roles = {name: role for role, names in profile.roles.items() for name in names}
+    def __init__(self, shape: MessageShape, route: str, *, from_profile: bool) -> None:
+        self._route, self._from_profile = route, from_profile
+        self._message = FieldReader(shape.message, f"a message from {route}", self._setting("message"))
+        self._call = FieldReader(shape.tool_call, f"a tool call from {route}", self._setting("tool_call"))
+        self._roles = {name: role for role, names in shape.roles.items() for name in names}
+
+    def _setting(self, name: str) -> str | None:
+        return name if self._from_profile else None
 
     def read(self, stored: Iterable[Any], last_run_id: str) -> Conversation:
         fields, conversation = self._message, Conversation([], "")
@@ -64,7 +75,7 @@ class MessageReader:
         name = self._message.read(item, "role", str)
         if name not in self._roles:
             raise AttemptError(
-                f"{self._route} gave the unknown role {name[:40]!r}. Set roles in an API profile."
+                f"{self._route} gave the unknown role {name[:40]!r}.{advice(self._setting('roles'))}"
             )
         return self._roles[name]
 
@@ -86,8 +97,8 @@ class MessageReader:
         if call is None:
             # Calls may be absent from a message, so this is the only sign that they were missed.
             raise AttemptError(
-                f"{self._route} gave a tool's reply to a call that is in no message's 'tool_calls'. "
-                "Set message.tool_calls in an API profile."
+                f"{self._route} gave a tool's reply to a call that is in no message's 'tool_calls'."
+                + advice(self._setting("message.tool_calls"))
             )
         call.output = self._content(item, may_be_absent=True)
         if (failed := self._message.read(item, "is_error", bool, may_be_absent=True)) is not None:
