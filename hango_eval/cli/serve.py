@@ -77,6 +77,8 @@ def local_extra(command_name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        if (error.name or "").startswith("hango_eval"):
+            raise
         raise UsageError(
             f"`{command_name}` needs the extra `local` ({error.name} is missing). In a checkout, run\n"
             "  pip install '.[local]'\n"
