@@ -1,6 +1,6 @@
 """Two sets of results, matched task by task."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -61,7 +61,7 @@ class Comparison:
 
 
 def median(values: Iterable[float | None]) -> float | None:
-    known = sorted(value for value in values if value is not None)
+    known = sorted([value for value in values if value is not None])
     return (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if known else None
 
 
@@ -70,29 +70,45 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
-def summarise(tasks: Sequence[TaskResult]) -> Summary:
-    """Rates and scores are means over tasks, so that a task with more attempts weighs no more."""
-    groups = [(task.passes, scored) for task in tasks if (scored := task.scored)]
-    attempts = [attempt for _, scored in groups for attempt in scored]
-    rates = [Fraction(passes, len(scored)) for passes, scored in groups]
+def _task_summary(task: TaskResult) -> Summary:
+    scored, passed = task.scored, task.passes
     return Summary(
-        attempts=sum(len(task.attempts) for task in tasks),
-        scored=len(attempts),
-        passed=sum(passes for passes, _ in groups),
-        pass_rate=sum(rates, Fraction()) / len(rates) if rates else None,
-        score=_mean(_mean(attempt.score for attempt in scored) for _, scored in groups),
-        turns=median(median(attempt.turns for attempt in scored) for _, scored in groups),
-        tokens=median(median(attempt.tokens for attempt in scored) for _, scored in groups),
-        cost_micro_cents=median(
-            median(attempt.cost_micro_cents for attempt in scored) for _, scored in groups
-        ),
-        duration_ms=median(median(attempt.duration_ms for attempt in scored) for _, scored in groups),
+        attempts=len(task.attempts),
+        scored=len(scored),
+        passed=passed,
+        pass_rate=Fraction(passed, len(scored)) if scored else None,
+        score=_mean([attempt.score for attempt in scored]),
+        turns=median([attempt.turns for attempt in scored]),
+        tokens=median([attempt.tokens for attempt in scored]),
+        cost_micro_cents=median([attempt.cost_micro_cents for attempt in scored]),
+        duration_ms=median([attempt.duration_ms for attempt in scored]),
     )
 
 
+def _total(summaries: Iterable[Summary | None]) -> Summary:
+    """Rates and scores are means over tasks, so that a task with more attempts weighs no more."""
+    tasks = list(filter(None, summaries))
+    rates = [task.pass_rate for task in tasks if task.pass_rate is not None]
+    return Summary(
+        attempts=sum(task.attempts for task in tasks),
+        scored=sum(task.scored for task in tasks),
+        passed=sum(task.passed for task in tasks),
+        pass_rate=sum(rates, Fraction()) / len(rates) if rates else None,
+        score=_mean(task.score for task in tasks),
+        turns=median(task.turns for task in tasks),
+        tokens=median(task.tokens for task in tasks),
+        cost_micro_cents=median(task.cost_micro_cents for task in tasks),
+        duration_ms=median(task.duration_ms for task in tasks),
+    )
+
+
+def summarise(tasks: Iterable[TaskResult]) -> Summary:
+    return _total(map(_task_summary, tasks))
+
+
 def _row(task_id: str, base: TaskResult | None, candidate: TaskResult | None, unselected: set[str]) -> Row:
-    before = summarise([base]) if base else None
-    after = summarise([candidate]) if candidate else None
+    before = _task_summary(base) if base else None
+    after = _task_summary(candidate) if candidate else None
     presence: Presence = "shared" if base else "new"
     if not candidate:
         presence = "unselected" if task_id in unselected else "removed"
@@ -109,8 +125,6 @@ def compare(base: Results | None, candidate: Results) -> Comparison:
     unselected = set(candidate.unselected)
     rows = [_row(task_id, old.get(task_id), new.get(task_id), unselected) for task_id in sorted(old | new)]
     rows.sort(key=lambda row: min(float(row.change or 0), 0))
-    compared = [row.id for row in rows if row.change is not None]
-    if not compared:
-        return Comparison(base, candidate, rows, None, summarise(candidate.tasks))
-    before = summarise([old[task_id] for task_id in compared])
-    return Comparison(base, candidate, rows, before, summarise([new[task_id] for task_id in compared]))
+    compared = [row for row in rows if row.change is not None]
+    before = _total(row.before for row in compared) if compared else None
+    return Comparison(base, candidate, rows, before, _total(row.after for row in compared or rows))

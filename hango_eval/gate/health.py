@@ -64,5 +64,6 @@ def baseline_trouble(base: Results, candidate: Sequence[TaskResult]) -> str | No
         return "the baseline and this run share no task"
     if nothing_passed(base):
         return "nothing passed in the baseline, so nothing can be worse than it"
-    trouble = scoring_trouble(shared)
+    # One error is a large share of a small selection's attempts, yet no reason to distrust a sound run.
+    trouble = scoring_trouble(base.tasks) and scoring_trouble(shared)
     return trouble and f"in the baseline, {trouble}"

@@ -45,9 +45,19 @@ def test_a_broad_decline_still_points_at_its_clearest_tasks(patterns, clearest):
     assert (found.blamed, found.notes[1]) == ((), f"It is clearest in {clearest}.")
 
 
-@pytest.mark.parametrize(("broken", "size"), [(6, 12), (3, 3)])
+@pytest.mark.parametrize(("broken", "size"), [(6, 12), (3, 3), (2, 2)])
 def test_a_few_tasks_or_half_of_them_are_named(broken, size):
     assert len(gate(STEADY, *"F" * broken, size=size).blamed) == broken
+
+
+def test_more_than_a_few_tasks_that_are_most_of_the_suite_are_a_broad_decline():
+    assert gate(STEADY, *"FFFF").blamed == ()
+
+
+def test_the_only_task_that_fell_is_named_however_slight_its_own_evidence():
+    found = verdict(suite("PP"), suite("FF"), confidence="0.6")
+    assert found.blamed == ("t0",)
+    assert verdict(suite("P"), suite("F"), confidence="0.5").blamed == ("t0",)
 
 
 def test_tasks_that_are_established_only_together_are_named():

@@ -62,6 +62,7 @@ def test_the_commonest_error_is_given_on_one_short_line():
 
 def test_only_the_tasks_that_were_run_need_a_sound_baseline():
     assert verdict(suite("F", "P", "EEE"), suite("F")).outcome == "pass"
+    assert verdict(suite("PPE", "P" * 9), suite("P")).outcome == "pass"
 
 
 def test_failing_tasks_are_not_judged_without_a_baseline():
