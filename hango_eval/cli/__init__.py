@@ -41,7 +41,8 @@ def group() -> None:
 
     Exit codes: 0 the gate passed, 1 it failed, 2 bad usage or input, 3 no verdict.
     """
-    load_dotenv()
+    if click.get_current_context().invoked_subcommand not in ("demo", "init", "schema"):
+        load_dotenv()
 
 
 def _exit_code() -> int:

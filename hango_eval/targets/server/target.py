@@ -97,7 +97,7 @@ class ServerTarget:
         if not case.task.has_python_check or "files" not in self.observes:
             return
         # The API cannot list files, so a Python check gets those that the agent is seen to touch.
-        touched = list(dict.fromkeys(path for call in transcript.tool_calls if (path := call.path)))
+        touched = list(dict.fromkeys(filter(None, (call.path for call in transcript.tool_calls))))
         transcript.listed_files = len(touched) <= MAX_FILES_FROM_CALLS
         for path in touched[:MAX_FILES_FROM_CALLS]:
             try:
