@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tests.action.runner import WORKFLOW, break_agent, merge_group, pull_request, push
@@ -15,14 +17,15 @@ def used(step):
 
 def test_artifacts_that_cannot_be_trusted_are_ignored(action, github, passing):
     github.upload(HALF)
-    github.upload(passing, fork=True)
-    github.upload(passing, branch="other")
-    github.upload(passing, expired=True)
-    github.upload(passing, workflow_run=None)
-    github.upload(passing, name="another-gate")
+    at_the_base_commit = partial(github.upload, passing, commit="main-1")
+    at_the_base_commit(fork=True)
+    at_the_base_commit(branch="other")
+    at_the_base_commit(expired=True)
+    at_the_base_commit(workflow_run=None)
+    at_the_base_commit(name="another-gate")
     for event in ("pull_request_target", "workflow_run", "issue_comment", "pull_request"):
-        github.upload(passing, event=event, commit="main-1")
-    this_run = github.upload(passing)["workflow_run"]["id"]
+        at_the_base_commit(event=event)
+    this_run = at_the_base_commit()["workflow_run"]["id"]
     assert used(action(run_id=this_run)) == 0.5
     assert len(github.storage.requests) == 1
 
