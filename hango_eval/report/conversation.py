@@ -54,6 +54,9 @@ class Conversation:
                 yield from self._call(call)
         if not transcript.messages:
             yield paint("No messages were read.", "dim")
+        if transcript.failure:
+            yield paint("the agent failed", "bold red")
+            yield from self._quoted(transcript.failure, 2, bulky=True)
         for path, content in transcript.files.items():
             state = " does not exist" if content is None else "" if content else " is empty"
             yield f"{paint('file', 'bold')} {paint(brief(path, 300), 'cyan')}{state}"

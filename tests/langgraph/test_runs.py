@@ -78,13 +78,13 @@ def test_a_run_that_does_not_finish_is_the_agents_failure(attempt, server, statu
     assert (result["status"], result["reason"], len(server.runs)) == ("failed", reason, 1)
 
 
-def test_the_graphs_error_goes_to_the_local_log(attempt, server, tmp_path):
+def test_the_graphs_error_goes_to_the_local_log(attempt, server, cli, tmp_path):
     error = {"error": "KeyError", "message": "no such model"}
     server.graph = lambda _: Outcome([], {"messages": []}, "error", "error", error)
     result = attempt()
     assert (result["reason"], result["tokens"]) == ("failed", None)
-    (log,) = (tmp_path / "evals/results/logs").rglob("*.log")
-    assert "no such model" in log.read_text()
+    assert "no such model" in cli("show", "local", "greet").stdout
+    assert "no such model" not in (tmp_path / "evals/results/local.json").read_text()
 
 
 def test_a_timeout_cancels_the_run(attempt, server):

@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RESULTS := evals/results
+LABEL ?= local
+BASE ?= base
+
+.PHONY: demo test lint eval eval-compare bench image-test test-langgraph lock
+
+# The product and its local server, which is all that the demo needs.
+.venv/.product: pyproject.toml requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable '.[local]'
+	@touch $@
+
+.venv/.tools: .venv/.product
+	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/dev.txt
+	@touch $@
+
+demo: .venv/.product
+	$(BIN)/hango-eval demo
+
+test: .venv/.tools
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+eval: .venv/.product
+	$(BIN)/hango-eval run --label '$(LABEL)' $(ARGS)
+
+eval-compare: .venv/.product
+	$(BIN)/hango-eval compare '$(RESULTS)/$(BASE).json' '$(RESULTS)/$(LABEL).json' $(ARGS)
+
+image-test: .venv/.tools
+	scripts/image-test.sh
+
+# Peers and the LangGraph server get environments of their own: they are never dependencies.
+build/peers/%/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet httpx $*
+	@touch $@
+
+bench: .venv/.tools build/peers/pydantic-evals/.installed build/peers/inspect-ai/.installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+build/langgraph/bin/langgraph:
+	$(PYTHON) -m venv build/langgraph
+	build/langgraph/bin/python -m pip install --quiet 'langgraph-cli[inmem]==0.4.40' --editable '.[local]'
+
+test-langgraph: .venv/.tools build/langgraph/bin/langgraph
+	LANGGRAPH_EXECUTABLE=build/langgraph/bin/langgraph $(BIN)/pytest tests/langgraph/test_real_server.py
+
+# Needs uv.
+lock:
+	scripts/image-lock.sh
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra local --group dev pyproject.toml --output-file requirements/dev.txt

@@ -1,0 +1,66 @@
+"""Running commands in turn and keeping the median of what each cost."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tests.support.process import clean_environment
+
+ROOT = Path(__file__).resolve().parents[2]
+QUIET = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "OTEL_SDK_DISABLED": "true"}
+
+# A child's peak memory starts at its parent's, so commands are started from a process that stays tiny.
+_LAUNCHER = """
+import json, os, sys, time
+began = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+cost = time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+print(json.dumps([os.waitstatus_to_exitcode(status), *cost]))
+"""
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.wall:.2f} / {self.cpu:.2f} / {self.megabytes:.0f}"
+
+
+def ours(*arguments):
+    return [Path(sys.executable).with_name("hango-eval"), *arguments]
+
+
+def peer_python(name):
+    return Path(os.environ.get("BENCH_PEERS", ROOT / "build/peers")) / name / "bin/python"
+
+
+def once(command, folder, env=None, expect=0):
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
+        cwd=folder,
+        env=clean_environment(QUIET | (env or {})),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    code, *cost = json.loads(done.stdout)
+    if code != expect:
+        sys.exit(f"{' '.join(map(str, command))} exited with {code}:\n{done.stderr}")
+    return Cost(*cost)
+
+
+def middle(costs):
+    return Cost(*map(median, zip(*costs, strict=True)))
+
+
+def in_turn(contenders, rounds):
+    """`contenders` maps a name to a function that measures it once. Turns share the machine's moods."""
+    turns = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    return {name: middle([turn[name] for turn in turns]) for name in contenders}
