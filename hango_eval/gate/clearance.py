@@ -14,9 +14,10 @@ LEANING = 2.0
 
 _STEADY_TASK = 0.023
 _SHAKY_TASK = 0.7
-_TOTAL = 0.1
-_TOTAL_OVER_ALLOWANCE = 0.03
-_MOST_FOR_A_TOTAL = 0.75
+
+# For a total: the easing per attempt, and the height at which it ends.
+_TOTAL = (0.1, 0.75)
+_TOTAL_OVER_ALLOWANCE = (0.03, 0.25)
 
 _LOW_RATE = 0.25
 _LOW_RATE_EVIDENCE = 25
@@ -34,5 +35,5 @@ def is_in_doubt(change: Change) -> bool:
 
 def total_is_in_doubt(evidence: float, attempts: int, *, looks_over: bool = False) -> bool:
     """`looks_over` says that the drop, as measured so far, exceeds an allowance above zero."""
-    easing = _TOTAL_OVER_ALLOWANCE if looks_over else _TOTAL
-    return evidence >= min(attempts * easing, _MOST_FOR_A_TOTAL)
+    easing, highest = _TOTAL_OVER_ALLOWANCE if looks_over else _TOTAL
+    return evidence >= min(attempts * easing, highest)

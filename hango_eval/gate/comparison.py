@@ -102,10 +102,6 @@ def _total(summaries: Iterable[Summary | None]) -> Summary:
     )
 
 
-def summarise(tasks: Iterable[TaskResult]) -> Summary:
-    return _total(map(_task_summary, tasks))
-
-
 def _row(task_id: str, base: TaskResult | None, candidate: TaskResult | None, unselected: set[str]) -> Row:
     before = _task_summary(base) if base else None
     after = _task_summary(candidate) if candidate else None

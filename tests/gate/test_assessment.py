@@ -88,7 +88,7 @@ def test_a_broken_task_counts_only_beyond_the_allowance_and_the_mended_ones():
         (16, 15, "0", False),
         (20, 17, "10", True),
         (20, 19, "10", False),
-        (16, 13, "12", True),
+        (16, 13, "12", False),
     ],
 )
 def test_when_the_total_is_cleared(before, after, allowed, is_open):
