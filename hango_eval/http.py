@@ -6,16 +6,12 @@ import json
 import random
 import re
 import ssl
-import sys
 import time
 import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
-
-# httpx imports its own command line when rich and click are installed, which costs 40 ms a start.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 import aiohttp
 import httpx
@@ -83,6 +79,12 @@ def retry_after(reply: Reply) -> float:
     return 0.0
 
 
+def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
+    """The body. httpx's decoding costs a tenth of a request's CPU, even with nothing to decode."""
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+
+
 def _transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
     # httpx's own transport costs four times the CPU per request; this one ignores proxy variables.
     proxies = urllib.request.getproxies()
@@ -112,7 +114,8 @@ class Service:
         on_throttle: Callable[[], None] = lambda: None,
     ) -> None:
         self.base_url = base_url
-        self._headers = {"User-Agent": "hango-eval", "Accept": "application/json", **headers}
+        usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
+        self._headers = httpx.Headers({**usual, **headers})
         self._retry_for, self._reply_timeout, self._max_wait = retry_for, reply_timeout, max_wait
         self._on_throttle = on_throttle
         self._transport = _transport(httpx.URL(base_url))
@@ -150,19 +153,18 @@ class Service:
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> httpx.Response:
         """One try whose body the caller streams and closes."""
-        headers = {**self._headers, **headers} if headers else self._headers
-        content = None
-        if body is not None:
-            content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-            headers = {**headers, "Content-Type": "application/json"}
-        request = httpx.Request(method, self.base_url + path, headers=headers, content=content)
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        request = httpx.Request(method, self.base_url + path, headers=self._headers, content=content)
+        if content:
+            request.headers["Content-Type"] = "application/json"
+        for name, value in (headers or {}).items():
+            request.headers[name] = value
         return await self._transport.handle_async_request(request)
 
     async def read(self, response: httpx.Response, sent_at: float = 0) -> Reply:
         body = bytearray()
-        chunks: AsyncIterator[bytes] = response.aiter_bytes()
         try:
-            async for chunk in chunks:
+            async for chunk in chunks_of(response):
                 body += chunk
                 if len(body) > MAX_REPLY_MEGABYTES * jsonio.MEGABYTE:
                     route = f"{response.request.method} {response.request.url.path}"

@@ -82,7 +82,7 @@ def large_inputs(scratch, rounds):
     )
     write_pair(many, 5000)
     compare = ("compare", "base.json", "new.json")
-    api = "import hango_eval; assert hango_eval.run(repeat=4, concurrency=32, fail_under=1).verdict.exit_code == 0"
+    api = "import hango_eval; exit(hango_eval.run(repeat=4, concurrency=32, fail_under=1).verdict.exit_code)"
     contenders = {
         "`run`, a 10 MB conversation": our_run(long, 1, 1),
         "`run`, 40 of them, 2 at a time": our_run(long, 40, 2),

@@ -69,7 +69,7 @@ def _exit_code() -> int:
 
 def main() -> None:
     # Imports and results allocate many long-lived objects, which the default threshold rescans.
-    gc.set_threshold(50_000, 10, 100)
+    gc.set_threshold(20_000, 10, 100)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

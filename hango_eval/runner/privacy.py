@@ -1,5 +1,6 @@
 """What of a graded attempt may leave this machine: the answer and tool names, with no secret."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, get_args
@@ -8,7 +9,7 @@ from hango_eval import jsonio
 from hango_eval.checks.base import CheckContext
 from hango_eval.errors import AttemptError
 from hango_eval.redaction import redact
-from hango_eval.results.model import Attempt
+from hango_eval.results.model import Attempt, CheckResult
 from hango_eval.text import composed, shorten
 from hango_eval.transcript import State
 
@@ -88,12 +89,20 @@ def _reason(text: str | None, context: CheckContext, *, free: bool) -> str | Non
     return shorten(_without_quotes(composed(text), context) if free else text, MAX_REASON_CHARACTERS)
 
 
+@functools.lru_cache(maxsize=1024)
+def _shared(kind: str, score: float | None, reason: str | None, name: str | None) -> CheckResult:
+    """Most attempts' checks end alike, and one object each would be half of a run's memory."""
+    return CheckResult(kind=kind, score=score, reason=reason, name=name)
+
+
 def make_public(attempt: Attempt, context: CheckContext) -> None:
     """Rewrite `attempt` for the journal and the results file."""
     if attempt.reason not in _FIXED_REASONS:
         attempt.reason = _reason(attempt.reason, context, free=True)
-    for result, check in zip(attempt.checks, context.task.checks, strict=False):
-        result.reason = _reason(result.reason, context, free=check.free_text)
+    attempt.checks = [
+        _shared(result.kind, result.score, _reason(result.reason, context, free=check.free_text), result.name)
+        for result, check in zip(attempt.checks, context.task.checks, strict=False)
+    ]
     if context.task.private:
         attempt.final_text = None
     elif attempt.final_text:

@@ -10,6 +10,8 @@ from hango_eval.errors import NoVerdictError
 from hango_eval.runner.limits import Throttle
 from hango_eval.suite.task import Task
 
+_SECONDS_BETWEEN_STARTS = 0.001
+
 
 class Scheduler:
     def __init__(
@@ -30,7 +32,9 @@ class Scheduler:
     async def run(self, tasks: Iterable[Task]) -> None:
         """Make one attempt per item, in order, until all are done or the run is stopped."""
         self._waiting.extend(tasks)
-        self._start_more()
+        # One at a time: attempts that start together also end together, and then queue for the CPU.
+        while self._start_one():
+            await asyncio.sleep(_SECONDS_BETWEEN_STARTS)
         while self._live:
             self._idle.clear()
             await self._idle.wait()
@@ -44,14 +48,16 @@ class Scheduler:
             for live in self._live:
                 live.cancel()
 
-    def _start_more(self) -> None:
-        while self._waiting and len(self._live) < self._throttle.limit:
-            if reason := self.stop_reason or self._refusal():
-                self.stop_reason = reason
-                return
-            live = asyncio.ensure_future(self._attempt(self._waiting.popleft()))
-            self._live.add(live)
-            live.add_done_callback(self._ended)
+    def _start_one(self) -> bool:
+        if not self._waiting or len(self._live) >= self._throttle.limit:
+            return False
+        if reason := self.stop_reason or self._refusal():
+            self.stop_reason = reason
+            return False
+        live = asyncio.ensure_future(self._attempt(self._waiting.popleft()))
+        self._live.add(live)
+        live.add_done_callback(self._ended)
+        return True
 
     def _ended(self, live: asyncio.Task[None]) -> None:
         self._live.remove(live)
@@ -63,7 +69,8 @@ class Scheduler:
             self._crash = self._crash or error
             self.abort(f"{type(error).__name__} in hango-eval")
         self._throttle.recover()
-        self._start_more()
+        while self._start_one():
+            pass
         if not self._live:
             self._idle.set()
 

@@ -10,7 +10,7 @@ from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval import jsonio
 from hango_eval.errors import AttemptError
-from hango_eval.http import CONNECTION_FAULTS, HttpError, Service, retry_after
+from hango_eval.http import CONNECTION_FAULTS, HttpError, Service, chunks_of, retry_after
 from hango_eval.log import log
 from hango_eval.targets.server.api import Run
 
@@ -36,7 +36,7 @@ class _Metered(httpx.AsyncByteStream):
         self.pending = 0
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._source.aiter_bytes():
+        async for chunk in chunks_of(self._source):
             # Heartbeat comments end no event, but they are not buffered either.
             self.pending = 0 if chunk.endswith((b"\n\n", b"\r\n\r\n")) else self.pending + len(chunk)
             if self.pending > MAX_EVENT_MEGABYTES * jsonio.MEGABYTE:
