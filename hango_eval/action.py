@@ -46,7 +46,7 @@ def _conclude(api: Api, event: Event, inputs: Inputs, faults: list[str]) -> Endi
         try:
             return _evaluate(api, event, inputs, faults)
         except EvalError as error:
-            return ending.refused(error, event)
+            return ending.refused(error, event, inputs.title)
         finally:
             # From here on a signal sets a deadline, so that there is time to replace an old comment.
             signal.signal(signal.SIGALRM, signal.default_int_handler)

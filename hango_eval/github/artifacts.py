@@ -79,7 +79,7 @@ def _check_size(size: int) -> None:
 @functools.cache
 def _client() -> "httpx.Client":
     """PyGithub refuses the redirect to the storage host. httpx follows it, and leaves the token behind."""
-    import httpx  # Late, because hango_eval.http imports it more cheaply.
+    import httpx
 
     return httpx.Client(follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS)
 

@@ -18,12 +18,12 @@ class Ending:
     comment: str
 
 
-def refused(error: EvalError, event: Event) -> Ending:
+def refused(error: EvalError, event: Event, title: str) -> Ending:
     from hango_eval.report.context import Context
     from hango_eval.report.markdown import render_error
 
     step.annotate("error", str(error))
-    report = render_error(redact(str(error)), Context(links=(("run", event.run_url()),)))
+    report = render_error(redact(str(error)), Context(links=(("run", event.run_url()),), title=title))
     return Ending(error.exit_code, "inconclusive", report, report)
 
 

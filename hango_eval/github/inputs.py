@@ -41,6 +41,12 @@ class Inputs:
     comment: bool = option("Keep one comment on the pull request up to date.", kinds.flag, default="true")
     merge: Path | None = option("Folder of shards' results to join and gate.", Path)
 
+    @property
+    def title(self) -> str:
+        """Tells the comments of two gates apart."""
+        own = self.baseline_artifact != DEFAULT_ARTIFACT
+        return f"Agent evals ({self.baseline_artifact})" if own else "Agent evals"
+
     def __repr__(self) -> str:
         # The generated one would show the token.
         return f"Inputs(baseline_artifact={self.baseline_artifact!r}, ...)"

@@ -63,12 +63,13 @@ def run(api: Api, event: Event, mode: Mode, inputs: Inputs, settings: Settings) 
         notices += _recording_notices(verdict, exit_code, results)
     context = dataclasses.replace(
         evaluation.context,
+        title=inputs.title,
         notes=(*notices, *evaluation.context.notes),
         links=(*evaluation.context.links, ("run", event.run_url())),
     )
 
     print_report(verdict, context)
-    _annotate(verdict, exit_code, notices)
+    _annotate(verdict, context, exit_code, notices)
     with jsonio.replacing(page) as file:
         file.write(report.render(verdict, context, "html").encode())
     step.set_outputs({"report-file": os.path.relpath(page)})
@@ -102,13 +103,13 @@ def _recording_notices(verdict: Verdict, exit_code: int, results: Results) -> li
     return []
 
 
-def _annotate(verdict: Verdict, exit_code: int, notices: Sequence[str]) -> None:
+def _annotate(verdict: Verdict, context: Context, exit_code: int, notices: Sequence[str]) -> None:
     for notice in notices:
         step.annotate("notice", notice)
     level: step.Level = "error" if exit_code else "warning"
     if verdict.exit_code:
         step.annotate(level, verdict.headline)
-    for annotation in islice(annotations(verdict), step.MAX_ANNOTATIONS - 1):
+    for annotation in islice(annotations(verdict, context), step.MAX_ANNOTATIONS - 1):
         step.annotate(level, annotation.message, file=annotation.file, title=annotation.title)
 
 

@@ -1,0 +1,6 @@
+def seed():
+    return {"word": "teal"}
+
+
+def check(attempt):
+    return attempt.files["/a"] == attempt.seed["word"]
