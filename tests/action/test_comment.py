@@ -37,6 +37,7 @@ def test_two_gates_keep_two_comments_and_two_sets_of_agents(action, github, hang
         for artifact in ("", "other-model"):
             labels.add(action(pull_request(commit), baseline_artifact=artifact).outputs["results-file"])
     assert [sha("two")[:7] in body for body in bodies(github)] == [True, True]
+    assert ["other-model" in body.splitlines()[0] for body in bodies(github)] == [False, True]
     assert len(hango.agents) == len(labels) == 4
 
 
