@@ -88,6 +88,7 @@ def test_a_broken_task_counts_only_beyond_the_allowance_and_the_mended_ones():
         (16, 15, "0", False),
         (20, 17, "10", True),
         (20, 19, "10", False),
+        (20, 19, "1", True),
         (16, 13, "12", False),
     ],
 )
@@ -100,6 +101,10 @@ def test_when_the_total_is_cleared(before, after, allowed, is_open):
 def test_few_attempts_do_not_clear_a_drop_that_is_near_the_allowance(allowed, is_open):
     found = assessed(suite(DEEP, size=2), "PPF", "PPP", max_regression=allowed)
     assert bool(found.broad.open_tasks) == is_open
+
+
+def test_a_doubt_about_the_size_of_a_drop_clears_like_any_total():
+    assert assessed(STEADY, spread(8, 20), max_regression="5.8").open_tasks == []
 
 
 def test_the_total_reads_the_depth_that_nearly_all_tasks_reach():

@@ -5,7 +5,9 @@ from random import Random
 
 import pytest
 
-from tests.gate.scenes import DEEP, SURE, gate, play, spread, suite, verdict
+from hango_eval.gate.comparison import compare
+from hango_eval.gate.decision import decide
+from tests.gate.scenes import DEEP, SURE, gate, play, settings, spread, suite, verdict
 
 STEADY = suite(DEEP, size=12)
 NOT_LUCK = "The drop is not luck, at 95% confidence."
@@ -55,9 +57,7 @@ def test_more_than_a_few_tasks_that_are_most_of_the_suite_are_a_broad_decline():
 
 
 def test_the_only_task_that_fell_is_named_however_slight_its_own_evidence():
-    found = verdict(suite("PP"), suite("FF"), confidence="0.6")
-    assert found.blamed == ("t0",)
-    assert verdict(suite("P"), suite("F"), confidence="0.5").blamed == ("t0",)
+    assert verdict(suite(spread(160, 200)), suite(spread(134, 200)), **SURE).blamed == ("t0",)
 
 
 def test_tasks_that_are_established_only_together_are_named():
@@ -186,7 +186,7 @@ def test_identical_files_are_not_a_drop(series, size):
 def test_compare_needs_a_drop_cleared_where_a_run_needs_it_not_to_lean():
     candidate = suite("PPF", "PPP", size=12)
     assert verdict(STEADY, candidate, sequential=True, **SURE).outcome == "pass"
-    assert verdict(STEADY, candidate, **SURE).outcome == "inconclusive"
+    assert decide(compare(STEADY, candidate), settings(**SURE)).outcome == "inconclusive"
     assert verdict(STEADY, candidate, max_regression="5", **SURE).outcome == "pass"
     assert verdict(STEADY, suite(spread(19, 20), DEEP, size=12), **SURE).outcome == "pass"
 
@@ -214,6 +214,23 @@ def test_the_attempts_that_compare_asks_for_do_settle_it():
         for n in (extra // 2, extra)
     ]
     assert outcomes == ["inconclusive", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("base", "candidate", "advice"),
+    [
+        (STEADY, suite("PFF", "PPP", size=12), "about 1 more attempt per"),
+        (suite("P" * 100, size=12), suite(spread(90, 100), "P" * 100, size=12), "about 900 more attempts"),
+        (suite(DEEP, "P" * 99, size=12), suite(spread(155, 200), "PPPP", size=12), "Give it 40 attempts"),
+    ],
+)
+def test_the_advice_follows_the_depth_of_the_tasks_that_fell(base, candidate, advice):
+    assert advice in verdict(base, candidate, **SURE).notes[0]
+
+
+def test_an_open_decline_is_not_pinned_on_one_task():
+    found = verdict(STEADY, suite(*["PPF"] * 6, "PPP", size=12), **SURE)
+    assert found.headline.startswith("pass rate fell from 100% to 83.3%, which is neither")
 
 
 def test_follow_ups_in_a_baseline_do_not_pass_for_a_drop():

@@ -61,11 +61,11 @@ def likelihood_ratio(excess, at_stake, variance):
 
 
 def test_a_total_is_a_ratio_of_normal_densities():
-    changes = [Change(Tally(3, 4), Tally(0, 3))] * 2
-    own = 2 * (0.7 * 0.3 / 4 + 0.125 * 0.875 / 3)
-    shuffled = 2 * (3 / 7 * 4 / 7 * 7 / 6) * (1 / 4 + 1 / 3)
-    assert total_evidence(changes, 0.5, known_to_differ=True) == pytest.approx(likelihood_ratio(1, 1.5, own))
-    assert total_evidence(changes) == pytest.approx(likelihood_ratio(1.5, 1.5, shuffled))
+    changes = [Change(Tally(4, 4), Tally(1, 4))] * 2
+    own = 2 * (0.9 * 0.1 / 4 + 0.3 * 0.7 / 4)
+    shuffled = 2 * (5 / 8 * 3 / 8 * 8 / 7) * (1 / 4 + 1 / 4)
+    assert total_evidence(changes, 0.5, known_to_differ=True) == pytest.approx(likelihood_ratio(1, 2, own))
+    assert total_evidence(changes) == pytest.approx(likelihood_ratio(1.5, 2, shuffled))
 
 
 def test_no_drop_can_exceed_what_there_is_to_lose():

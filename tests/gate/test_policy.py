@@ -53,9 +53,9 @@ def test_repeat_is_the_least_and_max_attempts_the_most(options, depth):
 def test_idle_slots_are_used_but_never_more_than_double_a_round():
     tasks = suite("PPP", size=12).tasks
     sizes = [
-        sum(next_round(tasks, STEADY, settings(concurrency=n, **SURE)).values()) for n in (1, 8, 12, 200)
+        sum(next_round(tasks, STEADY, settings(concurrency=n, **SURE)).values()) for n in (1, 5, 12, 200)
     ]
-    assert sizes == [12, 16, 12, 24]
+    assert sizes == [12, 15, 12, 24]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,12 @@ def test_attempts_are_not_poured_into_a_task_that_starts_to_err():
     assert depths(run)[0] <= 9
 
 
+@pytest.mark.parametrize(("series", "goes_on"), [("PFEE", True), ("PPFEEE", False), ("PPPFEEE", True)])
+def test_a_task_is_given_up_at_three_errors_that_are_half_of_its_attempts(series, goes_on):
+    tasks = suite(series, "PPPP", size=12).tasks
+    assert ("t0" in next_round(tasks, STEADY, settings(**SURE))) == goes_on
+
+
 def test_an_error_is_made_up_for():
     run, _ = play(STEADY, "E" + "P" * 99, size=12, concurrency=1)
     assert len(run.tasks[0].scored) == 4
@@ -118,7 +124,7 @@ def test_the_policy_always_ends_within_its_cap():
 
 
 @pytest.mark.parametrize(
-    ("base", "depth"), [(None, 20), (suite("P" * 4, size=3), 16), (suite(DEEP, size=3), 6)], ids=range(3)
+    ("base", "depth"), [(None, 20), (suite("P" * 13, size=3), 7), (suite(DEEP, size=3), 6)], ids=range(3)
 )
 def test_main_tops_the_pool_up_to_twenty(base, depth):
     assert depths(play(base, size=3, recording=True)[0]) == [depth] * 3
