@@ -11,7 +11,9 @@ from hango_eval.errors import UsageError
 def load_dotenv(path: Path = Path(".env")) -> None:
     """Set the variables that the environment leaves unset or empty, and learn which are secret."""
     if path.is_file():
-        os.environ.update({name: value for name, value in _read(path).items() if not os.environ.get(name)})
+        for name, value in _read(path).items():
+            if not os.environ.get(name):
+                os.environ[name] = os.fsdecode(value.encode())  # As if a shell had set it, in any locale.
     redaction.register_environment()
 
 

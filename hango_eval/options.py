@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from hango_eval import redaction
 from hango_eval.errors import did_you_mean
-from hango_eval.text import composed, well_formed
+from hango_eval.text import composed
 from hango_eval.units import parse_duration
 
 Parser = Callable[[str], Any]
@@ -32,7 +32,7 @@ def option(help: str, parse: Parser, metavar: str = "", default: str = "") -> An
 
 
 def plain(text: str) -> str:
-    return composed(well_formed(text))
+    return composed(text.encode(errors="surrogateescape").decode(errors="replace"))
 
 
 def flag(text: str) -> bool:

@@ -30,6 +30,15 @@ def test_dotenv_as_people_save_it(cli, hango, tmp_path, suffix, newline, encodin
     assert cli("run", "--fail-under", 1).returncode == 0
 
 
+def test_accents_survive_an_ascii_locale(run, tmp_path):
+    write_task(tmp_path, "chào")
+    (tmp_path / ".env").write_text("HANGO_EVAL_ONLY=chào\n", encoding="utf-8")
+
+    done = run(env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+
+    assert done.returncode == 0 and "chào" in done.stdout
+
+
 def test_a_dotenv_line_that_cannot_be_read_is_named_and_not_shown(cli, tmp_path):
     (tmp_path / ".env").write_text("A=1\n\nHANGO_EVAL_API_KEY: hunter2hunter2\n")
 
