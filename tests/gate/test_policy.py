@@ -137,5 +137,10 @@ def test_main_measures_a_changed_or_new_task_afresh():
     assert depths(run) == [20, 20, 20, *[6] * 26, 20]
 
 
+def test_main_follows_a_doubt_that_a_mended_task_would_offset():
+    base = suite(DEEP, "F" * 20, DEEP, size=12)
+    assert depths(play(base, "F" + "P" * 99, size=12, recording=True)[0])[0] == 12
+
+
 def test_main_looks_again_at_a_task_in_doubt():
     assert depths(play(STEADY, "F" + "P" * 99, size=12, recording=True)[0]) == [12] + [6] * 11

@@ -53,12 +53,14 @@ def test_pooling_stops_where_a_task_was_redefined(field):
 def test_pooling_stops_where_a_task_was_absent_or_the_judge_changed():
     assert depths(pool([suite("P", "P"), suite("P"), suite("P", "P")])) == [3, 1]
     assert depths(pool([suite("P", judge_model=model) for model in "aaba"])) == [2]
+    assert depths(pool([suite("P", judge_model=model) for model in "ab"])) == [1]
 
 
 @pytest.mark.parametrize(
     ("history", "depth"),
     [
         (["F", DEEP], 1),
+        (["F", spread(19, 20)], 1),
         (["FFF", *"P" * 20], 3),
         (["F", "F", "F", "PPPPPP", DEEP], 3),
         (["PPP", "F" * 20], 3),
@@ -75,7 +77,7 @@ def test_pooling_stops_where_behaviour_changed(history, depth):
 
 @pytest.mark.parametrize(("older", "newer"), [(DEEP, "PPF"), (spread(12, 20), "PPP")], ids=["fell", "rose"])
 def test_pooling_stops_at_a_change_that_shows_only_in_the_total(older, newer):
-    assert depths(pool([suite(newer, size=20), suite(older, size=20)])) == [3] * 20
+    assert depths(pool([suite(newer, size=21), suite(older, size=20)])) == [3] * 21
     assert depths(pool([suite(newer), suite(older)])) == [23]
 
 

@@ -102,7 +102,7 @@ def test_every_broken_rule_is_reported(size, names):
         ([scored(0.999)], "0.5", "mean score 0.999 meets the floor of 0.5"),
         ([scored(0.8999999)], "0.9", "mean score 0.8999999 is below the floor of 0.9"),
         ([scored(1, 1, 1), scored(0)], "0.6", "mean score 0.5 is below the floor of 0.6"),
-        ([[Attempt(status="passed"), Attempt(status="failed")] * 2 + scored(1)], "0", "mean score 0.6 meets"),
+        ([[Attempt(status="passed")] * 3 + [Attempt(status="failed")] * 2], "0", "mean score 0.6 meets"),
         (["P" * 9 + "E"], "1", "mean score 1 meets the floor of 1"),
     ],
 )
