@@ -220,6 +220,7 @@ def test_the_attempts_that_compare_asks_for_do_settle_it():
     ("base", "candidate", "advice"),
     [
         (STEADY, suite("PFF", "PPP", size=12), "about 1 more attempt per"),
+        (suite(spread(7, 10), size=12), suite("PPF", size=12), "about 1 more attempt per"),
         (suite("P" * 100, size=12), suite(spread(90, 100), "P" * 100, size=12), "about 900 more attempts"),
         (suite(DEEP, "P" * 99, size=12), suite(spread(155, 200), "PPPP", size=12), "Give it 40 attempts"),
     ],

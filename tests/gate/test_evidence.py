@@ -61,9 +61,9 @@ def likelihood_ratio(excess, at_stake, variance):
 
 
 def test_a_total_is_a_ratio_of_normal_densities():
-    changes = [Change(Tally(4, 4), Tally(1, 4))] * 2
-    own = 2 * (0.9 * 0.1 / 4 + 0.3 * 0.7 / 4)
-    shuffled = 2 * (5 / 8 * 3 / 8 * 8 / 7) * (1 / 4 + 1 / 4)
+    changes = [Change(Tally(8, 8), Tally(1, 4))] * 2
+    own = 2 * (17 / 18 * 1 / 18 / 8 + 0.3 * 0.7 / 4)
+    shuffled = 2 * (9 / 12 * 3 / 12 * 12 / 11) * (1 / 8 + 1 / 4)
     assert total_evidence(changes, 0.5, known_to_differ=True) == pytest.approx(likelihood_ratio(1, 2, own))
     assert total_evidence(changes) == pytest.approx(likelihood_ratio(1.5, 2, shuffled))
 
