@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from hango_eval.text import digest, well_formed
+from hango_eval.usercode.output import captured_output as captured_output
 
 
 class UserCodeError(Exception):
@@ -61,7 +62,8 @@ def _import(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    with captured_output():
+        spec.loader.exec_module(module)
     return module
 
 
