@@ -2,6 +2,7 @@
 
 import asyncio
 import email.utils
+import itertools
 import json
 import random
 import re
@@ -26,7 +27,9 @@ from hango_eval.text import shorten
 MAX_REPLY_MEGABYTES = 64
 MAX_WAIT_SECONDS = 600.0
 
-CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError)
+# The transport raises UnicodeError on a status line that is not UTF-8.
+CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError, UnicodeError)
+_RETRY_AFTERS_HONOURED = 5
 _PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
 
 Result = TypeVar("Result")
@@ -47,6 +50,8 @@ class Reply:
     body: bytes
     sent_at: float
     """`time.monotonic()` when the try that got this reply began."""
+    first_sent_at: float | None = None
+    """The same for the first earlier try that may have taken effect."""
 
     @property
     def ok(self) -> bool:
@@ -120,6 +125,7 @@ class Service:
         self._on_throttle = on_throttle
         self._transport = _transport(httpx.URL(base_url))
         self._last_success = 0.0
+        self._path_that_worked: str | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -147,6 +153,8 @@ class Service:
         if reply.status in _PASSING_STATUSES:
             raise _RetryError(reply)
         self._last_success = time.monotonic()
+        if method == "GET" and not self._path_that_worked:
+            self._path_that_worked = path
         return reply
 
     async def open(
@@ -175,33 +183,43 @@ class Service:
 
     async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
         began, pause, throttled = time.monotonic(), 0.05, False
-        deadline = None
-        while True:
+        deadline = first_sent_at = None
+        for tries in itertools.count(1):
+            sent_at = time.monotonic()
             try:
-                return await one_try()
+                result = await one_try()
+                break
             except (_RetryError, *CONNECTION_FAULTS) as fault:
-                cause = (
-                    re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply within {self._reply_timeout:g}s"
-                )
-                now = time.monotonic()
-                wait = pause * random.uniform(0.5, 1)
-                deadline = deadline or now + self._retry_for
-                if isinstance(fault, _RetryError):
-                    wait = max(wait, fault.retry_after)
-                    if fault.throttled:
-                        if not throttled:
-                            self._on_throttle()
-                        # A server that serves others is busy, not broken: wait for a turn.
-                        throttled, deadline = True, max(deadline, self._last_success + self._retry_for)
+                cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {self._reply_timeout:g}s"
+                now, asked = time.monotonic(), fault.retry_after if isinstance(fault, _RetryError) else 0
+                wait, deadline = max(pause * random.uniform(0.5, 1), asked), deadline or now + self._retry_for
+                if isinstance(fault, _RetryError) and fault.throttled:
+                    if not throttled:
+                        self._on_throttle()
+                    # A server that serves others is busy, not broken: wait for a turn.
+                    throttled, deadline = True, max(deadline, self._last_success + self._retry_for)
+                else:
+                    first_sent_at = first_sent_at or sent_at
                 if now + wait - began > self._max_wait:
                     cause += f" (waiting {wait:.0f}s more would pass the limit of {self._max_wait:g}s)"
-                elif now < deadline and not _is_certificate_fault(fault):
-                    log.debug("%s: %s; retrying in %.2fs", route, cause, wait)
-                    await asyncio.sleep(wait)
-                    pause = min(pause * 2, 2, self._retry_for / 4)
-                    continue
-                silent = self._last_success < max(began, now - self._retry_for / 2)
-                raise (ServiceDownError if silent else HttpError)(f"{route}: {redact(cause)}") from None
+                    raise await self._giving_up(route, cause, began) from None
+                patient = now < deadline or (asked and tries <= _RETRY_AFTERS_HONOURED)
+                if not patient or _is_certificate_fault(fault):
+                    raise await self._giving_up(route, cause, began) from None
+            log.debug("%s: %s; retrying in %.2fs", route, cause, wait)
+            await asyncio.sleep(wait)
+            pause = min(pause * 2, 2, self._retry_for / 4)
+        if isinstance(result, Reply):
+            result.first_sent_at = first_sent_at
+        return result
+
+    async def _giving_up(self, route: str, cause: str, began: float) -> HttpError:
+        recently = max(began, time.monotonic() - self._retry_for / 2)
+        if self._last_success < recently and self._path_that_worked:
+            # With nothing else in flight, one broken request looks like a dead service.
+            with suppress(_RetryError, HttpError, *CONNECTION_FAULTS):
+                await asyncio.wait_for(self.send("GET", self._path_that_worked), 2)
+        return (ServiceDownError if self._last_success < recently else HttpError)(f"{route}: {redact(cause)}")
 
 
 def _is_certificate_fault(fault: BaseException) -> bool:

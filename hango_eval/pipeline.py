@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hango_eval import export, redaction
-from hango_eval.errors import MissingSettingError, UsageError
+from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
 from hango_eval.gate.baseline import Baseline
 from hango_eval.gate.comparison import compare
 from hango_eval.gate.decision import decide
@@ -41,7 +41,11 @@ def _baseline_file(settings: Settings) -> Baseline | None:
         return None
     if path.resolve() == results_path(settings.results_dir, settings.label).resolve():
         raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
-    return Baseline(read_results(path), f"the file {path}")
+    if not (results := read_results(path)).complete:
+        raise NoVerdictError(
+            f"{path}: the baseline is incomplete, so nothing was run; finish it with --resume"
+        )
+    return Baseline(results, f"the file {path}")
 
 
 def _rerun_options(settings: Settings) -> tuple[str, ...]:

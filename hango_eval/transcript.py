@@ -1,12 +1,22 @@
 """What one attempt did. Targets write it, and it is all that a check reads of the agent."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 State = Literal["succeeded", "failed", "cancelled", "awaiting_approval"]
 Observation = Literal["tools", "files", "tokens", "cost"]
 """What a target may or may not be able to see."""
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """The strings and numbers in a JSON value, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif type(value) in (str, int, float):
+        yield str(value)
 
 
 @dataclass(slots=True)
@@ -72,6 +82,8 @@ class Transcript:
     messages: list[Message] = field(default_factory=list)
     final_text: str = ""
     """The last assistant message of the last step."""
+    answer_missing: bool = False
+    """A run succeeded, but the server showed no assistant message of it."""
     state: State | None = None
     """How the last step that ran ended."""
     failure: str | None = None
@@ -86,6 +98,8 @@ class Transcript:
     """Whether `files` also has those that the agent is known to have touched, as Python checks need."""
     usage: Usage = field(default_factory=Usage)
     duration_ms: int | None = None
+    duration_range_ms: tuple[int, int] | None = None
+    """The least and the most that it can have been, from a target that may have retried."""
     run_id: str | None = None
     trace_id: str | None = None
 

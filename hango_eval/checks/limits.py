@@ -10,6 +10,8 @@ from hango_eval.errors import AttemptError
 from hango_eval.transcript import State
 from hango_eval.units import format_cost, format_duration, parse_duration
 
+_TOLERATED_DOUBT_MS = 250
+
 
 def _at_most(
     what: str, used: int | None, limit: float, show: Callable[[Any], str] = "{:,}".format
@@ -67,8 +69,13 @@ class MaxDuration(Check):
     ]
 
     def evaluate(self, context: CheckContext) -> Outcome:
-        limit = round(self.value * 1000)
-        return _at_most("duration", context.transcript.duration_ms, limit, format_duration)
+        limit, used = round(self.value * 1000), context.transcript.duration_ms
+        if bounds := context.transcript.duration_range_ms:
+            least, most = bounds
+            # Every run's end is seen a little late, so only a real doubt withholds the verdict.
+            doubtful = least <= limit < most and most - least > _TOLERATED_DOUBT_MS
+            used = None if doubtful else most if used is None else used
+        return _at_most("duration", used, limit, format_duration)
 
 
 class RunState(Check):

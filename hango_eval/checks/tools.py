@@ -8,7 +8,7 @@ from hango_eval.checks.base import Check, CheckContext, Limit, Outcome, Text
 from hango_eval.checks.matching import Matching, Pattern
 from hango_eval.errors import AttemptError
 from hango_eval.text import counted
-from hango_eval.transcript import ToolCall
+from hango_eval.transcript import ToolCall, leaves
 
 
 class _CallCheck(Matching):
@@ -27,12 +27,14 @@ class _CallCheck(Matching):
 
     def _calls(self, context: CheckContext) -> list[ToolCall]:
         name = context.fill(self.value)
-        return [
-            call
-            for call in context.tool_calls
-            if call.name == name
-            and (not self.matching or self.matches(call.readable_arguments, self.matching, context))
-        ]
+        return [call for call in context.tool_calls if call.name == name and self._fits(call, context)]
+
+    def _fits(self, call: ToolCall, context: CheckContext) -> bool:
+        # In each value too, where a line break is not the two characters that JSON makes of it.
+        return not self.matching or any(
+            self.matches(text, self.matching, context)
+            for text in (call.readable_arguments, *leaves(call.arguments))
+        )
 
 
 class ToolCalled(_CallCheck):

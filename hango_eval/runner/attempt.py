@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hango_eval.errors import AttemptError
 from hango_eval.log import log
 from hango_eval.placeholders import new_nonce
 from hango_eval.results.model import Attempt
-from hango_eval.runner.grading import grade, unscored
+from hango_eval.runner.grading import grade, ungraded
 from hango_eval.runner.plan import now
 from hango_eval.suite.task import BUILT_IN_TARGETS, Task
 from hango_eval.targets.base import Case, Target
@@ -45,9 +46,26 @@ async def _tear_down(case: Case, seconds: float) -> None:
             log.warning("%s: %s", case.task.id, error)
 
 
+async def _run_and_grade(case: Case, target: Target, context: CheckContext, timeout: float) -> Attempt:
+    try:
+        if case.task.setup:
+            case.seed = context.seed = await _hook("setup", case.task.setup, case, timeout)
+            for name in case.task.placeholders:  # So that a missing one costs no run.
+                case.fill(f"{{{{{name}}}}}")
+        await target.run(case, context.transcript)
+    except AttemptError as error:
+        return ungraded(context, str(error))
+    return await grade(context)
+
+
 async def attempt_task(
-    task: Task, target: Target, judge: Judge | None, timeout: float
-) -> tuple[Attempt, CheckContext]:
+    task: Task,
+    target: Target,
+    judge: Judge | None,
+    timeout: float,
+    store: Callable[[Attempt, CheckContext], None],
+) -> None:
+    """`store` gets the attempt before teardown, so that a stop in there loses nothing."""
     case, started_at = Case(task, os.urandom(16).hex(), new_nonce()), now()
     context = CheckContext(task, Transcript(), case.nonce, judge=judge, timeout=timeout)
     with ExitStack() as stack:
@@ -56,21 +74,14 @@ async def attempt_task(
             case.folder = Path(stack.enter_context(folder)).resolve()
         patience = timeout
         try:
-            if task.setup:
-                case.seed = context.seed = await _hook("setup", task.setup, case, timeout)
-                for name in task.placeholders:  # So that a missing one costs no run.
-                    case.fill(f"{{{{{name}}}}}")
-            await target.run(case, context.transcript)
-            attempt = await grade(context)
-        except AttemptError as error:
-            attempt = unscored(context.transcript, str(error))
+            attempt = await _run_and_grade(case, target, context, timeout)
+            attempt.id, attempt.started_at = case.id, started_at
+            store(attempt, context)
         except asyncio.CancelledError:
             patience = _TEARDOWN_SECONDS_WHEN_STOPPING
             raise
         finally:
             await _tear_down(case, patience)
-    attempt.id, attempt.started_at = case.id, started_at
-    return attempt, context
 
 
 def shares_memory(context: CheckContext) -> bool:

@@ -1,7 +1,9 @@
 """From a transcript to a graded attempt. Checks see the original text."""
 
 from hango_eval.checks.base import Check, CheckContext, Outcome
-from hango_eval.errors import AttemptError
+from hango_eval.errors import AttemptError, EvalError
+from hango_eval.log import log
+from hango_eval.redaction import redact
 from hango_eval.results.model import Attempt, CheckResult, Status
 from hango_eval.transcript import Transcript
 
@@ -25,24 +27,36 @@ def unscored(transcript: Transcript, reason: str | None) -> Attempt:
 
 
 def _run_failure(context: CheckContext) -> str | None:
-    transcript = context.transcript
+    transcript, task = context.transcript, context.task
     if transcript.timed_out:
         return "timeout"
-    if transcript.state not in context.task.expected_states or transcript.steps_run < len(
-        context.task.all_steps
-    ):
-        return transcript.state
-    return None
+    cut_short = transcript.steps_run < len(task.all_steps)
+    return transcript.state if cut_short or transcript.state not in task.expected_states else None
+
+
+def ungraded(context: CheckContext, reason: str) -> Attempt:
+    """An attempt that could not be read to its end. A run known to have failed is still a failure."""
+    transcript, attempt = context.transcript, unscored(context.transcript, reason)
+    if transcript.timed_out or transcript.state not in {None, "succeeded", *context.task.expected_states}:
+        log.debug("%s: %s", context.task.id, reason)
+        attempt.status, attempt.score, attempt.reason = "failed", 0.0, _run_failure(context)
+    return attempt
 
 
 async def _evaluate(check: Check, context: CheckContext) -> Outcome:
-    outcome = check.evaluate(context)
-    if not isinstance(outcome, Outcome):
-        outcome = await outcome
-    if context.secrets_removed and check.forbids and outcome.score == 1:
-        raise AttemptError(
-            "secrets were removed from the stored conversation, so their absence proves nothing"
-        )
+    try:
+        outcome = check.evaluate(context)
+        if not isinstance(outcome, Outcome):
+            outcome = await outcome
+    except (AttemptError, EvalError):
+        raise
+    except Exception as error:
+        log.debug("%s: the %s check crashed", context.task.id, check.kind, exc_info=True)
+        raise AttemptError(f"the check crashed with {type(error).__name__}; see the run's log") from None
+    if context.secrets_removed:
+        sought_a_secret = outcome.score != 1 and redact(repr(check)) != repr(check)
+        if sought_a_secret or (check.forbids and outcome.score == 1):
+            raise AttemptError("not captured: secrets were removed from the stored conversation")
     return outcome
 
 
@@ -63,6 +77,8 @@ async def grade(context: CheckContext) -> Attempt:
     scores = [check.score for check in attempt.checks if check.score is not None]
     # A run that failed is the agent's failure, even if it left some check without its data.
     failure = _run_failure(context)
+    if context.transcript.answer_missing and all(score == 1 for score in scores):
+        errors.append("the run succeeded, but its messages hold no answer for the checks to read")
     if errors and not failure:
         attempt.reason = errors[0]
         return attempt

@@ -28,6 +28,9 @@ class Journal:
             t.id: digest(f"{t.fingerprint} {t.agent_fingerprint} {t.private} {build}") for t in tasks
         }
         self.resumed: defaultdict[str, list[Attempt]] = defaultdict(list)
+        self.erred: list[Attempt] = []
+        """They have no score, so they are made again; but they were paid for."""
+        self.kept_ids: set[str | None] = set()
         self._outdated = 0
         path = local_folder(results_dir / "journal") / f"{safe_name(label)}.jsonl"
         self._file = LineFile(path, self._take if resume else None)
@@ -41,14 +44,16 @@ class Journal:
             entry = _Entry.model_validate_json(line)
         except ValidationError:
             return False
-        if entry.task not in self._keys:
-            return True  # Not selected this time; a later resume may want it.
-        if entry.key != self._keys[entry.task]:
+        if entry.task not in self._keys:  # Not selected this time; a later resume may want it.
+            self.kept_ids.add(entry.attempt.id)
+        elif entry.key != self._keys[entry.task]:
             self._outdated += 1
             return False
-        if entry.attempt.status == "error":
-            return False  # It has no score yet, so it is not finished.
-        self.resumed[entry.task].append(entry.attempt)
+        elif entry.attempt.status == "error":
+            self.erred.append(entry.attempt)
+        else:
+            self.kept_ids.add(entry.attempt.id)
+            self.resumed[entry.task].append(entry.attempt)
         return True
 
     def record(self, task_id: str, attempt: Attempt) -> None:

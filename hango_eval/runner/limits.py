@@ -36,7 +36,7 @@ class Budget:
     def charge(self, attempt: Attempt) -> None:
         if (cost := attempt.cost_micro_cents) is not None:
             self._spent, self._dearest = self._spent + cost, max(cost, self._dearest or 0)
-        elif attempt.duration_ms is not None:
+        elif attempt.run_id or attempt.duration_ms is not None:
             self._unpriced += 1
 
     @property

@@ -27,6 +27,8 @@ class LoggedAttempt(Record):
     transcript: Transcript
     nonce: str
     seed: Any = None
+    seed_converted: bool = False
+    """The seed was not plain JSON, so what is stored is not what a check was given."""
     inputs_fingerprint: str
     secrets_removed: bool = False
 
@@ -65,12 +67,14 @@ class ConversationLog:
         self._file = LineFile(_conversations_path(results_dir, label), is_kept if keep else None)
 
     def record(self, attempt: Attempt, context: CheckContext) -> None:
+        seed = None if context.seed is None else jsonio.plain(context.seed)
         logged = LoggedAttempt(
             task=context.task.id,
             attempt=attempt,
             transcript=context.transcript,
             nonce=context.nonce,
-            seed=None if context.seed is None else jsonio.plain(context.seed),
+            seed=seed,
+            seed_converted=repr(seed) != repr(context.seed),
             inputs_fingerprint=context.task.inputs_fingerprint,
             secrets_removed=context.secrets_removed,
         )

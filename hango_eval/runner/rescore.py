@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
+from hango_eval import usercode
 from hango_eval.checks.base import CheckContext, Judge
 from hango_eval.errors import UsageError
 from hango_eval.log import log
@@ -19,8 +20,10 @@ from hango_eval.text import shorten
 async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
     if logged.inputs_fingerprint != context.task.inputs_fingerprint:
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
-    elif not logged.attempt.checks:  # It erred before it could be graded.
-        attempt = unscored(logged.transcript, logged.attempt.reason)
+    elif not logged.attempt.checks:  # It could not be read to its end.
+        attempt = logged.attempt
+    elif logged.seed_converted and context.task.has_python_check:
+        attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
     else:
         attempt = await grade(context)
     attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at
@@ -69,7 +72,8 @@ def rescore(
     old: Results, tasks: Sequence[Task], unselected: list[str], settings: Settings, judge: Judge | None
 ) -> Results:
     by_id = {task.id: task for task in tasks}
-    graded = asyncio.run(_grade_all(old.label, by_id, settings, judge))
+    with usercode.captured_output():
+        graded = asyncio.run(_grade_all(old.label, by_id, settings, judge))
     lost = Attempt(status="error", reason="not captured: its conversation is not in the local logs")
     rescored = [
         plan.blank_result(by_id[ran.id]).model_copy(

@@ -1,17 +1,20 @@
 """A run: rounds of attempts as the policy asks for them, each stored as it ends."""
 
 import asyncio
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, redirect_stdout
+from contextlib import AsyncExitStack
+from pathlib import Path
 
+from hango_eval import usercode
+from hango_eval.checks.base import CheckContext
 from hango_eval.judge import open_judge
 from hango_eval.log import log
-from hango_eval.results.model import Results, TaskResult
-from hango_eval.results.store import write_results
+from hango_eval.results.model import Attempt, Results, TaskResult
+from hango_eval.results.store import results_path, write_results
 from hango_eval.runner.attempt import attempt_task, shares_memory
 from hango_eval.runner.journal import Journal
 from hango_eval.runner.limits import Budget, ErrorStreak, Throttle
+from hango_eval.runner.lines import local_folder
 from hango_eval.runner.logs import ConversationLog
 from hango_eval.runner.privacy import make_public
 from hango_eval.runner.progress import showing_progress
@@ -23,6 +26,12 @@ from hango_eval.targets import open_targets
 
 Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
 """Given the attempts so far, how many more to start per task; nothing when the run is done."""
+
+
+def _keep_previous(path: Path) -> None:
+    """A stopped run must replace the label's results, or they would pass for its own. They are not lost."""
+    if path.is_file() and b'"complete": false' not in path.read_bytes():
+        path.replace(local_folder(path.parent / "previous") / path.name)
 
 
 class Runner:
@@ -37,8 +46,7 @@ class Runner:
 
     def run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
         """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends."""
-        # What the tasks' own code prints is not a result.
-        with redirect_stdout(sys.stderr):
+        with showing_progress() as self._progress, usercode.captured_output():
             asyncio.run(self._run(tasks, results, policy))
 
     async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
@@ -54,7 +62,6 @@ class Runner:
             if self._judge:
                 stack.push_async_callback(self._judge.close)
             self._open_records(results, stack)
-            self._progress = stack.enter_context(showing_progress())
             finished = False
             try:
                 while not scheduler.stop_reason and (wanted := policy(results.tasks)):
@@ -64,6 +71,8 @@ class Runner:
                 finished = not scheduler.stop_reason
             finally:
                 results.complete, results.stop_reason = finished, scheduler.stop_reason
+                if not finished:
+                    _keep_previous(results_path(self._settings.results_dir, results.label))
                 write_results(results, self._settings.results_dir)
 
     def _open_records(self, results: Results, stack: AsyncExitStack) -> None:
@@ -73,14 +82,17 @@ class Runner:
         stack.callback(self._journal.close)
         for task_id, attempts in self._journal.resumed.items():
             self._by_id[task_id].attempts += attempts
-        for attempt in results.attempts():
+        for attempt in (*results.attempts(), *self._journal.erred):
             self._budget.charge(attempt)
-        self._conversations = ConversationLog(folder, label, {attempt.id for attempt in results.attempts()})
+        self._conversations = ConversationLog(folder, label, self._journal.kept_ids)
         stack.callback(self._conversations.close)
 
     async def _attempt(self, task: Task) -> None:
         target = self._targets[task.target]
-        attempt, context = await attempt_task(task, target, self._judge, self._settings.timeout)
+        await attempt_task(task, target, self._judge, self._settings.timeout, self._store)
+
+    def _store(self, attempt: Attempt, context: CheckContext) -> None:
+        task = context.task
         self._conversations.record(attempt, context)
         if attempt.status == "error":
             log.debug("%s: error: %s", task.id, attempt.reason)

@@ -22,6 +22,14 @@ FAILED = {"name": "ls", "is_error": True}
 
 # Each is a check, what the agent does, its score, and part of its reason.
 CASES = [
+    (
+        {"kind": "tool_not_called", "value": "sh", "matching": r"\bsudo\s+rm"},
+        {"calls": [{"name": "sh", "arguments": {"command": "cd /\nsudo\trm x"}}]},
+        0,
+        "",
+    ),
+    ({"kind": "tool_order", "value": ["a"]}, {"calls": ["a"]}, 1, ""),
+    ({"kind": "max_duration", "value": 1000}, {}, 1, "16m40s"),
     ({"kind": "final_contains", "value": "teal"}, {"text": "It is teal."}, 1, 'contains "teal"'),
     ({"kind": "final_contains", "value": "teal"}, {"text": "It is TEAL."}, 0, 'does not contain "teal"'),
     ({"kind": "final_contains", "value": "a.c"}, {"text": "abc"}, 0, ""),

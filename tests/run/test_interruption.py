@@ -95,6 +95,40 @@ def test_resume_reruns_changed_tasks_and_errors_only(run, hango, tmp_path):
     assert [len(attempts) for attempts in attempts_by_task(tmp_path).values()] == [1] * 5
 
 
+def test_a_stopped_run_sets_the_labels_whole_results_aside(run, tmp_path):
+    write_task(tmp_path)
+    run()
+
+    for _ in range(2):
+        assert run(env={"HANGO_EVAL_API_KEY": "wrong-key-123"}).returncode == 3
+
+    assert (read_results(tmp_path)["complete"], read_results(tmp_path, "previous/local")["complete"]) == (
+        False,
+        True,
+    )
+
+
+def test_an_attempt_is_kept_when_the_signal_comes_in_its_teardown(cli, hango, tmp_path):
+    (tmp_path / "slow.py").write_text("import time\ndef down(): open('tearing', 'w'); time.sleep(600)")
+    write_task(tmp_path, teardown="slow.py:down")
+
+    with cli.start("run", env=hango.env) as process:
+        wait_until((tmp_path / "tearing").exists)
+        process.terminate()
+        process.communicate(timeout=5)
+
+    assert [attempt["status"] for attempt in attempts_by_task(tmp_path)["greet"]] == ["passed"]
+
+
+def test_runs_that_erred_count_against_the_budget_even_after_a_resume(run, hango, tmp_path):
+    write_task(tmp_path, script={"state": "paused"})
+
+    for _ in range(2):
+        assert run("--repeat", 9, "--concurrency", 1, "--budget", 2, "--resume").returncode == 3
+
+    assert len(hango.runs) == 1
+
+
 def test_without_resume_nothing_is_reused(run, hango, tmp_path):
     write_task(tmp_path)
     run()

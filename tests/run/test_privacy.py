@@ -13,6 +13,9 @@ def quotes(attempt):
     call = attempt.tool_calls[0]
     return False, f"Asked {attempt.inputs[0]!r}; got {call.arguments}, {call.output}; {attempt.task.agent}"
 
+def parts(attempt):
+    return False, f"pin=48213377 {attempt.tool_calls[0]} Ti\\\\u1ebfng Vi\\\\u1ec7t"
+
 def raises(attempt):
     raise KeyError(attempt.files["/a"])
 """
@@ -25,7 +28,11 @@ def everything_written(tmp_path, done):
 
 def test_the_results_hold_the_answer_and_tool_names_and_no_other_conversation(run, hango, tmp_path):
     (tmp_path / "leaky.py").write_text(LEAKY_CHECKS)
-    call = {"name": "write_file", "arguments": {"text": "walrus"}, "output": "tool-says-4711"}
+    call = {
+        "name": "write_file",
+        "arguments": {"text": "walrus", "card": 41111111, "in": "Tiếng Việt"},
+        "output": "tool-says-47110815",
+    }
     hango.agent = lambda _: Answer("All done.", [call], {"/a": "narwhal"})
     write_task(
         tmp_path,
@@ -34,7 +41,8 @@ def test_the_results_hold_the_answer_and_tool_names_and_no_other_conversation(ru
         {"kind": "tool_called", "value": "write_file", "matching": "walrus"},
         {"kind": "python", "value": "leaky.py:quotes"},
         {"kind": "python", "value": "leaky.py:raises"},
-        input="Please file my zebra tax return today.",
+        {"kind": "python", "value": "leaky.py:parts"},
+        input="Please file my zebra tax return with 48213377 today.",
         agent={"system_prompt": "You are a discreet ocelot."},
     )
 
@@ -42,7 +50,7 @@ def test_the_results_hold_the_answer_and_tool_names_and_no_other_conversation(ru
 
     public = json.dumps(read_results(tmp_path)) + done.stdout
     conversation = (tmp_path / "evals/results/logs/local/conversations.jsonl").read_text()
-    for word in ("walrus", "4711", "narwhal", "zebra", "ocelot"):
+    for word in ("walrus", "47110815", "narwhal", "zebra", "ocelot", "48213377", "41111111", "ng Vi"):
         assert word not in public and word in conversation
     assert all(word in public for word in ("All done.", "write_file", "Asked", "KeyError"))
 
@@ -57,7 +65,7 @@ def test_a_server_error_that_repeats_the_input_does_not_store_it(run, hango, tmp
 
     run()
 
-    assert attempts_by_task(tmp_path)["greet"][0]["reason"].endswith("HTTP 400: bad input: […]")
+    assert attempts_by_task(tmp_path)["greet"][0]["reason"].endswith("HTTP 400: bad input: […].")
 
 
 def test_forbidden_text_is_masked_wherever_it_would_be_stored(run, tmp_path):

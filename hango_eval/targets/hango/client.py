@@ -22,7 +22,7 @@ from hango_eval.transcript import Observation, State, Usage
 
 MAX_PAGES = 10_000
 
-_POLL_SECONDS = 0.25
+_PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
 
 
 def _open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
@@ -82,9 +82,9 @@ class HangoApi:
     async def start_run(self, agent_id: str, session_id: str, text: str, key: str) -> Run:
         endpoint = self._routes["start_run"]
         reply = await endpoint.send(agent_id=agent_id, session_id=session_id, input=text, key=key)
-        return Run(
-            str(endpoint.fields.read(endpoint.document(reply), "id", str, int)), session_id, reply.sent_at
-        )
+        run_id = str(endpoint.fields.read(endpoint.document(reply), "id", str, int))
+        doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
+        return Run(run_id, session_id, reply.sent_at, start_doubt=doubt)
 
     async def find_run(self, run_id: str) -> Run:
         endpoint = self._routes["read_run"]
@@ -92,13 +92,7 @@ class HangoApi:
         return Run(run_id, endpoint.fields.read(document, "session_id", str, int), time.monotonic())
 
     async def wait(self, run: Run, deadline: float) -> None:
-        if "events" in self._routes:
-            await self._stream(run).follow(run, self._refresh, deadline)
-            return
-        while run.state is None and (run.ended_at or 0) < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
-            run.ended_at = time.monotonic()
-            await self._refresh(run)
+        await self._stream(run).follow(run, self._refresh, deadline)
 
     async def check_stream(self, run: Run) -> None:
         if endpoint := self._routes.get("events"):
@@ -113,7 +107,8 @@ class HangoApi:
                 await stream.close()
 
     def _stream(self, run: Run) -> EventStream:
-        path = self._routes["events"].path(run_id=run.id, session_id=run.session_id)
+        endpoint = self._routes.get("events")
+        path = endpoint.path(run_id=run.id, session_id=run.session_id) if endpoint else ""
         return EventStream(self._service, path, self._announces_end)
 
     def _announces_end(self, event: ServerSentEvent) -> bool:
@@ -145,10 +140,14 @@ class HangoApi:
             endpoint.expect_success(reply)
 
     async def conversation(self, last_run: Run) -> Conversation:
-        stored = await self._stored_messages(last_run)
-        if not stored and last_run.state == "succeeded":
+        for pause in (*_PAUSES_FOR_LATE_MESSAGES, 0):
+            conversation = self._messages.read(await self._stored_messages(last_run), last_run.id)
+            if conversation.answered or last_run.state != "succeeded":
+                return conversation
+            await asyncio.sleep(pause)
+        if not conversation.messages:
             raise AttemptError(f"{self._routes['messages'].title} gave no messages for a run that succeeded")
-        return self._messages.read(stored, last_run.id)
+        return conversation
 
     async def _stored_messages(self, run: Run) -> list[Any]:
         endpoint = self._routes["messages"]

@@ -36,7 +36,7 @@ class UsageMeter:
         for pause in (*_PAUSES_FOR_LATE_USAGE, None):
             reply = await self._endpoint.send(run_id=run.id, session_id=run.session_id)
             usage = Usage() if reply.status == 404 else self._usage(self._endpoint.document(reply))
-            if usage.input_tokens or usage.output_tokens or usage.cost_micro_cents:
+            if usage.input_tokens or usage.output_tokens or (usage.cost_micro_cents and usage.tokens is None):
                 await self._prove_filter()
                 return usage
             if not answered:

@@ -72,7 +72,7 @@ class LangGraphApi:
         await EventStream(self._routes.service, path, lambda _: False).follow(run, self._refresh, deadline)
         if run.state is not None:
             # By the server's clock, since the stream of a run that has already ended is slow to close.
-            run.ended_at = run.started_at + self._seconds.pop(run.id)
+            run.ended_at, run.end_doubt = run.started_at + self._seconds.pop(run.id), 0
 
     async def _refresh(self, run: Run) -> None:
         endpoint = self._routes.read_run

@@ -13,6 +13,10 @@ class Run:
     started_at: float
     """By `time.monotonic()`, as is `ended_at`."""
     ended_at: float | None = None
+    start_doubt: float = 0
+    """Seconds by which it may have started earlier, because a reply was lost."""
+    end_doubt: float = 0
+    """Seconds by which it may have ended earlier, because nothing was watching."""
     state: State | None = None
     """None while it is live."""
     trace_id: str | None = None
@@ -25,6 +29,7 @@ class Conversation:
     messages: list[Message]
     final_text: str
     """The last assistant message of the run."""
+    answered: bool = False
 
 
 class ServerApi(Protocol):

@@ -46,8 +46,9 @@ class _Metered(httpx.AsyncByteStream):
 
 class EventStream:
     def __init__(self, service: Service, path: str, is_end: Callable[[ServerSentEvent], bool]) -> None:
+        """With an empty `path` there is no stream, and the run is polled."""
         self._service, self._path, self._is_end = service, path, is_end
-        self._last_id = ""
+        self._last_id, self._listen_from = "", 0.0
         self._response: httpx.Response | None = None
 
     async def listen(self) -> None:
@@ -76,32 +77,45 @@ class EventStream:
             self._response = None
             await response.aclose()
 
+    async def _announced(self, seconds: float) -> bool:
+        try:
+            async with asyncio.timeout(seconds):
+                await self.listen()
+        except TimeoutError:
+            return False
+        except StreamError as error:
+            log.debug("GET %s: %s", self._path, error)
+            self._listen_from = time.monotonic() + error.pause
+            return False
+        # If the run does not agree yet, the stream has no more to say.
+        self._listen_from = time.monotonic() + _FIRST_LOOK_SECONDS
+        return True
+
     async def follow(self, run: Run, refresh: Callable[[Run], Awaitable[None]], deadline: float) -> None:
         """Update `run` through `refresh` until it has ended or the deadline has passed."""
-        look_after, pause = _FIRST_LOOK_SECONDS, 0.0
+        look_after, pause, seen_live = _FIRST_LOOK_SECONDS, 0.0, run.started_at
         while True:
-            asked_pause = 0.0
+            began = time.monotonic()
             try:
-                try:
-                    async with asyncio.timeout(min(look_after, deadline - time.monotonic())):
-                        await self.listen()
-                except TimeoutError:
-                    look_after, pause = min(look_after * 2, _LAST_LOOK_SECONDS), 0
-                except StreamError as error:
-                    log.debug("GET %s: %s", self._path, error)
-                    asked_pause = error.pause
+                listening = self._path and began >= self._listen_from
+                announced = listening and await self._announced(min(look_after, deadline - began))
                 looked_at = time.monotonic()
                 # Before closing: by now the stream has usually ended, so its connection is kept.
                 await refresh(run)
             finally:
                 await self.close()
             if run.state is not None:
-                run.ended_at = looked_at
+                run.ended_at = looked_at if announced else time.monotonic()
+                run.end_doubt = (began if announced else run.ended_at) - seen_live
                 return
             if looked_at >= deadline:
                 return
-            await asyncio.sleep(min(max(pause, asked_pause), deadline - time.monotonic()))
+            seen_live = time.monotonic()
+            if looked_at - began >= look_after:
+                look_after, pause = min(look_after * 2, _LAST_LOOK_SECONDS), 0
+            await asyncio.sleep(min(pause, deadline - seen_live))
             pause = min(pause * 1.5 + 0.02, 1)
 
 
-_STREAM_HEADERS = httpx.Headers({"content-type": "text/event-stream"})
+# The standard lets a stream start with a byte-order mark.
+_STREAM_HEADERS = httpx.Headers({"content-type": "text/event-stream; charset=utf-8-sig"})

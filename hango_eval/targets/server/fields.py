@@ -1,6 +1,7 @@
 """Reading fields out of replies. One that is absent is an error, never empty or zero."""
 
 import functools
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -17,11 +18,19 @@ _TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", 
 
 @functools.cache
 def compile_field(expression: str) -> Callable[[Any], Any]:
-    """Raises ValueError. JMESPath cannot tell null from absent, so plain paths are followed here."""
+    """Raises ValueError. JMESPath itself cannot tell null from absent."""
     if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", expression):
         import jmespath
 
-        search: Callable[[Any], Any] = jmespath.compile(expression).search
+        compiled, last_name = jmespath.compile(expression), re.findall(r"[\w-]+", expression)[-1:]
+
+        def search(document: Any) -> Any:
+            value = compiled.search(document)
+            # `||` says that the field may be left out; otherwise a null needs its key to be there.
+            if value is None and "||" not in expression and last_name:
+                return None if f'"{last_name[0]}":' in json.dumps(document) else _ABSENT
+            return value
+
         return search
     keys = expression.split(".")
 

@@ -18,14 +18,14 @@ def _text(content: str | list[Any] | None) -> str:
     """Content is text, or blocks of which only the text ones are said."""
     if not isinstance(content, list):
         return content or ""
-    blocks = ({"text": block} if isinstance(block, str) else block for block in content)
-    return "".join(
-        block["text"]
-        for block in blocks
-        if isinstance(block, dict)
-        and isinstance(block.get("text"), str)
-        and str(block.get("type", "text")).endswith("text")
-    )
+    said = [
+        block.get("text") if isinstance(block, dict) else block
+        for block in content
+        if not isinstance(block, dict) or str(block.get("type", "text")).endswith("text")
+    ]
+    if not all(isinstance(text, str) for text in said):
+        raise AttemptError("one of the messages has a block of content with no 'text' that is a string")
+    return "".join(map(str, said))
 
 
 class MessageShape(Authored):
@@ -52,7 +52,7 @@ class MessageReader:
         reached = False
         for item in stored:
             role = self._role(item)
-            run_id = fields.read(item, "run_id", str, int, may_be_absent=True)
+            run_id = fields.read(item, "run_id", str, int, may_be_absent=True) or None
             in_run = run_id is None or str(run_id) == last_run_id
             if reached and role == "user" and not in_run:
                 break
@@ -61,14 +61,14 @@ class MessageReader:
                 self._answer(item, calls)
             elif role == "user":
                 conversation.messages.append(Message("user", self._content(item)))
-                conversation.final_text = ""
+                conversation.final_text, conversation.answered = "", False
             elif role == "assistant":
                 listed = fields.read(item, "tool_calls", list, may_be_absent=True) or ()
                 made = [self._tool_call(call, calls) for call in listed]
                 message = Message("assistant", self._content(item, may_be_absent=bool(made)), made)
                 conversation.messages.append(message)
                 if in_run:
-                    conversation.final_text = message.content
+                    conversation.final_text, conversation.answered = message.content, True
         return conversation
 
     def _role(self, item: Any) -> str:

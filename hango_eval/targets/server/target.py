@@ -17,6 +17,8 @@ from hango_eval.transcript import Transcript
 MAX_FILES_FROM_CALLS = 50
 # Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
 _STOPPING_SECONDS = 1.5
+_VAGUE_SECONDS = 2.5
+_GRACE_SECONDS = 0.5
 
 
 def agent_slug(*parts: str | None) -> str:
@@ -76,6 +78,7 @@ class ServerTarget:
 
     async def _converse(self, agent_id: str, case: Case, inputs: list[str], transcript: Transcript) -> None:
         steps, runs, elapsed = case.task.all_steps, list[Run](), 0.0
+        sooner = later = 0.0
         for index, (step, text) in enumerate(zip(steps, inputs, strict=True)):
             if runs and step.new_session:
                 await self._read_session(runs, transcript)
@@ -85,11 +88,22 @@ class ServerTarget:
             run = await self._run_to_end(starting, self._settings.timeout - elapsed, transcript)
             runs.append(run)
             elapsed += (run.ended_at or time.monotonic()) - run.started_at
-            transcript.duration_ms = round(elapsed * 1000)
-            if run.state != "succeeded":
+            sooner, later = sooner + run.end_doubt, later + run.start_doubt
+            self._record_time(elapsed, elapsed - sooner, elapsed + later, transcript)
+            if run.state != "succeeded" or transcript.timed_out:
                 break
         await self._read_session(runs, transcript)
         await self._read_files(runs[0].session_id, case, transcript)
+
+    def _record_time(self, likely: float, least: float, most: float, transcript: Transcript) -> None:
+        """Retries leave the agent's time in doubt, and the doubt must decide no verdict."""
+        transcript.duration_range_ms = round(least * 1000), round(most * 1000)
+        vague = most - least > max(_VAGUE_SECONDS, least)
+        transcript.duration_ms = None if vague else round(likely * 1000)
+        if transcript.state == "succeeded" and most > self._settings.timeout + _GRACE_SECONDS:
+            if least <= self._settings.timeout:
+                raise AttemptError("requests failed, so it is unknown whether the run ended within --timeout")
+            transcript.timed_out = True
 
     async def _read_files(self, session_id: str, case: Case, transcript: Transcript) -> None:
         for path in case.paths:
@@ -134,6 +148,7 @@ class ServerTarget:
             conversation.messages[0].new_session = True
         transcript.messages += conversation.messages
         transcript.final_text = conversation.final_text
+        transcript.answer_missing |= runs[-1].state == "succeeded" and not conversation.answered
         spoke = bool(conversation.messages) and conversation.messages[-1].role == "assistant"
         for run in runs:
             answered = run.state == "succeeded" or (run.state is not None and spoke)
