@@ -1,6 +1,7 @@
 """JSON in and out: one parser for files and replies, and atomic writes."""
 
 import json
+import math
 import os
 import re
 from collections import Counter
@@ -22,6 +23,12 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError("a number in it is too large")
+    return number
+
+
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
@@ -30,8 +37,10 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-_REPLY_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
-_FILE_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, object_pairs_hook=_refuse_repeats)
+_REPLY_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
+_FILE_DECODER = json.JSONDecoder(
+    parse_float=_finite, parse_constant=_refuse_constant, object_pairs_hook=_refuse_repeats
+)
 
 
 def _too_deep(value: Any) -> bool:
@@ -73,7 +82,7 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [map_strings(item, change) for item in value]
     if isinstance(value, dict):
-        return {change(key): map_strings(item, change) for key, item in value.items()}
+        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
     return value
 
 
@@ -83,7 +92,7 @@ def plain(value: Any) -> Any:
 
     try:
         return to_jsonable_python(map_strings(value, well_formed), fallback=repr, inf_nan_mode="strings")
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, RuntimeError):
         return well_formed(repr(value))
 
 

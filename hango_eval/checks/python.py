@@ -33,11 +33,8 @@ class Python(Check):
         return self.files
 
     async def evaluate(self, context: CheckContext) -> Outcome:
-        import asyncio
-
         try:
-            async with asyncio.timeout(context.timeout):
-                return self._outcome(await usercode.call(self.value, context))
+            return self._outcome(await usercode.call(self.value, context, within=context.timeout))
         except TimeoutError:
             raise AttemptError(f"{self.subject} did not return within --timeout") from None
         except usercode.UserCodeError as error:

@@ -46,6 +46,12 @@ def _read(path: Path) -> str | None:
         raise AttemptError(str(error)) from None
 
 
+def _is_read(name: str, case: Case) -> bool:
+    """Whether a check may look at the file's content."""
+    readers = (check for check in case.task.checks if check.kind != "file_exists")
+    return case.task.has_python_check or any(name in map(case.fill, check.paths()) for check in readers)
+
+
 def _read_files(folder: Path, case: Case) -> dict[str, str | None]:
     present = {composed(well_formed(p.relative_to(folder).as_posix())): p for p in sorted(folder.rglob("*"))}
     inside = {name: p for name, p in present.items() if p.resolve().is_relative_to(folder) and p.is_file()}
@@ -55,8 +61,17 @@ def _read_files(folder: Path, case: Case) -> dict[str, str | None]:
         files = {name: _read(inside[name]) for name in small[:MAX_FILES]}
     for name in case.paths:
         path = inside.get(Path(name).as_posix().lstrip("/"))
-        files[name] = _read(path) if path else None
+        if path and path.stat().st_size > MAX_FILE_MEGABYTES * jsonio.MEGABYTE and not _is_read(name, case):
+            files[name] = f"[not read: larger than {MAX_FILE_MEGABYTES} MB]"
+        else:
+            files[name] = _read(path) if path else None
     return files
+
+
+def _end_unanswered(transcript: Transcript, state: State, failure: str | None = None) -> None:
+    """What the function called and spent before it stopped is unknown."""
+    transcript.state, transcript.failure = state, failure
+    transcript.usage, transcript.saw_tools = Usage(), False
 
 
 class FunctionTarget:
@@ -69,27 +84,31 @@ class FunctionTarget:
         assert case.folder
         inputs, began = case.inputs, time.monotonic()
         try:
-            async with asyncio.timeout(self._timeout):
-                for step, text in zip(case.task.all_steps, inputs, strict=True):
-                    transcript.messages.append(Message("user", text, new_session=step.new_session))
-                    transcript.steps_run += 1
-                    transcript.final_text = ""
-                    self._record(await usercode.call(self._reference, text, case.folder, case), transcript)
-                    if transcript.state != "succeeded":
-                        break
+            for step, text in zip(case.task.all_steps, inputs, strict=True):
+                transcript.messages.append(Message("user", text, new_session=step.new_session))
+                transcript.steps_run += 1
+                transcript.final_text = ""
+                left = began + self._timeout - time.monotonic()
+                returned = await usercode.call(self._reference, text, case.folder, case, within=left)
+                self._record(returned, transcript)
+                if transcript.state != "succeeded":
+                    break
         except TimeoutError:
-            transcript.timed_out, transcript.state, transcript.usage = True, "cancelled", Usage()
+            transcript.timed_out = True
+            _end_unanswered(transcript, "cancelled")
         except usercode.UserCodeError as error:
             log.debug("%s raised", self._reference, exc_info=error.__cause__)
             if isinstance(error.__cause__, AttemptError):
                 raise error.__cause__ from None
-            transcript.state, transcript.usage = "failed", Usage()
-            transcript.failure = str(error)
+            _end_unanswered(transcript, "failed", str(error))
         transcript.duration_ms = round((time.monotonic() - began) * 1000)
         transcript.files = await asyncio.to_thread(_read_files, case.folder, case)
         transcript.listed_files = case.task.has_python_check
 
     def _record(self, returned: Any, transcript: Transcript) -> None:
+        if returned is None or (isinstance(returned, dict) and returned.get("text", "") is None):
+            _end_unanswered(transcript, "failed", f"{self._reference} returned None for its answer")
+            return
         try:
             returned = jsonio.plain({"text": returned} if isinstance(returned, str) else returned)
             answer = validate(_Answer, returned, f"what {self._reference} returned")
