@@ -8,7 +8,6 @@ from pydantic import field_validator
 from hango_eval import jsonio
 from hango_eval.checks.base import Check, CheckContext, Outcome, Text
 from hango_eval.checks.matching import Matching, Pattern
-from hango_eval.errors import AttemptError
 from hango_eval.text import composed
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
@@ -63,31 +62,20 @@ class FinalJson(Check):
     @field_validator("value")
     @classmethod
     def _is_a_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
-        import jsonschema
+        from hango_eval.checks.json_schema import check_schema
 
-        try:
-            jsonschema.validators.validator_for(schema).check_schema(schema)
-        except jsonschema.SchemaError as error:
-            raise ValueError(f"not a JSON Schema: {error.message}") from None
+        check_schema(schema)
         return schema
 
     def evaluate(self, context: CheckContext) -> Outcome:
-        import jsonschema
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
+        from hango_eval.checks.json_schema import find_fault
 
         text = context.final_text.strip()
         try:
             answer = jsonio.parse(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
         except ValueError:
             return Outcome(False, "the answer is not JSON")
-        schema = jsonio.map_strings(self.value, lambda part: context.fill(composed(part)))
-        # An empty registry, so that a `$ref` never makes a request.
-        validator = jsonschema.validators.validator_for(schema)(schema, registry=Registry())
-        try:
-            fault = jsonschema.exceptions.best_match(validator.iter_errors(answer))
-        except Unresolvable as error:
-            raise AttemptError(f"the schema refers to {error.ref!r}, which is not inside it") from None
+        fault = find_fault(jsonio.map_strings(self.value, lambda part: context.fill(composed(part))), answer)
         if fault is None:
             return Outcome(True, "the answer fits the schema")
         return Outcome(False, f"the answer breaks the schema at {fault.json_path}: {fault.message}")
