@@ -1,6 +1,7 @@
 """Where a task's code runs: daemon threads, which can neither stall the gate nor keep it from ending."""
 
 import asyncio
+import concurrent.futures.thread
 import functools
 import threading
 from collections.abc import Awaitable, Callable
@@ -32,8 +33,16 @@ def in_thread(function: Callable[[], Any]) -> Future[Any]:
     return outcome
 
 
+def abandon_pools() -> None:
+    """Python waits at exit for every pool's threads, even those that a function left hanging."""
+    awaited = getattr(concurrent.futures.thread, "_threads_queues", {})  # No public call does this.
+    for thread in threading.enumerate():
+        if thread.daemon:  # Inherited from the thread that the function ran in.
+            awaited.pop(thread, None)
+
+
 class _DaemonExecutor(ThreadPoolExecutor):
-    """Serves `asyncio.to_thread`. An ordinary pool's threads are waited for at exit."""
+    """Serves `asyncio.to_thread`. In a pool of fixed size, calls would queue behind ones that hang."""
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
         return in_thread(functools.partial(function, *arguments, **keywords))

@@ -14,6 +14,7 @@ from tests.support.process import wait_until
 
 CODE = """
 import asyncio, os, pathlib, sys, time
+from concurrent.futures import ThreadPoolExecutor
 from hango_eval import AttemptError
 
 def yes(): return True
@@ -72,6 +73,7 @@ async def swallows(text):
     try: await asyncio.sleep(600)
     except asyncio.CancelledError: return "hello"
 async def delegates(text): await asyncio.to_thread(time.sleep, 600)
+def pools(text): ThreadPoolExecutor().submit(time.sleep, 600).result()
 async def tidies(text):
     try: await asyncio.sleep(600)
     finally:
@@ -211,8 +213,8 @@ def outcomes(root):
     return {name: (first["status"], first["reason"]) for name, [first, *_] in attempts_by_task(root).items()}
 
 
-def test_an_async_target_is_cancelled_at_the_timeout_and_never_holds_the_process(cli, tmp_path):
-    late = ("swallows", "delegates", "tidies")
+def test_a_target_is_stopped_at_the_timeout_and_never_holds_the_process(cli, tmp_path):
+    late = ("swallows", "delegates", "pools", "tidies")
     for name in (*late, "cancels", "one_loop"):
         write_task(tmp_path, name, target=f"code.py:{name}")
     write_task(tmp_path, "steps", target="code.py:one_loop", steps=[{"input": "a"}, {"input": "b"}])
