@@ -10,6 +10,8 @@ from hango_eval.errors import UsageError, did_you_mean
 Model = TypeVar("Model", bound=BaseModel)
 
 _MAX_FAULTS_PER_FILE = 20
+# What other eval tools call our keys.
+_SYNONYMS = {"prompt": "input", "question": "input", "assert": "checks", "assertions": "checks"}
 
 
 class Authored(BaseModel):
@@ -28,10 +30,14 @@ class Authored(BaseModel):
         # The suggestion rides on the key, so that pydantic reports it along with every other fault.
         if isinstance(data, dict) and not data.keys() <= cls._known_keys:
             return {
-                key if key in cls._known_keys else f"{key!r}.{did_you_mean(key, cls._known_keys)}": value
+                key if key in cls._known_keys else f"{key!r}.{cls._hint(key)}": value
                 for key, value in data.items()
             }
         return data
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        return did_you_mean(_SYNONYMS.get(key, key), cls._known_keys)
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
@@ -43,12 +49,17 @@ def _describe(fault: Mapping[str, Any]) -> str:
             cause = f"{path.pop()!r} is missing"
         case "union_tag_invalid":
             choices = context["expected_tags"].replace("'", "").split(", ")
-            hint = did_you_mean(context["tag"], choices) or f" Choose from {', '.join(choices)}."
+            tag = context["tag"].replace("-", "_")
+            # A bare `contains` is about the answer, though `file_contains` is nearer in spelling.
+            likely = [f"final_{tag}"] if f"final_{tag}" in choices else choices
+            hint = did_you_mean(tag, likely) or f" Choose from {', '.join(choices)}."
             cause = f"unknown kind {context['tag']!r}.{hint}"
         case "union_tag_not_found":
             cause = f"{context['discriminator']} is missing"
         case "model_type" | "model_attributes_type" | "dict_type" | "dataclass_type":
             cause = "should be a JSON object"
+        case "string_type":
+            cause = "should be text, in double quotes"
         case "too_short":
             cause = "should not be empty"
         case _:

@@ -63,7 +63,9 @@ def command(host: str, port: int, without: tuple[str, ...], **given: str | None)
         )
     server = LocalServer(ServerOptions(settings.api_key, frozenset(without), endpoint), host, port)
     log.info("Model: %s.", settings.model_url or "scripted (it follows a few rules and understands nothing)")
-    log.info("Key: %s.", "required" if settings.api_key else "any is accepted")
+    source = "--api-key" if given["api_key"] else "HANGO_EVAL_API_KEY, in the environment or .env"
+    key_rule = f"required (from {source})" if settings.api_key else "any is accepted"
+    log.info("Key: %s.", key_rule)
     if without:
         log.info("Switched off: %s.", ", ".join(without))
     click.echo(server.url)
@@ -81,7 +83,8 @@ def local_extra(command_name: str) -> Iterator[None]:
             raise
         raise UsageError(
             f"`{command_name}` needs the extra `local` ({error.name} is missing). In a checkout, run\n"
-            "  pip install '.[local]'\n"
+            "  pip install -e '.[local]'\n"
             "or, with the repository's address,\n"
-            "  pip install 'hango-eval[local] @ git+URL'"
+            "  pip install 'hango-eval[local] @ git+URL'\n"
+            "The container image has no local server."
         ) from None

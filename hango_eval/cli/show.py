@@ -32,6 +32,22 @@ def _conversations(
         raise UsageError(f"--attempt: the task {task!r} has {counted(number, 'attempt')}")
 
 
+def _refuse_other_than_label(folder: Path, label: str) -> None:
+    """A results file and a task's id are both easily given in a label's place."""
+    from hango_eval.runner.logs import read_conversations, read_index
+
+    try:
+        next(read_conversations(folder, label), None)
+    except UsageError as error:
+        labels = [entry.label for entry in read_index(folder)]
+        if label.endswith(".json"):
+            hint = did_you_mean(Path(label).stem, labels)
+            raise UsageError(f"{label}: `show` takes a run's label, not its file.{hint}") from None
+        raise UsageError(
+            f"{error}\n`hango-eval show` lists the labels; for a task, use `hango-eval show LABEL TASK`."
+        ) from None
+
+
 def _listing(folder: Path, label: str | None) -> list[str]:
     from hango_eval.report.listings import list_runs, list_tasks
     from hango_eval.runner.logs import read_conversations, read_index
@@ -59,6 +75,8 @@ def command(
     With only LABEL, list that run's tasks. With nothing, list past runs.
     """
     folder = parse_options(_OPTIONS, given, flags.spell).get("results_dir", Settings.results_dir)
+    if label is not None:
+        _refuse_other_than_label(folder, plain(label))
     if label is not None and task is not None:
         for lines in _conversations(folder, plain(label), plain(task), attempt, full):
             emit(defused(lines))

@@ -5,6 +5,7 @@ from pathlib import Path
 from hango_eval import jsonio
 from hango_eval.errors import UsageError
 from hango_eval.results.model import FORMAT_VERSION, Results
+from hango_eval.settings import Settings
 from hango_eval.text import safe_name
 from hango_eval.validation import validate
 
@@ -20,7 +21,9 @@ def parse_results(data: bytes, source: str) -> Results:
     if not isinstance(document, dict) or "format_version" not in document:
         raise UsageError(f"{source}: not a results file: it has no 'format_version'")
     version = document["format_version"]
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if type(version) is not int:
+        raise UsageError(f"{source}: format_version should be a whole number, without quotes")
+    if version > FORMAT_VERSION:
         raise UsageError(
             f"{source}: format_version {version} is newer than this release reads ({FORMAT_VERSION}); "
             "upgrade hango-eval"
@@ -29,6 +32,9 @@ def parse_results(data: bytes, source: str) -> Results:
 
 
 def read_results(path: Path) -> Results:
+    if path.suffix.lower() != ".json" and not path.exists():
+        usual = results_path(Settings.results_dir, str(path))
+        raise UsageError(f"{path}: no such file. If that is a label, give its results file, such as {usual}")
     return parse_results(jsonio.read_bytes(path, MAX_RESULTS_MEGABYTES), str(path))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hango_eval import jsonio, usercode
 from hango_eval.errors import UsageError
-from hango_eval.suite.task import Defaults, Task
+from hango_eval.suite.task import Defaults, Task, outline_faults
 from hango_eval.text import composed
 from hango_eval.validation import validate
 
@@ -28,10 +28,44 @@ def _merged(defaults: dict[str, Any], own: Any) -> Any:
     return merged
 
 
-class _Loader:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+class _Collector:
+    """Validates tasks, and keeps their faults until all have been seen."""
+
+    def __init__(self) -> None:
         self.faults: list[str] = []
+        self._sources: dict[str, str] = {}
+
+    def validated(self, document: Any, source: str, context: Any = None) -> Task | None:
+        try:
+            task = validate(Task, document, source, context)
+        except UsageError as error:
+            self.faults.append(str(error))
+            if isinstance(document, dict):
+                # Pydantic does not look at the whole until every field is valid.
+                hidden = (fault for fault in outline_faults(document) if fault not in str(error))
+                self.faults.extend(f"{source}: {fault}" for fault in hidden)
+                if isinstance(task_id := document.get("id"), str):
+                    self._claim(composed(task_id).strip(), source)
+            return None
+        self._claim(task.id, source)
+        return task
+
+    def _claim(self, task_id: str, source: str) -> None:
+        if task_id in self._sources:
+            self.faults.append(f"{source}: the id {task_id!r} is also used by {self._sources[task_id]}")
+        self._sources[task_id] = source
+
+    def in_order(self, tasks: Iterable[Task]) -> list[Task]:
+        ordered = sorted(tasks, key=lambda task: task.id)
+        if self.faults:
+            raise UsageError("\n".join(self.faults))
+        return ordered
+
+
+class _Loader(_Collector):
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self.root = root
         self._visited: set[Path] = set()
 
     def walk(self, folder: Path, defaults: dict[str, Any]) -> Iterator[Task]:
@@ -68,42 +102,37 @@ class _Loader:
     def _task(self, path: Path, defaults: dict[str, Any]) -> Task | None:
         try:
             document = _merged(defaults, jsonio.read_document(path, MAX_TASK_MEGABYTES))
-            task = validate(Task, document, str(path), (path.parent, self.root))
         except UsageError as error:
             self.faults.append(str(error))
             return None
-        task._file = path
+        if task := self.validated(document, str(path), (path.parent, self.root)):
+            task._file = path
         return task
 
 
-def _in_order(tasks: Iterable[Task], faults: list[str]) -> list[Task]:
-    by_id: dict[str, Task] = {}
-    for task in tasks:
-        if task.id in by_id:
-            faults.append(f"{task.source}: the id {task.id!r} is also used by {by_id[task.id].source}")
-        by_id[task.id] = task
-    if faults:
-        raise UsageError("\n".join(faults))
-    return [by_id[task_id] for task_id in sorted(by_id)]
-
-
 def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]:
-    tasks, faults = [], []
+    collector, tasks = _Collector(), []
     for index, document in enumerate(documents):
         try:
-            is_task = isinstance(document, Task)
-            tasks.append(validate(Task, document if is_task else jsonio.plain(document), f"tasks[{index}]"))
+            plain = document if isinstance(document, Task) else jsonio.plain(document)
         except UsageError as error:
-            faults.append(str(error))
-    return _in_order(tasks, faults if tasks or faults else ["there are no tasks"])
+            collector.faults.append(str(error))
+            continue
+        if task := collector.validated(plain, f"tasks[{index}]"):
+            tasks.append(task)
+    if not (ordered := collector.in_order(tasks)):
+        raise UsageError("there are no tasks")
+    return ordered
 
 
 def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
     """The tasks in `root` and below, in order of id."""
+    if root.is_file():
+        raise UsageError(f"{root}: --tasks takes a folder. For one task, use --tasks {root.parent} --only ID")
     if not root.is_dir():
         raise UsageError(f"{root}: no such folder. Name your tasks with --tasks, or run `hango-eval init`.")
     loader = _Loader(root)
-    tasks = _in_order(loader.walk(root, {}), loader.faults)
+    tasks = loader.in_order(loader.walk(root, {}))
     if not tasks and not may_be_empty:
         raise UsageError(
             f"{root}: no tasks here. A task is a .json file whose name starts with neither . nor _"

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -14,7 +15,7 @@ from hango_eval.checks.base import Check, Text
 from hango_eval.checks.limits import RunState
 from hango_eval.checks.python import Python
 from hango_eval.errors import did_you_mean
-from hango_eval.placeholders import PLACEHOLDER
+from hango_eval.placeholders import PLACEHOLDER, mistyped
 from hango_eval.text import composed, digest
 from hango_eval.usercode import FunctionReference
 from hango_eval.validation import Authored
@@ -47,6 +48,19 @@ def _definition(check: Check) -> dict[str, Any]:
     if isinstance(check, Python):
         definition["value"] = usercode.version(check.value)
     return definition
+
+
+def outline_faults(fields: Mapping[str, Any]) -> list[str]:
+    """The faults that can be told even of a task whose fields are not valid."""
+    text, steps, checks = (fields.get(key) for key in ("input", "steps", "checks"))
+    faults = []
+    if text is None and steps is None:
+        faults.append("'input' is missing")
+    if text is not None and steps is not None:
+        faults.append("give 'input' or 'steps', not both")
+    if not checks:
+        faults.append("'checks' is missing or empty: a task needs at least one check")
+    return faults + mistyped(str([text, steps, checks]))
 
 
 class Step(Authored):
@@ -83,13 +97,7 @@ class Task(Defaults):
 
     @model_validator(mode="after")
     def _is_runnable(self) -> Self:
-        faults = []
-        if self.input is None and self.steps is None:
-            faults.append("'input' is missing")
-        if self.input is not None and self.steps is not None:
-            faults.append("give 'input' or 'steps', not both")
-        if not self.checks:
-            faults.append("'checks' is missing or empty: a task needs at least one check")
+        faults = outline_faults(vars(self))
         names = [check.name for check in self.checks if check.name]
         if len(set(names)) < len(names):
             faults.append("two checks have the same 'name'")

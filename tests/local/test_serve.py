@@ -55,4 +55,4 @@ def test_without_the_extra_it_gives_the_install_command(command, tmp_path):
         [sys.executable, "-c", program, command], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 2
-    assert "pip install '.[local]'" in done.stderr
+    assert "pip install -e '.[local]'" in done.stderr

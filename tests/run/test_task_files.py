@@ -20,6 +20,15 @@ BAD = {
     "check-key": (task("a", {"kind": "tool_called", "value": "x", "mn": 2}), "Did you mean 'min'?"),
     "step-key": (task(steps=[{"input": "a", "newsession": True}]), "Did you mean 'new_session'?"),
     "kind": (task("a", {"kind": "final_contain", "value": "x"}), "Did you mean 'final_contains'"),
+    "bare-kind": (task("a", {"kind": "contains", "value": "x"}), "Did you mean 'final_contains'?"),
+    "synonym": (task(prompt="x"), "unknown key 'prompt'. Did you mean 'input'?"),
+    "number": (task("a", {"kind": "final_contains", "value": 391}), "in double quotes"),
+    "nonse": (task("a", {"kind": "final_not_contains", "value": "{{nonse}}"}), "Did you mean {{nonce}}?"),
+    "upper-nonce": (task(steps=[{"input": "{{ Nonce }}"}]), "Did you mean {{nonce}}?"),
+    "sead": (task(input="{{sead.code}}"), "Did you mean {{seed.code}}?"),
+    "hidden-checks": (without("checks") | {"chekcs": []}, "at least one check"),
+    "hidden-input": (without("input") | {"prompt": "x"}, "'input' is missing"),
+    "unsound-twin": (task("twin", inputt="x"), "the id 'twin' is also used by"),
     "no-kind": (task("a", {"value": "x"}), "checks[0]: 'kind' is missing"),
     "no-id": (without("id"), "'id' is missing"),
     "no-input": (without("input"), "'input' is missing"),
@@ -73,6 +82,47 @@ def test_every_fault_is_reported_together_with_its_file_and_costs_no_request(run
     for name, (_, cause) in BAD.items():
         assert any(f"evals/tasks/{name}.json: " in line and cause in line for line in lines), name
     assert any("tasks/twin.json" in line and "tasks/other/twin.json" in line for line in lines)
+
+
+def test_other_text_in_braces_stays_literal(run, tmp_path):
+    text = "{{name}} {{ user.id }} {{speed}} {{feed.url}} {{once}} {{notice}}"
+    write_task(tmp_path, "a", {"kind": "final_contains", "value": text}, input=text, target="echo.py:echo")
+    (tmp_path / "evals/tasks/echo.py").write_text("def echo(text):\n    return text\n")
+
+    assert run().returncode == 0
+    assert read_results(tmp_path)["tasks"][0]["attempts"][0]["final_text"] == text
+
+
+def test_a_blank_seed_is_an_error_and_not_a_check_that_cannot_fail(run, tmp_path):
+    write_task(tmp_path, "a", {"kind": "final_contains", "value": "{{seed.x}}"}, setup="blank.py:seed")
+    (tmp_path / "evals/tasks/blank.py").write_text("def seed(case):\n    return {'x': ''}\n")
+
+    assert run().returncode == 3
+    assert "blank text" in read_results(tmp_path)["tasks"][0]["attempts"][0]["reason"]
+
+
+def test_a_label_and_a_path_in_each_others_place_get_a_hint(run, cli, tmp_path):
+    write_task(tmp_path, "hello")
+    run("--label", "base")
+
+    for done, hint in [
+        (run("--baseline", "base"), "such as evals/results/base.json"),
+        (cli("compare", "base", "base"), "such as evals/results/base.json"),
+        (cli("show", "evals/results/base.json"), "Did you mean 'base'?"),
+        (cli("show", "hello"), "show LABEL TASK"),
+        (run("--tasks", "evals/tasks/hello.json"), "--tasks evals/tasks --only ID"),
+    ]:
+        assert done.returncode == 2 and hint in done.stderr, done.stderr
+
+
+def test_a_format_version_in_quotes_is_refused(run, cli, tmp_path):
+    write_task(tmp_path)
+    run()
+    write_json(tmp_path / "new.json", read_results(tmp_path) | {"format_version": "2"})
+
+    done = cli("compare", "new.json", "new.json")
+
+    assert done.returncode == 2 and "new.json: format_version should be a whole number" in done.stderr
 
 
 def test_a_folder_with_no_tasks_is_refused(run, tmp_path):
