@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from hango_eval.gate.wording import named
+from hango_eval.redaction import redact
 from hango_eval.results.model import Results, TaskResult
 from hango_eval.text import counted, shorten
 
@@ -13,7 +14,7 @@ _REASON_LENGTH = 300
 
 
 def _cause(reason: str | None) -> str:
-    return f": {shorten(reason, _REASON_LENGTH).rstrip('.')}" if reason else ""
+    return f": {shorten(redact(reason), _REASON_LENGTH).rstrip('.')}" if reason else ""
 
 
 def _errors(tasks: Sequence[TaskResult]) -> list[str | None]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hango_eval import redaction
 from hango_eval.results.model import Attempt, Shard
 from tests.gate.scenes import SURE, suite, task, verdict
 
@@ -74,3 +75,12 @@ def test_failing_tasks_are_not_judged_without_a_baseline():
 def test_a_shard_may_be_empty():
     found = verdict(None, suite(shard=Shard(index=2, count=2, plan="x")), fail_under="1")
     assert (found.outcome, found.headline) == ("no-baseline", "this shard has no tasks")
+
+
+def test_a_secret_is_removed_before_a_reason_is_cut_short():
+    secret = "sk-across-the-cut-0123456789"
+    redaction.register(secret)
+
+    headline = verdict(None, suite("P", complete=False, stop_reason="x" * 280 + secret)).headline
+
+    assert headline.endswith("[redacted]")
