@@ -20,17 +20,22 @@ from hango_eval.log import log
     help="Folder for the two results files and the comment.",
 )
 def command(results_dir: Path) -> int:
-    """Run the suite on a local agent, switch its planning off, and run it again.
+    """Break a local agent and watch the gate catch it.
 
-    It needs no keys and ignores your settings. It exits 0 only if the gate catches the regression.
+    It runs the suite, switches planning off, and runs it again. It needs no keys and ignores your
+    settings. It exits 0 only if the gate catches the regression.
     """
     _forget_settings()
     with local_extra("demo"):
         from hango_eval.local.demo import PLANNING_TASK, run_suite
+    from hango_eval.export import LANGFUSE_ADVICE
     from hango_eval.gate.baseline import Baseline
     from hango_eval.report import render
     from hango_eval.report.terminal import print_report
 
+    # The demo ignores those keys, so setting them would not help.
+    log.addFilter(lambda record: record.msg != LANGFUSE_ADVICE)
+    log.info("This demo is free: the costs that it shows are at a nominal price.")
     log.info("1. The main branch: the suite runs on the local server, whose model is scripted.")
     main = run_suite("main", results_dir)
     log.info("2. A pull request that switches planning off: the suite runs again.")

@@ -11,6 +11,8 @@ from hango_eval.log import log
 if TYPE_CHECKING:
     from hango_eval.results.model import Results
 
+LANGFUSE_ADVICE = "Nothing goes to Langfuse: set %s to send the scores there."
+
 
 @dataclass(frozen=True)
 class Published:
@@ -30,7 +32,7 @@ def choose(push: Sequence[str] | None) -> tuple[str, ...]:
     if "langfuse" not in services:
         # Nobody asked for Langfuse, so a fault in its settings must not stop the gate.
         if missing := missing_langfuse_keys():
-            log.info("Nothing goes to Langfuse: set %s to send the scores there.", " and ".join(missing))
+            log.info(LANGFUSE_ADVICE, " and ".join(missing))
         else:
             try:
                 LangfuseAccount.from_environment()

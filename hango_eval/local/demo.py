@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from fractions import Fraction
 from pathlib import Path
 
 from hango_eval.errors import NoVerdictError
@@ -14,6 +15,7 @@ from hango_eval.settings import Settings
 # Links to the files in evals/tasks, which a wheel holds as copies.
 SUITE = Path(__file__).with_name("suite")
 PLANNING_TASK = "plan-with-todos"
+CONFIDENCE = Fraction(95, 100)
 
 
 def run_suite(
@@ -22,10 +24,15 @@ def run_suite(
     key = secrets.token_hex()
     server = LocalServer(ServerOptions(key, frozenset(without)))
     settings = Settings(
-        base_url=server.url, api_key=key, tasks=SUITE, label=label, repeat=3, results_dir=results_dir
+        base_url=server.url,
+        api_key=key,
+        tasks=SUITE,
+        label=label,
+        confidence=CONFIDENCE,
+        results_dir=results_dir,
     )
     with server.in_background():
-        evaluation = evaluate(settings, find_baseline=lambda: baseline)
+        evaluation = evaluate(settings, find_baseline=lambda: baseline, recording=baseline is None)
     if not evaluation.results.complete:
         raise NoVerdictError(f"the demo stopped: {evaluation.results.stop_reason}")
     return evaluation

@@ -19,6 +19,7 @@ def test_it_catches_the_regression_whatever_the_users_settings(cli, hango, tmp_p
     done = cli("demo", env=env)
     assert done.returncode == 0, done.stderr
     assert hango.requests == []
+    assert "Langfuse" not in done.stderr and "nominal price" in done.stderr
 
     assert "evals/results/demo/comment.md" in done.stdout
     comment = (tmp_path / "evals/results/demo/comment.md").read_text(encoding="utf-8")
