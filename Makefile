@@ -3,12 +3,18 @@ BIN := .venv/bin
 RESULTS := evals/results
 LABEL ?= local
 BASE ?= base
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
 .PHONY: demo test lint eval eval-compare bench image-test test-langgraph lock
 
 # The product and its local server, which is all that the demo needs.
 .venv/.product: pyproject.toml requirements/dev.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) $(IS_NEW_ENOUGH) || { \
+		echo "hango-eval needs Python 3.11 or later, which $(PYTHON) is not."; \
+		echo "Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	@echo "Installing into .venv, which takes about a minute."
+	@# Without --clear, an existing environment would keep its old interpreter.
+	@$(PYTHON) -m venv $$([ ! -x $(BIN)/python ] || $(BIN)/python $(IS_NEW_ENOUGH) || echo --clear) .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable '.[local]'
 	@touch $@
 

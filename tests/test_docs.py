@@ -1,6 +1,7 @@
 """The manual's examples work, its links resolve, and it names every option and check."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -83,9 +84,12 @@ def test_the_api_example_passes_under_pytest(shell, tmp_path):
 def test_the_dice_exercise_is_noisy(shell, tmp_path):
     write_files("docs/concepts.md", tmp_path)
 
-    shell("hango-eval run --repeat 200")
+    # The dice decide the verdicts, so only bad usage is a fault.
+    script = files_in("docs/concepts.md")["luck.sh"].replace("--repeat 20", "--repeat 200")
+    shell(script.replace("\n", " || [ $? != 2 ]\n"))
 
-    assert {attempt["status"] for attempt in attempts_by_task(tmp_path)["dice"]} == {"passed", "failed"}
+    statuses = {attempt["status"] for attempt in attempts_by_task(tmp_path, "dice")["dice"]}
+    assert statuses == {"passed", "failed"}
 
 
 def test_the_verdicts_commands(shell, tmp_path):
@@ -140,3 +144,17 @@ def test_links_resolve(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_names_an_old_python_and_leaves_nothing_behind(tmp_path):
+    (tmp_path / "requirements").mkdir()
+    for name in ("Makefile", "pyproject.toml", "requirements/dev.txt"):
+        shutil.copy(ROOT / name, tmp_path / name)
+    (tmp_path / "old.py").write_text("import sys\nsys.version_info = (3, 10, 13)\nexec(sys.argv[2])\n")
+
+    command = ["make", "demo", f"PYTHON={sys.executable} old.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode != 0 and not (tmp_path / ".venv").exists()
+    assert "needs Python 3.11 or later" in done.stderr and "make demo PYTHON=" in done.stderr
