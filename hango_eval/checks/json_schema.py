@@ -11,7 +11,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from hango_eval.checks.matching import _compiles, compile_pattern
+from hango_eval.checks.matching import compile_pattern, compiling
 from hango_eval.errors import AttemptError
 
 
@@ -76,7 +76,7 @@ def _follow(part: Any, resolver: Any) -> Any:
 
 def _check_part(part: dict[str, Any], resolver: Any) -> None:
     for pattern in filter(None, (part.get("pattern"), *part.get("patternProperties", ()))):
-        _compiles(pattern)
+        compiling(pattern)
     visited = {id(part)}
     while target := _follow(part, resolver):
         if id(target.contents) in visited:

@@ -19,7 +19,7 @@ def compile_pattern(pattern: str, ignore_case: bool) -> Any:
     return re2.compile(pattern, options)
 
 
-def _compiles(pattern: str) -> str:
+def compiling(pattern: str) -> str:
     if "\b" in pattern:
         raise ValueError(r"the pattern holds a backspace; in JSON, write a word boundary as \\b")
     try:
@@ -30,7 +30,7 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
-Pattern = Annotated[Text, AfterValidator(_compiles)]
+Pattern = Annotated[Text, AfterValidator(compiling)]
 
 
 class Matching(Check):

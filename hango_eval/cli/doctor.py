@@ -51,4 +51,9 @@ def command(**given: str | None) -> None:
     findings = asyncio.run(_walk(flags.settings_from(given)))
     if problems := sum(finding.status == "problem" for finding in findings):
         raise NoVerdictError(f"found {counted(problems, 'problem')}")
-    click.echo("The gate can use this server.")
+    unsure = sum(finding.status == "unsure" for finding in findings)
+    click.echo(
+        f"No problem found, but {counted(unsure, 'step')} could not be confirmed."
+        if unsure
+        else "The gate can use this server."
+    )

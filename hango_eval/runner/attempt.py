@@ -29,8 +29,7 @@ _MEMORY_TOOL = re.compile(
 
 async def _hook(name: str, reference: str, argument: object, seconds: float) -> object:
     try:
-        async with asyncio.timeout(seconds):
-            return await usercode.call(reference, argument)
+        return await usercode.call(reference, argument, within=seconds)
     except TimeoutError:
         raise AttemptError(f"{name} did not return within {seconds:g}s") from None
     except usercode.UserCodeError as error:

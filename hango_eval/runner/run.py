@@ -38,6 +38,7 @@ class Runner:
     def __init__(self, tasks: Sequence[Task], settings: Settings) -> None:
         """Checks that everything the tasks need is configured. Makes no request."""
         self._settings, self._judge = settings, open_judge(tasks, settings)
+        self._folder = settings.results_dir.absolute()  # A task's code may change directory.
         self.judge_model = self._judge.model if self._judge else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
         self._targets = open_targets(tasks, settings, self._throttle.ease_off)
@@ -72,11 +73,11 @@ class Runner:
             finally:
                 results.complete, results.stop_reason = finished, scheduler.stop_reason
                 if not finished:
-                    _keep_previous(results_path(self._settings.results_dir, results.label))
-                write_results(results, self._settings.results_dir)
+                    _keep_previous(results_path(self._folder, results.label))
+                write_results(results, self._folder)
 
     def _open_records(self, results: Results, stack: AsyncExitStack) -> None:
-        folder, label = self._settings.results_dir, self._settings.label
+        folder, label = self._folder, self._settings.label
         build = f"{results.git_commit} {results.judge_model}"
         self._journal = Journal(folder, label, results.tasks, build=build, resume=self._settings.resume)
         stack.callback(self._journal.close)
