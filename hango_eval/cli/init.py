@@ -12,7 +12,9 @@ Next:
   2. On GitHub, set the variable HANGO_EVAL_BASE_URL and the secret HANGO_EVAL_API_KEY."""
 _PLACE_THE_ACTION = """\
   3. The workflow expects the action in {folder}. Copy it there from a clone of hango-eval:
-       mkdir -p {folder} && git -C PATH/TO/hango-eval archive HEAD | tar -x -C {folder}
+       mkdir -p {folder}
+       git -C PATH/TO/hango-eval archive HEAD action.yml Dockerfile .dockerignore entrypoint.py \\
+         pyproject.toml README.md hango_eval requirements evals/tasks | tar -x -C {folder}
      Or host it in a repository of its own, and change `uses:` to OWNER/hango-eval@REF."""
 
 

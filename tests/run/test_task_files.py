@@ -79,6 +79,7 @@ def test_every_fault_is_reported_together_with_its_file_and_costs_no_request(run
     assert done.returncode == 2
     assert hango.requests == [] and not (tmp_path / "evals/results").exists()
     lines = done.stderr.splitlines()
+    assert all(line.removeprefix("error: ").startswith("evals/tasks/") for line in lines)
     for name, (_, cause) in BAD.items():
         assert any(f"evals/tasks/{name}.json: " in line and cause in line for line in lines), name
     assert any("tasks/twin.json" in line and "tasks/other/twin.json" in line for line in lines)
