@@ -30,6 +30,7 @@ MAX_WAIT_SECONDS = 600.0
 # The transport raises UnicodeError on a status line that is not UTF-8.
 CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError, UnicodeError)
 _RETRY_AFTERS_HONOURED = 5
+_QUIET_SECONDS = 3
 _PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
 
 Result = TypeVar("Result")
@@ -124,7 +125,7 @@ class Service:
         self._retry_for, self._reply_timeout, self._max_wait = retry_for, reply_timeout, max_wait
         self._on_throttle = on_throttle
         self._transport = _transport(httpx.URL(base_url))
-        self._last_success = 0.0
+        self._last_success, self._said_waiting = 0.0, False
         self._path_that_worked: str | None = None
 
     async def __aenter__(self) -> Self:
@@ -206,6 +207,9 @@ class Service:
                 patient = now < deadline or (asked and tries <= _RETRY_AFTERS_HONOURED)
                 if not patient or _is_certificate_fault(fault):
                     raise await self._giving_up(route, cause, began) from None
+            if now - max(began, self._last_success) > _QUIET_SECONDS and not self._said_waiting:
+                self._said_waiting = True
+                log.info("Waiting for %s: %s", self.base_url, cause)
             log.debug("%s: %s; retrying in %.2fs", route, cause, wait)
             await asyncio.sleep(wait)
             pause = min(pause * 2, 2, self._retry_for / 4)
