@@ -19,6 +19,9 @@ _PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline")
 def _against_baseline(
     comparison: Comparison, base: Results, rules: Rules, sequential: bool
 ) -> Iterator[Finding | None]:
+    if shard := comparison.candidate.shard:
+        yield Finding("inconclusive", f"this is only shard {shard.index} of {shard.count}: merge them first")
+        return
     if trouble := health.baseline_trouble(base, comparison.candidate.tasks):
         yield Finding("inconclusive", trouble)
         return

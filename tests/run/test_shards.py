@@ -46,6 +46,7 @@ def test_shards_are_balanced_by_the_baseline_and_gated_only_when_merged(cli, run
         None,
     )
     assert cli("compare", baseline[1], "evals/results/whole.json").returncode == 1
+    assert cli("compare", baseline[1], "evals/results/s2.json").returncode == 3
 
 
 def test_more_shards_than_tasks_still_merge(cli, run, tmp_path):
