@@ -5,6 +5,10 @@ import time
 
 import pytest
 
+from hango_eval.checks.base import CheckContext
+from hango_eval.checks.limits import MaxDuration
+from hango_eval.errors import AttemptError
+from hango_eval.transcript import Transcript
 from tests.run.test_bad_server import NEVER, QUICKLY, on
 from tests.support.builders import attempts_by_task, read_results, write_json, write_task
 from tests.support.fake_hango import Answer, error
@@ -165,3 +169,26 @@ def test_rescoring_does_not_hand_a_check_another_kind_of_seed(cli, run, tmp_path
     assert run("--fail-under", 1).returncode == 0
 
     assert cli("rescore", "local", "--label", "new").returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("likely", "bounds", "score"),
+    [
+        (900, (600, 1000), True),
+        (900, (850, 1100), True),
+        (1100, (1001, 5000), False),
+        (None, (0, 900), True),
+        (None, (1500, 9000), False),
+        (1100, (1000, 1251), None),
+        (900, (700, 1001), None),
+    ],
+)
+def test_a_duration_is_judged_unless_wide_bounds_straddle_the_limit(likely, bounds, score):
+    check = MaxDuration(kind="max_duration", value=1)
+    context = CheckContext(None, Transcript(duration_ms=likely, duration_range_ms=bounds), "")
+
+    if score is None:
+        with pytest.raises(AttemptError, match="unknown"):
+            check.evaluate(context)
+    else:
+        assert check.evaluate(context).score is score
