@@ -22,6 +22,7 @@ FAILED = {"name": "ls", "is_error": True}
 
 # Each is a check, what the agent does, its score, and part of its reason.
 CASES = [
+    ({"kind": "final_json", "value": {"pattern": "^a$"}}, {"text": '"A"'}, 0, "breaks the schema"),
     (
         {"kind": "tool_not_called", "value": "sh", "matching": r"\bsudo\s+rm"},
         {"calls": [{"name": "sh", "arguments": {"command": "cd /\nsudo\trm x"}}]},

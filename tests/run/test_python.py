@@ -206,6 +206,7 @@ def test_a_python_target_needs_no_server_and_gets_a_fresh_folder(cli, tmp_path):
         "unseen": {"error"},
     }
     assert [graded[name][0]["reason"] for name in ("crashes", "hangs")] == ["failed", "timeout"]
+    assert [graded[name][0]["tools"] for name in ("counts", "fresh")] == [[], None]
     assert [graded[name][0]["cost_micro_cents"] for name in ("counts", "fresh")] == [6, None]
 
 
