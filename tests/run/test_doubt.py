@@ -150,6 +150,7 @@ def test_an_incomplete_baseline_costs_no_run(run, hango, tmp_path):
         ({"kind": "python", "value": "code.py:yes"}, "error"),
         ({"kind": "final_contains", "value": "hg-test-0123456789abcdef"}, "error"),
         ({"kind": "tool_not_called", "value": "a"}, "passed"),
+        ({"kind": "tool_called", "value": "a"}, "failed"),
     ],
 )
 def test_rescoring_a_redacted_conversation_judges_only_what_it_can(cli, run, hango, tmp_path, check, status):
