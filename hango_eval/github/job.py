@@ -20,7 +20,7 @@ from hango_eval.github.comment import MAX_REPORT_BYTES
 from hango_eval.github.ending import Ending
 from hango_eval.github.event import Event, Mode
 from hango_eval.github.inputs import Inputs
-from hango_eval.report.annotations import annotations
+from hango_eval.report.annotations import MAX_ANNOTATIONS, annotations
 from hango_eval.report.context import Context
 from hango_eval.report.terminal import print_report
 from hango_eval.results.model import Results
@@ -109,7 +109,7 @@ def _annotate(verdict: Verdict, context: Context, exit_code: int, notices: Seque
     level: step.Level = "error" if exit_code else "warning"
     if verdict.exit_code:
         step.annotate(level, verdict.headline)
-    for annotation in islice(annotations(verdict, context), step.MAX_ANNOTATIONS - 1):
+    for annotation in islice(annotations(verdict, context), MAX_ANNOTATIONS - 1):
         step.annotate(level, annotation.message, file=annotation.file, title=annotation.title)
 
 

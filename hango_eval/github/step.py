@@ -10,8 +10,6 @@ from hango_eval.text import printable
 
 MAX_SUMMARY_BYTES = 1_000_000
 """The runner drops a summary of over 1 MiB whole."""
-MAX_ANNOTATIONS = 10
-"""The runner shows this many of each level."""
 
 Level = Literal["error", "warning", "notice"]
 

@@ -14,16 +14,19 @@ _SECONDS_BETWEEN_LINES = 30
 
 class Progress:
     def __init__(self) -> None:
-        self.planned = self.done = 0
+        self.planned = 0
         self._counts = {"passed": 0, "failed": 0, "error": 0}
         self._shown_at = time.monotonic()
+
+    @property
+    def done(self) -> int:
+        return sum(self._counts.values())
 
     @property
     def tally(self) -> str:
         return "{passed} passed, {failed} failed, {error} in error".format(**self._counts)
 
     def note(self, attempt: Attempt) -> None:
-        self.done += 1
         self._counts[attempt.status] += 1
         self.show()
 
