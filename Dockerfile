@@ -12,7 +12,7 @@ RUN cd /opt/hango-eval \
     && python -m flit_core.wheel --outdir /tmp/wheel \
     && python -m zipfile --extract /tmp/wheel/*.whl /usr/local/lib/python3.13/site-packages \
     && rm -r /tmp/wheel \
-    && python -I -m hango_eval.github.warm_up
+    && python -I -m hango_eval.ci.github.warm_up
 
 # No shell: it would drop the inputs whose names hold a hyphen. -I keeps the workspace off sys.path.
 ENTRYPOINT ["/usr/local/bin/python", "-I", "-B", "-u", "/opt/hango-eval/entrypoint.py"]

@@ -2,7 +2,7 @@
 
 import sys
 
-from hango_eval.github.container import as_main_process
+from hango_eval.ci.github.container import as_main_process
 
 with as_main_process():
     if sys.argv[1:]:
@@ -10,6 +10,6 @@ with as_main_process():
 
         cli.main()
     else:
-        from hango_eval import action
+        from hango_eval.ci.github import action
 
         sys.exit(action.main())

@@ -16,7 +16,7 @@ from hango_eval.gate.comparison import compare
 from hango_eval.gate.decision import decide
 from hango_eval.gate.policy import next_round
 from hango_eval.gate.pooling import is_deep_enough, pool
-from hango_eval.results.model import Attempt, Results, TaskResult
+from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.settings import Settings
 
 PASSED, FAILED = Attempt(status="passed", score=1), Attempt(status="failed", score=0)

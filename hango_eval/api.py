@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from hango_eval import pipeline, report
+from hango_eval._util.log import log, log_to_stderr
 from hango_eval.checks.base import CheckContext
-from hango_eval.dotenv_file import load_dotenv
 from hango_eval.errors import AttemptError, EvalError, UsageError, did_you_mean
 from hango_eval.gate import comparison
 from hango_eval.gate.decision import decide
 from hango_eval.gate.verdict import Verdict
-from hango_eval.log import log, log_to_stderr
 from hango_eval.pipeline import Evaluation
-from hango_eval.report.context import Context
-from hango_eval.results.model import Results
-from hango_eval.results.store import read_results
-from hango_eval.settings import Rules, Settings, declared, parse_options
+from hango_eval.records.results import Results
+from hango_eval.records.store import read_results
+from hango_eval.report.prose import Context
+from hango_eval.settings import Rules, Settings, declared, load_dotenv, parse_options
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import Case

@@ -5,20 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hango_eval import export, redaction
+from hango_eval import export
+from hango_eval._util import redaction
+from hango_eval._util.log import log
 from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
-from hango_eval.gate.baseline import Baseline
-from hango_eval.gate.comparison import compare
+from hango_eval.gate.comparison import Baseline, compare
 from hango_eval.gate.decision import decide
 from hango_eval.gate.policy import next_round
 from hango_eval.gate.verdict import Verdict
-from hango_eval.judge import judge_warnings, open_judge
-from hango_eval.log import log
-from hango_eval.report.context import Context
-from hango_eval.results.merge import merge
-from hango_eval.results.model import Results
-from hango_eval.results.store import read_results, results_path, write_results
-from hango_eval.runner import logs, plan, rescore
+from hango_eval.llm.judge import judge_warnings, open_judge
+from hango_eval.records import logs
+from hango_eval.records.results import Results, merge
+from hango_eval.records.store import read_results, results_path, write_results
+from hango_eval.report.prose import Context
+from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
 from hango_eval.suite.loading import import_functions, load_tasks

@@ -8,11 +8,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from hango_eval import jsonio, options
+from hango_eval._util import jsonio
+from hango_eval._util.text import (
+    MICRO_CENTS_PER_DOLLAR,
+    format_cost,
+    parse_duration,
+    printable,
+    safe_name,
+    shorten,
+)
 from hango_eval.errors import UsageError
+from hango_eval.settings import number, plain
 from hango_eval.suite.selection import split
-from hango_eval.text import printable, safe_name, shorten
-from hango_eval.units import MICRO_CENTS_PER_DOLLAR, format_cost, parse_duration
 
 PIECES = [*"ab.:/\\ #[\n\r\t\x00\x1b\x85\u2028\"'{},é", "::", "##[", "..", "e\u0302", "\ud83d", "😀"]
 
@@ -50,7 +57,7 @@ def test_decimals_are_read_exactly(chance):
     for _ in range(500):
         thousandths = chance.randrange(100_001)
         text = f"{thousandths // 1000}.{thousandths % 1000:03d}"
-        assert options.number("0", "100")(text) == Fraction(thousandths, 1000)
+        assert number("0", "100")(text) == Fraction(thousandths, 1000)
 
 
 def test_a_cost_is_shown_within_five_percent_and_never_as_zero(chance):
@@ -88,7 +95,7 @@ def test_nesting_is_limited_at_exactly_the_stated_depth():
 
 
 def test_labels_get_distinct_flat_names(chance):
-    labels = {options.plain(odd_text(chance).replace("\ud83d", "")) for _ in range(2000)}
+    labels = {plain(odd_text(chance).replace("\ud83d", "")) for _ in range(2000)}
     names = set(map(safe_name, labels))
     assert len(names) == len(labels)
     assert all(re.fullmatch(r"\w[\w.-]*", name, re.ASCII) for name in names)

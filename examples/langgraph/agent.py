@@ -4,7 +4,7 @@ from deepagents import create_deep_agent
 from langchain.agents.middleware import TodoListMiddleware
 from langchain_core.runnables import RunnableConfig
 
-from hango_eval.local.scripted.model import ScriptedModel
+from hango_eval.local.scripted import ScriptedModel
 
 
 def build(config: RunnableConfig):

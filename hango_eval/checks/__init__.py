@@ -4,8 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hango_eval.checks.answer import FinalContains, FinalJson, FinalMatches, FinalNotContains
-from hango_eval.checks.files import FileContains, FileExists
+from hango_eval.checks.answer import (
+    FileContains,
+    FileExists,
+    FinalContains,
+    FinalJson,
+    FinalMatches,
+    FinalNotContains,
+)
 from hango_eval.checks.judge import MeetsRubric
 from hango_eval.checks.limits import MaxCost, MaxDuration, MaxTokens, MaxTurns, RunState
 from hango_eval.checks.python import Python

@@ -1,14 +1,17 @@
-"""Checks on the final answer: the last assistant message of the last step."""
+"""Checks on the files that the agent left behind.
+
+Checks on the final answer: the last assistant message of the last step.
+"""
 
 import re
 from typing import Any, Literal
 
 from pydantic import field_validator
 
-from hango_eval import jsonio
-from hango_eval.checks.base import Check, CheckContext, Outcome, Text
-from hango_eval.checks.matching import Matching, Pattern
-from hango_eval.text import composed
+from hango_eval._util import jsonio
+from hango_eval._util.text import composed
+from hango_eval.checks.base import Check, CheckContext, Matching, Outcome, Pattern, Text
+from hango_eval.errors import AttemptError
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
 
@@ -79,3 +82,41 @@ class FinalJson(Check):
         if fault is None:
             return Outcome(True, "the answer fits the schema")
         return Outcome(False, f"the answer breaks the schema at {fault.json_path}: {fault.message}")
+
+
+class _FileCheck(Check):
+    needs = "files"
+
+    path: Text
+
+    def paths(self) -> list[str]:
+        return [self.path]
+
+    def _read(self, context: CheckContext) -> str | None:
+        try:
+            return context.transcript.files[context.fill(self.path)]
+        except KeyError:
+            raise AttemptError(f"{self.path} was not captured when the agent ran") from None
+
+
+class FileExists(_FileCheck):
+    """The file exists, even if it is empty."""
+
+    kind: Literal["file_exists"]
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        exists = self._read(context) is not None
+        return Outcome(exists, f"{self.path} {'exists' if exists else 'does not exist'}")
+
+
+class FileContains(_FileCheck, Matching):
+    """The file holds this text."""
+
+    kind: Literal["file_contains"]
+    value: Text
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        if (content := self._read(context)) is None:
+            return Outcome(False, f"{self.path} does not exist")
+        found = self.holds(content, self.value, context)
+        return Outcome(found, f"{self.path} {'holds' if found else 'lacks'} the expected text")

@@ -11,7 +11,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from hango_eval.checks.matching import compile_pattern, compiling
+from hango_eval.checks.base import compile_pattern, compiling
 from hango_eval.errors import AttemptError
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from hango_eval._util.text import format_cost, format_duration, parse_duration
 from hango_eval.checks.base import Check, CheckContext, Limit, Outcome
 from hango_eval.errors import AttemptError
-from hango_eval.transcript import State
-from hango_eval.units import format_cost, format_duration, parse_duration
+from hango_eval.records.transcript import State
 
 _TOLERATED_DOUBT_MS = 250
 

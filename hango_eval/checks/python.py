@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hango_eval import usercode
+from hango_eval._util.log import log
+from hango_eval._util.text import well_formed
 from hango_eval.checks.base import Check, CheckContext, Outcome, Text
 from hango_eval.errors import AttemptError
-from hango_eval.log import log
-from hango_eval.text import well_formed
 
 
 class Python(Check):

@@ -4,11 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hango_eval.checks.base import Check, CheckContext, Limit, Outcome, Text
-from hango_eval.checks.matching import Matching, Pattern
+from hango_eval._util.text import counted
+from hango_eval.checks.base import Check, CheckContext, Limit, Matching, Outcome, Pattern, Text
 from hango_eval.errors import AttemptError
-from hango_eval.text import counted
-from hango_eval.transcript import ToolCall, leaves
+from hango_eval.records.transcript import ToolCall, leaves
 
 
 class _CallCheck(Matching):

@@ -9,9 +9,9 @@ import traceback
 
 import click
 
-from hango_eval.dotenv_file import load_dotenv
+from hango_eval._util.log import log, log_to_stderr
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
-from hango_eval.log import log, log_to_stderr
+from hango_eval.settings import load_dotenv
 
 COMMANDS = (
     *("run", "compare", "show", "list", "doctor"),

@@ -4,17 +4,16 @@ from typing import Any
 
 import click
 
+from hango_eval._util.log import log
+from hango_eval._util.text import printable
 from hango_eval.cli import flags
 from hango_eval.errors import AttemptError, NoVerdictError, UsageError
-from hango_eval.log import log
-from hango_eval.options import plain
-from hango_eval.settings import Settings
-from hango_eval.text import printable
+from hango_eval.settings import Settings, plain
 
 
 async def _draft_from_run(run_id: str, settings: Settings) -> dict[str, Any]:
     from hango_eval.suite.writing import draft_from
-    from hango_eval.targets.server.connect import connect
+    from hango_eval.targets.server.target import connect
 
     api = connect(settings)
     try:

@@ -18,14 +18,12 @@ _OPTIONS = {**declared(Rules), "trace_url": declared(Settings)["trace_url"]}
 @click.option("--format", type=click.Choice(report.FORMATS), default="text", show_default=True)
 def command(base: Path, candidate: Path, format: str, **given: str | None) -> int:
     """Compare two results files and exit by the verdict."""
-    from hango_eval.gate.baseline import Baseline
-    from hango_eval.gate.comparison import compare
+    from hango_eval.gate.comparison import Baseline, compare
     from hango_eval.gate.decision import decide
-    from hango_eval.judge import judge_warnings
-    from hango_eval.report.context import Context
-    from hango_eval.report.screen import emit
-    from hango_eval.report.terminal import print_report
-    from hango_eval.results.store import read_results
+    from hango_eval.llm.judge import judge_warnings
+    from hango_eval.records.store import read_results
+    from hango_eval.report.prose import Context
+    from hango_eval.report.terminal import emit, print_report
 
     values = parse_options(_OPTIONS, given, flags.spell)
     trace_url = values.pop("trace_url", None)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from hango_eval._util.log import log
 from hango_eval.cli.serve import local_extra
 from hango_eval.errors import NoVerdictError
-from hango_eval.log import log
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(results_dir: Path) -> int:
     with local_extra("demo"):
         from hango_eval.local.demo import PLANNING_TASK, run_suite
     from hango_eval.export import LANGFUSE_ADVICE
-    from hango_eval.gate.baseline import Baseline
+    from hango_eval.gate.comparison import Baseline
     from hango_eval.report import render
     from hango_eval.report.terminal import print_report
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, printable
 from hango_eval.cli import flags
 from hango_eval.errors import NoVerdictError
-from hango_eval.redaction import redact
 from hango_eval.settings import Settings
-from hango_eval.text import counted, printable
 
 if TYPE_CHECKING:
     from hango_eval.targets.server.doctor import Finding
@@ -25,8 +25,8 @@ def _agent(settings: Settings) -> dict[str, Any]:
 
 
 async def _walk(settings: Settings) -> list["Finding"]:
-    from hango_eval.targets.server.connect import connect
     from hango_eval.targets.server.doctor import Doctor
+    from hango_eval.targets.server.target import connect
 
     findings, api = [], connect(settings)
     try:

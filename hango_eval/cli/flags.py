@@ -5,9 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from hango_eval import options as kinds
-from hango_eval.options import Option
-from hango_eval.settings import Settings, declared
+from hango_eval.settings import Option, Settings, declared, flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,7 +21,7 @@ def with_options(options: Mapping[str, Option]) -> Callable[[Command], Command]:
         for name, option in reversed(list(options.items())):
             text = option.help + (f"  [default: {option.default}]" if option.default else "")
             shape: dict[str, Any] = {"metavar": option.metavar}
-            if option.parse is kinds.flag:
+            if option.parse is flag:
                 shape = {"is_flag": True, "flag_value": "true", "type": str, "default": None}
             command = click.option(spell(name), name, help=text, **shape)(command)
         return command

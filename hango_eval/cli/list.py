@@ -2,10 +2,10 @@
 
 import click
 
+from hango_eval._util.log import log
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, printable, shorten
 from hango_eval.cli import flags
-from hango_eval.log import log
-from hango_eval.redaction import redact
-from hango_eval.text import counted, printable, shorten
 
 
 @click.command()

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from hango_eval._util.text import printable
 from hango_eval.cli import flags
 from hango_eval.errors import NoVerdictError, UsageError
-from hango_eval.text import printable
 
 
 @click.command()
@@ -14,8 +14,8 @@ from hango_eval.text import printable
 @flags.with_settings("label", "results_dir")
 def command(files: tuple[Path, ...], **given: str | None) -> None:
     """Join the results files of a run's shards into one."""
-    from hango_eval.results.merge import merge
-    from hango_eval.results.store import read_results, results_path, write_results
+    from hango_eval.records.results import merge
+    from hango_eval.records.store import read_results, results_path, write_results
 
     settings = flags.settings_from(given)
     if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:

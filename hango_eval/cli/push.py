@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from hango_eval._util.text import printable
 from hango_eval.errors import NoVerdictError
 from hango_eval.export.accounts import ACCOUNTS
-from hango_eval.text import printable
 
 
 @click.command("push")
@@ -28,7 +28,7 @@ from hango_eval.text import printable
 def command(file: Path, services: tuple[str, ...], baseline: Path | None) -> None:
     """Send a results file to Langfuse or Braintrust. Sending it twice duplicates nothing."""
     from hango_eval.export.delivery import deliver
-    from hango_eval.results.store import read_results
+    from hango_eval.records.store import read_results
 
     published = deliver(read_results(file), read_results(baseline) if baseline else None, services)
     for title, url in published.links:

@@ -4,8 +4,7 @@ import click
 
 from hango_eval.cli import flags
 from hango_eval.cli.run import finish
-from hango_eval.options import plain
-from hango_eval.settings import Rules, declared
+from hango_eval.settings import Rules, declared, plain
 
 
 @click.command()

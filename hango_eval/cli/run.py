@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hango_eval._util.log import log
 from hango_eval.cli import flags
-from hango_eval.log import log
 from hango_eval.settings import Rules, Settings, declared
 
 if TYPE_CHECKING:

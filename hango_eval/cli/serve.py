@@ -6,32 +6,40 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from hango_eval import options as kinds
+from hango_eval._util.log import log
 from hango_eval.cli.flags import spell, with_options
 from hango_eval.errors import UsageError
-from hango_eval.log import log
-from hango_eval.options import option
-from hango_eval.settings import declared, from_environment, parse_options
+from hango_eval.settings import (
+    declared,
+    from_environment,
+    number,
+    option,
+    parse_options,
+    plain,
+    secret,
+    url,
+    whole_number,
+)
 
 CAPABILITIES = ("tools", "error-recovery", "planning", "files", "subagents", "compaction", "memory")
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def _temperature(text: str) -> float:
-    return float(kinds.number("0", "2")(text))
+    return float(number("0", "2")(text))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ServeSettings:
-    api_key: str | None = option("Key that clients must send. Unset: any key.", kinds.secret, "KEY")
+    api_key: str | None = option("Key that clients must send. Unset: any key.", secret, "KEY")
     model_url: str | None = option(
         "An OpenAI-compatible endpoint to use in place of the scripted model, such as "
         "http://127.0.0.1:8080/v1. Its key is read from HANGO_EVAL_MODEL_KEY.",
-        kinds.url,
+        url,
         "URL",
     )
-    model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", kinds.plain, "NAME")
-    max_tokens: int | None = option("Longest reply of that model.", kinds.whole_number(1_000_000), "N")
+    model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", plain, "NAME")
+    max_tokens: int | None = option("Longest reply of that model.", whole_number(1_000_000), "N")
     temperature: float | None = option("Temperature of that model.", _temperature, "NUMBER")
 
 
@@ -52,12 +60,12 @@ def command(host: str, port: int, without: tuple[str, ...], **given: str | None)
     if not settings.model_url and any(given[name] for name in ("model", "max_tokens", "temperature")):
         raise UsageError("--model, --max-tokens and --temperature need --model-url.")
     with local_extra("serve"):
-        from hango_eval.local.options import Endpoint, ServerOptions
+        from hango_eval.local.models import Endpoint, ServerOptions
         from hango_eval.local.server import LocalServer
 
     endpoint = None
     if settings.model_url:
-        key = from_environment("HANGO_EVAL_MODEL_KEY", kinds.secret)
+        key = from_environment("HANGO_EVAL_MODEL_KEY", secret)
         endpoint = Endpoint(
             settings.model_url, settings.model, key, settings.max_tokens, settings.temperature
         )

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import click
 
+from hango_eval._util.text import counted
 from hango_eval.cli import flags
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.options import plain
-from hango_eval.report.screen import Screen, defused, emit
-from hango_eval.settings import Settings, declared, parse_options
-from hango_eval.text import counted
+from hango_eval.report.terminal import Screen, defused, emit
+from hango_eval.settings import Settings, declared, parse_options, plain
 
 _OPTIONS = {"results_dir": declared(Settings)["results_dir"]}
 
@@ -18,8 +17,8 @@ _OPTIONS = {"results_dir": declared(Settings)["results_dir"]}
 def _conversations(
     folder: Path, label: str, task: str, wanted: int | None, full: bool
 ) -> Iterator[list[str]]:
+    from hango_eval.records.logs import read_conversations
     from hango_eval.report.conversation import Conversation
-    from hango_eval.runner.logs import read_conversations
 
     conversation, number = Conversation(Screen.of_stdout(), full), 0
     for number, logged in enumerate(read_conversations(folder, label, task), 1):
@@ -34,7 +33,7 @@ def _conversations(
 
 def _refuse_other_than_label(folder: Path, label: str) -> None:
     """A results file and a task's id are both easily given in a label's place."""
-    from hango_eval.runner.logs import read_conversations, read_index
+    from hango_eval.records.logs import read_conversations, read_index
 
     try:
         next(read_conversations(folder, label), None)
@@ -49,8 +48,8 @@ def _refuse_other_than_label(folder: Path, label: str) -> None:
 
 
 def _listing(folder: Path, label: str | None) -> list[str]:
-    from hango_eval.report.listings import list_runs, list_tasks
-    from hango_eval.runner.logs import read_conversations, read_index
+    from hango_eval.records.logs import read_conversations, read_index
+    from hango_eval.report.conversation import list_runs, list_tasks
 
     screen = Screen.of_stdout()
     if label is not None:

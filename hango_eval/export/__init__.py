@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hango_eval._util.log import log
 from hango_eval.errors import UsageError
 from hango_eval.export.accounts import ACCOUNTS, LangfuseAccount, missing_langfuse_keys
-from hango_eval.log import log
 
 if TYPE_CHECKING:
-    from hango_eval.results.model import Results
+    from hango_eval.records.results import Results
 
 LANGFUSE_ADVICE = "Nothing goes to Langfuse: set %s to send the scores there."
 

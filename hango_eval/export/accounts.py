@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from hango_eval import options, redaction
+from hango_eval._util import redaction
 from hango_eval.errors import UsageError
-from hango_eval.settings import from_environment
+from hango_eval.settings import duration, from_environment, plain, secret, url
 
 DEFAULT_NAME = "hango-eval"
 # Langfuse's rate limits ask for pauses of up to a minute.
@@ -29,7 +29,7 @@ def missing_langfuse_keys() -> list[str]:
 
 
 def _time_limit() -> float:
-    return from_environment("HANGO_EVAL_PUSH_TIMEOUT", options.duration) or DEFAULT_TIME_LIMIT
+    return from_environment("HANGO_EVAL_PUSH_TIMEOUT", duration) or DEFAULT_TIME_LIMIT
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,15 @@ class LangfuseAccount:
     def from_environment(cls) -> Self:
         if missing := missing_langfuse_keys():
             raise UsageError(f"set {' and '.join(missing)} to send results to Langfuse")
-        pair = ":".join(from_environment(name, options.secret) for name in _LANGFUSE_KEYS)
+        pair = ":".join(from_environment(name, secret) for name in _LANGFUSE_KEYS)
         token = base64.b64encode(pair.encode()).decode()
         redaction.register(token)
         return cls(
-            from_environment("LANGFUSE_BASE_URL", options.url)
-            or from_environment("LANGFUSE_HOST", options.url)
+            from_environment("LANGFUSE_BASE_URL", url)
+            or from_environment("LANGFUSE_HOST", url)
             or "https://cloud.langfuse.com",
             f"Basic {token}",
-            from_environment("HANGO_EVAL_LANGFUSE_DATASET", options.plain) or DEFAULT_NAME,
+            from_environment("HANGO_EVAL_LANGFUSE_DATASET", plain) or DEFAULT_NAME,
             from_environment("HANGO_EVAL_LANGFUSE_VERSION", parse_version),
             _time_limit(),
         )
@@ -71,13 +71,13 @@ class BraintrustAccount:
 
     @classmethod
     def from_environment(cls) -> Self:
-        if not (key := from_environment("BRAINTRUST_API_KEY", options.secret)):
+        if not (key := from_environment("BRAINTRUST_API_KEY", secret)):
             raise UsageError("set BRAINTRUST_API_KEY to send results to Braintrust")
         return cls(
-            from_environment("BRAINTRUST_API_URL", options.url) or "https://api.braintrust.dev",
+            from_environment("BRAINTRUST_API_URL", url) or "https://api.braintrust.dev",
             f"Bearer {key}",
-            from_environment("HANGO_EVAL_BRAINTRUST_PROJECT", options.plain) or DEFAULT_NAME,
-            from_environment("BRAINTRUST_ORG_NAME", options.plain),
+            from_environment("HANGO_EVAL_BRAINTRUST_PROJECT", plain) or DEFAULT_NAME,
+            from_environment("BRAINTRUST_ORG_NAME", plain),
             _time_limit(),
         )
 

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from hango_eval import jsonio
-from hango_eval.http import HttpError, Reply, Service
-from hango_eval.redaction import redact
-from hango_eval.text import counted, shorten
+from hango_eval._util import jsonio
+from hango_eval._util.http import HttpError, Reply, Service
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, shorten
 
 Json = dict[str, Any]
 Item = TypeVar("Item")

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
+from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
 from hango_eval.export.accounts import BraintrustAccount
 from hango_eval.export.api import Api, Json, Receipt, batches, for_each
 from hango_eval.export.run import Row, Run, known, outbound
-from hango_eval.units import MICRO_CENTS_PER_DOLLAR
 
 ROWS_PER_BATCH = 90
 

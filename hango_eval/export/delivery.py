@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Sequence
 
+from hango_eval._util.http import HttpError
+from hango_eval._util.log import log
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted
 from hango_eval.export import Published, braintrust, langfuse
 from hango_eval.export.accounts import ACCOUNTS, Account, LangfuseAccount
 from hango_eval.export.api import Api, Receipt
 from hango_eval.export.run import Run
-from hango_eval.http import HttpError
-from hango_eval.log import log
-from hango_eval.redaction import redact
-from hango_eval.results.model import Results
-from hango_eval.text import counted
+from hango_eval.records.results import Results
 
 RETRY_SECONDS = 5
 REPLY_SECONDS = 15

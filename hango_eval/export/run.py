@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any, Self
 
-from hango_eval.redaction import redact
-from hango_eval.results.model import Attempt, Results, TaskResult
-from hango_eval.text import digest, without_controls
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import digest, without_controls
+from hango_eval.records.results import Attempt, Results, TaskResult
 
 TASK_SCORE = "task_score"
 MAX_ANSWER_LENGTH = 20_000

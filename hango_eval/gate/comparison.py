@@ -1,11 +1,27 @@
-"""Two sets of results, matched task by task."""
+"""Two sets of results, matched task by task.
+
+What a run is compared with.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from hango_eval.results.model import Results, TaskResult
+from hango_eval.records.results import Results, TaskResult
+
+
+@dataclass(frozen=True)
+class Baseline:
+    results: Results
+    """One run, or several of main's runs pooled per task under the newest one's label and commit."""
+    source: str
+    """Completes "compared with …": a branch such as `main`, or `the file base.json`."""
+    notes: tuple[str, ...] = ()
+    """Plain sentences for the report, such as why a newer artifact was passed over."""
+    url: str | None = None
+    """The workflow run that made it."""
+
 
 Presence = Literal["shared", "new", "removed", "unselected"]
 

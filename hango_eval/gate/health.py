@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, shorten
 from hango_eval.gate.wording import named
-from hango_eval.redaction import redact
-from hango_eval.results.model import Results, TaskResult
-from hango_eval.text import counted, shorten
+from hango_eval.records.results import Results, TaskResult
 
 MOST_ERRORS = Fraction(1, 10)
 _REASON_LENGTH = 300

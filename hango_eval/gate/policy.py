@@ -5,12 +5,11 @@ from fractions import Fraction
 from math import ceil
 
 from hango_eval.gate import health
-from hango_eval.gate.assessment import Assessment, assess
-from hango_eval.gate.clearance import is_in_doubt
-from hango_eval.gate.counts import DEEP, Change, Counts, Tally, count
 from hango_eval.gate.pooling import pool
-from hango_eval.results.model import FORMAT_VERSION, Results, TaskResult
+from hango_eval.records.results import FORMAT_VERSION, Results, TaskResult
 from hango_eval.settings import Rules, Settings
+from hango_eval.stats.assessment import Assessment, assess, is_in_doubt
+from hango_eval.stats.evidence import DEEP, Change, Counts, Tally, count
 
 OPENING = 3
 RECORDING_OPENING = 6

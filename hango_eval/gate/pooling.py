@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from hango_eval._util.text import counted
 from hango_eval.gate import health
-from hango_eval.gate.counts import DEEP, Change, Tally, count_outcomes, outcomes
-from hango_eval.gate.evidence import task_evidence, total_evidence
-from hango_eval.results.model import Results, TaskResult
-from hango_eval.text import counted
+from hango_eval.records.results import Results, TaskResult
+from hango_eval.stats.evidence import (
+    DEEP,
+    Change,
+    Tally,
+    count_outcomes,
+    outcomes,
+    task_evidence,
+    total_evidence,
+)
 
 MOST_POOLED = 2 * DEEP
 

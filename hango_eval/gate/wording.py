@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from hango_eval.gate.comparison import Comparison
-from hango_eval.gate.counts import Counts
+from hango_eval.stats.evidence import Counts
 
 _MOST_DECIMALS = 12
 _MOST_NAMED = 3

@@ -1,17 +1,78 @@
-"""hango's routes."""
+"""The web application: the routes, behind a key, with every refusal in hango's error format.
 
+hango's routes.
+
+The JSON that the API answers with.
+"""
+
+import json
+import secrets
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from pydantic import BaseModel, Field, ValidationError
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hango_eval.local.replies import agent_json, message_page, reply, run_json, state_event, usage_json
-from hango_eval.local.runs import Run
-from hango_eval.local.tenant import Agent, Session, Tenant
+from hango_eval.local.tenant import Agent, Run, Session, Tenant
+
+MESSAGES_PER_PAGE = 50
+
+
+def reply(body: dict[str, Any], status: int = 200) -> Response:
+    # Starlette's JSONResponse cannot encode the lone surrogate that a model may produce.
+    return Response(json.dumps(body), status, media_type="application/json")
+
+
+def error_reply(status: int, message: str) -> Response:
+    return reply({"error": {"message": message}}, status)
+
+
+def agent_json(agent: Agent) -> dict[str, Any]:
+    return {**agent.body, "id": agent.id, "slug": agent.slug}
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    body = {"id": run.id, "session_id": run.owner.session_id, "state": run.state, "trace_id": run.trace_id}
+    return {**body, "failure": run.error} if run.error else body
+
+
+def state_event(event_id: int, state: str) -> str:
+    return f"id: {event_id}\nevent: run.state\ndata: {json.dumps({'state': state})}\n\n"
+
+
+def usage_json(runs: list[Run]) -> dict[str, Any]:
+    fields = ("input_tokens", "output_tokens", "cost_micro_cents")
+    return {name: sum(getattr(run.meter, name) for run in runs) for name in fields}
+
+
+def message_page(session: Session, start: int) -> dict[str, Any]:
+    messages = [(run, message) for run in session.runs.values() for message in run.messages]
+    end = start + MESSAGES_PER_PAGE
+    return {
+        "data": [
+            {"id": f"msg_{number}", "run_id": run.id, "content": message.text, **_role_fields(message)}
+            for number, (run, message) in enumerate(messages[start:end], start + 1)
+        ],
+        "next_cursor": str(end) if end < len(messages) else None,
+    }
+
+
+def _role_fields(message: AnyMessage) -> dict[str, Any]:
+    if isinstance(message, AIMessage):
+        calls = [{"id": c["id"], "name": c["name"], "arguments": c["args"]} for c in message.tool_calls]
+        return {"role": "assistant", "tool_calls": calls}
+    if isinstance(message, ToolMessage):
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "is_error": message.status == "error"}
+    return {"role": "user"}
+
 
 T = TypeVar("T")
 Text = Annotated[str, Field(min_length=1)]
@@ -136,3 +197,41 @@ def _position(source: Mapping[str, str], name: str) -> int:
     if not value.isdecimal() or len(value) > 9:
         raise HTTPException(400, f"{name} is not one that this server gave out")
     return int(value)
+
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+
+
+def create_app(tenant: Tenant) -> Starlette:
+    return Starlette(
+        routes=Api(tenant).routes(),
+        middleware=[Middleware(RequireKey, key=tenant.options.api_key)],
+        exception_handlers={HTTPException: _refuse, ValidationError: _refuse_body},  # type: ignore[dict-item]
+        max_body_size=MAX_BODY_BYTES,
+    )
+
+
+class RequireKey:
+    def __init__(self, app: ASGIApp, key: str | None) -> None:
+        self.app = app
+        self.key = key
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        allowed = self._accepts(Headers(scope=scope).get("Authorization", ""))
+        answer = self.app if allowed else error_reply(401, "the bearer key is missing or wrong")
+        await answer(scope, receive, send)
+
+    def _accepts(self, authorization: str) -> bool:
+        scheme, _, key = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not key:
+            return False
+        return self.key is None or secrets.compare_digest(key.encode(), self.key.encode())
+
+
+async def _refuse(_: Request, error: HTTPException) -> Response:
+    return error_reply(error.status_code, error.detail)
+
+
+async def _refuse_body(_: Request, error: ValidationError) -> Response:
+    problems = (f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in error.errors())
+    return error_reply(400, "; ".join(problems))

@@ -6,8 +6,8 @@ from fractions import Fraction
 from pathlib import Path
 
 from hango_eval.errors import NoVerdictError
-from hango_eval.gate.baseline import Baseline
-from hango_eval.local.options import ServerOptions
+from hango_eval.gate.comparison import Baseline
+from hango_eval.local.models import ServerOptions
 from hango_eval.local.server import LocalServer
 from hango_eval.pipeline import Evaluation, evaluate
 from hango_eval.settings import Settings

@@ -1,23 +1,159 @@
-"""From an agent's definition to a deepagents graph."""
+"""From an agent's definition to a deepagents graph.
 
-from collections.abc import Iterable
+The limits that this server puts on a deepagents graph.
+
+The parts of a task's `agent` object that this server acts on. Other fields are accepted and unused.
+
+The virtual file system: each session has its own, with its agent's memory mounted in it.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, get_args
 
 from deepagents import SubAgent, create_deep_agent
+from deepagents.backends import CompositeBackend, StoreBackend
 from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
 from deepagents.middleware.summarization import SummarizationMiddleware
-from langchain.agents.middleware import AgentMiddleware, ModelCallLimitMiddleware, TodoListMiddleware
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelCallLimitMiddleware,
+    ModelRequest,
+    ModelResponse,
+    TodoListMiddleware,
+    ToolCallRequest,
+)
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import ToolMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
+from pydantic import BaseModel, Field
 
-from hango_eval.local.definition import ALL_TOOLS, FILE_TOOLS, AgentDefinition, SubagentDefinition
-from hango_eval.local.files import MEMORY_FILE, Files, Owner
-from hango_eval.local.middleware import ContextWindow, FatalToolErrors, NoCompaction, OnlyTools
-from hango_eval.local.models import chat_model
-from hango_eval.local.options import ServerOptions
+from hango_eval.local.models import ServerOptions, chat_model
+
+MEMORY_FOLDER = "/memories/"
+MEMORY_FILE = f"{MEMORY_FOLDER}AGENTS.md"
+# deepagents shows the model neither the path nor the text of an empty memory file.
+EMPTY_MEMORY = "# Memory\n"
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Whose files a run works on."""
+
+    agent_id: str
+    session_id: str
+
+
+class Files:
+    def __init__(self, *, memory: bool) -> None:
+        self._store = InMemoryStore()
+        self._memory = memory
+
+    def backend(self, owner: Callable[[], Owner]) -> CompositeBackend:
+        """The owner is looked up at each use, because one graph serves many sessions."""
+        session = StoreBackend(store=self._store, namespace=lambda _: (owner().session_id,))
+        agent = StoreBackend(store=self._store, namespace=lambda _: (owner().agent_id,))
+        return CompositeBackend(session, {MEMORY_FOLDER: agent} if self._memory else {})
+
+    def read(self, owner: Owner, path: str) -> str | None:
+        content = self.backend(lambda: owner).download_files([path])[0].content
+        return None if content is None else content.decode(errors="replace")
+
+    def start_memory(self, owner: Owner) -> None:
+        if self._memory and self.read(owner, MEMORY_FILE) is None:
+            self.backend(lambda: owner).write(MEMORY_FILE, EMPTY_MEMORY)
+
+
+FileTool = Literal["ls", "read_file", "write_file", "edit_file", "delete", "glob", "grep"]
+Tool = Literal[FileTool, "write_todos", "task"]
+FILE_TOOLS: frozenset[str] = frozenset(get_args(FileTool))
+ALL_TOOLS: frozenset[str] = frozenset(get_args(Tool))
+
+
+class SubagentDefinition(BaseModel, frozen=True):
+    name: str
+    description: str
+    system_prompt: str = ""
+    tools: tuple[Tool, ...] = ()
+    """Empty: the same as the main agent's."""
+
+
+class AgentDefinition(BaseModel, frozen=True):
+    model: str | None = None
+    system_prompt: str | None = None
+    tools: tuple[Tool, ...] = ()
+    """The built-in tools to offer. Empty: all of them."""
+    subagents: tuple[SubagentDefinition, ...] = ()
+    interrupt_on: dict[Tool, bool] = {}
+    """Tools whose calls wait for approval."""
+    context_window: int = Field(default=100_000, gt=0)
+    """Tokens of conversation that the model may be shown, not counting the system prompt and the tools."""
+    max_turns: int = Field(default=50, gt=0)
+    """Model calls in one run, after which it fails."""
+
+
+CallModel = Callable[[ModelRequest], Awaitable[ModelResponse]]
+ToolResult = ToolMessage | Command[Any]
+CallTool = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+
+
+class OnlyTools(AgentMiddleware):
+    """Hides every other tool from the model, and refuses a call to one."""
+
+    def __init__(self, names: frozenset[str]) -> None:
+        self.names = names
+
+    async def awrap_model_call(self, request: ModelRequest, handler: CallModel) -> ModelResponse:
+        offered = [tool for tool in request.tools if isinstance(tool, BaseTool) and tool.name in self.names]
+        return await handler(request.override(tools=[*offered]))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResult:
+        call = request.tool_call
+        if call["name"] in self.names:
+            return await handler(request)
+        return ToolMessage(
+            f"Error: there is no tool {call['name']}.", tool_call_id=call["id"], status="error"
+        )
+
+
+class ContextWindow(AgentMiddleware):
+    """Refuses a conversation that is too long, as a provider would. Compaction is what catches this."""
+
+    def __init__(self, tokens: int) -> None:
+        self.tokens = tokens
+
+    async def awrap_model_call(self, request: ModelRequest, handler: CallModel) -> ModelResponse:
+        needed = count_tokens_approximately(request.messages)
+        if needed > self.tokens:
+            raise ContextOverflowError(f"{needed} tokens do not fit the context window of {self.tokens}")
+        return await handler(request)
+
+
+class NoCompaction(AgentMiddleware):
+    """Does nothing, under the name of deepagents' summariser, and so takes its place."""
+
+    @property
+    def name(self) -> str:
+        return "SummarizationMiddleware"
+
+
+class FatalToolErrors(AgentMiddleware):
+    """Ends the run at the first tool error, where the model would otherwise get to react to it."""
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResult:
+        result = await handler(request)
+        if isinstance(result, ToolMessage) and result.status == "error":
+            raise RuntimeError(f"{request.tool_call['name']} failed: {result.text}")
+        return result
+
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Middleware = AgentMiddleware[Any, Any, Any]

@@ -1,6 +1,9 @@
-"""The model behind every agent, and what its calls cost."""
+"""The model behind every agent, and what its calls cost.
 
-from dataclasses import dataclass
+How a local server is set up.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackHandler
@@ -9,8 +12,30 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from pydantic import SecretStr
 
-from hango_eval.local.options import Endpoint
-from hango_eval.local.scripted.model import ScriptedModel
+from hango_eval.local.scripted import ScriptedModel
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """An OpenAI-compatible chat endpoint that stands in for the scripted model."""
+
+    url: str
+    model: str | None = None
+    """None: each agent's own `model`."""
+    key: str | None = field(default=None, repr=False)
+    max_tokens: int | None = None
+    temperature: float | None = None
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    api_key: str | None = field(default=None, repr=False)
+    """None: any bearer key is accepted."""
+    without: frozenset[str] = frozenset()
+    """Capabilities that are switched off."""
+    endpoint: Endpoint | None = None
+    """None: the scripted model."""
+
 
 # Nominal, whatever the model: $1 for a million input tokens and $5 for a million output tokens.
 MICRO_CENTS_PER_INPUT_TOKEN = 100

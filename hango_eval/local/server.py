@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import uvicorn
 
 from hango_eval.errors import UsageError
-from hango_eval.local.app import create_app
-from hango_eval.local.options import ServerOptions
+from hango_eval.local.api import create_app
+from hango_eval.local.models import ServerOptions
 from hango_eval.local.tenant import Tenant
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hango_eval.gate.verdict import Verdict
-    from hango_eval.report.context import Context
+    from hango_eval.report.prose import Context
 
 FORMATS = ("text", "markdown", "json", "html", "junit")
 

@@ -1,15 +1,18 @@
-"""One logged attempt, for a person who is debugging it."""
+"""What the local logs hold: past runs, and one run's tasks.
 
-from collections.abc import Iterator
+One logged attempt, for a person who is debugging it.
+"""
 
-from hango_eval.redaction import redact
+from collections.abc import Iterable, Iterator
+
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted
+from hango_eval.records.logs import IndexEntry, LoggedAttempt
+from hango_eval.records.results import Attempt
+from hango_eval.records.transcript import ToolCall, Transcript
 from hango_eval.report.figures import attempt_facts, check_sign
 from hango_eval.report.prose import brief
-from hango_eval.report.screen import Screen
-from hango_eval.results.model import Attempt
-from hango_eval.runner.logs import LoggedAttempt
-from hango_eval.text import counted
-from hango_eval.transcript import ToolCall, Transcript
+from hango_eval.report.terminal import Screen, Text
 
 STATUS_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}
 
@@ -89,3 +92,44 @@ class Conversation:
         yield from self._transcript(logged.transcript)
         yield from self._checks(attempt)
         yield ""
+
+
+def _titles(*titles: str) -> list[Text]:
+    return [Text(title, "dim") for title in titles]
+
+
+def list_runs(entries: Iterable[IndexEntry], screen: Screen) -> list[str]:
+    rows = [
+        [
+            Text.of((entry.created_at or "")[:19].replace("T", " ")),
+            Text.of(entry.label),
+            Text.of((entry.git_commit or "")[:7]),
+            Text.of(entry.verdict),
+            Text(f"{entry.passed:,}/{entry.attempts:,}"),
+            Text.of(entry.log_file, limit=1000),
+        ]
+        for entry in entries
+    ]
+    return screen.table([_titles("Started (UTC)", "Label", "Commit", "Verdict", "Passed", "Log"), *rows])
+
+
+def list_tasks(attempts: Iterable[LoggedAttempt], screen: Screen) -> list[str]:
+    """With the numbers of the attempts that did not pass, as `--attempt` takes them."""
+    statuses: dict[str, list[str]] = {}
+    for logged in attempts:
+        statuses.setdefault(logged.task, []).append(logged.attempt.status)
+
+    def numbers(task: str, wanted: str) -> Text:
+        found = (f"#{number}" for number, status in enumerate(statuses[task], 1) if status == wanted)
+        return Text.of(" ".join(found), limit=40)._replace(style=STATUS_STYLES[wanted])
+
+    rows = [
+        [
+            Text.of(task),
+            Text(f"{seen.count('passed'):,}/{len(seen):,}"),
+            numbers(task, "failed"),
+            numbers(task, "error"),
+        ]
+        for task, seen in sorted(statuses.items())
+    ]
+    return screen.table([_titles("Task", "Passed", "Failed", "Errors"), *rows])

@@ -8,16 +8,17 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from hango_eval._util.jsonio import map_strings
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import well_formed
 from hango_eval.gate.comparison import Summary
-from hango_eval.jsonio import map_strings
-from hango_eval.redaction import redact
-from hango_eval.report import causes, figures, links, paths
-from hango_eval.report.provenance import spending
-from hango_eval.report.tasks import TaskView
+from hango_eval.records.results import Results
+from hango_eval.report import figures
+from hango_eval.report.figures import spending
+from hango_eval.report.prose import rerun_command, web_url
+from hango_eval.report.tasks import TaskView, error_reasons, first_difference
 from hango_eval.report.view import View
-from hango_eval.results.model import Results
 from hango_eval.settings import Rules
-from hango_eval.text import well_formed
 
 
 def _figures(before: Summary | None, after: Summary | None) -> dict[str, Any]:
@@ -58,15 +59,15 @@ def _task(task: TaskView) -> dict[str, Any]:
             {"check": cause.check, "attempts": cause.attempts, "reasons": _reasons(cause.reasons)}
             for cause in task.causes
         ],
-        "errors": _reasons(causes.error_reasons(task.errors)) if task.errors else [],
+        "errors": _reasons(error_reasons(task.errors)) if task.errors else [],
         "tools": {
             "base": None if old is None else list(old),
             "candidate": None if new is None else list(new),
-            "first_difference": None if old is None or new is None else paths.first_difference(old, new),
+            "first_difference": None if old is None or new is None else first_difference(old, new),
         },
         "excerpt": task.excerpt,
         "trace_url": task.trace_url,
-        "rerun": links.rerun_command([task.id], task.context.rerun_options) if task.example else None,
+        "rerun": rerun_command([task.id], task.context.rerun_options) if task.example else None,
     }
 
 
@@ -78,7 +79,7 @@ def _run(results: Results) -> dict[str, Any]:
 def _document(view: View) -> dict[str, Any]:
     verdict, comparison, baseline = view.verdict, view.comparison, view.context.baseline
     rules = {field.name: getattr(verdict.rules, field.name) for field in dataclasses.fields(Rules)}
-    origin = {"source": baseline.source, "url": links.web_url(baseline.url)} if baseline else {}
+    origin = {"source": baseline.source, "url": web_url(baseline.url)} if baseline else {}
     return {
         "exit_code": verdict.exit_code,
         "headline": verdict.headline,
@@ -92,7 +93,7 @@ def _document(view: View) -> dict[str, Any]:
         "counts": view.trends,
         "base": _run(comparison.base) | origin if comparison.base else None,
         "candidate": _run(comparison.candidate),
-        "links": [{"title": title, "url": url} for title, url in view.context.links if links.web_url(url)],
+        "links": [{"title": title, "url": url} for title, url in view.context.links if web_url(url)],
         "total": _figures(comparison.before, comparison.after),
         "tasks": [_task(task) for task in view.tasks],
     }

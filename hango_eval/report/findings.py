@@ -4,10 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hango_eval.report import causes, links, paths
-from hango_eval.report.prose import Line, Point, Span, code, joined, listed, name
-from hango_eval.report.tasks import TaskView, baseline_place, tally
-from hango_eval.text import counted
+from hango_eval._util.text import counted
+from hango_eval.report.prose import Line, Point, Span, code, joined, link, listed, name, rerun_command
+from hango_eval.report.tasks import (
+    TaskView,
+    baseline_place,
+    causes_of,
+    describe,
+    error_reasons,
+    reason_lines,
+    show_path,
+    show_paths,
+    signature,
+    tally,
+)
 
 _MAX_NAMED_TASKS = 6
 _MAX_NAMED_WITH_ERRORS = 4
@@ -25,7 +35,7 @@ def grouped(tasks: Iterable[TaskView]) -> list[list[TaskView]]:
     """Keeps the order of `tasks`, except that among equally bad groups the larger comes first."""
     groups: dict[object, list[TaskView]] = {}
     for task in tasks:
-        key = task.trend == "worse", task.within_noise, task.private, causes.signature(task.causes)
+        key = task.trend == "worse", task.within_noise, task.private, signature(task.causes)
         groups.setdefault(key, []).append(task)
     return sorted(groups.values(), key=lambda group: (group[0].urgency, -len(group)))
 
@@ -48,8 +58,8 @@ def _member(task: TaskView) -> Line:
 
 def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
     scored = sum(task.row.after.scored for task in tasks if task.row.after)
-    found = causes.causes((attempt for task in tasks for attempt in task.failed), tasks[0].private)
-    yield from (causes.describe(cause, scored) for cause in found[:_MAX_CAUSES])
+    found = causes_of((attempt for task in tasks for attempt in task.failed), tasks[0].private)
+    yield from (describe(cause, scored) for cause in found[:_MAX_CAUSES])
     if len(found) > _MAX_CAUSES:
         yield Point([f"{counted(len(found) - _MAX_CAUSES, 'other check')} failed too"])
 
@@ -68,8 +78,8 @@ def _agent_change(task: TaskView) -> Line:
 def _path_lines(task: TaskView, of: Line) -> list[Line]:
     old, new, place = task.path_before, task.path_after or (), baseline_place(task.context)
     if old is None or old == new:
-        return [["Tools", *of, ": " if old is None else f", the same as {place}: ", *paths.show_path(new)]]
-    old_line, new_line = paths.show_paths(old, new)
+        return [["Tools", *of, ": " if old is None else f", the same as {place}: ", *show_path(new)]]
+    old_line, new_line = show_paths(old, new)
     if of:
         return [["Tools", *of, f" {place}: ", *old_line, "; here: ", *new_line]]
     return [[f"Tools {place}: ", *old_line], ["Tools here: ", *new_line]]
@@ -95,12 +105,12 @@ def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
 
 def _next_steps(tasks: Sequence[TaskView]) -> list[Line]:
     named = tasks[:_MAX_NAMED_TASKS]
-    command = links.rerun_command((task.id for task in named), tasks[0].context.rerun_options)
+    command = rerun_command((task.id for task in named), tasks[0].context.rerun_options)
     lead = "Rerun: " if len(named) == len(tasks) else f"Rerun the first {len(named)}: "
     rerun: Line = [lead, Span(command, "command")]
     if len(tasks) == 1:
-        return [joined([links.link("Trace", tasks[0].trace_url), rerun], " · ")]
-    traces = [trace for task in named if (trace := links.link(task.id, task.trace_url))]
+        return [joined([link("Trace", tasks[0].trace_url), rerun], " · ")]
+    traces = [trace for task in named if (trace := link(task.id, task.trace_url))]
     return [["Traces: ", *joined(traces, ", ")], rerun] if traces else [rerun]
 
 
@@ -118,13 +128,13 @@ def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Finding | None
         result, summary = (task.row.base, task.row.before) if place else (task.row.candidate, task.row.after)
         attempts += summary.attempts if summary else 0
         if result and summary and summary.scored < summary.attempts:
-            reasons.update(causes.error_reasons(result.attempts))
+            reasons.update(error_reasons(result.attempts))
             members.append((task, f" ({summary.scored:,} of {summary.attempts:,} scored)"))
     if not members:
         return None
     lead = " ".join(filter(None, [f"{reasons.total():,} of {counted(attempts, 'attempt')}", place]))
     names = listed(([name(task.id), share] for task, share in members[:_MAX_NAMED_WITH_ERRORS]), len(members))
-    points = [Point(line) for line in causes.reason_lines(reasons)]
+    points = [Point(line) for line in reason_lines(reasons)]
     return Finding(
         [Span(f"{lead} ended in errors, which count in no rate:", "strong"), " ", *names],
         points,

@@ -6,9 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from hango_eval.report import figures
 from hango_eval.report.findings import Finding, explain, explain_errors
 from hango_eval.report.prose import inert, plain
-from hango_eval.report.screen import Screen
 from hango_eval.report.tasks import TaskView, baseline_place
-from hango_eval.report.terminal import finding_lines
+from hango_eval.report.terminal import Screen, finding_lines
 from hango_eval.report.view import View
 
 _SUITE = "hango-eval"

@@ -1,18 +1,46 @@
-"""The pull request's comment and the job's summary."""
+"""The pull request's comment and the job's summary.
+
+Fitting a report into a number of bytes, most important part first.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted
 from hango_eval.gate.verdict import Outcome
-from hango_eval.redaction import redact
 from hango_eval.report import figures, gfm
-from hango_eval.report.budget import Budget, size
-from hango_eval.report.context import Context
+from hango_eval.report.figures import context_links
 from hango_eval.report.findings import Finding
-from hango_eval.report.prose import Line, brief, code, joined
-from hango_eval.report.provenance import context_links
+from hango_eval.report.prose import Context, Line, brief, code, joined
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import LABELS, View, shown_before_fold
-from hango_eval.text import counted
+
+
+def size(text: str) -> int:
+    return len(text.encode())
+
+
+class Budget:
+    def __init__(self, limit: int) -> None:
+        self.left = limit
+        self.exceeded = False
+
+    def take(self, text: str) -> str:
+        """The text if there is room for all of it, else nothing."""
+        return "".join(self.take_while([text]))
+
+    def take_while(self, pieces: Iterable[str], *, frame: str = "", share: float = 1) -> list[str]:
+        """The leading pieces that fit in a share of what is left, with their `frame` if any do."""
+        room, used, taken = self.left * share, size(frame), []
+        for piece in pieces:
+            if used + size(piece) > room:
+                self.exceeded = True
+                break
+            used += size(piece)
+            taken.append(piece)
+        self.left -= used if taken else 0
+        return taken
+
 
 # A comment holds 65,536 characters, and the action adds its marker.
 COMMENT_LIMIT = 64_000

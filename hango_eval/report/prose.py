@@ -1,10 +1,37 @@
-"""Sentences that every format can show. A bare string is plain text; renderers escape all of it."""
+"""Where a reader goes next: a trace, a workflow run, a command.
 
+Sentences that every format can show. A bare string is plain text; renderers escape all of it.
+
+What a report says besides the verdict: where things came from, and where to read more.
+"""
+
+import re
+import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
-from hango_eval.redaction import redact
-from hango_eval.text import printable, shorten
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import printable, shorten
+from hango_eval.gate.comparison import Baseline
+from hango_eval.records.results import Attempt
+
+
+@dataclass(frozen=True)
+class Context:
+    baseline: Baseline | None = None
+    notes: tuple[str, ...] = ()
+    """Plain sentences that a reviewer should see, such as a warning about the judge."""
+    trace_url: str | None = None
+    """A template with `{trace_id}` or `{run_id}` in it."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Pairs of title and URL: the workflow run, a Langfuse dataset run, a Braintrust experiment."""
+    rerun_options: tuple[str, ...] = ()
+    """Arguments that `hango-eval run --only ID` needs to repeat this run, such as `--tasks`."""
+    title: str = "Agent evals"
+    """Tells two gates' reports apart."""
+
 
 Style = Literal["code", "command", "name", "mark", "strong", "link"]
 
@@ -66,3 +93,34 @@ def spelled(span: Span) -> str:
     if span.style == "link":
         return f"{span.text}: {span.url}"
     return f"[{span.text}]" if span.style == "mark" else span.text
+
+
+_MAX_URL_LENGTH = 2000
+_WEB_ADDRESS = re.compile(r"https?://[^/?#@\s]+([/?#]|$)", re.IGNORECASE)
+
+
+def web_url(url: str | None) -> str | None:
+    """The URL with nothing in it that any format could take for syntax; None if it is no safe link."""
+    if not url or len(url) > _MAX_URL_LENGTH or not _WEB_ADDRESS.match(url) or redact(url) != url:
+        return None
+    return quote(url, safe=":/?#@&=+,;%", errors="replace")
+
+
+def link(title: str, url: str | None) -> Line:
+    address = web_url(url)
+    return [Span(brief(title, 80), "link", address)] if address else []
+
+
+def trace_url(template: str | None, attempt: Attempt) -> str | None:
+    if not template:
+        return None
+    for placeholder, value in (("{trace_id}", attempt.trace_id), ("{run_id}", attempt.run_id)):
+        if placeholder in template:
+            if not value or redact(value) != value:
+                return None
+            template = template.replace(placeholder, quote(value, safe="", errors="replace"))
+    return web_url(template)
+
+
+def rerun_command(task_ids: Iterable[str], options: Sequence[str]) -> str:
+    return shlex.join(map(redact, ["hango-eval", "run", "--only", ",".join(task_ids), *options]))

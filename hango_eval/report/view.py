@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from hango_eval._util.text import counted
 from hango_eval.gate.health import describe_errors
 from hango_eval.gate.verdict import Outcome, Verdict
 from hango_eval.report import figures
-from hango_eval.report.context import Context
+from hango_eval.report.figures import provenance
 from hango_eval.report.findings import Finding, explain, explain_errors, grouped
-from hango_eval.report.moves import large_moves
-from hango_eval.report.prose import Line, brief, listed, name
-from hango_eval.report.provenance import provenance
-from hango_eval.report.tasks import TaskView, Trend, baseline_place, tally
-from hango_eval.text import counted
+from hango_eval.report.prose import Context, Line, brief, listed, name
+from hango_eval.report.tasks import TaskView, Trend, baseline_place, large_moves, tally
 
 LABELS: dict[Outcome, str] = {
     "pass": "PASS",

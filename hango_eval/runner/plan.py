@@ -8,14 +8,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from hango_eval._util.text import counted, format_cost, well_formed
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import median
-from hango_eval.results.model import FORMAT_VERSION, Results, Shard, TaskResult
+from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.settings import Settings
 from hango_eval.suite.selection import longest_first, plan_digest, split
 from hango_eval.suite.task import Task
-from hango_eval.text import counted, well_formed
-from hango_eval.units import format_cost
 
 
 def now() -> str:

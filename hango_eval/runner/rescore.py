@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Iterator, Sequence
 
 from hango_eval import usercode
+from hango_eval._util.log import log
+from hango_eval._util.text import shorten
 from hango_eval.checks.base import CheckContext, Judge
 from hango_eval.errors import UsageError
-from hango_eval.log import log
-from hango_eval.results.model import Attempt, Results
+from hango_eval.records.logs import ConversationLog, LoggedAttempt, read_conversations
+from hango_eval.records.privacy import make_public
+from hango_eval.records.results import Attempt, Results
 from hango_eval.runner import plan
-from hango_eval.runner.grading import grade, unscored
-from hango_eval.runner.logs import ConversationLog, LoggedAttempt, read_conversations
-from hango_eval.runner.privacy import make_public
+from hango_eval.runner.attempt import grade, unscored
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.text import shorten
 
 
 async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:

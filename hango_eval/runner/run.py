@@ -1,28 +1,82 @@
-"""A run: rounds of attempts as the policy asks for them, each stored as it ends."""
+"""A run: rounds of attempts as the policy asks for them, each stored as it ends.
+
+A progress bar on a terminal; elsewhere, a line now and then.
+"""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from hango_eval import usercode
+from hango_eval._util.log import log
 from hango_eval.checks.base import CheckContext
-from hango_eval.judge import open_judge
-from hango_eval.log import log
-from hango_eval.results.model import Attempt, Results, TaskResult
-from hango_eval.results.store import results_path, write_results
+from hango_eval.llm.judge import open_judge
+from hango_eval.records.journal import Journal, local_folder
+from hango_eval.records.logs import ConversationLog
+from hango_eval.records.privacy import make_public
+from hango_eval.records.results import Attempt, Results, TaskResult
+from hango_eval.records.store import results_path, write_results
 from hango_eval.runner.attempt import attempt_task, shares_memory
-from hango_eval.runner.journal import Journal
-from hango_eval.runner.limits import Budget, ErrorStreak, Throttle
-from hango_eval.runner.lines import local_folder
-from hango_eval.runner.logs import ConversationLog
-from hango_eval.runner.privacy import make_public
-from hango_eval.runner.progress import showing_progress
-from hango_eval.runner.scheduler import Scheduler
+from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle
 from hango_eval.settings import Settings
 from hango_eval.suite.loading import import_functions
 from hango_eval.suite.task import Task
 from hango_eval.targets import open_targets
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.planned = 0
+        self._counts = {"passed": 0, "failed": 0, "error": 0}
+        self._shown_at = time.monotonic()
+
+    @property
+    def done(self) -> int:
+        return sum(self._counts.values())
+
+    @property
+    def tally(self) -> str:
+        return "{passed} passed, {failed} failed, {error} in error".format(**self._counts)
+
+    def note(self, attempt: Attempt) -> None:
+        self._counts[attempt.status] += 1
+        self.show()
+
+    def plan(self, more: int) -> None:
+        self.planned += more
+        self.show()
+
+    def show(self) -> None:
+        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            log.info("%d of %d attempts done: %s", self.done, self.planned, self.tally)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield Progress()
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), "{task.description}"
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        bar = display.add_task("", total=None)
+
+        class Bar(Progress):
+            def show(self) -> None:
+                display.update(bar, completed=self.done, total=self.planned, description=self.tally)
+
+        yield Bar()
+
 
 Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
 """Given the attempts so far, how many more to start per task; nothing when the run is done."""

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hango_eval import jsonio, usercode
+from hango_eval import usercode
+from hango_eval._util import jsonio
+from hango_eval._util.text import composed
+from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
 from hango_eval.suite.task import Defaults, Task, outline_faults
-from hango_eval.text import composed
-from hango_eval.validation import validate
 
 MAX_TASK_MEGABYTES = 16
 DEFAULTS_FILE = "_defaults.json"

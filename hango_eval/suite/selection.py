@@ -3,9 +3,9 @@
 import heapq
 from collections.abc import Mapping, Sequence
 
+from hango_eval._util.text import digest
 from hango_eval.errors import UsageError, did_you_mean
 from hango_eval.suite.task import Task
-from hango_eval.text import digest
 
 
 def _matches(task: Task, selector: str) -> bool:

@@ -10,15 +10,15 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from hango_eval import usercode
+from hango_eval._util.text import composed, digest
+from hango_eval._util.validation import Authored
 from hango_eval.checks import AnyCheck
 from hango_eval.checks.base import Check, Text
 from hango_eval.checks.limits import RunState
+from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
 from hango_eval.errors import did_you_mean
-from hango_eval.placeholders import PLACEHOLDER, mistyped
-from hango_eval.text import composed, digest
 from hango_eval.usercode import FunctionReference
-from hango_eval.validation import Authored
 
 BUILT_IN_TARGETS = ("hango", "chat")
 

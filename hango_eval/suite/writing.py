@@ -5,15 +5,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from hango_eval import jsonio
+from hango_eval._util import jsonio
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import digest, slugify
+from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
-from hango_eval.redaction import redact
+from hango_eval.records.transcript import Message
 from hango_eval.starter import starter_agent
 from hango_eval.suite.loading import DEFAULTS_FILE, MAX_TASK_MEGABYTES, load_tasks
 from hango_eval.suite.task import Task
-from hango_eval.text import digest, slugify
-from hango_eval.transcript import Message
-from hango_eval.validation import validate
 
 
 def draft_from(messages: list[Message]) -> dict[str, Any]:

@@ -10,15 +10,14 @@ from hango_eval.targets.base import Target
 
 def _open(name: str, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> Target:
     if name == "hango":
-        from hango_eval.targets.server.connect import connect
-        from hango_eval.targets.server.target import ServerTarget
+        from hango_eval.targets.server.target import ServerTarget, connect
 
         return ServerTarget(connect(settings, on_throttle), settings)
     if name == "chat":
         from hango_eval.targets.chat import ChatTarget
 
         return ChatTarget([task for task in tasks if task.target == name], settings, on_throttle)
-    from hango_eval.targets.function import FunctionTarget
+    from hango_eval.targets.python import FunctionTarget
 
     return FunctionTarget(name, settings.timeout)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from hango_eval import placeholders
+from hango_eval.checks import placeholders
+from hango_eval.records.transcript import Observation, Transcript
 from hango_eval.suite.task import Task
-from hango_eval.transcript import Observation, Transcript
 
 
 @dataclass(slots=True)

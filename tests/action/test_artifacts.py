@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from hango_eval.github import artifacts
+from hango_eval.ci.github import artifacts
 from tests.support import builders
 from tests.support.fake_github import zipped
 

@@ -12,7 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from hango_eval.github.inputs import Inputs, input_name
+from hango_eval.ci.github.inputs import Inputs, input_name
 from hango_eval.settings import Settings, declared
 from tests.action.runner import ACTION, ROOT
 from tests.support import github_openapi

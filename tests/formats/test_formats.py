@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hango_eval.results.store import read_results
+from hango_eval.records.store import read_results
 from tests.support import builders
 
 VERSIONS = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdecimal())

@@ -6,7 +6,7 @@ from itertools import cycle
 from hango_eval.gate.comparison import compare
 from hango_eval.gate.decision import decide
 from hango_eval.gate.policy import next_round
-from hango_eval.results.model import Attempt, Results, TaskResult
+from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.settings import Settings
 
 ATTEMPTS = {

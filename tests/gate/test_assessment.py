@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import pytest
 
-from hango_eval.gate.assessment import assess, needed
-from hango_eval.gate.counts import count
+from hango_eval.stats.assessment import assess, needed
+from hango_eval.stats.evidence import count
 from tests.gate.scenes import DEEP, settings, spread, suite
 
 STEADY = suite(DEEP, size=10)

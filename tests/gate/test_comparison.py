@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from hango_eval.gate.comparison import compare
-from hango_eval.results.model import Attempt
+from hango_eval.records.results import Attempt
 from tests.gate.scenes import suite, task
 
 

@@ -5,10 +5,11 @@ from random import Random
 
 import pytest
 
-from hango_eval.gate.counts import Change, Tally
-from hango_eval.gate.evidence import (
+from hango_eval.stats.evidence import (
     TASK_DROPS,
     TOTAL_DROPS,
+    Change,
+    Tally,
     group_evidence,
     group_reaching,
     task_evidence,

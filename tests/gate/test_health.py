@@ -2,8 +2,8 @@
 
 import pytest
 
-from hango_eval import redaction
-from hango_eval.results.model import Attempt, Shard
+from hango_eval._util import redaction
+from hango_eval.records.results import Attempt, Shard
 from tests.gate.scenes import SURE, suite, task, verdict
 
 STOPPED = {"complete": False, "stop_reason": "Stopped by SIGINT."}

@@ -3,7 +3,7 @@
 import pytest
 
 from hango_eval.gate.pooling import is_deep_enough, pool, unfit_reason
-from hango_eval.results.model import Shard
+from hango_eval.records.results import Shard
 from tests.gate.scenes import DEEP, depths, gate, play, spread, suite
 
 

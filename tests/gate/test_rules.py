@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from hango_eval.results.model import Attempt
+from hango_eval.records.results import Attempt
 from tests.gate.scenes import DEEP, SURE, spread, suite, verdict
 
 

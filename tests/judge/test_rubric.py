@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from hango_eval.models.rubric import question, read_verdict
+from hango_eval.llm.judge import question, read_verdict
 
 
 @pytest.mark.parametrize(

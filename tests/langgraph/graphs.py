@@ -11,9 +11,8 @@ from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
-from hango_eval.local.files import EMPTY_MEMORY, MEMORY_FILE, MEMORY_FOLDER
-from hango_eval.local.middleware import ContextWindow
-from hango_eval.local.scripted.model import ScriptedModel
+from hango_eval.local.graphs import EMPTY_MEMORY, MEMORY_FILE, MEMORY_FOLDER, ContextWindow
+from hango_eval.local.scripted import ScriptedModel
 
 
 def deep(config: RunnableConfig):

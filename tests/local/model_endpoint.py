@@ -5,8 +5,7 @@ import uuid
 
 from langchain_core.messages import convert_to_messages
 
-from hango_eval.local.scripted.script import next_move
-from hango_eval.local.scripted.view import View
+from hango_eval.local.scripted import View, next_move
 from tests.support.http_server import Response, StandIn
 
 CHAT = "/chat/completions"

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from hango_eval.local.scripted.actions import Call
+from hango_eval.local.scripted import Call
 from tests.local.client import Client
 from tests.local.model_endpoint import (
     CHAT,

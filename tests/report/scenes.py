@@ -3,11 +3,10 @@
 import json
 
 from hango_eval import report
-from hango_eval.gate.baseline import Baseline
-from hango_eval.gate.comparison import compare
+from hango_eval.gate.comparison import Baseline, compare
 from hango_eval.gate.decision import decide
-from hango_eval.report.context import Context
-from hango_eval.results.model import Results
+from hango_eval.records.results import Results
+from hango_eval.report.prose import Context
 from hango_eval.settings import Rules
 
 SUITE = {

@@ -6,10 +6,10 @@ from fractions import Fraction
 import pytest
 
 from hango_eval import report
-from hango_eval.gate.baseline import Baseline
-from hango_eval.report.context import Context
+from hango_eval.gate.comparison import Baseline
+from hango_eval.records.results import Results
 from hango_eval.report.markdown import render_error
-from hango_eval.results.model import Results
+from hango_eval.report.prose import Context
 from hango_eval.settings import Rules
 from tests.report import scenes
 from tests.report.rendering import Comment

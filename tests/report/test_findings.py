@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from hango_eval.report.annotations import annotations
+from hango_eval.report.terminal import annotations
 from hango_eval.settings import Rules
 from tests.report import scenes
 from tests.report.rendering import Comment

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from hango_eval.report.screen import width_of
+from hango_eval.report.terminal import width_of
 from tests.report import scenes
 from tests.report.scenes import passed, rendered, results, task
 

@@ -9,8 +9,8 @@ import pytest
 
 from hango_eval import report
 from hango_eval.report import gfm
-from hango_eval.report.context import Context
 from hango_eval.report.markdown import render_error
+from hango_eval.report.prose import Context
 from tests.report import scenes
 from tests.report.rendering import Comment
 from tests.report.scenes import errored, failed, judged, passed, results, task

@@ -8,7 +8,7 @@ import pytest
 from hango_eval.checks.base import CheckContext
 from hango_eval.checks.limits import MaxDuration
 from hango_eval.errors import AttemptError
-from hango_eval.transcript import Transcript
+from hango_eval.records.transcript import Transcript
 from tests.run.test_bad_server import NEVER, QUICKLY, on
 from tests.support.builders import attempts_by_task, read_results, write_json, write_task
 from tests.support.fake_hango import Answer, error

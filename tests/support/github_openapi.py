@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-from hango_eval import jsonio
+from hango_eval._util import jsonio
 
 PACKAGE = "@octokit/openapi@24.0.0"
 CACHE = Path(__file__).parents[2] / "build" / f"github-openapi-{PACKAGE.rpartition('@')[2]}.json"

@@ -7,11 +7,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from hango_eval._util.text import counted, format_cost
 from hango_eval.errors import AttemptError, NoVerdictError
-from hango_eval.targets.server.api import Run, ServerApi
+from hango_eval.targets.server import Run, ServerApi
 from hango_eval.targets.server.target import agent_slug
-from hango_eval.text import counted
-from hango_eval.units import format_cost
 
 _PATH = "/doctor.txt"
 _INPUT = f"Save the word teal to {_PATH}, then say done."

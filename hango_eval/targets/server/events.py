@@ -8,11 +8,11 @@ from contextlib import aclosing
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
-from hango_eval import jsonio
+from hango_eval._util import jsonio
+from hango_eval._util.http import CONNECTION_FAULTS, HttpError, Service, chunks_of, retry_after
+from hango_eval._util.log import log
 from hango_eval.errors import AttemptError
-from hango_eval.http import CONNECTION_FAULTS, HttpError, Service, chunks_of, retry_after
-from hango_eval.log import log
-from hango_eval.targets.server.api import Run
+from hango_eval.targets.server import Run
 
 MAX_EVENT_MEGABYTES = 16
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from hango_eval import jsonio
+from hango_eval._util import jsonio
+from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError
-from hango_eval.targets.server.api import Conversation
-from hango_eval.targets.server.fields import FieldReader, Fields, advice
-from hango_eval.transcript import Message, ToolCall
-from hango_eval.validation import Authored
+from hango_eval.records.transcript import Message, ToolCall
+from hango_eval.targets.server import Conversation
+from hango_eval.targets.server.endpoint import FieldReader, Fields, advice
 
 _NULL = type(None)
 

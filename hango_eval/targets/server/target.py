@@ -1,18 +1,45 @@
-"""One attempt against an agent server: agent, session, runs, then what they left behind."""
+"""One attempt against an agent server: agent, session, runs, then what they left behind.
+
+The API client that the settings describe.
+"""
 
 import asyncio
 import time
 import unicodedata
 from collections import defaultdict
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
-from hango_eval.errors import AttemptError, EvalError
-from hango_eval.log import log
-from hango_eval.settings import Settings
+from hango_eval._util.log import log
+from hango_eval.errors import AttemptError, EvalError, MissingSettingError
+from hango_eval.records.transcript import Transcript
+from hango_eval.settings import Settings, variable
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import Case
-from hango_eval.targets.server.api import Run, ServerApi
-from hango_eval.transcript import Transcript
+from hango_eval.targets.server import Run, ServerApi
+from hango_eval.targets.server.hango import HangoApi
+from hango_eval.targets.server.profile import load_profile
+
+
+def _require(settings: Settings, *names: str) -> None:
+    if missing := [name for name in names if not getattr(settings, name)]:
+        inputs = " and ".join(name.replace("_", "-") for name in missing)
+        raise MissingSettingError(
+            f"set {' and '.join(map(variable, missing))} in the environment or in .env "
+            f"(in the action: {inputs}). With no server at hand, try `hango-eval serve`."
+        )
+
+
+def connect(settings: Settings, on_throttle: Callable[[], None] = lambda: None) -> ServerApi:
+    """Makes no request."""
+    if settings.api_profile == "langgraph":
+        from hango_eval.targets.server.langgraph import LangGraphApi
+
+        _require(settings, "base_url")
+        return LangGraphApi(settings, on_throttle)
+    profile = load_profile(settings.api_profile)
+    _require(settings, "base_url", *(["api_key"] if profile.auth else []))
+    return HangoApi(profile, settings, on_throttle)
+
 
 MAX_FILES_FROM_CALLS = 50
 # Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.

@@ -1,0 +1,230 @@
+"""The one seam for HTTP: connections, proxies, size limits and retries."""
+
+import asyncio
+import email.utils
+import itertools
+import json
+import random
+import re
+import ssl
+import time
+import urllib.request
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from hango_eval._util import jsonio
+from hango_eval._util.log import log
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import shorten
+from hango_eval.errors import AttemptError
+
+MAX_REPLY_MEGABYTES = 64
+MAX_WAIT_SECONDS = 600.0
+
+# The transport raises UnicodeError on a status line that is not UTF-8.
+CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError, UnicodeError)
+_RETRY_AFTERS_HONOURED = 5
+_QUIET_SECONDS = 3
+_PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+
+Result = TypeVar("Result")
+
+
+class HttpError(AttemptError):
+    """A request that got no usable reply."""
+
+
+class ServiceDownError(HttpError):
+    """Nothing that was sent to the service worked for as long as one request is retried."""
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    sent_at: float
+    """`time.monotonic()` when the try that got this reply began."""
+    first_sent_at: float | None = None
+    """The same for the first earlier try that may have taken effect."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def describe(self) -> str:
+        """The status and the gist of the body, fit for an error message."""
+        text = self.body[:100_000].decode(errors="replace")
+        with suppress(ValueError, LookupError, TypeError):
+            text = str(jsonio.parse(text)["error"]["message"])
+        if 300 <= self.status < 400:
+            text = f"a redirect to {self.headers.get('location')}"
+        return f"HTTP {self.status}" + (f": {gist}" if (gist := shorten(redact(text), 200)) else "")
+
+
+class _RetryError(Exception):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.describe())
+        self.throttled = reply.status == 429
+        self.retry_after = retry_after(reply)
+
+
+def retry_after(reply: Reply) -> float:
+    """The seconds that the reply asks us to wait."""
+    asked = reply.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(asked))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, email.utils.parsedate_to_datetime(asked).timestamp() - time.time())
+    return 0.0
+
+
+def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
+    """The body. httpx's decoding costs a tenth of a request's CPU, even with nothing to decode."""
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+
+
+def _transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
+    # httpx's own transport costs four times the CPU per request; this one ignores proxy variables.
+    proxies = urllib.request.getproxies()
+    address = proxies.get(url.scheme) or proxies.get("all")
+    proxy = None
+    if address and not urllib.request.proxy_bypass(url.netloc.decode()):
+        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+    needs_certificates = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
+    return AiohttpTransport(
+        verify=needs_certificates or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        proxy=proxy,
+        limits=httpx.Limits(max_connections=None, keepalive_expiry=15),
+    )
+
+
+class Service:
+    """One remote service. Redirects are never followed, so credentials stay with it."""
+
+    def __init__(
+        self,
+        base_url: str,
+        headers: Mapping[str, str],
+        *,
+        retry_for: float = 20,
+        reply_timeout: float = 30,
+        max_wait: float = MAX_WAIT_SECONDS,
+        on_throttle: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.base_url = base_url
+        usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
+        self._headers = httpx.Headers({**usual, **headers})
+        self._retry_for, self._reply_timeout, self._max_wait = retry_for, reply_timeout, max_wait
+        self._on_throttle = on_throttle
+        self._transport = _transport(httpx.URL(base_url))
+        self._last_success, self._said_waiting = 0.0, False
+        self._path_that_worked: str | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+    async def request(
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """Send `body` as JSON, retrying passing faults. Any other reply is returned as it is."""
+        return await self.retrying(f"{method} {path}", lambda: self.send(method, path, body, headers))
+
+    async def send(
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """One try, for use inside `retrying`."""
+        sent_at = time.monotonic()
+        async with asyncio.timeout(self._reply_timeout):
+            response = await self.open(method, path, body, headers)
+            reply = await self.read(response, sent_at)
+        if reply.status in _PASSING_STATUSES:
+            raise _RetryError(reply)
+        self._last_success = time.monotonic()
+        if method == "GET" and not self._path_that_worked:
+            self._path_that_worked = path
+        return reply
+
+    async def open(
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> httpx.Response:
+        """One try whose body the caller streams and closes."""
+        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        request = httpx.Request(method, self.base_url + path, headers=self._headers, content=content)
+        if content:
+            request.headers["Content-Type"] = "application/json"
+        for name, value in (headers or {}).items():
+            request.headers[name] = value
+        return await self._transport.handle_async_request(request)
+
+    async def read(self, response: httpx.Response, sent_at: float = 0) -> Reply:
+        body = bytearray()
+        try:
+            async for chunk in chunks_of(response):
+                body += chunk
+                if len(body) > MAX_REPLY_MEGABYTES * jsonio.MEGABYTE:
+                    route = f"{response.request.method} {response.request.url.path}"
+                    raise HttpError(f"{route}: the reply is over the limit of {MAX_REPLY_MEGABYTES} MB")
+        finally:
+            await response.aclose()
+        return Reply(response.status_code, response.headers, bytes(body), sent_at)
+
+    async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
+        began, pause, throttled = time.monotonic(), 0.05, False
+        deadline = first_sent_at = None
+        for tries in itertools.count(1):
+            sent_at = time.monotonic()
+            try:
+                result = await one_try()
+                break
+            except (_RetryError, *CONNECTION_FAULTS) as fault:
+                cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {self._reply_timeout:g}s"
+                now, asked = time.monotonic(), fault.retry_after if isinstance(fault, _RetryError) else 0
+                wait, deadline = max(pause * random.uniform(0.5, 1), asked), deadline or now + self._retry_for
+                if isinstance(fault, _RetryError) and fault.throttled:
+                    if not throttled:
+                        self._on_throttle()
+                    # A server that serves others is busy, not broken: wait for a turn.
+                    throttled, deadline = True, max(deadline, self._last_success + self._retry_for)
+                else:
+                    first_sent_at = first_sent_at or sent_at
+                if now + wait - began > self._max_wait:
+                    cause += f" (waiting {wait:.0f}s more would pass the limit of {self._max_wait:g}s)"
+                    raise await self._giving_up(route, cause, began) from None
+                patient = now < deadline or (asked and tries <= _RETRY_AFTERS_HONOURED)
+                if not patient or _is_certificate_fault(fault):
+                    raise await self._giving_up(route, cause, began) from None
+            if now - max(began, self._last_success) > _QUIET_SECONDS and not self._said_waiting:
+                self._said_waiting = True
+                log.info("Waiting for %s: %s", self.base_url, cause)
+            log.debug("%s: %s; retrying in %.2fs", route, cause, wait)
+            await asyncio.sleep(wait)
+            pause = min(pause * 2, 2, self._retry_for / 4)
+        if isinstance(result, Reply):
+            result.first_sent_at = first_sent_at
+        return result
+
+    async def _giving_up(self, route: str, cause: str, began: float) -> HttpError:
+        recently = max(began, time.monotonic() - self._retry_for / 2)
+        if self._last_success < recently and self._path_that_worked:
+            # With nothing else in flight, one broken request looks like a dead service.
+            with suppress(_RetryError, HttpError, *CONNECTION_FAULTS):
+                await asyncio.wait_for(self.send("GET", self._path_that_worked), 2)
+        return (ServiceDownError if self._last_success < recently else HttpError)(f"{route}: {redact(cause)}")
+
+
+def _is_certificate_fault(fault: BaseException) -> bool:
+    return isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError)

@@ -1,0 +1,62 @@
+"""`{{nonce}}` and `{{seed.name}}` in inputs and check values."""
+
+import json
+import random
+import re
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from hango_eval._util.text import composed, well_formed
+from hango_eval.errors import AttemptError
+
+PLACEHOLDER = re.compile(r"\{\{\s*(nonce|seed(?:\.[\w-]+)*)\s*\}\}")
+_BRACED_NAME = re.compile(r"\{\{\s*([\w.-]{3,200})\s*\}\}")
+# These resemble a placeholder, but are likelier to be a variable of the user's own template.
+_ORDINARY_WORDS = frozenset({"none", "seek", "seen", "send", "shed", "speed"})
+
+# Not the shared generator, which a task's own code may seed.
+_random = random.Random()
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+
+
+def new_nonce() -> str:
+    """A word that a model can repeat and cannot guess."""
+    return "".join(_random.choices(_SYLLABLES, k=5))
+
+
+def mistyped(text: str) -> list[str]:
+    """A fault for each near miss of a placeholder. Any other `{{text}}` is literal."""
+    faults = []
+    for name in dict.fromkeys(_BRACED_NAME.findall(text)):
+        head, dot, keys = name.partition(".")
+        word = head.lower()
+        if PLACEHOLDER.fullmatch(f"{{{{{name}}}}}") or word in _ORDINARY_WORDS:
+            continue
+        known = [each for each in ("nonce", "seed") if each[0] == word[:1]]
+        for close in get_close_matches(word, known, cutoff=0.75):
+            meant = close + (dot + keys if close == "seed" and keys else "")
+            faults.append(f"unknown placeholder {{{{{name}}}}}. Did you mean {{{{{meant}}}}}?")
+    return faults
+
+
+def _look_up(name: str, value: Any) -> str:
+    for key in name.split(".")[1:]:
+        try:
+            value = value[key] if isinstance(value, Mapping) else getattr(value, key)
+        except (KeyError, AttributeError):
+            raise AttemptError(f"{{{{{name}}}}}: what setup returned has no {key!r}") from None
+    if value is None:
+        raise AttemptError(f"{{{{{name}}}}}: setup returned None for it")
+    if isinstance(value, str) and not value.strip():
+        # Every answer contains blank text, so a check on it could not fail.
+        raise AttemptError(f"{{{{{name}}}}}: setup returned blank text for it")
+    return composed(well_formed(value if isinstance(value, str) else json.dumps(value, default=str)))
+
+
+def fill(text: str, nonce: str, seed: Any, escape: Callable[[str], str] = str) -> str:
+    if "{{" not in text:
+        return text
+    return PLACEHOLDER.sub(
+        lambda found: escape(nonce if found[1] == "nonce" else _look_up(found[1], seed)), text
+    )

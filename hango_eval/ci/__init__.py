@@ -1,0 +1,1 @@
+"""The gate as a CI job."""

@@ -1,0 +1,143 @@
+"""Calls to GitHub's API through PyGithub, with every wait bounded.
+
+PyGithub's objects fetch more whenever an absent attribute is read, and its own retries repeat
+writes and sleep without a limit. So requests go through its requester, and are retried here.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hango_eval._util.log import log
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import shorten
+from hango_eval.errors import NoVerdictError
+
+if TYPE_CHECKING:
+    from github.Requester import Requester
+
+PAGE_SIZE = 100
+REPLY_TIMEOUT_SECONDS = 15
+MAX_RATE_LIMIT_WAIT_SECONDS = 90
+_PAUSES = (0.2, 0.5, 1, 2, 4)
+
+Result = TypeVar("Result")
+
+
+class GitHubError(NoVerdictError):
+    """A request that failed. Without a status, there was no usable reply."""
+
+    def __init__(self, cause: str, status: int | None = None, headers: Mapping[str, str] | None = None):
+        prefix = f"HTTP {status}" if status else "no usable reply"
+        super().__init__(f"{prefix}: {gist}" if (gist := shorten(redact(cause), 200)) else prefix)
+        self.status = status
+        self.given_up = False
+        """It has had its retries, so a retry around it must not start them again."""
+        self.rate_limit_wait = _rate_limit_wait(cause, headers or {}) if status in (403, 429) else None
+
+    @property
+    def passing(self) -> bool:
+        return self.status is None or self.status >= 500 or self.status == 429 or bool(self.rate_limit_wait)
+
+    @property
+    def forbidden(self) -> bool:
+        """GitHub answers 404 for what a token may not know to exist."""
+        return self.status in (403, 404) and not self.passing
+
+
+def _rate_limit_wait(cause: str, headers: Mapping[str, str]) -> float | None:
+    if (seconds := headers.get("retry-after", "")).isdecimal():
+        return max(0.1, float(seconds))
+    reset = headers.get("x-ratelimit-reset", "")
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return max(1, int(reset) - time.time())
+    return 60 if "rate limit" in cause.lower() else None
+
+
+def retrying(one_try: Callable[[], Result]) -> Result:
+    allowance: float = MAX_RATE_LIMIT_WAIT_SECONDS
+    pauses = list(_PAUSES)
+    while True:
+        try:
+            return one_try()
+        except GitHubError as error:
+            allowance -= error.rate_limit_wait or 0
+            if error.given_up or not error.passing or not pauses or allowance < 0:
+                error.given_up = True
+                raise
+            wait = max(pauses.pop(0), error.rate_limit_wait or 0)
+            log.info("GitHub: %s; trying again in %.1fs", error, wait)
+            time.sleep(wait)
+
+
+class Api:
+    """One repository. Paths are relative to it."""
+
+    def __init__(self, repository: str, token: str | None) -> None:
+        self._base_url = os.environ["GITHUB_API_URL"].rstrip("/")
+        self.repository_url = f"{self._base_url}/repos/{repository}"
+        self.token = token
+
+    @cached_property
+    def _requester(self) -> "Requester":
+        # Imported here: a run with a baseline file and no comment never pays for it.
+        from github import Auth, Github
+
+        if not self.token:
+            raise GitHubError("the input github-token is empty", 401)
+        return Github(
+            auth=Auth.Token(self.token),
+            base_url=self._base_url,
+            timeout=REPLY_TIMEOUT_SECONDS,
+            user_agent="hango-eval",
+            verify=os.environ.get("SSL_CERT_FILE") or True,
+            retry=None,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        ).requester
+
+    def _exchange(
+        self, method: str, url: str, query: dict[str, Any] | None = None, body: Any = None
+    ) -> tuple[dict[str, Any], Any]:
+        requester = self._requester
+        from github import GithubException
+
+        try:
+            headers, reply = requester.requestJsonAndCheck(method, url, query, input=body)
+        except GithubException as error:
+            message = error.data.get("message", "") if isinstance(error.data, dict) else ""
+            raise GitHubError(str(message), error.status, error.headers) from None
+        except (OSError, ValueError) as error:
+            raise GitHubError(str(error)) from None
+        if method != "DELETE" and "json" not in headers.get("content-type", ""):
+            raise GitHubError("it is not JSON")
+        return headers, reply
+
+    def write(self, method: str, path: str, body: Any = None) -> Any:
+        """One try. A write that failed may have been stored, so the caller looks before it repeats one."""
+        return self._exchange(method, self.repository_url + path, body=body)[1]
+
+    def _read(self, path: str, query: dict[str, Any] | None = None) -> tuple[dict[str, Any], Any]:
+        return retrying(lambda: self._exchange("GET", self.repository_url + path, query))
+
+    def get(self, path: str) -> Any:
+        return self._read(path)[1]
+
+    def pages(self, path: str, **query: Any) -> Iterator[Any]:
+        for number in count(1):
+            headers, page = self._read(path, {**query, "per_page": PAGE_SIZE, "page": number})
+            yield page
+            if 'rel="next"' not in headers.get("link", ""):
+                return
+
+    @cached_property
+    def login(self) -> str:
+        """Whose token this is. REST will not say so for a job's or an app's token."""
+        url = os.environ.get("GITHUB_GRAPHQL_URL") or self._requester.graphql_url
+        _, reply = retrying(lambda: self._exchange("POST", url, body={"query": "{ viewer { login } }"}))
+        if not reply.get("data"):
+            raise GitHubError(f"GraphQL did not say whose token this is: {reply.get('errors')}", 200)
+        return str(reply["data"]["viewer"]["login"])

@@ -1,0 +1,127 @@
+"""Listing a repository's artifacts, and reading the results in one."""
+
+import functools
+import hashlib
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from hango_eval._util.jsonio import MEGABYTE
+from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, Api, GitHubError, retrying
+from hango_eval.errors import UsageError
+from hango_eval.records.results import Results
+from hango_eval.records.store import MAX_RESULTS_MEGABYTES, parse_results
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_ARTIFACT_MEGABYTES = 100
+
+
+class DamagedError(Exception):
+    """An artifact that is there but cannot be read as one run's results."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    id: int
+    size: int
+    digest: str | None
+    created_at: str
+    run_id: int
+    branch: str
+    commit: str
+
+
+def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
+    """Page by page and in no order, the unexpired artifacts that this repository's own branches made."""
+    for page in api.pages("/actions/artifacts", name=name):
+        yield [
+            Artifact(
+                id=item["id"],
+                size=item["size_in_bytes"],
+                digest=item.get("digest"),
+                created_at=item["created_at"] or "",
+                run_id=run["id"],
+                branch=run["head_branch"],
+                commit=run["head_sha"],
+            )
+            for item in page["artifacts"]
+            if not item["expired"]
+            and (run := item.get("workflow_run"))
+            and run.keys() >= {"id", "head_branch", "head_sha", "repository_id"}
+            and run.get("head_repository_id") == run["repository_id"]
+        ]
+
+
+def read_artifact(api: Api, artifact: Artifact) -> Results:
+    _check_size(artifact.size)
+    data = retrying(lambda: _download(api, artifact))
+    algorithm, _, expected = (artifact.digest or "").partition(":")
+    if algorithm == "sha256" and hashlib.sha256(data).hexdigest() != expected:
+        raise DamagedError("the download does not match its digest")
+    try:
+        # With `archive: false` the artifact is the bare file.
+        return parse_results(unzip(data) if data.startswith(b"PK") else data, "its results file")
+    except UsageError as error:
+        raise DamagedError(str(error).partition("\n")[0]) from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_ARTIFACT_MEGABYTES * MEGABYTE:
+        raise DamagedError(f"it is larger than the limit of {MAX_ARTIFACT_MEGABYTES} MB")
+
+
+@functools.cache
+def _client() -> "httpx.Client":
+    """PyGithub refuses the redirect to the storage host. httpx follows it, and leaves the token behind."""
+    import httpx
+
+    return httpx.Client(follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS)
+
+
+def _download(api: Api, artifact: Artifact) -> bytes:
+    import httpx
+
+    url = f"{api.repository_url}/actions/artifacts/{artifact.id}/zip"
+    headers = {"Authorization": f"Bearer {api.token}", "Accept-Encoding": "identity"}
+    data = io.BytesIO()
+    try:
+        with _client().stream("GET", url, headers=headers) as reply:
+            if reply.status_code != 200:
+                raise GitHubError(reply.reason_phrase, reply.status_code, reply.headers)
+            for chunk in reply.iter_raw():
+                data.write(chunk)
+                _check_size(data.tell())
+    except httpx.RequestError as error:
+        raise GitHubError(str(error)) from None
+    return data.getvalue()
+
+
+def unzip(data: bytes) -> bytes:
+    """The one JSON file at the top of the archive. The HTML report and folders of logs may be beside it."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            files = [file for file in archive.infolist() if file.filename.lower().endswith(".json")]
+            top = min(map(_depth, files), default=0)
+            files = [file for file in files if _depth(file) == top]
+            if len(files) != 1:
+                raise DamagedError(f"it should hold one results file and holds {len(files)}")
+            [file] = files
+            if file.file_size > MAX_RESULTS_MEGABYTES * MEGABYTE:
+                raise DamagedError(f"it unpacks to more than the limit of {MAX_RESULTS_MEGABYTES} MB")
+            # Only with these two methods, and a size to read, does zipfile bound what it unpacks.
+            if file.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise DamagedError("it is not compressed as upload-artifact does it")
+            with archive.open(file) as stream:
+                return stream.read(file.file_size + 1)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise DamagedError(f"it is not a valid zip file: {error}") from None
+
+
+def _depth(file: zipfile.ZipInfo) -> int:
+    return len(PurePosixPath(file.filename).parts)

@@ -1,0 +1,143 @@
+"""Local logs: whole conversations, a log of each run, and an index of runs. They hold prompts."""
+
+import json
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from hango_eval._util import jsonio
+from hango_eval._util.log import SafeFormatter, log
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import composed, safe_name
+from hango_eval.errors import UsageError, did_you_mean
+from hango_eval.records.journal import LineFile, local_folder, whole_lines
+from hango_eval.records.results import Attempt, Record, Results
+from hango_eval.records.transcript import Transcript
+
+if TYPE_CHECKING:
+    from hango_eval.checks.base import CheckContext
+
+
+class LoggedAttempt(Record):
+    task: str
+    attempt: Attempt
+    """As graded: its reasons are whole, unlike those in the results file."""
+    transcript: Transcript
+    nonce: str
+    seed: Any = None
+    seed_converted: bool = False
+    """The seed was not plain JSON, so what is stored is not what a check was given."""
+    inputs_fingerprint: str
+    secrets_removed: bool = False
+
+
+class IndexEntry(Record):
+    label: str
+    created_at: str | None
+    git_commit: str | None
+    verdict: str
+    attempts: int
+    passed: int
+    results_file: str
+    log_file: str
+
+
+def _conversations_path(results_dir: Path, label: str) -> Path:
+    return results_dir / "logs" / safe_name(label) / "conversations.jsonl"
+
+
+def _run_folder(results_dir: Path, label: str) -> Path:
+    folder = local_folder(results_dir / "logs") / safe_name(label)
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+class ConversationLog:
+    def __init__(self, results_dir: Path, label: str, keep: Collection[str | None] = ()) -> None:
+        """Start the label's log afresh, but for the attempts whose ids are in `keep`."""
+
+        def is_kept(line: bytes) -> bool:
+            with suppress(ValueError, LookupError, TypeError):
+                return json.loads(line)["attempt"]["id"] in keep
+            return False
+
+        _run_folder(results_dir, label)
+        self._file = LineFile(_conversations_path(results_dir, label), is_kept if keep else None)
+
+    def record(self, attempt: Attempt, context: "CheckContext") -> None:
+        seed = None if context.seed is None else jsonio.plain(context.seed)
+        logged = LoggedAttempt(
+            task=context.task.id,
+            attempt=attempt,
+            transcript=context.transcript,
+            nonce=context.nonce,
+            seed=seed,
+            seed_converted=repr(seed) != repr(context.seed),
+            inputs_fingerprint=context.task.inputs_fingerprint,
+            secrets_removed=context.secrets_removed,
+        )
+        line = LoggedAttempt.__pydantic_serializer__.to_json(logged)
+        # A secret that follows an escape such as `\n` is still a whole word once that is a space.
+        if redact(text := line.decode().replace("\\n", " ").replace("\\t", " ")) != text:
+            cleaned = jsonio.map_strings(json.loads(line), redact)
+            line = json.dumps(cleaned | {"task": logged.task, "secrets_removed": True}).encode()
+        self._file.append(line)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_conversations(results_dir: Path, label: str, task_id: str | None = None) -> Iterator[LoggedAttempt]:
+    """The attempts of the label's last run in the order they ended, one in memory at a time."""
+    path = _conversations_path(results_dir, label)
+    if not path.is_file():
+        hint = did_you_mean(label, {entry.label for entry in read_index(results_dir)})
+        raise UsageError(f"{path}: no run labelled {label!r} has left its conversations here.{hint}")
+    for line in whole_lines(path):
+        with suppress(ValidationError):
+            logged = LoggedAttempt.model_validate_json(line)
+            if task_id is None or logged.task == composed(task_id):
+                yield logged
+
+
+@contextmanager
+def run_log(results_dir: Path, label: str, created_at: str) -> Iterator[Path]:
+    """Copy everything logged, debug lines too, to a file of this run's own."""
+    stamp = created_at[:23].replace(":", "")
+    path = _run_folder(results_dir, label) / f"{stamp}.log"
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(SafeFormatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield path
+    finally:
+        log.removeHandler(handler)
+        handler.close()
+
+
+def add_to_index(
+    results_dir: Path, results: Results, verdict: str, results_file: Path, log_file: Path
+) -> None:
+    entry = IndexEntry(
+        label=results.label,
+        created_at=results.created_at,
+        git_commit=results.git_commit,
+        verdict=verdict,
+        attempts=sum(len(task.attempts) for task in results.tasks),
+        passed=sum(task.passes for task in results.tasks),
+        results_file=str(results_file),
+        log_file=str(log_file),
+    )
+    with (results_dir / "logs" / "index.jsonl").open("a", encoding="utf-8") as index:
+        index.write(entry.model_dump_json() + "\n")
+
+
+def read_index(results_dir: Path) -> Iterator[IndexEntry]:
+    """Past runs, oldest first."""
+    for line in whole_lines(results_dir / "logs" / "index.jsonl"):
+        with suppress(ValidationError):
+            yield IndexEntry.model_validate_json(line)

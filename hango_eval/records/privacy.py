@@ -1,0 +1,131 @@
+"""What of a graded attempt may leave this machine: the answer and tool names, with no secret.
+
+Removing what a free-text reason repeats of the conversation, unless the answer says it too.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, get_args
+
+from hango_eval._util import jsonio
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import composed, shorten, well_formed
+from hango_eval.errors import AttemptError
+from hango_eval.records.results import Attempt, CheckResult
+from hango_eval.records.transcript import State, leaves
+
+if TYPE_CHECKING:
+    from hango_eval.checks.base import CheckContext
+
+_WORD = re.compile(r"\w+(?:[@.-]\w+)*")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
+_PHRASE_WORDS = 4
+_SHORTEST_VALUE = 4
+_LONGEST_REASON = 4000
+
+Words = tuple[str, ...]
+
+
+def _unshared(context: "CheckContext") -> Iterator[str]:
+    transcript, agent = context.transcript, context.task.agent
+    yield from leaves([value for key, value in agent.items() if "prompt" in key or key == "subagents"])
+    with suppress(AttemptError):  # Nothing was sent if setup gave no seed.
+        yield from context.inputs
+    yield from leaves(jsonio.plain(context.seed))
+    yield from filter(None, transcript.files.values())
+    for message in transcript.messages:
+        yield message.content
+        for call in message.tool_calls:
+            yield from leaves(call.arguments)
+            yield call.output or ""
+
+
+def _unescaped(text: str) -> str:
+    return composed(well_formed(_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)))
+
+
+def _runs(words: list[str], length: int) -> Iterator[Words]:
+    return zip(*(words[start:] for start in range(length)), strict=False)
+
+
+def _quotable(text: str) -> Iterator[Words]:
+    """Common words are in any conversation. A phrase, a whole value or a code-like word is a quote."""
+    words = _WORD.findall(_unescaped(text))
+    yield from _runs(words, _PHRASE_WORDS)
+    yield from ((word,) for word in words if len(word) >= _SHORTEST_VALUE and not word.isalpha())
+    if len(words) < _PHRASE_WORDS and sum(map(len, words)) >= _SHORTEST_VALUE:
+        yield tuple(words)
+
+
+def without_quotes(reason: str, context: "CheckContext") -> str:
+    reason = _unescaped(reason[:_LONGEST_REASON])
+    found = list(_WORD.finditer(reason))
+    words, lengths = [word[0] for word in found], range(1, _PHRASE_WORDS + 1)
+    said = {run for length in lengths for run in _runs(words, length)}
+    quoted = said.intersection(run for text in _unshared(context) for run in _quotable(text))
+    public = _WORD.findall(" ".join([context.final_text, *(c.name for c in context.transcript.tool_calls)]))
+    for length in lengths if quoted else ():
+        quoted.difference_update(_runs(public, length))
+    hidden = {
+        index
+        for length in lengths
+        for start, run in enumerate(_runs(words, length))
+        if run in quoted
+        for index in range(start, start + length)
+    }
+    for index in sorted(hidden, reverse=True):
+        start = found[index - 1].end() if index - 1 in hidden else found[index].start()
+        reason = reason[:start] + ("" if index - 1 in hidden else "[…]") + reason[found[index].end() :]
+    return reason
+
+
+MAX_ANSWER_CHARACTERS = 4000
+MAX_REASON_CHARACTERS = 600
+MAX_TOOLS = 500
+
+_FIXED_REASONS = {*get_args(State), "timeout", "no check applied", None}
+
+
+def _clean(text: str, context: "CheckContext") -> str:
+    text = redact(text)
+    for check in context.task.checks:
+        if check.forbids:
+            with suppress(AttemptError):  # Its value needs a seed that setup never gave.
+                text = check.mask(text, context)
+    return text
+
+
+def _reason(text: str | None, context: "CheckContext", *, free: bool) -> str | None:
+    if text is None or context.task.private:
+        return None
+    text = _clean(text, context)
+    return shorten(without_quotes(text, context) if free else text, MAX_REASON_CHARACTERS)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(kind: str, score: float | None, reason: str | None, name: str | None) -> CheckResult:
+    """Most attempts' checks end alike, and one object each would be half of a run's memory."""
+    return CheckResult(kind=kind, score=score, reason=reason, name=name)
+
+
+def make_public(attempt: Attempt, context: "CheckContext") -> None:
+    """Rewrite `attempt` for the journal and the results file."""
+    if attempt.reason not in _FIXED_REASONS:
+        attempt.reason = _reason(attempt.reason, context, free=True)
+    attempt.checks = [
+        _shared(result.kind, result.score, _reason(result.reason, context, free=check.free_text), result.name)
+        for result, check in zip(attempt.checks, context.task.checks, strict=False)
+    ]
+    if context.task.private:
+        attempt.final_text = None
+    elif attempt.final_text:
+        text = _clean(attempt.final_text, context)
+        attempt.final_text = (
+            text if len(text) <= MAX_ANSWER_CHARACTERS else text[:MAX_ANSWER_CHARACTERS] + "…"
+        )
+    if attempt.tools:
+        attempt.tools = [redact(name)[:100] for name in attempt.tools[:MAX_TOOLS]]
+    attempt.run_id = attempt.run_id and redact(attempt.run_id)[:200]
+    attempt.trace_id = attempt.trace_id and redact(attempt.trace_id)[:200]

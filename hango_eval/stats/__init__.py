@@ -1,0 +1,1 @@
+"""The statistics. They take and return numbers."""

@@ -1,1 +1,0 @@
-"""hango, and any server that an API profile can describe."""

@@ -1,0 +1,232 @@
+"""Fetching threads. One reply holds a run's outcome, messages, files and tokens, so it is kept.
+
+What a thread's state says: the conversation, the files and the tokens.
+
+The routes of a LangGraph server that the gate uses.
+"""
+
+import base64
+import itertools
+import json
+import uuid
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, cast
+
+from hango_eval._util.http import Service
+from hango_eval.errors import AttemptError
+from hango_eval.records.transcript import Usage
+from hango_eval.targets.server import Conversation
+from hango_eval.targets.server.endpoint import Endpoint, Route
+from hango_eval.targets.server.messages import MessageReader, MessageShape
+
+_THREAD = "/threads/{thread_id}"
+_RUN = _THREAD + "/runs/{run_id}"
+
+
+class Routes:
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.search_assistants = self._endpoint("POST", "/assistants/search", "graph_id")
+        self.create_assistant = self._endpoint("POST", "/assistants", "assistant_id")
+        self.delete_assistant = self._endpoint("DELETE", "/assistants/{assistant_id}")
+        self.create_thread = self._endpoint("POST", "/threads", "thread_id")
+        # Unlike /state, this does not build the graph, so it still answers when building is what failed.
+        self.read_thread = self._endpoint("GET", _THREAD, "status")
+        self.history = self._endpoint("POST", _THREAD + "/history")
+        self.start_run = self._endpoint("POST", _THREAD + "/runs", "run_id")
+        self.list_runs = self._endpoint("GET", _THREAD + "/runs?limit=100", "run_id")
+        self.read_run = self._endpoint("GET", _RUN, "status", "created_at", "updated_at")
+        self.events = self._endpoint("GET", _RUN + "/stream")
+        self.cancel_run = self._endpoint("POST", _RUN + "/cancel?wait=true")
+
+    def _endpoint(self, method: str, path: str, *fields: str) -> Endpoint:
+        route: dict[str, Any] = {"method": method, "path": path, "fields": {name: name for name in fields}}
+        if method == "POST":
+            route["body"] = "{body}"
+        return Endpoint(self.service, Route(**route))
+
+
+def listed(endpoint: Endpoint, document: Any) -> list[dict[str, Any]]:
+    if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
+        raise AttemptError(f"the reply to {endpoint.title} is not a list of objects")
+    return document
+
+
+_INPUT = "hango-eval-"
+_ASSISTANT = ["ai", "AIMessageChunk", "assistant"]
+_READER = MessageReader(
+    MessageShape(
+        message={
+            "role": "role || type",
+            "content": "content",
+            # A call whose arguments did not parse was still made.
+            "tool_calls": "[tool_calls, invalid_tool_calls][] | [?name]",
+            "tool_call_id": "tool_call_id",
+            "is_error": "status == 'error'",
+        },
+        tool_call={"id": "id || name", "name": "name", "arguments": "args"},
+        roles={"user": ["human", "user"], "assistant": _ASSISTANT, "tool": ["tool"], "ignored": ["system"]},
+    ),
+    "the thread's state",
+    from_profile=False,
+)
+
+
+def input_id(key: str) -> str:
+    """The id of a run's input. Messages do not name their run, so this marks where its own begin."""
+    return _INPUT + key
+
+
+def messages_in(values: dict[str, Any]) -> list[dict[str, Any]]:
+    messages = values.get("messages", [])
+    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+        raise AttemptError("'messages' in the thread's state is not a list of messages")
+    return messages
+
+
+class Thread:
+    def __init__(self, values: dict[str, Any], status: str, asks: bool = False, error: Any = None) -> None:
+        """`asks` says that the graph has put a question to a person."""
+        self.status, self.asks, self.error = status, asks, error
+        self.messages, self._files = messages_in(values), values.get("files") or {}
+        # A summary is written by a model call that leaves no message.
+        self._summarised = bool(values.get("_summarization_event"))
+
+    def restore(self, messages: list[dict[str, Any]]) -> None:
+        """Put back messages that the graph removed, perhaps for a summary."""
+        self.messages, self._summarised = messages, True
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return _READER.read(self.messages, "")
+
+    def has(self, key: str) -> bool:
+        return any(message.get("id") == input_id(key) for message in self.messages)
+
+    def file(self, path: str) -> str | None:
+        files, path = self._files, _absolute(path)
+        if not isinstance(files, dict):
+            raise AttemptError("'files' in the thread's state does not map paths to files")
+        if (stored := files.get(path, files.get(path[1:]))) is not None:
+            return _content(stored, path)
+        # A run that failed or was stopped stays the agent's failure, whatever became of its files.
+        cut_short = self.status in ("busy", "error") or self.error is not None
+        if not cut_short and self._was_written(path):
+            raise AttemptError(
+                f"{path} was written, but not to the thread's state, which is all that the gate can read"
+            )
+        return None
+
+    def _was_written(self, path: str) -> bool:
+        written = False
+        for message in self.conversation.messages:
+            for call in (call for call in message.tool_calls if call.outcome == "ok"):
+                if call.name in ("write_file", "edit_file") and _absolute(call.path or "") == path:
+                    written = True
+                elif call.name == "delete":
+                    written = False
+        return written
+
+    def usage(self, key: str) -> Usage:
+        """The tokens of one run, if every model call in it is known to have left its count."""
+        since = itertools.dropwhile(lambda message: message.get("id") != input_id(key), self.messages)
+        own = itertools.takewhile(
+            lambda message: not str(message.get("id")).startswith(_INPUT), itertools.islice(since, 1, None)
+        )
+        replies = [message for message in own if (message.get("role") or message.get("type")) in _ASSISTANT]
+        # A subagent's messages are not in the thread.
+        calls = [call for message in _READER.read(replies, "").messages for call in message.tool_calls]
+        if self._summarised or any(call.name == "task" for call in calls):
+            return Usage()
+        total = sum((_tokens(reply.get("usage_metadata")) for reply in replies), Usage(0, 0))
+        return total if total.tokens else Usage()
+
+
+def _absolute(path: str) -> str:
+    return "/" + path.lstrip("/")
+
+
+def _tokens(metadata: Any) -> Usage:
+    match metadata:
+        case {"input_tokens": int(read), "output_tokens": int(written)} if min(read, written) >= 0:
+            return Usage(read, written)
+    return Usage()
+
+
+def _content(stored: Any, path: str) -> str:
+    """Releases of deepagents have stored a file in each of these ways."""
+    match stored:
+        case {"encoding": "base64", "content": str(encoded)}:
+            with suppress(ValueError):
+                return base64.b64decode(encoded).decode(errors="replace")
+        case str(text) | {"content": str(text)}:
+            return text
+        case {"content": list(lines)}:
+            return "\n".join(map(str, lines))
+    raise AttemptError(f"{path} in the thread's state has no readable content")
+
+
+MAX_CHECKPOINTS = 1000  # The most that the server gives at once.
+
+
+def _values(document: dict[str, Any]) -> dict[str, Any]:
+    """There are none until the graph has taken a step."""
+    return values if isinstance(values := document.get("values"), dict) else {}
+
+
+class Threads:
+    def __init__(self, routes: Routes, keep: int) -> None:
+        self._routes, self._keep = routes, keep
+        self._recent: dict[str, Thread] = {}
+        self.keys: dict[str, dict[str, str]] = {}
+        """For each thread, the key of each run that was started in it, by run id."""
+
+    async def create(self) -> str:
+        endpoint = self._routes.create_thread
+        created = await endpoint.fetch(body={"thread_id": str(uuid.uuid4()), "if_exists": "do_nothing"})
+        return cast(str, endpoint.fields.read(created, "thread_id", str))
+
+    def add_run(self, thread_id: str, run_id: str, key: str) -> None:
+        self.keys.setdefault(thread_id, {})[run_id] = key
+        self._recent.pop(thread_id, None)
+
+    async def get(self, thread_id: str) -> Thread:
+        return self._recent.get(thread_id) or await self.fetch(thread_id)
+
+    async def fetch(self, thread_id: str) -> Thread:
+        endpoint = self._routes.read_thread
+        document = await endpoint.fetch(thread_id=thread_id)
+        status = endpoint.fields.read(document, "status", str)
+        thread = Thread(_values(document), status, bool(document.get("interrupts")), document.get("error"))
+        if thread.messages and not all(map(thread.has, self.keys.get(thread_id, {}).values())):
+            thread.restore(await self._every_message(thread_id))
+        return self._remember(thread_id, thread)
+
+    async def rewind(self, thread_id: str, run_id: str) -> None:
+        """Make `get` give the thread as that run left it."""
+        states = await self._history(thread_id, limit=1, metadata={"run_id": run_id})
+        if not states:
+            raise AttemptError("it left nothing in its thread")
+        self._remember(thread_id, Thread(states[0], "idle"))
+
+    async def _every_message(self, thread_id: str) -> list[dict[str, Any]]:
+        """A graph may drop old messages from its state, and with them calls that a check must see."""
+        states = await self._history(thread_id, limit=MAX_CHECKPOINTS)
+        if len(states) >= MAX_CHECKPOINTS:
+            raise AttemptError(
+                f"the thread's history has reached the limit of {MAX_CHECKPOINTS:,} checkpoints"
+            )
+        messages = (message for values in reversed(states) for message in messages_in(values))
+        return list({str(message.get("id") or json.dumps(message)): message for message in messages}.values())
+
+    async def _history(self, thread_id: str, **query: Any) -> list[dict[str, Any]]:
+        """The state at each checkpoint, newest first."""
+        endpoint = self._routes.history
+        return list(map(_values, listed(endpoint, await endpoint.fetch(thread_id=thread_id, body=query))))
+
+    def _remember(self, thread_id: str, thread: Thread) -> Thread:
+        self._recent[thread_id] = thread
+        if len(self._recent) > self._keep:
+            del self._recent[next(iter(self._recent))]
+        return thread
