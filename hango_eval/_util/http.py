@@ -1,10 +1,7 @@
 """The one seam for HTTP: connections, proxies, size limits and retries."""
 
 import asyncio
-import email.utils
-import itertools
 import json
-import random
 import re
 import ssl
 import time
@@ -21,17 +18,16 @@ from httpx_aiohttp import AiohttpTransport
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
+from hango_eval._util.retry import MAX_WAIT_SECONDS, RetryPolicy, TransientError, retry_after
 from hango_eval._util.text import shorten
 from hango_eval.errors import AttemptError
 
 MAX_REPLY_MEGABYTES = 64
-MAX_WAIT_SECONDS = 600.0
 
 # The transport raises UnicodeError on a status line that is not UTF-8.
 CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError, UnicodeError)
-_RETRY_AFTERS_HONOURED = 5
 _QUIET_SECONDS = 3
-_PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+_TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
 
 Result = TypeVar("Result")
 
@@ -58,6 +54,10 @@ class Reply:
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
+    @property
+    def retry_after(self) -> float:
+        return retry_after(self.headers)
+
     def describe(self) -> str:
         """The status and the gist of the body, fit for an error message."""
         text = self.body[:100_000].decode(errors="replace")
@@ -66,23 +66,6 @@ class Reply:
         if 300 <= self.status < 400:
             text = f"a redirect to {self.headers.get('location')}"
         return f"HTTP {self.status}" + (f": {gist}" if (gist := shorten(redact(text), 200)) else "")
-
-
-class _RetryError(Exception):
-    def __init__(self, reply: Reply) -> None:
-        super().__init__(reply.describe())
-        self.throttled = reply.status == 429
-        self.retry_after = retry_after(reply)
-
-
-def retry_after(reply: Reply) -> float:
-    """The seconds that the reply asks us to wait."""
-    asked = reply.headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, float(asked))
-    with suppress(ValueError, OverflowError):
-        return max(0.0, email.utils.parsedate_to_datetime(asked).timestamp() - time.time())
-    return 0.0
 
 
 def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
@@ -122,10 +105,10 @@ class Service:
         self.base_url = base_url
         usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
         self._headers = httpx.Headers({**usual, **headers})
-        self._retry_for, self._reply_timeout, self._max_wait = retry_for, reply_timeout, max_wait
+        self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
         self._on_throttle = on_throttle
         self._transport = _transport(httpx.URL(base_url))
-        self._last_success, self._said_waiting = 0.0, False
+        self._said_waiting = False
         self._path_that_worked: str | None = None
 
     async def __aenter__(self) -> Self:
@@ -140,7 +123,7 @@ class Service:
     async def request(
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """Send `body` as JSON, retrying passing faults. Any other reply is returned as it is."""
+        """Send `body` as JSON, retrying transient faults. Any other reply is returned as it is."""
         return await self.retrying(f"{method} {path}", lambda: self.send(method, path, body, headers))
 
     async def send(
@@ -148,12 +131,19 @@ class Service:
     ) -> Reply:
         """One try, for use inside `retrying`."""
         sent_at = time.monotonic()
-        async with asyncio.timeout(self._reply_timeout):
-            response = await self.open(method, path, body, headers)
-            reply = await self.read(response, sent_at)
-        if reply.status in _PASSING_STATUSES:
-            raise _RetryError(reply)
-        self._last_success = time.monotonic()
+        try:
+            async with asyncio.timeout(self._reply_timeout):
+                response = await self.open(method, path, body, headers)
+                reply = await self.read(response, sent_at)
+        except CONNECTION_FAULTS as fault:
+            cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {self._reply_timeout:g}s"
+            if isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError):
+                raise ServiceDownError(f"{method} {path}: {redact(cause)}") from None
+            raise TransientError(cause) from None
+        if reply.status in _TRANSIENT_STATUSES:
+            throttled = reply.status == 429
+            raise TransientError(reply.describe(), retry_after=reply.retry_after, throttled=throttled)
+        self._retries.last_success = time.monotonic()
         if method == "GET" and not self._path_that_worked:
             self._path_that_worked = path
         return reply
@@ -183,48 +173,37 @@ class Service:
         return Reply(response.status_code, response.headers, bytes(body), sent_at)
 
     async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
-        began, pause, throttled = time.monotonic(), 0.05, False
-        deadline = first_sent_at = None
-        for tries in itertools.count(1):
-            sent_at = time.monotonic()
-            try:
-                result = await one_try()
-                break
-            except (_RetryError, *CONNECTION_FAULTS) as fault:
-                cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {self._reply_timeout:g}s"
-                now, asked = time.monotonic(), fault.retry_after if isinstance(fault, _RetryError) else 0
-                wait, deadline = max(pause * random.uniform(0.5, 1), asked), deadline or now + self._retry_for
-                if isinstance(fault, _RetryError) and fault.throttled:
-                    if not throttled:
-                        self._on_throttle()
-                    # A server that serves others is busy, not broken: wait for a turn.
-                    throttled, deadline = True, max(deadline, self._last_success + self._retry_for)
-                else:
-                    first_sent_at = first_sent_at or sent_at
-                if now + wait - began > self._max_wait:
-                    cause += f" (waiting {wait:.0f}s more would pass the limit of {self._max_wait:g}s)"
-                    raise await self._giving_up(route, cause, began) from None
-                patient = now < deadline or (asked and tries <= _RETRY_AFTERS_HONOURED)
-                if not patient or _is_certificate_fault(fault):
-                    raise await self._giving_up(route, cause, began) from None
-            if now - max(began, self._last_success) > _QUIET_SECONDS and not self._said_waiting:
+        """Repeat `one_try` while it raises TransientError, as the retry policy allows."""
+        began = sent_at = time.monotonic()
+        first_sent_at, throttled = None, False
+
+        def note(error: TransientError, pause: float) -> None:
+            nonlocal sent_at, first_sent_at, throttled
+            if not error.throttled:
+                first_sent_at = first_sent_at or sent_at
+            elif not throttled:
+                throttled = True
+                self._on_throttle()
+            now = time.monotonic()
+            if now - max(began, self._retries.last_success) > _QUIET_SECONDS and not self._said_waiting:
                 self._said_waiting = True
-                log.info("Waiting for %s: %s", self.base_url, cause)
-            log.debug("%s: %s; retrying in %.2fs", route, cause, wait)
-            await asyncio.sleep(wait)
-            pause = min(pause * 2, 2, self._retry_for / 4)
+                log.info("Waiting for %s: %s", self.base_url, error)
+            log.debug("%s: %s; retrying in %.2fs", route, error, pause)
+            sent_at = now + pause
+
+        try:
+            result = await self._retries.call(one_try, note)
+        except TransientError as error:
+            failure = ServiceDownError if await self._is_down(began) else HttpError
+            raise failure(f"{route}: {redact(str(error))}") from None
         if isinstance(result, Reply):
             result.first_sent_at = first_sent_at
         return result
 
-    async def _giving_up(self, route: str, cause: str, began: float) -> HttpError:
-        recently = max(began, time.monotonic() - self._retry_for / 2)
-        if self._last_success < recently and self._path_that_worked:
+    async def _is_down(self, since: float) -> bool:
+        recently = max(since, time.monotonic() - self._retries.retry_for / 2)
+        if self._retries.last_success < recently and self._path_that_worked:
             # With nothing else in flight, one broken request looks like a dead service.
-            with suppress(_RetryError, HttpError, *CONNECTION_FAULTS):
+            with suppress(TransientError, HttpError, TimeoutError):
                 await asyncio.wait_for(self.send("GET", self._path_that_worked), 2)
-        return (ServiceDownError if self._last_success < recently else HttpError)(f"{route}: {redact(cause)}")
-
-
-def _is_certificate_fault(fault: BaseException) -> bool:
-    return isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError)
+        return self._retries.last_success < recently

@@ -9,7 +9,7 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval._util import jsonio
-from hango_eval._util.http import CONNECTION_FAULTS, HttpError, Service, chunks_of, retry_after
+from hango_eval._util.http import CONNECTION_FAULTS, HttpError, Service, chunks_of
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError
 from hango_eval.targets.server import Run
@@ -60,7 +60,7 @@ class EventStream:
             response = self._response = await self._service.open("GET", self._path, headers=headers)
             if response.status_code != 200:
                 reply = await self._service.read(response)
-                raise StreamError(reply.describe(), retry_after(reply))
+                raise StreamError(reply.describe(), reply.retry_after)
             metered = _Metered(response)
             source = EventSource(httpx.Response(200, headers=_STREAM_HEADERS, stream=metered))
             async with aclosing(source.aiter_sse()) as events:
