@@ -1,7 +1,4 @@
-"""Two sets of results, matched task by task.
-
-What a run is compared with.
-"""
+"""Two sets of results, matched task by task."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +6,7 @@ from fractions import Fraction
 from typing import Literal
 
 from hango_eval.records.results import Results, TaskResult
+from hango_eval.stats.evidence import Counts, count_outcomes
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,17 @@ class Comparison:
         """Overall, before and after. Only for a comparison in which some task is scored on both sides."""
         assert self.before and self.before.pass_rate is not None and self.after.pass_rate is not None
         return self.before.pass_rate, self.after.pass_rate
+
+
+def outcomes(task: TaskResult) -> list[bool]:
+    return [attempt.status == "passed" for attempt in task.attempts if attempt.status != "error"]
+
+
+def count(base: Iterable[TaskResult], candidate: Iterable[TaskResult]) -> Counts:
+    """The pass counts, which are all that the statistics read."""
+    return count_outcomes(
+        {task.id: outcomes(task) for task in base}, {task.id: outcomes(task) for task in candidate}
+    )
 
 
 def median(values: Iterable[float | None]) -> float | None:

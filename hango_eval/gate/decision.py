@@ -1,23 +1,14 @@
-"""From a comparison to a verdict: which rules apply, and which of them speaks first.
+"""From a comparison to a verdict: which rules apply, what each finds, and which finding decides."""
 
-Whether a drop is luck: the verdict with `confidence`, and a remark without it.
-
-What it would take to settle an open question.
-
-Putting an established drop down to some tasks, or to none in particular.
-
-The rules that read the figures as they are, in exact fractions.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 
-from hango_eval._util.text import counted, format_cost
-from hango_eval.gate import health, wording
-from hango_eval.gate.comparison import Comparison
-from hango_eval.gate.verdict import Finding, Verdict, standings
+from hango_eval.gate import findings, health
+from hango_eval.gate.comparison import Comparison, count
+from hango_eval.gate.findings import Finding
+from hango_eval.gate.verdict import Verdict, standings
 from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.settings import Rules
 from hango_eval.stats.assessment import Assessment, assess, each_evidence, needed
@@ -26,7 +17,6 @@ from hango_eval.stats.evidence import (
     Change,
     Counts,
     Tally,
-    count,
     group_reaching,
     task_evidence,
     total_evidence,
@@ -47,35 +37,30 @@ def _score(attempt: Attempt) -> Fraction:
     return _fraction(attempt.status == "passed" if attempt.score is None else attempt.score)
 
 
-def regression(comparison: Comparison, rules: Rules) -> Finding:
-    before, after = comparison.pass_rates
-    clause = wording.movement(comparison)
-    if after < before:
-        clause += f" {wording.allowed(rules.max_regression)}"
-    if (before - after) * 100 <= rules.max_regression:
-        return Finding("pass", clause)
-    return Finding("fail", clause, blamed=tuple(row.id for row in comparison.rows if (row.change or 0) < 0))
+def _changes(task_ids: Iterable[str], counts: Counts) -> findings.TaskChanges:
+    return {task_id: counts.whole[task_id] for task_id in task_ids}
 
 
-def flips(task_ids: Sequence[str], counts: Counts) -> Finding:
-    clause = f"{len(task_ids):,} tasks went from passing to failing: {wording.named(task_ids)}"
-    if len(task_ids) == 1:
-        clause = f"{wording.got_worse(task_ids, counts)}, from passing to failing"
-    return Finding("fail", clause, blamed=tuple(task_ids))
+def _overall(comparison: Comparison, rules: Rules) -> findings.PassRate:
+    return findings.PassRate(*comparison.pass_rates, rules.max_regression)
 
 
-def task_regression(comparison: Comparison, counts: Counts) -> Finding | None:
-    flipped = [row.id for row in comparison.compared if counts.whole[row.id].flipped]
-    return flips(flipped, counts) if flipped else None
+def _exact_rule(comparison: Comparison, rules: Rules) -> Finding:
+    overall = _overall(comparison, rules)
+    if not overall.exceeds_allowance:
+        return replace(overall, outcome="pass")
+    fallen = tuple(row.id for row in comparison.rows if (row.change or 0) < 0)
+    return replace(overall, outcome="fail", blamed=fallen)
+
+
+def _now_failing(task_ids: Sequence[str], counts: Counts) -> Finding:
+    return findings.TasksNowFailing(_changes(task_ids, counts), outcome="fail", blamed=tuple(task_ids))
 
 
 def score_floor(tasks: Sequence[TaskResult], floor: Fraction) -> Finding:
     """Over every task of the run, new ones too."""
     score = _mean([_mean([_score(attempt) for attempt in task.scored]) for task in tasks])
-    shown = wording.number(score, wording.decimals_apart(score, floor, Fraction(1), fewest=2))
-    if score < floor:
-        return Finding("fail", f"mean score {shown} is below the floor of {wording.number(floor)}")
-    return Finding("pass", f"mean score {shown} meets the floor of {wording.number(floor)}")
+    return findings.ScoreFloor(score, floor, outcome="fail" if score < floor else "pass")
 
 
 def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
@@ -88,26 +73,14 @@ def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
         )
         known = [cost for cost in old if cost is not None]
         if not known:
-            return Finding(
-                "inconclusive", f"the cost limit cannot be checked: the baseline has no cost for {row.id}"
-            )
+            return findings.CostUnknown((row.id,), in_baseline=True, outcome="inconclusive")
         if None in new:
             unknown.append(row.id)
         before += _mean(known)
         after += _mean([cost or 0 for cost in new])
     if after * 100 > before * (100 + percent):
-        costs = (
-            f"from {format_cost(float(before))} to {format_cost(float(after))}{' or more' if unknown else ''}"
-        )
-        if before:
-            rise = (after / before - 1) * 100
-            costs = f"{wording.number(rise, wording.decimals_apart(rise, percent, fewest=0))}%, {costs}"
-        return Finding("fail", f"the suite's cost rose {costs} (allowed: {wording.number(percent)}%)")
-    if unknown:
-        return Finding(
-            "inconclusive", f"the cost limit cannot be checked: no cost for {wording.named(unknown)}"
-        )
-    return None
+        return findings.CostRise(before, after, percent, is_lower_bound=bool(unknown), outcome="fail")
+    return findings.CostUnknown(tuple(unknown), outcome="inconclusive") if unknown else None
 
 
 _SUSPICIOUS = 5
@@ -132,22 +105,24 @@ def _culprits(counts: Counts, bar: float) -> list[str]:
     return suspects if rest < (bar if proven else 1) else []
 
 
-def blame(
-    comparison: Comparison, counts: Counts, assessment: Assessment, rules: Rules, bar: float
-) -> Finding:
+def _established(
+    overall: findings.PassRate, counts: Counts, assessment: Assessment, confidence: Fraction
+) -> list[Finding]:
+    bar, significance = needed(confidence), findings.Significance(True, confidence)
     if max(assessment.broad.evidence, assessment.local.evidence) < bar:
         flipped = {key: change for key, change in counts.whole.items() if change.flipped}
-        return flips(group_reaching(bar, each_evidence(flipped), len(counts.whole)), counts)
-    blamed, notes = _culprits(counts, bar), []
-    cause = wording.got_worse(blamed, counts) if blamed else "the decline is broad, across many tasks"
+        proven = group_reaching(bar, each_evidence(flipped), len(counts.whole))
+        return [_now_failing(proven, counts), significance]
+    blamed = tuple(_culprits(counts, bar))
+    found = [
+        findings.Regression(overall, _changes(blamed, counts), outcome="fail", blamed=blamed),
+        significance,
+    ]
     if not blamed and (proven := proven_worse(counts, bar)):
-        notes.append(f"It is clearest in {wording.named(proven)}.")
-    overall = regression(comparison, rules)
-    if overall.outcome == "fail":
-        cause = f"{overall.clause}: {cause}"
-    else:
-        notes.append(f"Overall, the {overall.clause}, but the gains that hide the drop could be luck.")
-    return Finding("fail", cause, tuple(notes), tuple(blamed))
+        found.append(findings.ClearestTasks(tuple(proven)))
+    if not overall.exceeds_allowance:
+        found.append(findings.MaskedByGains(overall))
+    return found
 
 
 _ROUND_NUMBERS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 300, 1000, 3000, 10_000)
@@ -163,147 +138,110 @@ def _extended(counts: Counts, extra: int) -> Counts:
     return Counts(changes, changes, counts.depth + extra)
 
 
-def way_to_settle(counts: Counts, rules: Rules, confidence: Fraction) -> str:
+def way_to_settle(counts: Counts, rules: Rules, confidence: Fraction) -> Finding:
     worse = counts.worse or counts.whole
     useful = max(change.useful_attempts for change in worse.values())
     for extra in sorted({min(extra, useful) for extra in _ROUND_NUMBERS if useful > 0}):
-        assessment = assess(_extended(counts, extra), rules)
+        assessment = assess(_extended(counts, extra), rules.max_regression, rules.fail_on_task_regression)
         if assessment.establishes(confidence) or not assessment.is_open:
-            return f"If these rates hold, about {counted(extra, 'more attempt')} per task would settle it."
+            return findings.MoreAttemptsNeeded(extra)
     depth = max(DEEP, 2 * min(change.before.scored for change in worse.values()))
-    return (
-        "If these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
-        f"Give it {depth:,} attempts per task."
-    )
+    return findings.MoreAttemptsNeeded(depth, in_baseline=True)
 
 
 _USUAL_CONFIDENCE = Fraction(95, 100)
 
 
-def _level(confidence: Fraction) -> str:
-    return f"{wording.number(confidence * 100)}% confidence"
-
-
-def remarks(comparison: Comparison, counts: Counts) -> tuple[str, ...]:
-    if not counts.worse:
-        return ()
+def _significance(comparison: Comparison, counts: Counts) -> Finding:
+    """The exact rule does not test a drop, so the report says what a test would."""
     bar = needed(_USUAL_CONFIDENCE)
     proven = proven_worse(counts, bar)
+    if proven or total_evidence(counts.even.values()) >= bar:
+        return findings.Significance(True, _USUAL_CONFIDENCE, tuple(proven))
     before, after = comparison.pass_rates
-    if proven:
-        return (f"The drop in {wording.named(proven)} is not luck, at {_level(_USUAL_CONFIDENCE)}.",)
-    if total_evidence(counts.even.values()) >= bar:
-        return (f"The drop is not luck, at {_level(_USUAL_CONFIDENCE)}.",)
-    where = "" if after < before else f" in {wording.named(list(counts.worse))}"
-    return (f"The drop{where} could be luck. Set confidence to 0.95 and the gate adds attempts to find out.",)
+    return findings.Significance(False, _USUAL_CONFIDENCE, () if after < before else tuple(counts.worse))
 
 
-def _suspicion(comparison: Comparison, counts: Counts, assessment: Assessment) -> str:
+def _suspects(counts: Counts, assessment: Assessment) -> list[str]:
     worse = [task_id for task_id in assessment.open_tasks if task_id in counts.worse]
     suspects = sorted(assessment.broken or worse, key=lambda key: -task_evidence(counts.whole[key]))
     if assessment.broken:
-        return wording.got_worse(suspects, counts)
-    if suspects and assessment.broad.evidence < assessment.evidence:
-        return wording.got_worse(suspects[:1], counts)
-    return wording.movement(comparison)
+        return suspects
+    return suspects[:1] if assessment.broad.evidence < assessment.evidence else []
 
 
-def _caveats(counts: Counts, assessment: Assessment, confidence: Fraction) -> tuple[str, ...]:
-    """What a green verdict leaves unsaid."""
-    notes = []
-    if proven := proven_worse(counts, needed(confidence)):
-        notes.append(f"The drop in {wording.named(proven)} is not luck, but no rule fails on it.")
-    if assessment.is_open:
-        where = "overall" if assessment.broad.open_tasks else f"in {wording.named(assessment.open_tasks)}"
-        notes.append(f"Undecided: a drop {where} is not ruled out, but the evidence does not lean to one.")
-    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
-        tasks = counted(shallow, "task")
-        notes.append(
-            f"The baseline has under {DEEP} attempts at {tasks}, where a partial drop can be missed."
-        )
-    return tuple(notes)
-
-
-def judge(
+def _tested(
     comparison: Comparison, counts: Counts, rules: Rules, confidence: Fraction, sequential: bool
-) -> Finding:
-    assessment = assess(counts, rules)
+) -> list[Finding]:
+    overall = _overall(comparison, rules)
+    assessment = assess(counts, rules.max_regression, rules.fail_on_task_regression)
     if assessment.establishes(confidence):
-        finding = blame(comparison, counts, assessment, rules, needed(confidence))
-        return replace(finding, notes=(f"The drop is not luck, at {_level(confidence)}.", *finding.notes))
-    plain = regression(comparison, rules)
+        return _established(overall, counts, assessment, confidence)
     flipped = rules.fail_on_task_regression and any(change.flipped for change in counts.whole.values())
     # Where nothing could be rerun, a drop that the plain rules fail on has to be cleared to pass.
-    untested = not sequential and (plain.outcome == "fail" or flipped)
+    untested = not sequential and (overall.exceeds_allowance or flipped)
     if assessment.is_open and (assessment.leans_to_a_drop or untested):
-        suspicion = _suspicion(comparison, counts, assessment)
-        clause = f"{suspicion}, which is neither confirmed nor cleared at {_level(confidence)}"
-        return Finding("inconclusive", clause, (way_to_settle(counts, rules, confidence),))
-    clause = plain.clause
-    if plain.outcome == "fail" and rules.max_regression:
-        clause += ", but the excess could be luck"
-    elif plain.outcome == "fail":
-        clause = f"{wording.movement(comparison)}, which could be luck"
-    return Finding("pass", clause, _caveats(counts, assessment, confidence))
+        suspects = _changes(_suspects(counts, assessment), counts)
+        undecided = findings.Undecided(overall, suspects, confidence, outcome="inconclusive")
+        return [undecided, way_to_settle(counts, rules, confidence)]
+    found: list[Finding] = [replace(overall, outcome="pass")]
+    if proven := proven_worse(counts, needed(confidence)):
+        found.append(findings.ToleratedDrop(_changes(proven, counts)))
+    if assessment.is_open:
+        open_tasks = [] if assessment.broad.open_tasks else assessment.open_tasks
+        found.append(findings.Undecided(overall, _changes(open_tasks, counts), confidence))
+    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
+        found.append(findings.ShallowBaseline(shallow, DEEP))
+    return found
+
+
+def _against_baseline(
+    comparison: Comparison, base: Results, rules: Rules, sequential: bool
+) -> Iterator[list[Finding]]:
+    if shard := comparison.candidate.shard:
+        yield [findings.OneShard(shard.index, shard.count)]
+        return
+    if trouble := health.baseline_trouble(base, comparison.candidate.tasks):
+        yield [trouble]
+        return
+    counts = count(base.tasks, comparison.candidate.tasks)
+    if rules.confidence is not None:
+        yield _tested(comparison, counts, rules, rules.confidence, sequential)
+    else:
+        yield [_exact_rule(comparison, rules), *([_significance(comparison, counts)] if counts.worse else [])]
+        flipped = [row.id for row in comparison.compared if counts.whole[row.id].flipped]
+        if rules.fail_on_task_regression and flipped:
+            yield [_now_failing(flipped, counts)]
+    if rules.max_cost_increase is not None and (cost := cost_increase(comparison, rules.max_cost_increase)):
+        yield [cost]
+
+
+def _by_rule(comparison: Comparison, rules: Rules, sequential: bool) -> Iterator[list[Finding]]:
+    """For each rule, the finding with its outcome and then those that qualify it."""
+    candidate = comparison.candidate
+    if trouble := health.run_trouble(candidate):
+        yield [trouble]
+        return
+    if comparison.base is not None:
+        yield from _against_baseline(comparison, comparison.base, rules, sequential)
+    else:
+        yield [findings.NoBaseline(comparison.after.pass_rate, outcome="no-baseline")]
+    if rules.fail_under is not None and candidate.tasks:
+        yield [score_floor(candidate.tasks, rules.fail_under)]
 
 
 _PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline")
 
 
-def _against_baseline(
-    comparison: Comparison, base: Results, rules: Rules, sequential: bool
-) -> Iterator[Finding | None]:
-    if shard := comparison.candidate.shard:
-        yield Finding("inconclusive", f"this is only shard {shard.index} of {shard.count}: merge them first")
-        return
-    if trouble := health.baseline_trouble(base, comparison.candidate.tasks):
-        yield Finding("inconclusive", trouble)
-        return
-    counts = count(base.tasks, comparison.candidate.tasks)
-    if rules.confidence is not None:
-        yield judge(comparison, counts, rules, rules.confidence, sequential)
-    else:
-        yield replace(regression(comparison, rules), notes=remarks(comparison, counts))
-        if rules.fail_on_task_regression:
-            yield task_regression(comparison, counts)
-    if rules.max_cost_increase is not None:
-        yield cost_increase(comparison, rules.max_cost_increase)
-
-
-def _findings(comparison: Comparison, rules: Rules, sequential: bool) -> Iterator[Finding | None]:
-    candidate = comparison.candidate
-    if trouble := health.run_trouble(candidate):
-        yield Finding("inconclusive", trouble)
-        return
-    if comparison.base is not None:
-        yield from _against_baseline(comparison, comparison.base, rules, sequential)
-    elif (rate := comparison.after.pass_rate) is not None:
-        yield Finding(
-            "no-baseline", f"pass rate is {wording.percents(rate)[0]}, with no baseline to compare with"
-        )
-    else:
-        yield Finding("no-baseline", "this shard has no tasks")
-    if rules.fail_under is not None and candidate.tasks:
-        yield score_floor(candidate.tasks, rules.fail_under)
-
-
 def decide(comparison: Comparison, rules: Rules, *, sequential: bool = False) -> Verdict:
     """`sequential` says that the policy chose the attempts, so that no more are to be had."""
-    findings = list(filter(None, _findings(comparison, rules, sequential)))
-    first, *others = sorted(findings, key=lambda finding: _PRECEDENCE.index(finding.outcome))
-    notes = [*first.notes]
-    for finding in others:
-        notes += [finding.sentence, *finding.notes]
-    errors = health.describe_errors(comparison.candidate.tasks)
-    if errors and errors not in first.clause:
-        notes.append(f"{errors}. Errors are left out of every rate.")
-    base = comparison.base
-    return Verdict(
-        first.outcome,
-        first.clause,
-        comparison,
-        rules,
-        notes=tuple(notes),
-        blamed=tuple(dict.fromkeys(task_id for finding in findings for task_id in finding.blamed)),
-        standings=standings(base, depth_matters=rules.confidence is not None) if base else {},
+    by_rule = sorted(
+        _by_rule(comparison, rules, sequential), key=lambda rule: _PRECEDENCE.index(rule[0].outcome)
     )
+    found = [finding for rule in by_rule for finding in rule]
+    errors = health.errors_in(comparison.candidate.tasks)
+    if errors and errors != getattr(found[0], "errors", None):
+        found.append(errors)
+    base = comparison.base
+    known = standings(base, depth_matters=rules.confidence is not None) if base else {}
+    return Verdict(tuple(found), comparison, rules, known)

@@ -2,69 +2,61 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import counted, shorten
-from hango_eval.gate.wording import named
+from hango_eval.gate import findings
 from hango_eval.records.results import Results, TaskResult
 
 MOST_ERRORS = Fraction(1, 10)
-_REASON_LENGTH = 300
 
 
-def _cause(reason: str | None) -> str:
-    return f": {shorten(redact(reason), _REASON_LENGTH).rstrip('.')}" if reason else ""
-
-
-def _errors(tasks: Sequence[TaskResult]) -> list[str | None]:
-    return [attempt.reason for task in tasks for attempt in task.attempts if attempt.status == "error"]
-
-
-def describe_errors(tasks: Sequence[TaskResult]) -> str | None:
-    """Such as `1 of 4 scored, 3 attempts ended in errors: HTTP 502`, with the commonest reason."""
-    errors = _errors(tasks)
-    if not errors:
+def errors_in(tasks: Sequence[TaskResult]) -> findings.Errors | None:
+    reasons = Counter(a.reason for task in tasks for a in task.attempts if a.status == "error")
+    if not reasons:
         return None
-    total = sum(len(task.attempts) for task in tasks)
-    commonest = next((reason for reason, _ in Counter(errors).most_common() if reason), None)
-    ended = f"{counted(len(errors), 'attempt')} ended in {'an error' if len(errors) == 1 else 'errors'}"
-    return f"{total - len(errors):,} of {total:,} scored, {ended}{_cause(commonest)}"
+    commonest = next((reason for reason, _ in reasons.most_common() if reason), None)
+    return findings.Errors(reasons.total(), sum(len(task.attempts) for task in tasks), commonest)
 
 
-def scoring_trouble(tasks: Sequence[TaskResult]) -> str | None:
+def scoring_trouble(tasks: Sequence[TaskResult]) -> findings.Unfit | None:
     if unscored := [task for task in tasks if all(attempt.status == "error" for attempt in task.attempts)]:
-        errors = describe_errors(unscored)
-        return f"no scored attempt for {named([task.id for task in unscored])}" + (
-            f" ({errors})" if errors else ""
-        )
-    if len(_errors(tasks)) > MOST_ERRORS * sum(len(task.attempts) for task in tasks):
-        return f"only {describe_errors(tasks)}"
-    return None
+        return findings.Unscored(tuple(task.id for task in unscored), errors_in(unscored))
+    errors = errors_in(tasks)
+    return findings.TooManyErrors(errors) if errors and errors.count > MOST_ERRORS * errors.attempts else None
 
 
-def run_trouble(results: Results) -> str | None:
+def run_trouble(results: Results) -> findings.Unfit | None:
     if not results.complete:
-        return f"the run is incomplete{_cause(results.stop_reason)}"
+        return findings.Incomplete(results.stop_reason)
     # A suite with fewer tasks than shards leaves some shards empty.
     if not results.tasks and not results.shard:
-        return "the run has no tasks"
+        return findings.NoTasks()
     return scoring_trouble(results.tasks)
 
 
-def nothing_passed(results: Results) -> bool:
+def _nothing_passed(results: Results) -> bool:
     return all(attempt.status != "passed" for attempt in results.attempts())
 
 
-def baseline_trouble(base: Results, candidate: Sequence[TaskResult]) -> str | None:
+def baseline_trouble(base: Results, candidate: Sequence[TaskResult]) -> findings.Unfit | None:
     if not base.complete:
-        return f"the baseline is incomplete{_cause(base.stop_reason)}"
+        return findings.Incomplete(base.stop_reason, in_baseline=True)
     wanted = {task.id for task in candidate}
     shared = [task for task in base.tasks if task.id in wanted]
     if not shared:
-        return "the baseline and this run share no task"
-    if nothing_passed(base):
-        return "nothing passed in the baseline, so nothing can be worse than it"
+        return findings.NothingShared()
+    if _nothing_passed(base):
+        return findings.NothingPassed(in_baseline=True)
     # One error is a large share of a small selection's attempts, yet no reason to distrust a sound run.
     trouble = scoring_trouble(base.tasks) and scoring_trouble(shared)
-    return trouble and f"in the baseline, {trouble}"
+    return trouble and replace(trouble, in_baseline=True)
+
+
+def unfit_as_baseline(results: Results) -> findings.Unfit | None:
+    """Why a run cannot serve as the baseline of later ones."""
+    if results.shard:
+        return findings.OneShard(results.shard.index, results.shard.count)
+    if results.unselected:
+        return findings.PartOfSuite(len(results.unselected))
+    return run_trouble(results) or (findings.NothingPassed() if _nothing_passed(results) else None)

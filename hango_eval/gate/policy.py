@@ -5,11 +5,12 @@ from fractions import Fraction
 from math import ceil
 
 from hango_eval.gate import health
+from hango_eval.gate.comparison import count
 from hango_eval.gate.pooling import pool
 from hango_eval.records.results import FORMAT_VERSION, Results, TaskResult
-from hango_eval.settings import Rules, Settings
+from hango_eval.settings import Settings
 from hango_eval.stats.assessment import Assessment, assess, is_in_doubt
-from hango_eval.stats.evidence import DEEP, Change, Counts, Tally, count
+from hango_eval.stats.evidence import DEEP, Change, Counts, Tally
 
 OPENING = 3
 RECORDING_OPENING = 6
@@ -58,7 +59,7 @@ def _test(
     tasks: Sequence[TaskResult], base: Results, settings: Settings, confidence: Fraction
 ) -> dict[str, int]:
     counts = count(base.tasks, tasks)
-    assessment = assess(counts, settings)
+    assessment = assess(counts, settings.max_regression, settings.fail_on_task_regression)
     if assessment.establishes(confidence):
         return {}
     follow_ups = _follow_ups(counts, assessment)
@@ -76,7 +77,7 @@ def _top_up(tasks: Sequence[TaskResult], base: Results | None, settings: Setting
     """Make the pool deep. A task that may have changed goes on until it is cleared or deep by itself."""
     run = Results.model_construct(format_version=FORMAT_VERSION, label=settings.label, tasks=list(tasks))
     counts = count(base.tasks if base else [], tasks)
-    follow_ups = _follow_ups(counts, assess(counts, Rules(fail_on_task_regression=True)))
+    follow_ups = _follow_ups(counts, assess(counts, Fraction(0), each_task=True))
     wanted = {}
     for task, pooled in zip(tasks, pool([run, base] if base else [run]).tasks, strict=True):
         in_doubt = min(len(task.scored), DEEP - len(task.scored)) if follow_ups.get(task.id) else 0

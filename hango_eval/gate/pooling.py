@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from hango_eval._util.text import counted
-from hango_eval.gate import health
+from hango_eval.gate.comparison import outcomes
 from hango_eval.records.results import Results, TaskResult
 from hango_eval.stats.evidence import (
     DEEP,
     Change,
     Tally,
     count_outcomes,
-    outcomes,
     task_evidence,
     total_evidence,
 )
@@ -24,15 +22,6 @@ _ROSE = 30.0
 
 History = list[list[bool]]
 """One task's outcomes in each run, newest first."""
-
-
-def unfit_reason(results: Results) -> str | None:
-    """Why a run cannot serve as main's baseline."""
-    if results.shard:
-        return f"it is only shard {results.shard.index} of {results.shard.count}"
-    if results.unselected:
-        return f"it left out {counted(len(results.unselected), 'task')}"
-    return health.run_trouble(results) or ("nothing passed in it" if health.nothing_passed(results) else None)
 
 
 def _differ(new: str | None, old: str | None) -> bool:

@@ -1,22 +1,15 @@
-"""What the baseline says about each task.
-
-What one rule has to say.
-
-The verdict on a comparison.
-"""
+"""The verdict on a comparison."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import sqrt
-from typing import Literal
 
-from hango_eval.gate.comparison import Comparison
+from hango_eval.gate.comparison import Comparison, outcomes
+from hango_eval.gate.findings import Finding, Outcome
 from hango_eval.records.results import Results
 from hango_eval.settings import Rules
-from hango_eval.stats.evidence import DEEP, Tally, outcomes, tally
-
-Outcome = Literal["pass", "fail", "inconclusive", "no-baseline"]
+from hango_eval.stats.evidence import DEEP, Tally, tally
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
 
@@ -35,35 +28,41 @@ class TaskStanding:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Sentences here are plain text that may hold task ids and server text: renderers escape them."""
-
-    outcome: Outcome
-    headline: str
-    """The deciding fact as a lower-case clause, such as `pass rate fell from 100% to 90%`."""
+    findings: tuple[Finding, ...]
+    """The one that decides comes first, and the rest follow in order of importance."""
     comparison: Comparison
     rules: Rules
-    notes: tuple[str, ...] = ()
-    """Further sentences, most important first: other broken rules, whether a drop could be luck."""
-    blamed: tuple[str, ...] = ()
-    """Ids of the tasks that the gate failed on. Empty for a broad decline."""
     standings: Mapping[str, TaskStanding] = field(default_factory=dict)
+
+    @property
+    def outcome(self) -> Outcome:
+        assert self.findings[0].outcome
+        return self.findings[0].outcome
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome]
 
+    @property
+    def blamed(self) -> tuple[str, ...]:
+        """Ids of the tasks that the gate failed on. Empty for a broad decline."""
+        return tuple(dict.fromkeys(task_id for finding in self.findings for task_id in finding.blamed))
 
-@dataclass(frozen=True)
-class Finding:
-    outcome: Outcome
-    clause: str
-    """Lower case with no full stop, and never opening with a task id, so that it can start a sentence."""
-    notes: tuple[str, ...] = ()
-    blamed: tuple[str, ...] = ()
+    # The Python API offers the report's words as attributes. The gate itself never reads them.
 
     @property
-    def sentence(self) -> str:
-        return f"{self.clause[0].upper()}{self.clause[1:]}."
+    def headline(self) -> str:
+        """The deciding fact as a lower-case clause, such as `pass rate fell from 100% to 90%`."""
+        from hango_eval.report import wording
+
+        return wording.headline(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A sentence for each of the other findings."""
+        from hango_eval.report import wording
+
+        return tuple(map(wording.sentence, self.findings[1:]))
 
 
 _Z_95 = 1.959964

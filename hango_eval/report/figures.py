@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 
 from hango_eval._util.text import counted, format_cost, format_duration
 from hango_eval.gate.comparison import Summary
-from hango_eval.gate.wording import percents
 from hango_eval.records.results import Attempt, CheckResult, Results
 from hango_eval.report.prose import Context, Line, brief, code, joined, link
+from hango_eval.report.wording import percents
 
 UNKNOWN = "–"
 

@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hango_eval.report import figures
-from hango_eval.report.findings import Finding, explain, explain_errors
+from hango_eval.report.explanations import Explanation, explain, explain_errors
 from hango_eval.report.prose import inert, plain
 from hango_eval.report.tasks import TaskView, baseline_place
 from hango_eval.report.terminal import Screen, finding_lines
@@ -19,7 +19,7 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
     return element
 
 
-def _add_finding(case: Element, tag: str, finding: Finding) -> None:
+def _add_finding(case: Element, tag: str, finding: Explanation) -> None:
     first = finding.points[0]
     cause = " ".join(map(plain, [first.line, *first.under[:1]]))
     details = "\n".join(finding_lines(finding, Screen()))

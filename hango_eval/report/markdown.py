@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import counted
-from hango_eval.gate.verdict import Outcome
+from hango_eval.gate.findings import Outcome
 from hango_eval.report import figures, gfm
+from hango_eval.report.explanations import Explanation
 from hango_eval.report.figures import context_links
-from hango_eval.report.findings import Finding
 from hango_eval.report.prose import Context, Line, brief, code, joined
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import LABELS, View, shown_before_fold
@@ -71,7 +71,7 @@ def _paragraph(line: Line) -> str:
     return f"{text}\n\n" if (text := gfm.inline(line)) else ""
 
 
-def _listed(finding: Finding, most: int | None) -> str:
+def _listed(finding: Explanation, most: int | None) -> str:
     lines = [gfm.inline(finding.heading)]
     for point in finding.points:
         lines += [f"- {gfm.inline(point.line)}", *(f"  - {gfm.inline(line)}" for line in point.under[:most])]
@@ -80,7 +80,7 @@ def _listed(finding: Finding, most: int | None) -> str:
     return "\n".join(lines) + "\n\n"
 
 
-def _finding(finding: Finding) -> str:
+def _finding(finding: Explanation) -> str:
     """With fewer reasons, if all of them would crowd out the rest of the comment."""
     texts = (_listed(finding, most) for most in (None, 5))
     return next((text for text in texts if size(text) <= _MAX_FINDING_BYTES), None) or _listed(finding, 1)

@@ -16,9 +16,10 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 
 from hango_eval._util.redaction import redact
-from hango_eval.gate.verdict import Outcome, Verdict
+from hango_eval.gate.findings import Outcome
+from hango_eval.gate.verdict import Verdict
 from hango_eval.report import figures
-from hango_eval.report.findings import Finding, explain
+from hango_eval.report.explanations import Explanation, explain
 from hango_eval.report.prose import Context, Line, Span, brief, inert, plain, spelled
 from hango_eval.report.tasks import TaskView, describe
 from hango_eval.report.view import View
@@ -151,7 +152,7 @@ def _wrapped(lines: Iterable[str], screen: Screen) -> list[str]:
     return [part for line in lines for part in screen.wrapped(line)]
 
 
-def finding_lines(finding: Finding, screen: Screen) -> list[str]:
+def finding_lines(finding: Explanation, screen: Screen) -> list[str]:
     lines = screen.wrapped(screen.line(finding.heading))
     for point in finding.points:
         text = f"  - {screen.line(point.line)}"

@@ -1,16 +1,15 @@
 """Everything that a report says, decided once. Renderers only lay it out and escape it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
 from hango_eval._util.text import counted
-from hango_eval.gate.health import describe_errors
-from hango_eval.gate.verdict import Outcome, Verdict
-from hango_eval.report import figures
+from hango_eval.gate.findings import Errors, Incomplete, Outcome
+from hango_eval.gate.verdict import Verdict
+from hango_eval.report import figures, wording
+from hango_eval.report.explanations import Explanation, explain, explain_errors, grouped
 from hango_eval.report.figures import provenance
-from hango_eval.report.findings import Finding, explain, explain_errors, grouped
 from hango_eval.report.prose import Context, Line, brief, listed, name
 from hango_eval.report.tasks import TaskView, Trend, baseline_place, large_moves, tally
 
@@ -31,7 +30,6 @@ TREND_WORDS: dict[Trend, str] = {
     "removed": "removed",
     "unselected": "unselected",
 }
-_LONG_HEADLINE = 120
 _OPEN_FINDINGS = 4
 _MAX_FINDINGS = 50
 _MAX_IMPROVEMENTS = 5
@@ -51,14 +49,12 @@ def _task_views(verdict: Verdict, context: Context) -> list[TaskView]:
 
 
 def _notes(verdict: Verdict) -> list[str]:
-    """Without the one on errors, which a finding tells in full."""
-    candidate = verdict.comparison.candidate
-    errors = describe_errors(candidate.tasks)
-    notes = [note for note in verdict.notes if not (errors and note.startswith(errors))]
+    """Without the one on errors, which is explained in full."""
+    first, *others = verdict.findings
+    notes = [wording.sentence(finding) for finding in others if not isinstance(finding, Errors)]
     # The headline cuts a long reason short, and its end is where the remedy is.
-    stop_reason = "" if candidate.complete else " ".join((candidate.stop_reason or "").split())
-    if stop_reason.rstrip(".") not in verdict.headline:
-        notes.insert(0, f"The whole reason: {stop_reason}")
+    if isinstance(first, Incomplete) and len(first.stop_reason or "") > wording.REASON_LENGTH:
+        notes.insert(0, f"The whole reason: {first.stop_reason}")
     return [brief(note, _MAX_NOTE_LENGTH) for note in notes]
 
 
@@ -80,10 +76,8 @@ class View:
     @property
     def heading(self) -> tuple[str, str]:
         """What to set in large type, and the rest: a server's whole complaint is unreadable there."""
-        split = re.search(r"(?<=:) | (?=\()", self.headline)
-        if not split or len(self.headline) <= _LONG_HEADLINE:
-            return f"{self.title}: {self.headline}", ""
-        return f"{self.title}: {self.headline[: split.start()]}", self.headline[split.end() :]
+        lead, detail = wording.heading(self.verdict)
+        return f"{self.title}: {brief(lead, _MAX_NOTE_LENGTH)}", brief(detail, _MAX_NOTE_LENGTH)
 
     @cached_property
     def trends(self) -> dict[Trend, int]:
@@ -121,7 +115,7 @@ class View:
         return grouped(self.failures)[:_MAX_FINDINGS]
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Explanation]:
         explained = [explain(group) for group in self.explained]
         errors = [explain_errors(self.tasks)]
         if self.verdict.outcome != "inconclusive":
@@ -135,7 +129,7 @@ class View:
         return shown_before_fold(len(self.findings), _OPEN_FINDINGS)
 
     @cached_property
-    def minor_findings(self) -> list[Finding]:
+    def minor_findings(self) -> list[Explanation]:
         """Small drops that the gate did not take for a regression."""
         groups = grouped(task for task in self.tasks if task.trend == "worse" and task.within_noise)
         return [explain(group) for group in groups[:_MAX_FINDINGS]]

@@ -15,7 +15,6 @@ from functools import lru_cache
 from math import fsum
 from typing import NamedTuple
 
-from hango_eval.settings import Rules
 from hango_eval.stats.evidence import (
     Change,
     Counts,
@@ -169,9 +168,10 @@ def _broad(counts: Counts, allowance: float, broken: frozenset[str]) -> Question
     return Question(evidence)
 
 
-def assess(counts: Counts, rules: Rules) -> Assessment:
-    allowance = float(rules.max_regression * len(counts.whole) / 100)
+def assess(counts: Counts, allowed_points: Fraction, each_task: bool) -> Assessment:
+    """`each_task` also asks whether any one task went from passing to failing."""
+    allowance = float(allowed_points * len(counts.whole) / 100)
     doubted = {task_id: change for task_id, change in counts.whole.items() if is_in_doubt(change)}
     local = _local(counts, doubted, allowance)
-    flip = _flip(counts, doubted) if rules.fail_on_task_regression else Question()
+    flip = _flip(counts, doubted) if each_task else Question()
     return Assessment(_broad(counts, allowance, local.broken), local, flip)

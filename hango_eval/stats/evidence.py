@@ -1,8 +1,6 @@
 """Evidence: how many times likelier some counts are after a drop than without one.
 
-Such a ratio may be looked at after every attempt. Luck takes it to 1/α at most α of the time.
-
-Pass counts, which are all that the statistics read.
+Such a ratio may be looked at after every attempt. With no drop, it reaches 1/α at most α of the time.
 """
 
 from collections import Counter
@@ -11,8 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import exp, log
 from typing import NamedTuple
-
-from hango_eval.records.results import TaskResult
 
 DEEP = 20
 """Scored attempts that a task's baseline needs before a partial drop can be confirmed."""
@@ -33,9 +29,6 @@ class Tally(NamedTuple):
     @property
     def inverse(self) -> "Tally":
         return Tally(self.scored - self.passes, self.scored)
-
-    def __str__(self) -> str:
-        return f"{self.passes}/{self.scored}"
 
 
 class Change(NamedTuple):
@@ -75,10 +68,6 @@ class Counts:
         return {task_id: change for task_id, change in self.whole.items() if change.drop > 0}
 
 
-def outcomes(task: TaskResult) -> list[bool]:
-    return [attempt.status == "passed" for attempt in task.attempts if attempt.status != "error"]
-
-
 def tally(passed: Sequence[bool]) -> Tally:
     return Tally(sum(passed), len(passed))
 
@@ -97,12 +86,6 @@ def count_outcomes(before: dict[str, list[bool]], after: dict[str, list[bool]]) 
         {key: Change(tally(before[key]), tally(after[key])) for key in shared},
         {key: Change(tally(before[key][:old_depth]), tally(after[key][:depth])) for key in shared},
         depth,
-    )
-
-
-def count(base: Iterable[TaskResult], candidate: Iterable[TaskResult]) -> Counts:
-    return count_outcomes(
-        {task.id: outcomes(task) for task in base}, {task.id: outcomes(task) for task in candidate}
     )
 
 

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import pytest
 
+from hango_eval.gate.comparison import count
 from hango_eval.stats.assessment import assess, needed
-from hango_eval.stats.evidence import count
 from tests.gate.scenes import DEEP, settings, spread, suite
 
 STEADY = suite(DEEP, size=10)
@@ -14,7 +14,8 @@ CLEARED = "P" * 6
 
 def assessed(base, *series, rest=CLEARED, **options):
     candidate = suite(*series, size=len(base.tasks), rest=rest)
-    return assess(count(base.tasks, candidate.tasks), settings(**options))
+    rules = settings(**options)
+    return assess(count(base.tasks, candidate.tasks), rules.max_regression, rules.fail_on_task_regression)
 
 
 def test_the_evidence_needed_is_one_over_the_error_rate():
@@ -110,5 +111,5 @@ def test_a_doubt_about_the_size_of_a_drop_clears_like_any_total():
 def test_the_total_reads_the_depth_that_nearly_all_tasks_reach():
     counts = count(STEADY.tasks, suite("P", "PPPF", "PPP", "PPPPP", size=10).tasks)
     assert counts.depth == 3
-    assert [str(counts.even[key].after) for key in ("t0", "t1")] == ["1/1", "3/3"]
+    assert [counts.even[key].after for key in ("t0", "t1")] == [(1, 1), (3, 3)]
     assert count(STEADY.tasks[:9], suite("P", "PPP", size=9).tasks).depth == 1

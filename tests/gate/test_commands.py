@@ -18,7 +18,7 @@ def all_of(series, **changed):
 @pytest.mark.parametrize(
     ("base", "candidate", "options", "code", "text"),
     [
-        (all_of("P"), all_of("P", a="F"), (), 1, "could be luck"),
+        (all_of("P"), all_of("P", a="F"), (), 1, "is not statistically significant"),
         (all_of("P"), all_of("P", a="F"), ("--max-regression", "10"), 0, "from 100% to 90%"),
         (all_of("P", b="F"), all_of("P", a="F"), ("--fail-on-task-regression",), 1, "passing to failing"),
         (all_of("P", a="F"), all_of("P", a="F"), ("--fail-under", "0.9"), 0, "meets the floor"),

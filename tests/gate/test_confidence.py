@@ -10,13 +10,13 @@ from hango_eval.gate.decision import decide
 from tests.gate.scenes import DEEP, SURE, gate, play, settings, spread, suite, verdict
 
 STEADY = suite(DEEP, size=12)
-NOT_LUCK = "The drop is not luck, at 95% confidence."
+SIGNIFICANT = "The drop is statistically significant, at 95% confidence."
 LEVELS = ("0.5", "0.8", "0.95", "0.99", "0.9999")
 
 
 def test_a_broken_task_is_named():
     found = gate(STEADY, "F", size=12)
-    assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (NOT_LUCK,))
+    assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (SIGNIFICANT,))
     assert (
         found.headline
         == "pass rate fell from 100% to 91.7% (allowed: 0 points): task t0 went from 20/20 to 0/3"
@@ -35,7 +35,7 @@ def test_a_halved_task_is_caught():
 
 def test_a_broad_decline_blames_no_task():
     found = gate(STEADY, *["PPF"] * 12)
-    assert (found.outcome, found.blamed, found.notes) == ("fail", (), (NOT_LUCK,))
+    assert (found.outcome, found.blamed, found.notes) == ("fail", (), (SIGNIFICANT,))
     assert found.headline.endswith(": the decline is broad, across many tasks")
 
 
@@ -69,7 +69,9 @@ def test_tasks_that_are_established_only_together_are_named():
 def test_one_unlucky_attempt_passes():
     found = gate(STEADY, "F" + "P" * 99, size=12)
     assert (found.outcome, found.notes) == ("pass", ())
-    assert re.fullmatch(r"pass rate fell from 100% to [\d.]+%, which could be luck", found.headline)
+    assert re.fullmatch(
+        r"pass rate fell from 100% to [\d.]+%, which is not statistically significant", found.headline
+    )
 
 
 @pytest.mark.parametrize("size", [1, 12, 200])
@@ -138,7 +140,9 @@ def test_the_same_holds_for_a_broad_decline(allowed, outcome):
 def test_an_excess_that_could_be_luck_passes():
     found = verdict(STEADY, suite(spread(35, 40), size=12), max_regression="12", **SURE)
     assert found.outcome == "pass"
-    assert found.headline.endswith("to 87.5% (allowed: 12 points), but the excess could be luck")
+    assert found.headline.endswith(
+        "to 87.5% (allowed: 12 points), but the excess is not statistically significant"
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,9 +156,12 @@ def test_an_excess_that_could_be_luck_passes():
 )
 def test_only_the_task_rule_fails_on_a_break_that_the_total_absorbs(base, options):
     found = gate(base, "F", size=12, **options)
-    assert (found.outcome, found.notes) == ("pass", ("The drop in t0 is not luck, but no rule fails on it.",))
+    assert (found.outcome, found.notes) == (
+        "pass",
+        ("The drop in t0 is statistically significant, but no rule fails on it.",),
+    )
     found = gate(base, "F", size=12, fail_on_task_regression=True, **options)
-    assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (NOT_LUCK,))
+    assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (SIGNIFICANT,))
     assert found.headline == "task t0 went from 20/20 to 0/3, from passing to failing"
 
 

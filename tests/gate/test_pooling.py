@@ -2,8 +2,10 @@
 
 import pytest
 
-from hango_eval.gate.pooling import is_deep_enough, pool, unfit_reason
+from hango_eval.gate.health import unfit_as_baseline
+from hango_eval.gate.pooling import is_deep_enough, pool
 from hango_eval.records.results import Shard
+from hango_eval.report.wording import clause
 from tests.gate.scenes import DEEP, depths, gate, play, spread, suite
 
 
@@ -19,13 +21,14 @@ def defined(series, **fields):
         (suite("P", "F"), None),
         (suite("P", complete=False), "the run is incomplete"),
         (suite("P", unselected=["x"]), "it left out 1 task"),
-        (suite("P", shard=Shard(index=1, count=2, plan="x")), "it is only shard 1 of 2"),
+        (suite("P", shard=Shard(index=1, count=2, plan="x")), "this is only shard 1 of 2: merge them first"),
         (suite("F", "F"), "nothing passed in it"),
         (suite("P", ""), "no scored attempt for t1"),
     ],
 )
 def test_which_runs_can_be_a_baseline(results, reason):
-    assert unfit_reason(results) == reason
+    unfit = unfit_as_baseline(results)
+    assert (unfit and clause(unfit)) == reason
 
 
 def test_the_pool_keeps_the_newest_runs_identity_tasks_and_order():

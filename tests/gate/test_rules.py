@@ -157,14 +157,18 @@ def test_the_cost_is_summed_over_shared_tasks():
 @pytest.mark.parametrize(
     ("base", "candidate", "remark"),
     [
-        (suite("PPP", size=12), suite("PPF", "PPP", size=12), "The drop could be luck."),
-        (suite("PPP", "PPF"), suite("PPF", "PPP"), "The drop in t0 could be luck."),
+        (suite("PPP", size=12), suite("PPF", "PPP", size=12), "The drop is not statistically significant."),
+        (suite("PPP", "PPF"), suite("PPF", "PPP"), "The drop in t0 is not statistically significant."),
         (
             suite(DEEP, size=12),
             suite("FFF", "PPP", size=12),
-            "The drop in t0 is not luck, at 95% confidence.",
+            "The drop in t0 is statistically significant, at 95% confidence.",
         ),
-        (suite(DEEP, size=12), suite("PPF", size=12), "The drop is not luck, at 95% confidence."),
+        (
+            suite(DEEP, size=12),
+            suite("PPF", size=12),
+            "The drop is statistically significant, at 95% confidence.",
+        ),
     ],
 )
 def test_without_confidence_a_note_says_whether_a_drop_could_be_luck(base, candidate, remark):

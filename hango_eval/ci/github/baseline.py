@@ -15,9 +15,10 @@ from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifact
 from hango_eval.ci.github.event import BASELINE_EVENTS, Event, Mode
 from hango_eval.ci.github.inputs import Inputs
 from hango_eval.errors import NoVerdictError
-from hango_eval.gate import pooling
+from hango_eval.gate import health, pooling
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Results
+from hango_eval.report.wording import clause
 from hango_eval.settings import Settings
 
 MAX_PAGES = 20
@@ -109,7 +110,7 @@ class Search:
         except DamagedError as error:
             self.damaged, reason = True, f"its artifact cannot be read: {error}"
         else:
-            reason = pooling.unfit_reason(results)
+            reason = clause(unfit) if (unfit := health.unfit_as_baseline(results)) else None
             if reason is None:
                 return results.model_copy(update={"git_commit": artifact.commit})
         self.passed_over.append(

@@ -19,12 +19,13 @@ from hango_eval.ci.github.inputs import Inputs
 from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
 from hango_eval.gate.comparison import compare
 from hango_eval.gate.decision import decide
-from hango_eval.gate.pooling import unfit_reason
+from hango_eval.gate.health import unfit_as_baseline
 from hango_eval.gate.verdict import Verdict
 from hango_eval.records.results import Results
 from hango_eval.records.store import read_results
 from hango_eval.report.prose import Context
 from hango_eval.report.terminal import MAX_ANNOTATIONS, annotations, print_report
+from hango_eval.report.wording import clause
 from hango_eval.settings import Settings
 
 
@@ -96,8 +97,8 @@ def _decimal(rate: Fraction | None) -> str:
 
 
 def _recording_notices(verdict: Verdict, exit_code: int, results: Results) -> list[str]:
-    if reason := unfit_reason(results):
-        return [f"This run will not serve as a baseline: {reason}."]
+    if unfit := unfit_as_baseline(results):
+        return [f"This run will not serve as a baseline: {clause(unfit)}."]
     if exit_code != verdict.exit_code:
         return ["This run records the baseline, so the comparison does not fail the job."]
     return []

@@ -25,7 +25,7 @@ _MAX_PATHS = 3
 _MAX_CAUSES = 20
 
 
-class Finding(NamedTuple):
+class Explanation(NamedTuple):
     heading: Line
     points: list[Point]
     tasks: Sequence[TaskView]
@@ -114,12 +114,12 @@ def _next_steps(tasks: Sequence[TaskView]) -> list[Line]:
     return [["Traces: ", *joined(traces, ", ")], rerun] if traces else [rerun]
 
 
-def explain(tasks: Sequence[TaskView]) -> Finding:
+def explain(tasks: Sequence[TaskView]) -> Explanation:
     details = map(Point, [*_conduct(tasks), *_next_steps(tasks)])
-    return Finding(_heading(tasks), [*_failed_checks(tasks), *details], tasks)
+    return Explanation(_heading(tasks), [*_failed_checks(tasks), *details], tasks)
 
 
-def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Finding | None:
+def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Explanation | None:
     """Attempts that were not scored: this run's, or with `place` the baseline's."""
     reasons: Counter[str] = Counter()
     members: list[tuple[TaskView, str]] = []
@@ -135,7 +135,7 @@ def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Finding | None
     lead = " ".join(filter(None, [f"{reasons.total():,} of {counted(attempts, 'attempt')}", place]))
     names = listed(([name(task.id), share] for task, share in members[:_MAX_NAMED_WITH_ERRORS]), len(members))
     points = [Point(line) for line in reason_lines(reasons)]
-    return Finding(
+    return Explanation(
         [Span(f"{lead} ended in errors, which count in no rate:", "strong"), " ", *names],
         points,
         [task for task, _ in members],

@@ -1,0 +1,266 @@
+"""The words for the gate's findings: one function for each class in `gate/findings.py`.
+
+The text is plain, and may hold task ids and what a server said. Renderers escape it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+from functools import singledispatch
+
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, format_cost, shorten
+from hango_eval.gate import findings
+from hango_eval.gate.findings import Finding
+from hango_eval.gate.verdict import Verdict
+
+REASON_LENGTH = 300
+_LONG_HEADLINE = 120
+_MOST_DECIMALS = 12
+_MOST_NAMED = 3
+
+
+def number(value: Fraction, decimals: int = _MOST_DECIMALS) -> str:
+    whole, part = divmod(round(value * 10**decimals), 10**decimals)
+    return f"{whole}.{part:0{decimals}d}".rstrip("0").rstrip(".")
+
+
+def decimals_apart(*values: Fraction, fewest: int) -> int:
+    """Enough decimals that different values read differently."""
+    distinct = set(values)
+    choices = range(fewest, _MOST_DECIMALS)
+    enough = (n for n in choices if len({round(value, n) for value in distinct}) == len(distinct))
+    return next(enough, _MOST_DECIMALS)
+
+
+def percents(*rates: Fraction) -> list[str]:
+    """Only a perfect rate reads as 100%, and only an empty one as 0%."""
+    points = [rate * 100 for rate in rates]
+    decimals = decimals_apart(*points, Fraction(0), Fraction(100), fewest=1)
+    return [f"{number(value, decimals)}%" for value in points]
+
+
+def named(task_ids: Iterable[str]) -> str:
+    names = list(task_ids)
+    if len(names) > _MOST_NAMED + 1:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _cause(reason: str | None) -> str:
+    return f": {shorten(redact(reason), REASON_LENGTH).rstrip('.')}" if reason else ""
+
+
+def _level(confidence: Fraction) -> str:
+    return f"{number(confidence * 100)}% confidence"
+
+
+def _movement(overall: findings.PassRate) -> str:
+    old, new = percents(overall.before, overall.after)
+    if overall.before == overall.after:
+        return f"pass rate held at {new}"
+    return f"pass rate {'fell' if overall.after < overall.before else 'rose'} from {old} to {new}"
+
+
+def _against_allowance(overall: findings.PassRate) -> str:
+    if overall.after >= overall.before:
+        return _movement(overall)
+    points = "point" if overall.allowance == 1 else "points"
+    return f"{_movement(overall)} (allowed: {number(overall.allowance)} {points})"
+
+
+def _got_worse(tasks: findings.TaskChanges) -> str:
+    if len(tasks) > 1:
+        return f"tasks {named(tasks)} got worse"
+    [(task_id, (before, after))] = tasks.items()
+    return f"task {task_id} went from {before.passes}/{before.scored} to {after.passes}/{after.scored}"
+
+
+def _error_count(errors: findings.Errors) -> str:
+    ended = f"{counted(errors.count, 'attempt')} ended in {'an error' if errors.count == 1 else 'errors'}"
+    scored = f"{errors.attempts - errors.count:,} of {errors.attempts:,} scored"
+    return f"{scored}, {ended}{_cause(errors.commonest_reason)}"
+
+
+def _side(finding: findings.Unfit) -> str:
+    return "in the baseline, " if finding.in_baseline else ""
+
+
+def headline(verdict: Verdict) -> str:
+    return clause(verdict.findings[0])
+
+
+def heading(verdict: Verdict) -> tuple[str, str]:
+    """The headline as a title and a paragraph. What a server said is too long for a title."""
+    match first := verdict.findings[0]:
+        case _ if len(clause(first)) <= _LONG_HEADLINE:
+            pass
+        case findings.Incomplete(stop_reason=str(reason)):
+            return clause(replace(first, stop_reason=None)), redact(reason)
+        case findings.Unscored(errors=findings.Errors() as errors):
+            return clause(replace(first, errors=None)), _error_count(errors)
+        case findings.TooManyErrors(errors=errors):
+            short = replace(first, errors=replace(errors, commonest_reason=None))
+            return clause(short), redact(errors.commonest_reason or "")
+    return clause(first), ""
+
+
+def sentence(finding: Finding) -> str:
+    text = clause(finding)
+    return f"{text[0].upper()}{text[1:]}."
+
+
+@singledispatch
+def clause(finding: Finding) -> str:
+    """Lower case with no full stop. It never opens with a task's id, so that it can start a sentence."""
+    raise NotImplementedError(f"{type(finding).__name__} has no wording")
+
+
+@clause.register
+def _(errors: findings.Errors) -> str:
+    return f"{_error_count(errors)}. Errors are left out of every rate"
+
+
+@clause.register
+def _(run: findings.Incomplete) -> str:
+    return f"the {'baseline' if run.in_baseline else 'run'} is incomplete{_cause(run.stop_reason)}"
+
+
+@clause.register
+def _(run: findings.NoTasks) -> str:
+    return "the run has no tasks"
+
+
+@clause.register
+def _(run: findings.Unscored) -> str:
+    errors = f" ({_error_count(run.errors)})" if run.errors else ""
+    return f"{_side(run)}no scored attempt for {named(run.task_ids)}{errors}"
+
+
+@clause.register
+def _(run: findings.TooManyErrors) -> str:
+    return f"{_side(run)}only {_error_count(run.errors)}"
+
+
+@clause.register
+def _(run: findings.NothingPassed) -> str:
+    if run.in_baseline:
+        return "nothing passed in the baseline, so nothing can be worse than it"
+    return "nothing passed in it"
+
+
+@clause.register
+def _(run: findings.NothingShared) -> str:
+    return "the baseline and this run share no task"
+
+
+@clause.register
+def _(shard: findings.OneShard) -> str:
+    return f"this is only shard {shard.index} of {shard.count}: merge them first"
+
+
+@clause.register
+def _(run: findings.PartOfSuite) -> str:
+    return f"it left out {counted(run.left_out, 'task')}"
+
+
+@clause.register
+def _(run: findings.NoBaseline) -> str:
+    if run.pass_rate is None:
+        return "this shard has no tasks"
+    return f"pass rate is {percents(run.pass_rate)[0]}, with no baseline to compare with"
+
+
+@clause.register
+def _(overall: findings.PassRate) -> str:
+    if overall.outcome != "pass" or not overall.exceeds_allowance:
+        return _against_allowance(overall)
+    if overall.allowance:
+        return f"{_against_allowance(overall)}, but the excess is not statistically significant"
+    return f"{_movement(overall)}, which is not statistically significant"
+
+
+@clause.register
+def _(flips: findings.TasksNowFailing) -> str:
+    if len(flips.tasks) == 1:
+        return f"{_got_worse(flips.tasks)}, from passing to failing"
+    return f"{len(flips.tasks):,} tasks went from passing to failing: {named(flips.tasks)}"
+
+
+@clause.register
+def _(mean: findings.ScoreFloor) -> str:
+    shown = number(mean.score, decimals_apart(mean.score, mean.floor, Fraction(1), fewest=2))
+    relation = "is below" if mean.score < mean.floor else "meets"
+    return f"mean score {shown} {relation} the floor of {number(mean.floor)}"
+
+
+@clause.register
+def _(cost: findings.CostRise) -> str:
+    costs = f"from {format_cost(float(cost.before))} to {format_cost(float(cost.after))}"
+    if cost.is_lower_bound:
+        costs += " or more"
+    if cost.before:
+        rise = (cost.after / cost.before - 1) * 100
+        costs = f"{number(rise, decimals_apart(rise, cost.allowed_percent, fewest=0))}%, {costs}"
+    return f"the suite's cost rose {costs} (allowed: {number(cost.allowed_percent)}%)"
+
+
+@clause.register
+def _(cost: findings.CostUnknown) -> str:
+    lack = "the baseline has no cost" if cost.in_baseline else "no cost"
+    return f"the cost limit cannot be checked: {lack} for {named(cost.task_ids)}"
+
+
+@clause.register
+def _(drop: findings.Regression) -> str:
+    cause = _got_worse(drop.tasks) if drop.tasks else "the decline is broad, across many tasks"
+    return f"{_against_allowance(drop.overall)}: {cause}" if drop.overall.exceeds_allowance else cause
+
+
+@clause.register
+def _(test: findings.Significance) -> str:
+    drop = f"the drop in {named(test.task_ids)}" if test.task_ids else "the drop"
+    if test.significant:
+        return f"{drop} is statistically significant, at {_level(test.confidence)}"
+    return f"{drop} is not statistically significant. With confidence set, the gate adds attempts to find out"
+
+
+@clause.register
+def _(decline: findings.ClearestTasks) -> str:
+    return f"it is clearest in {named(decline.task_ids)}"
+
+
+@clause.register
+def _(masked: findings.MaskedByGains) -> str:
+    overall = _against_allowance(masked.overall)
+    return f"overall, the {overall}, but the gains that hide the drop are not statistically significant"
+
+
+@clause.register
+def _(drop: findings.ToleratedDrop) -> str:
+    return f"the drop in {named(drop.tasks)} is statistically significant, but no rule fails on it"
+
+
+@clause.register
+def _(drop: findings.Undecided) -> str:
+    if drop.outcome == "inconclusive":
+        suspicion = _got_worse(drop.tasks) if drop.tasks else _movement(drop.overall)
+        return f"{suspicion}, which is neither confirmed nor cleared at {_level(drop.confidence)}"
+    where = f"in {named(drop.tasks)}" if drop.tasks else "overall"
+    return f"undecided: a drop {where} is not ruled out, but the evidence does not lean to one"
+
+
+@clause.register
+def _(needed: findings.MoreAttemptsNeeded) -> str:
+    if needed.in_baseline:
+        return (
+            "if these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
+            f"Give it {needed.per_task:,} attempts per task"
+        )
+    return f"if these rates hold, about {counted(needed.per_task, 'more attempt')} per task would settle it"
+
+
+@clause.register
+def _(baseline: findings.ShallowBaseline) -> str:
+    where = f"under {baseline.depth_needed} attempts at {counted(baseline.tasks, 'task')}"
+    return f"the baseline has {where}, where a partial drop can be missed"
