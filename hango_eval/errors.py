@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Literal
+
+Owner = Literal["provider", "judge", "check", "harness"]
+"""Whose fault an error is, when it is not the agent's: the agent's model provider, the judge, a check's
+own code, or all else that runs the attempt (the gate, a task's `setup`, the agent server's API)."""
 
 
 class EvalError(Exception):
@@ -28,6 +33,10 @@ class NoVerdictError(EvalError):
 
 class AttemptError(Exception):
     """One attempt could not be scored, through no fault of the agent."""
+
+    def __init__(self, *args: object, owner: Owner = "harness") -> None:
+        super().__init__(*args)
+        self.owner = owner
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6, most: int = 1) -> str:

@@ -21,7 +21,7 @@ class MeetsRubric(Check):
             return Outcome(0, "the answer is empty")
         if not context.judge:
             raise AttemptError("no judge is set up")
-        inputs = context.inputs[: context.transcript.steps_run or None]
+        inputs = [turn.input for turn in context.transcript.steps]
         if len(inputs) > 1:
             inputs = [f"Message {number} of {len(inputs)}:\n{text}" for number, text in enumerate(inputs, 1)]
         return await context.judge.assess("\n\n".join(inputs), context.fill(self.value), context.final_text)

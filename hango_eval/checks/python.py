@@ -36,10 +36,10 @@ class Python(Check):
         try:
             return self._outcome(await usercode.call(self.value, context, within=context.timeout))
         except TimeoutError:
-            raise AttemptError(f"{self.subject} did not return within --timeout") from None
+            raise AttemptError(f"{self.subject} did not return within --timeout", owner="check") from None
         except usercode.UserCodeError as error:
             if isinstance(error.__cause__, AttemptError):
-                raise error.__cause__ from None
+                raise AttemptError(str(error.__cause__), owner="check") from None
             log.debug("%s raised", self.value, exc_info=error.__cause__)
             return Outcome(0, f"{self.subject} raised {error}")
 

@@ -21,7 +21,7 @@ def _agent(settings: Settings) -> dict[str, Any]:
     from hango_eval.suite.selection import select
 
     tasks = select(load_tasks(settings.tasks), (), settings.only) if settings.tasks.is_dir() else []
-    return next((task.agent for task in tasks if task.target == "hango"), starter_agent())
+    return next((task.agent for task in tasks if task.target.kind == "hango"), starter_agent())
 
 
 async def _walk(settings: Settings) -> list["Finding"]:

@@ -1,18 +1,17 @@
-"""Joining the shards of one run.
+"""The results file, and joining the shards of one run into one.
 
-The results file. It is uploaded, so it holds no conversation beyond the answer and tool names.
-
-Totals are never stored. Keys added after the first format need defaults.
+The file is uploaded, so it holds no conversation beyond the answer and tool names. Totals are never
+stored. A key that is added to a released format is declared with `optional`.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from hango_eval._util.text import composed
-from hango_eval.errors import UsageError
+from hango_eval.errors import Owner, UsageError
 
 FORMAT_VERSION = 1
 
@@ -20,6 +19,11 @@ Status = Literal["passed", "failed", "error"]
 Score = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[int, Field(ge=0, lt=2**63)]
 TaskId = Annotated[str, AfterValidator(composed)]
+
+
+def optional(default: Any = None) -> Any:
+    """A field that is left out of the file while it has its default."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Record(BaseModel):
@@ -46,6 +50,10 @@ class Attempt(Record):
     score: Score | None = None
     reason: str | None = None
     """Why it failed or erred apart from its checks: a run state, `timeout`, or the error."""
+    owner: Owner | None = optional()
+    """Whose fault the error is. A failure is always the agent's."""
+    exception: str | None = optional()
+    """What a failed run crashed with, as `Type: message`; for a private task, only the type."""
     checks: list[CheckResult] = []
     run_id: str | None = None
     trace_id: str | None = None
@@ -105,6 +113,8 @@ class Results(Record):
     """Tasks in the suite that this run left out."""
     shard: Shard | None = None
     judge_model: str | None = None
+    timeout: float | None = optional()
+    """The seconds that the agent had for an attempt."""
 
     @model_validator(mode="after")
     def _ids_are_distinct(self) -> Self:
@@ -161,5 +171,6 @@ def merge(parts: Sequence[Results], label: str) -> Results:
         complete=not stops,
         stop_reason="; ".join(stops) or None,
         unselected=sorted({task_id for part in parts for task_id in part.unselected} - tasks.keys()),
+        timeout=parts[0].timeout,
         judge_model=next((part.judge_model for part in parts if part.judge_model), None),
     )

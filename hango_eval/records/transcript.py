@@ -1,6 +1,8 @@
-"""What one attempt did. Targets write it, and it is all that a check reads of the agent."""
+"""What one attempt did, turn by turn. It is all that a check reads of the agent."""
 
+import functools
 import json
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -49,6 +51,8 @@ class Message:
     content: str
     tool_calls: list[ToolCall] = field(default_factory=list)
     new_session: bool = False
+    subagent: bool = False
+    """A subagent said it: its calls count, and its text is never the answer."""
 
 
 @dataclass(slots=True)
@@ -76,26 +80,26 @@ def _add(first: int | None, second: int | None) -> int | None:
 
 
 @dataclass(slots=True)
-class Transcript:
-    """A target fills this in as it goes, so that an attempt that errs keeps what is known."""
+class Turn:
+    """One input, and all that the agent did about it. The runner gives the input and a target the rest."""
 
-    messages: list[Message] = field(default_factory=list)
-    final_text: str = ""
-    """The last assistant message of the last step."""
-    answer_missing: bool = False
-    """A run succeeded, but the server showed no assistant message of it."""
+    input: str
+    new_session: bool = False
+    replies: list[Message] = field(default_factory=list)
+    """The messages that followed the input."""
     state: State | None = None
-    """How the last step that ran ended."""
+    """How the agent's run ended; None while that is unknown."""
     failure: str | None = None
-    """What the agent itself said went wrong. It stays in the local log."""
+    """What went wrong in a run that did not succeed. For a crash, `Type: message`."""
     timed_out: bool = False
-    steps_run: int = 0
-    saw_tools: bool = True
-    """False when the agent gave only its answer, so that its calls and turns are unknown."""
-    files: dict[str, str | None] = field(default_factory=dict)
-    """The files that were looked for; None marks one that does not exist."""
-    listed_files: bool = False
-    """Whether `files` also has those that the agent is known to have touched, as Python checks need."""
+    answer_missing: bool = False
+    """The run succeeded, but the server showed no assistant message of it."""
+    saw_tools: bool = False
+    """Whether `replies` has the agent's tool calls. If not, they are unknown."""
+    saw_subagents: bool = True
+    """False when the agent delegated, and the subagent's calls are not in `replies`."""
+    reply_count: int | None = None
+    """How often the model replied."""
     usage: Usage = field(default_factory=Usage)
     duration_ms: int | None = None
     duration_range_ms: tuple[int, int] | None = None
@@ -103,14 +107,106 @@ class Transcript:
     run_id: str | None = None
     trace_id: str | None = None
 
-    def add_usage(self, usage: Usage) -> None:
-        """Count the usage of the step that has just run."""
-        self.usage = self.usage + usage if self.steps_run > 1 else usage
+    def record(self, replies: list[Message]) -> None:
+        """For a target that sees every reply of the model."""
+        self.replies, self.saw_tools = replies, True
+        self.reply_count = sum(reply.role == "assistant" for reply in replies)
+
+    @property
+    def answer(self) -> str:
+        """The agent's last message that has text."""
+        said = (m.content for m in reversed(self.replies) if m.role == "assistant" and not m.subagent)
+        return next((text for text in said if text.strip()), "")
+
+    @property
+    def seconds(self) -> float:
+        """What it has used of the timeout."""
+        return (self.duration_ms or (self.duration_range_ms or (0, 0))[0]) / 1000
+
+
+_NOTHING_SENT = Turn("")
+
+
+def _total(amounts: list[int | None]) -> int | None:
+    return functools.reduce(_add, amounts) if amounts else None
+
+
+@dataclass(slots=True)
+class Transcript:
+    """The answer and the state are the last turn's; everything else covers all of them."""
+
+    steps: list[Turn]
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The files that were looked for; None marks one that does not exist."""
+    listed_files: bool = False
+    """Whether `files` also has those that the agent is known to have touched, as Python checks need."""
+
+    @property
+    def last(self) -> Turn:
+        return self.steps[-1] if self.steps else _NOTHING_SENT
+
+    @property
+    def messages(self) -> list[Message]:
+        return [
+            message
+            for turn in self.steps
+            for message in (Message("user", turn.input, new_session=turn.new_session), *turn.replies)
+        ]
+
+    @property
+    def final_text(self) -> str:
+        return self.last.answer
+
+    @property
+    def state(self) -> State | None:
+        return self.last.state
+
+    @property
+    def failure(self) -> str | None:
+        return self.last.failure
+
+    @property
+    def timed_out(self) -> bool:
+        return self.last.timed_out
+
+    @property
+    def run_id(self) -> str | None:
+        return next((turn.run_id for turn in reversed(self.steps) if turn.run_id), None)
+
+    @property
+    def trace_id(self) -> str | None:
+        return self.last.trace_id
+
+    @property
+    def answer_missing(self) -> bool:
+        return any(turn.answer_missing for turn in self.steps)
+
+    @property
+    def saw_tools(self) -> bool:
+        return bool(self.steps) and all(turn.saw_tools for turn in self.steps)
+
+    @property
+    def saw_subagents(self) -> bool:
+        return all(turn.saw_subagents for turn in self.steps)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return [call for message in self.messages for call in message.tool_calls]
+        return [call for turn in self.steps for reply in turn.replies for call in reply.tool_calls]
 
     @property
     def turns(self) -> int | None:
-        return sum(message.role == "assistant" for message in self.messages) if self.saw_tools else None
+        """How often the model replied."""
+        return _total([turn.reply_count for turn in self.steps])
+
+    @property
+    def usage(self) -> Usage:
+        return functools.reduce(operator.add, [turn.usage for turn in self.steps] or [Usage()])
+
+    @property
+    def duration_ms(self) -> int | None:
+        return _total([turn.duration_ms for turn in self.steps])
+
+    @property
+    def duration_range_ms(self) -> tuple[int, int] | None:
+        ranges = [turn.duration_range_ms for turn in self.steps if turn.duration_range_ms]
+        return (sum(least for least, _ in ranges), sum(most for _, most in ranges)) if ranges else None

@@ -7,23 +7,23 @@ from hango_eval import usercode
 from hango_eval._util.log import log
 from hango_eval._util.text import shorten
 from hango_eval.checks.base import CheckContext, Judge
-from hango_eval.errors import UsageError
+from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.logs import ConversationLog, LoggedAttempt, read_conversations
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results
 from hango_eval.runner import plan
-from hango_eval.runner.attempt import grade, unscored
+from hango_eval.runner.grading import grade, unscored
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 
 
 async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
     if logged.inputs_fingerprint != context.task.inputs_fingerprint:
-        attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
+        attempt = unscored(logged.transcript, AttemptError("not captured: the task's input or setup has changed since"))
     elif not logged.attempt.checks:  # It could not be read to its end.
         attempt = logged.attempt
     elif logged.seed_converted and context.task.has_python_check:
-        attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
+        attempt = unscored(logged.transcript, AttemptError("not captured: the seed, which was not plain JSON"))
     else:
         attempt = await grade(context)
     attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at

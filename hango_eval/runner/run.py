@@ -20,12 +20,14 @@ from hango_eval.records.logs import ConversationLog
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.records.store import results_path, write_results
-from hango_eval.runner.attempt import attempt_task, shares_memory
+from hango_eval.runner.attempt import run_attempt
+from hango_eval.runner.plan import shares_memory
 from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle
 from hango_eval.settings import Settings
 from hango_eval.suite.loading import import_functions
 from hango_eval.suite.task import Task
 from hango_eval.targets import open_targets
+from hango_eval.targets.base import AttemptContext
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -105,6 +107,7 @@ class Runner:
             asyncio.run(self._run(tasks, results, policy))
 
     async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
+        results.timeout = self._settings.timeout
         self._by_id = {task.id: task for task in results.tasks}
         self._streak = ErrorStreak(len(tasks))
         scheduler = Scheduler(
@@ -143,8 +146,8 @@ class Runner:
         stack.callback(self._conversations.close)
 
     async def _attempt(self, task: Task) -> None:
-        target = self._targets[task.target]
-        await attempt_task(task, target, self._judge, self._settings.timeout, self._store)
+        target = self._targets[task.target.kind]
+        await run_attempt(AttemptContext(task), target, self._judge, self._settings.timeout, self._store)
 
     def _store(self, attempt: Attempt, context: CheckContext) -> None:
         task = context.task
@@ -157,5 +160,5 @@ class Runner:
         self._budget.charge(attempt)
         self._streak.note(task.id, attempt)
         self._progress.note(attempt)
-        if shares_memory(context) and task.id not in self.memory_writers:
+        if shares_memory(task, context.transcript) and task.id not in self.memory_writers:
             self.memory_writers.append(task.id)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from hango_eval import usercode
 from hango_eval._util.text import composed, digest
@@ -17,25 +17,14 @@ from hango_eval.checks.base import Check, Text
 from hango_eval.checks.limits import RunState
 from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
-from hango_eval.errors import did_you_mean
+from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
 from hango_eval.usercode import FunctionReference
-
-BUILT_IN_TARGETS = ("hango", "chat")
 
 
 def _usable_id(text: str) -> str:
     if len(text) > 200 or "," in text or not text.isprintable():
         raise ValueError("should be at most 200 printable characters, with no comma")
     return text.strip()
-
-
-def _target(name: str, info: ValidationInfo) -> str:
-    if name in BUILT_IN_TARGETS:
-        return name
-    if ":" not in name:
-        hint = did_you_mean(name, BUILT_IN_TARGETS)
-        raise ValueError(f"{name!r} is not hango, chat or path/to/file.py:function.{hint}")
-    return usercode.locate(name, info)
 
 
 def _digest_of(value: Any) -> str:
@@ -75,8 +64,8 @@ class Defaults(Authored):
     agent: dict[str, Any] = Field({}, description="The agent's definition, passed to the server untouched.")
     checks: list[AnyCheck] = []  # noqa: RUF012 (pydantic copies defaults)
     tags: list[Text] = Field([], description="Words that select this task.")
-    target: Annotated[str, AfterValidator(_target)] = Field(
-        "hango", description="What runs the task: hango, chat or path/to/file.py:function."
+    target: AnyTarget = Field(
+        DEFAULT_TARGET, description="What runs the task: hango, chat or path/to/file.py:function."
     )
     setup: FunctionReference | None = Field(None, description="Runs before each attempt; returns the seed.")
     teardown: FunctionReference | None = Field(None, description="Runs after each attempt, come what may.")
@@ -152,7 +141,7 @@ class Task(Defaults):
     def functions(self) -> list[str]:
         """Every Python function that it names."""
         named = [self.setup, self.teardown, *(c.value for c in self.checks if isinstance(c, Python))]
-        return [name for name in (*named, self.target) if name and name not in BUILT_IN_TARGETS]
+        return [*filter(None, named), *self.target.functions]
 
     @cached_property
     def check_names(self) -> list[str]:
@@ -180,5 +169,4 @@ class Task(Defaults):
 
     @cached_property
     def agent_fingerprint(self) -> str:
-        target = self.target if self.target in BUILT_IN_TARGETS else usercode.version(self.target)
-        return _digest_of([self.agent, target, self.isolate])
+        return _digest_of([self.agent, self.target.identity, self.isolate])

@@ -41,7 +41,7 @@ def _inherited(folder: Path, tasks: list[Task]) -> dict[str, Any]:
         return {}
     if not tasks:
         return {"agent": starter_agent()}
-    return {"agent": tasks[0].agent} | ({"target": tasks[0].target} if tasks[0].target != "hango" else {})
+    return {"agent": tasks[0].agent} | tasks[0].model_dump(include={"target"}, exclude_defaults=True)
 
 
 def add_task(folder: Path, draft: dict[str, Any]) -> Path:

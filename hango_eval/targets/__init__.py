@@ -8,35 +8,38 @@ from hango_eval.suite.task import Task
 from hango_eval.targets.base import Target
 
 
-def _open(name: str, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> Target:
-    if name == "hango":
+def _open(kind: str, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> Target:
+    if kind == "hango":
         from hango_eval.targets.server.target import ServerTarget, connect
 
         return ServerTarget(connect(settings, on_throttle), settings)
-    if name == "chat":
+    if kind == "chat":
         from hango_eval.targets.chat import ChatTarget
 
-        return ChatTarget([task for task in tasks if task.target == name], settings, on_throttle)
+        return ChatTarget(tasks, settings, on_throttle)
     from hango_eval.targets.python import FunctionTarget
 
-    return FunctionTarget(name, settings.timeout)
+    return FunctionTarget()
 
 
 def open_targets(
     tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]
 ) -> dict[str, Target]:
-    """The target for each `target` value among `tasks`. Makes no request."""
-    names = dict.fromkeys(task.target for task in tasks)
-    targets = {name: _open(name, tasks, settings, on_throttle) for name in names}
+    """The target for each kind of `target` among `tasks`. Makes no request."""
+    targets = {
+        kind: _open(kind, [task for task in tasks if task.target.kind == kind], settings, on_throttle)
+        for kind in dict.fromkeys(task.target.kind for task in tasks)
+    }
+    observed = [(task, targets[task.target.kind].observes(task)) for task in tasks]
     faults = [
         f"{task.source}: {check.kind} cannot be judged: this task's target does not report {check.needs}. "
         "Remove the check."
-        for task in tasks
+        for task, seen in observed
         for check in task.checks
-        if check.needs and check.needs not in targets[task.target].observes
+        if check.needs and check.needs not in seen
     ]
     if settings.budget is not None:
-        blind = [task for task in tasks if "cost" not in targets[task.target].observes]
+        blind = [task for task, seen in observed if "cost" not in seen]
         faults += [
             f"{task.source}: --budget cannot be kept: its target reports no cost" for task in blind[:3]
         ]

@@ -1,32 +1,30 @@
-"""What runs an attempt."""
+"""What the runner needs of an agent: a target opens a session, which answers one input at a time."""
 
-from dataclasses import dataclass
+import os
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from hango_eval.checks import placeholders
-from hango_eval.records.transcript import Observation, Transcript
+from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.suite.task import Task
 
 
 @dataclass(slots=True)
-class Case:
-    """One attempt at a task, before the agent has seen it."""
+class AttemptContext:
+    """One attempt at a task, before the agent has seen it. A task's own code gets it as `case`."""
 
     task: Task
-    id: str
-    nonce: str
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
+    nonce: str = field(default_factory=placeholders.new_nonce)
     seed: Any = None
     """What the task's `setup` returned."""
     folder: Path | None = None
-    """A fresh temporary folder, for a Python target."""
+    """A fresh temporary folder, if the target makes one."""
 
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)
-
-    @property
-    def inputs(self) -> list[str]:
-        return [self.fill(step.input) for step in self.task.all_steps]
 
     @property
     def paths(self) -> list[str]:
@@ -34,11 +32,27 @@ class Case:
         return list(dict.fromkeys(self.fill(path) for check in self.task.checks for path in check.paths()))
 
 
-class Target(Protocol):
-    observes: frozenset[Observation]
-    """A check that needs anything else is refused before money is spent."""
+class Session(Protocol):
+    """The agent, for one attempt. Raise AttemptError to lose the attempt, NoVerdictError to end the run."""
 
-    async def run(self, case: Case, transcript: Transcript) -> None:
-        """Fill in `transcript`. Raise AttemptError to lose this attempt, NoVerdictError to end the run."""
+    async def send(self, turn: Turn, seconds: float) -> None:
+        """Give the agent `turn.input`, allow it `seconds`, and fill in the rest of `turn`.
+
+        Facts are filled in as they are learnt, so that an error keeps what is known. With
+        `turn.new_session`, the agent must not be shown the earlier turns.
+        """
+
+    async def read_files(self, transcript: Transcript) -> None:
+        """After the last turn, put the files that checks may read in `transcript`."""
+
+
+class Target(Protocol):
+    """Runs all the tasks whose `target` is of one kind."""
+
+    def observes(self, task: Task) -> frozenset[Observation]:
+        """A check that needs anything else is refused before money is spent."""
+
+    def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
+        """Entered before the task's `setup` and left after its `teardown`."""
 
     async def close(self) -> None: ...

@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from hango_eval._util.http import Reply
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.llm.client import ChatCompletions, Json
-from hango_eval.records.transcript import Message, Observation, Transcript, Usage
+from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.settings import Settings, from_environment, secret, url
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import Case
+from hango_eval.targets.base import AttemptContext, Session
 
 # A folder's shared agent may hold these for its hango tasks.
 _HANGO_KEYS = frozenset({"provider", "slug", "name", "description", "system_prompt", "subagents"})
@@ -30,8 +31,6 @@ def _faults(task: Task) -> Iterator[str]:
 
 
 class ChatTarget:
-    observes = frozenset[Observation]({"tools", "tokens"})
-
     def __init__(self, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> None:
         if faults := [f"{task.source}: {fault}" for task in tasks for fault in _faults(task)]:
             raise UsageError("\n".join(faults))
@@ -40,7 +39,6 @@ class ChatTarget:
                 "set HANGO_EVAL_CHAT_BASE_URL, such as https://api.openai.com/v1, in the environment or in "
                 f".env: {tasks[0].source} has the chat target"
             )
-        self._timeout = settings.timeout
         self._client = ChatCompletions(
             "chat",
             base_url,
@@ -50,31 +48,41 @@ class ChatTarget:
             on_throttle=on_throttle,
         )
 
-    async def run(self, case: Case, transcript: Transcript) -> None:
-        agent = case.task.agent
-        parameters = {key: value for key, value in agent.items() if key not in _HANGO_KEYS and value != []}
-        opening = [{"role": "system", "content": prompt}] if (prompt := agent.get("system_prompt")) else []
-        history, spent = opening, 0.0
-        for step, text in zip(case.task.all_steps, case.inputs, strict=True):
-            history = [*(opening if step.new_session else history), {"role": "user", "content": text}]
-            transcript.messages.append(Message("user", text, new_session=step.new_session))
-            transcript.steps_run += 1
-            transcript.final_text, transcript.state = "", None
-            reply = await self._ask(parameters | {"messages": history}, self._timeout - spent)
-            if reply is None:
-                transcript.timed_out, transcript.state, transcript.usage = True, "cancelled", Usage()
-                transcript.duration_ms = round(self._timeout * 1000)
-                return
-            spent += time.monotonic() - reply.sent_at
-            completion = self._client.completion(reply)
-            history.append({"role": "assistant", "content": completion.text})
-            transcript.messages.append(Message("assistant", completion.text, completion.tool_calls))
-            transcript.add_usage(completion.usage)
-            transcript.final_text, transcript.duration_ms = completion.text, round(spent * 1000)
-            if completion.cut_short == "content_filter":
-                transcript.state, transcript.failure = "failed", "the endpoint's content filter stopped it"
-                return
-            transcript.state = "succeeded"
+    def observes(self, task: Task) -> frozenset[Observation]:
+        return frozenset({"tools", "tokens"})
+
+    def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
+        return nullcontext(_ChatSession(self._client, attempt.task.agent))
+
+    async def close(self) -> None:
+        await self._client.service.close()
+
+
+class _ChatSession:
+    def __init__(self, client: ChatCompletions, agent: Json) -> None:
+        self._client = client
+        self._parameters = {k: value for k, value in agent.items() if k not in _HANGO_KEYS and value != []}
+        self._opening = [{"role": "system", "content": p}] if (p := agent.get("system_prompt")) else []
+        self._history = self._opening
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        earlier = self._opening if turn.new_session else self._history
+        self._history = [*earlier, {"role": "user", "content": turn.input}]
+        reply = await self._ask(self._parameters | {"messages": self._history}, seconds)
+        if reply is None:
+            turn.record([])
+            turn.timed_out, turn.state, turn.duration_ms = True, "cancelled", round(seconds * 1000)
+            return
+        took = time.monotonic() - reply.sent_at
+        completion = self._client.completion(reply)
+        self._history.append({"role": "assistant", "content": completion.text})
+        turn.record([Message("assistant", completion.text, completion.tool_calls)])
+        turn.state, turn.usage, turn.duration_ms = "succeeded", completion.usage, round(took * 1000)
+        if completion.cut_short == "content_filter":
+            turn.state, turn.failure = "failed", "the endpoint's content filter stopped it"
+
+    async def read_files(self, transcript: Transcript) -> None:
+        """A model leaves none."""
 
     async def _ask(self, body: Json, seconds: float) -> Reply | None:
         """None when the model ran out of time. Failed tries and the waits between them are not its time."""
@@ -90,6 +98,3 @@ class ChatTarget:
                 raise
 
         return await service.retrying(self._client.route, one_try)
-
-    async def close(self) -> None:
-        await self._client.service.close()

@@ -104,7 +104,7 @@ def test_a_state_that_was_not_asked_for_fails_whatever_the_checks_say(run, tmp_p
     assert run().returncode == 0
 
     [attempt] = attempts_by_task(tmp_path)["greet"]
-    assert (attempt["status"], attempt["reason"], attempt["score"]) == ("failed", state, 1.0)
+    assert (attempt["status"], attempt["reason"], attempt["score"]) == ("failed", state, 0.0)
 
 
 def test_a_run_that_outlasts_the_timeout_is_cancelled_and_fails(run, hango, tmp_path):

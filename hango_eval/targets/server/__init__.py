@@ -1,7 +1,4 @@
-"""What the gate needs of an agent server, whatever its routes are.
-
-Agents behind a server with agents, sessions and runs: the flow that every such API shares.
-"""
+"""What the gate needs of a server with agents, sessions and runs, whatever its routes are."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -29,10 +26,18 @@ class Run:
 
 @dataclass(slots=True)
 class Conversation:
+    """A session's messages, up to the end of one run."""
+
     messages: list[Message]
-    final_text: str
-    """The last assistant message of the run."""
+    run_start: int | None = None
+    """The index of the run's first message, where the server shows it."""
     answered: bool = False
+    """Whether the run has an assistant message."""
+
+    def replies(self, seen: int = 0) -> list[Message]:
+        """What followed the run's input. `seen` is how many messages the session had before the run."""
+        own = self.messages[seen if self.run_start is None else self.run_start :]
+        return own[1:] if own and own[0].role == "user" else own
 
 
 class ServerApi(Protocol):

@@ -115,7 +115,7 @@ class Doctor:
         self._wrote_file = any(call.path == _PATH and call.outcome == "ok" for call in calls)
         if any(call.output is not None and call.outcome is None for call in calls):
             raise AttemptError("a tool's reply has no 'is_error'. Set message.is_error in an API profile.")
-        if not conversation.final_text:
+        if not conversation.answered:
             raise _UnsureError(f"the run ended in {self._run.state} with no answer; check the agent's model")
         if not calls:
             raise _UnsureError("the answer was read, but the agent called no tool, so calls are unconfirmed")

@@ -12,6 +12,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, cast
 
@@ -226,12 +227,14 @@ class LangGraphApi:
     async def conversation(self, last_run: Run) -> Conversation:
         thread = await self._threads.get(last_run.session_id)
         key = self._threads.keys.get(last_run.session_id, {}).get(last_run.id)
-        if key is None or thread.has(key):
+        if key is None:
             return thread.conversation
+        if thread.has(key):
+            return replace(thread.conversation, run_start=thread.position_of(key))
         if last_run.state in ("succeeded", "awaiting_approval"):
             raise AttemptError("the input never reached the thread: the graph's state needs 'messages'")
         # The run ended before it stored its input, so any answer there is an earlier run's.
-        return Conversation(thread.conversation.messages, "")
+        return Conversation(thread.conversation.messages, len(thread.conversation.messages))
 
     async def file(self, session_id: str, path: str) -> str | None:
         return (await self._threads.get(session_id)).file(path)

@@ -104,6 +104,11 @@ class Thread:
     def has(self, key: str) -> bool:
         return any(message.get("id") == input_id(key) for message in self.messages)
 
+    def position_of(self, key: str) -> int:
+        """How many of the conversation's messages come before this run's input."""
+        before = itertools.takewhile(lambda message: message.get("id") != input_id(key), self.messages)
+        return len(_READER.read(before, "").messages)
+
     def file(self, path: str) -> str | None:
         files, path = self._files, _absolute(path)
         if not isinstance(files, dict):

@@ -47,28 +47,29 @@ class MessageReader:
         return name if self._from_profile else None
 
     def read(self, stored: Iterable[Any], last_run_id: str) -> Conversation:
-        fields, conversation = self._message, Conversation([], "")
+        fields, conversation = self._message, Conversation([])
         calls: dict[str | int | None, ToolCall] = {}
-        reached = False
         for item in stored:
             role = self._role(item)
             run_id = fields.read(item, "run_id", str, int, may_be_absent=True) or None
             in_run = run_id is None or str(run_id) == last_run_id
-            if reached and role == "user" and not in_run:
+            if conversation.run_start is not None and role == "user" and not in_run:
                 break
-            reached |= in_run and run_id is not None
+            if conversation.run_start is None and in_run and run_id is not None:
+                conversation.run_start = len(conversation.messages)
             if role == "tool":
                 self._answer(item, calls)
             elif role == "user":
                 conversation.messages.append(Message("user", self._content(item)))
-                conversation.final_text, conversation.answered = "", False
+                conversation.answered = False
             elif role == "assistant":
                 listed = fields.read(item, "tool_calls", list, may_be_absent=True) or ()
                 made = [self._tool_call(call, calls) for call in listed]
                 message = Message("assistant", self._content(item, may_be_absent=bool(made)), made)
+                # Once the run has begun, a message of any other is a subagent's.
+                message.subagent = not in_run and conversation.run_start is not None
                 conversation.messages.append(message)
-                if in_run:
-                    conversation.final_text, conversation.answered = message.content, True
+                conversation.answered |= in_run
         return conversation
 
     def _role(self, item: Any) -> str:

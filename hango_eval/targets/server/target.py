@@ -1,20 +1,18 @@
-"""One attempt against an agent server: agent, session, runs, then what they left behind.
-
-The API client that the settings describe.
-"""
+"""The target for agent servers: an agent, a session and a run for each turn, then what they left behind."""
 
 import asyncio
 import time
 import unicodedata
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, EvalError, MissingSettingError
-from hango_eval.records.transcript import Transcript
+from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings, variable
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import Case
+from hango_eval.targets.base import AttemptContext, Session
 from hango_eval.targets.server import Run, ServerApi
 from hango_eval.targets.server.hango import HangoApi
 from hango_eval.targets.server.profile import load_profile
@@ -45,7 +43,6 @@ MAX_FILES_FROM_CALLS = 50
 # Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
 _STOPPING_SECONDS = 1.5
 _VAGUE_SECONDS = 2.5
-_GRACE_SECONDS = 0.5
 
 
 def agent_slug(*parts: str | None) -> str:
@@ -63,31 +60,31 @@ async def _tidy(what: str, work: Awaitable[None], seconds: float | None) -> None
 
 class ServerTarget:
     def __init__(self, api: ServerApi, settings: Settings) -> None:
-        self.observes = api.observes
         self._api, self._settings = api, settings
         self._server_checked = False
         self._agent_ids: dict[str, str] = {}
         self._locks: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def close(self) -> None:
-        await self._api.close()
+    def observes(self, task: Task) -> frozenset[Observation]:
+        return self._api.observes
 
-    async def run(self, case: Case, transcript: Transcript) -> None:
-        task, inputs = case.task, case.inputs
+    @asynccontextmanager
+    async def open(self, attempt: AttemptContext) -> AsyncIterator[Session]:
+        task = attempt.task
         await self._check_server()
         if not task.needs_own_agent:
-            await self._converse(await self._shared_agent(task), case, inputs, transcript)
+            yield _ServerSession(self._api, await self._shared_agent(task), attempt)
             return
-        slug = agent_slug(task.id, self._settings.namespace, case.id[:8])
+        slug = agent_slug(task.id, self._settings.namespace, attempt.id[:8])
         agent_id, patience = await self._api.upsert_agent(slug, task.agent), _STOPPING_SECONDS
         try:
-            await self._converse(agent_id, case, inputs, transcript)
+            yield _ServerSession(self._api, agent_id, attempt)
             patience = self._settings.retry_for
         finally:
-            await self._remove_agent(slug, agent_id, patience)
+            await _tidy(f"remove the agent {slug}", self._api.delete_agent(slug, agent_id), patience)
 
-    async def _remove_agent(self, slug: str, agent_id: str, patience: float) -> None:
-        await _tidy(f"remove the agent {slug}", self._api.delete_agent(slug, agent_id), patience)
+    async def close(self) -> None:
+        await self._api.close()
 
     async def _check_server(self) -> None:
         if not self._server_checked:
@@ -103,39 +100,60 @@ class ServerTarget:
                 self._agent_ids[task.id] = await self._api.upsert_agent(slug, task.agent)
         return self._agent_ids[task.id]
 
-    async def _converse(self, agent_id: str, case: Case, inputs: list[str], transcript: Transcript) -> None:
-        steps, runs, elapsed = case.task.all_steps, list[Run](), 0.0
-        sooner = later = 0.0
-        for index, (step, text) in enumerate(zip(steps, inputs, strict=True)):
-            if runs and step.new_session:
-                await self._read_session(runs, transcript)
-                runs = []
-            session_id = runs[0].session_id if runs else await self._api.open_session(agent_id)
-            starting = self._api.start_run(agent_id, session_id, text, f"{case.id}-{index + 1}")
-            run = await self._run_to_end(starting, self._settings.timeout - elapsed, transcript)
-            runs.append(run)
-            elapsed += (run.ended_at or time.monotonic()) - run.started_at
-            sooner, later = sooner + run.end_doubt, later + run.start_doubt
-            self._record_time(elapsed, elapsed - sooner, elapsed + later, transcript)
-            if run.state != "succeeded" or transcript.timed_out:
-                break
-        await self._read_session(runs, transcript)
-        await self._read_files(runs[0].session_id, case, transcript)
 
-    def _record_time(self, likely: float, least: float, most: float, transcript: Transcript) -> None:
-        """Retries leave the agent's time in doubt, and the doubt must decide no verdict."""
-        transcript.duration_range_ms = round(least * 1000), round(most * 1000)
-        vague = most - least > max(_VAGUE_SECONDS, least)
-        transcript.duration_ms = None if vague else round(likely * 1000)
-        if transcript.state == "succeeded" and most > self._settings.timeout + _GRACE_SECONDS:
-            if least <= self._settings.timeout:
-                raise AttemptError("requests failed, so it is unknown whether the run ended within --timeout")
-            transcript.timed_out = True
+def _record_time(run: Run, turn: Turn) -> None:
+    """Retries leave the agent's time in doubt. When the bounds are far apart, the duration is unknown."""
+    likely = (run.ended_at or time.monotonic()) - run.started_at
+    least, most = likely - run.end_doubt, likely + run.start_doubt
+    turn.duration_range_ms = round(least * 1000), round(most * 1000)
+    turn.duration_ms = None if most - least > max(_VAGUE_SECONDS, least) else round(likely * 1000)
 
-    async def _read_files(self, session_id: str, case: Case, transcript: Transcript) -> None:
-        for path in case.paths:
-            transcript.files[path] = await self._file(session_id, path)
-        if not case.task.has_python_check or "files" not in self.observes:
+
+class _ServerSession:
+    def __init__(self, api: ServerApi, agent_id: str, attempt: AttemptContext) -> None:
+        self._api, self._agent_id, self._attempt = api, agent_id, attempt
+        self._session_id = ""
+        self._runs = self._messages_seen = 0
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        if turn.new_session or not self._runs:
+            self._session_id, self._messages_seen = await self._api.open_session(self._agent_id), 0
+        self._runs += 1
+        run = await self._run_to_end(turn, seconds)
+        _record_time(run, turn)
+        conversation = await self._api.conversation(run)
+        turn.record(conversation.replies(self._messages_seen))
+        self._messages_seen = len(conversation.messages)
+        turn.answer_missing = run.state == "succeeded" and not conversation.answered
+        answered = run.state == "succeeded" or (run.state is not None and bool(turn.reply_count))
+        turn.usage = await self._api.usage(run, answered=answered)
+
+    async def _run_to_end(self, turn: Turn, seconds: float) -> Run:
+        key = f"{self._attempt.id}-{self._runs}"
+        # Shielded, so that a stop in mid-request still learns which run to cancel.
+        started = asyncio.ensure_future(self._api.start_run(self._agent_id, self._session_id, turn.input, key))
+        try:
+            run = await asyncio.shield(started)
+            turn.run_id, turn.trace_id = run.id, run.trace_id
+            await self._api.wait(run, run.started_at + seconds)
+        except BaseException:
+            if not started.done() or (not started.cancelled() and not started.exception()):
+                await _tidy("cancel a run", self._cancel(started), _STOPPING_SECONDS)
+            raise
+        if run.state is None:
+            run.ended_at, turn.timed_out = time.monotonic(), True
+            await _tidy(f"cancel the run {run.id}", self._cancel(started), None)
+        turn.state, turn.trace_id, turn.failure = run.state or "cancelled", run.trace_id, run.failure
+        return run
+
+    async def _cancel(self, started: Awaitable[Run]) -> None:
+        await self._api.cancel(await started)
+
+    async def read_files(self, transcript: Transcript) -> None:
+        task = self._attempt.task
+        for path in self._attempt.paths:
+            transcript.files[path] = await self._file(path)
+        if not task.has_python_check or "files" not in self._api.observes:
             return
         # The API cannot list files, so a Python check gets those that the agent is seen to touch.
         touched = list(dict.fromkeys(filter(None, (call.path for call in transcript.tool_calls))))
@@ -143,48 +161,13 @@ class ServerTarget:
         for path in touched[:MAX_FILES_FROM_CALLS]:
             try:
                 if path not in transcript.files:
-                    transcript.files[path] = await self._file(session_id, path)
+                    transcript.files[path] = await self._file(path)
             except AttemptError as error:  # Only a check that goes looking for it has to err.
-                log.debug("%s: %s", case.task.id, error)
+                log.debug("%s: %s", task.id, error)
                 transcript.listed_files = False
 
-    async def _run_to_end(self, starting: Awaitable[Run], seconds: float, transcript: Transcript) -> Run:
-        # Shielded, so that a stop in mid-request still learns which run to cancel.
-        started = asyncio.ensure_future(starting)
-        try:
-            run = await asyncio.shield(started)
-            transcript.run_id, transcript.trace_id = run.id, run.trace_id
-            await self._api.wait(run, run.started_at + seconds)
-        except BaseException:
-            if not started.done() or (not started.cancelled() and not started.exception()):
-                await _tidy("cancel a run", self._cancel(started), _STOPPING_SECONDS)
-            raise
-        if run.state is None:
-            run.ended_at, transcript.timed_out = time.monotonic(), True
-            await _tidy(f"cancel the run {run.id}", self._cancel(started), None)
-        transcript.state, transcript.trace_id = run.state or "cancelled", run.trace_id
-        transcript.failure = run.failure
-        return run
-
-    async def _cancel(self, started: Awaitable[Run]) -> None:
-        await self._api.cancel(await started)
-
-    async def _read_session(self, runs: list[Run], transcript: Transcript) -> None:
-        conversation = await self._api.conversation(runs[-1])
-        if transcript.messages and conversation.messages:
-            conversation.messages[0].new_session = True
-        transcript.messages += conversation.messages
-        transcript.final_text = conversation.final_text
-        transcript.answer_missing |= runs[-1].state == "succeeded" and not conversation.answered
-        spoke = bool(conversation.messages) and conversation.messages[-1].role == "assistant"
-        for run in runs:
-            answered = run.state == "succeeded" or (run.state is not None and spoke)
-            usage = await self._api.usage(run, answered=answered)
-            transcript.steps_run += 1
-            transcript.add_usage(usage)
-
-    async def _file(self, session_id: str, path: str) -> str | None:
-        content = await self._api.file(session_id, path)
+    async def _file(self, path: str) -> str | None:
+        content = await self._api.file(self._session_id, path)
         if content is None and (decomposed := unicodedata.normalize("NFD", path)) != path:
-            return await self._api.file(session_id, decomposed)
+            return await self._api.file(self._session_id, decomposed)
         return content
