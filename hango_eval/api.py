@@ -19,10 +19,12 @@ from hango_eval.report.prose import Context
 from hango_eval.settings import Rules, Settings, declared, load_dotenv, parse_options
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import Case
+from hango_eval.targets.base import AttemptContext
 
 __all__ = ["AttemptError", "Case", "CheckContext", "EvalError", "Evaluation", "Results", "Task", "Verdict"]
 
+Case = AttemptContext
+"""What `setup` and a Python target are given as `case`."""
 Location = str | os.PathLike[str]
 Suite = Location | Iterable[Task | Mapping[str, Any]]
 OptionValue = Location | float | bool | Sequence[str] | None

@@ -94,7 +94,9 @@ async def grade(context: CheckContext) -> Attempt:
     if scores and min(scores) < 1:
         return _fail(attempt, None, sum(scores) / len(scores))
     if context.transcript.answer_missing:
-        errors.append(AttemptError("the run succeeded, but its messages hold no answer for the checks to read"))
+        errors.append(
+            AttemptError("the run succeeded, but its messages hold no answer for the checks to read")
+        )
     if errors:
         attempt.reason, attempt.owner = str(errors[0]), errors[0].owner
     elif scores:

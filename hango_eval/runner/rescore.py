@@ -19,11 +19,15 @@ from hango_eval.suite.task import Task
 
 async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
     if logged.inputs_fingerprint != context.task.inputs_fingerprint:
-        attempt = unscored(logged.transcript, AttemptError("not captured: the task's input or setup has changed since"))
+        attempt = unscored(
+            logged.transcript, AttemptError("not captured: the task's input or setup has changed since")
+        )
     elif not logged.attempt.checks:  # It could not be read to its end.
         attempt = logged.attempt
     elif logged.seed_converted and context.task.has_python_check:
-        attempt = unscored(logged.transcript, AttemptError("not captured: the seed, which was not plain JSON"))
+        attempt = unscored(
+            logged.transcript, AttemptError("not captured: the seed, which was not plain JSON")
+        )
     else:
         attempt = await grade(context)
     attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at

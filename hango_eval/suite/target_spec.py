@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Discriminator, RootModel, Tag
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, RootModel, Tag
 
 from hango_eval import usercode
 from hango_eval.errors import did_you_mean
@@ -10,9 +10,10 @@ from hango_eval.errors import did_you_mean
 _NAMED = ("hango", "chat")
 
 
-class TargetSpec:
+class TargetSpec(BaseModel):
     """`model_dump()` gives it back as a task file has it."""
 
+    model_config = ConfigDict(frozen=True, defer_build=True)
     kind: ClassVar[str]
 
     @property
@@ -29,21 +30,18 @@ class TargetSpec:
 class HangoSpec(TargetSpec, RootModel[Literal["hango"]]):
     """The agent server at --base-url."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
     kind = "hango"
 
 
 class ChatSpec(TargetSpec, RootModel[Literal["chat"]]):
     """A model and a prompt."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
     kind = "chat"
 
 
 class PythonSpec(TargetSpec, RootModel[usercode.FunctionReference]):
     """A Python function, as path/to/file.py:function."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
     kind = "python"
 
     @property
@@ -71,7 +69,9 @@ def _recognised(target: Any) -> Any:
 
 
 AnyTarget = Annotated[
-    Annotated[HangoSpec, Tag("hango")] | Annotated[ChatSpec, Tag("chat")] | Annotated[PythonSpec, Tag("python")],
+    Annotated[HangoSpec, Tag("hango")]
+    | Annotated[ChatSpec, Tag("chat")]
+    | Annotated[PythonSpec, Tag("python")],
     Discriminator(_kind),
     BeforeValidator(_recognised),
 ]

@@ -66,7 +66,11 @@ def _read_files(folder: Path, attempt: AttemptContext) -> dict[str, str | None]:
         files = {name: _read(inside[name]) for name in small[:MAX_FILES]}
     for name in attempt.paths:
         path = inside.get(Path(name).as_posix().lstrip("/"))
-        if path and path.stat().st_size > MAX_FILE_MEGABYTES * jsonio.MEGABYTE and not _is_read(name, attempt):
+        if (
+            path
+            and path.stat().st_size > MAX_FILE_MEGABYTES * jsonio.MEGABYTE
+            and not _is_read(name, attempt)
+        ):
             files[name] = f"[not read: larger than {MAX_FILE_MEGABYTES} MB]"
         else:
             files[name] = _read(path) if path else None

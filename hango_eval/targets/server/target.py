@@ -131,7 +131,9 @@ class _ServerSession:
     async def _run_to_end(self, turn: Turn, seconds: float) -> Run:
         key = f"{self._attempt.id}-{self._runs}"
         # Shielded, so that a stop in mid-request still learns which run to cancel.
-        started = asyncio.ensure_future(self._api.start_run(self._agent_id, self._session_id, turn.input, key))
+        started = asyncio.ensure_future(
+            self._api.start_run(self._agent_id, self._session_id, turn.input, key)
+        )
         try:
             run = await asyncio.shield(started)
             turn.run_id, turn.trace_id = run.id, run.trace_id
