@@ -1,10 +1,6 @@
-"""The CI gate for AI agents. `docs/python-api.md` describes the names here."""
+"""The CI gate for AI agents. `docs/python.md` describes the names here."""
 
-import sys
 from typing import TYPE_CHECKING
-
-# httpx imports its own command line when rich and click are installed, which costs 40 ms a start.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 if TYPE_CHECKING:
     from hango_eval.api import (

@@ -1,14 +1,15 @@
 """The Python API: load, run, compare. Options are the command line's, with underscores."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hango_eval import pipeline, report
 from hango_eval._util.log import log, log_to_stderr
+from hango_eval._util.options import Given, declared, load_dotenv
 from hango_eval.checks.base import CheckContext
-from hango_eval.errors import AttemptError, EvalError, UsageError, did_you_mean
+from hango_eval.errors import AttemptError, EvalError, UsageError
 from hango_eval.gate import comparison
 from hango_eval.gate.decision import decide
 from hango_eval.gate.verdict import Verdict
@@ -16,7 +17,7 @@ from hango_eval.pipeline import Evaluation
 from hango_eval.records.results import Results
 from hango_eval.records.store import read_results
 from hango_eval.report.prose import Context
-from hango_eval.settings import Rules, Settings, declared, load_dotenv, parse_options
+from hango_eval.settings import Rules, Settings
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext
@@ -27,19 +28,34 @@ Case = AttemptContext
 """What `setup` and a Python target are given as `case`."""
 Location = str | os.PathLike[str]
 Suite = Location | Iterable[Task | Mapping[str, Any]]
-OptionValue = Location | float | bool | Sequence[str] | None
+Duration = float | str
+"""Seconds, or text such as `90s` or `1h30m`."""
+Words = str | Sequence[str]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _parsed(holder: type[Rules], options: Mapping[str, OptionValue]) -> dict[str, Any]:
-    known = declared(holder)
-    for name in options.keys() - known.keys():
-        raise UsageError(f"unknown option {name!r}.{did_you_mean(name, known)}")
-    texts = {
-        name: ",".join(value) if isinstance(value, list | tuple) else str(value)
-        for name, value in options.items()
-        if value is not None
+def _documenting_options(function: Function) -> Function:
+    """Add the meaning of each keyword to the docstring, from the one place that declares it."""
+    options = declared(Settings)
+    lines = [
+        f"        {name}: {option.help}" + (f" Default: {option.default}." if option.default else "")
+        for name in function.__kwdefaults__ or ()
+        if (option := options.get(name))
+    ]
+    heading = (
+        "    Keywords (one that is None comes from its HANGO_EVAL_ variable or `.env`, else its default):"
+    )
+    function.__doc__ = "\n".join([(function.__doc__ or "").rstrip(), "", heading, *lines])
+    return function
+
+
+def _as_typed(keywords: Mapping[str, Any]) -> Given:
+    """As a user would type them, so that one parser checks every range, and 0.1 is exactly a tenth."""
+    return {
+        name: list(map(str, value)) if isinstance(value, list | tuple | set) else str(value)
+        for name, value in keywords.items()
+        if value is not None and name in declared(Settings)
     }
-    return parse_options(known, texts, str)
 
 
 def load(tasks: Suite = Settings.tasks) -> list[Task]:
@@ -47,21 +63,65 @@ def load(tasks: Suite = Settings.tasks) -> list[Task]:
     return load_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else generated_tasks(tasks)
 
 
-def run(tasks: Suite | None = None, **options: OptionValue) -> Evaluation:
-    """Do what `hango-eval run` does. A failed gate does not raise: see `.verdict`."""
+@_documenting_options
+def run(
+    tasks: Suite | None = None,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    api_profile: Location | None = None,
+    select: Words | None = None,
+    only: Words | None = None,
+    label: str | None = None,
+    repeat: int | None = None,
+    max_attempts: int | None = None,
+    timeout: Duration | None = None,
+    retry_for: Duration | None = None,
+    concurrency: int | None = None,
+    results_dir: Location | None = None,
+    namespace: str | None = None,
+    baseline: Location | None = None,
+    resume: bool | None = None,
+    budget: float | None = None,
+    shard: str | None = None,
+    push: Words | None = None,
+    trace_url: str | None = None,
+    max_regression: float | None = None,
+    fail_on_task_regression: bool | None = None,
+    fail_under: float | None = None,
+    max_cost_increase: float | None = None,
+    confidence: float | None = None,
+) -> Evaluation:
+    """Run tasks and judge the results, as `hango-eval run` does. A failed gate does not raise.
+
+    `tasks` is a folder, or what `load` takes or returns. Bad input raises `EvalError`.
+    """
+    in_folder = tasks is None or isinstance(tasks, str | os.PathLike)
+    given = _as_typed(locals() | {"tasks": tasks if in_folder else None})
     load_dotenv()
     if not log.handlers:
         log_to_stderr()
-    if tasks is None or isinstance(tasks, str | os.PathLike):
-        return pipeline.evaluate(Settings(**_parsed(Settings, {**options, "tasks": tasks})))
-    return pipeline.evaluate(Settings(**_parsed(Settings, options)), suite=load(tasks))
+    return pipeline.evaluate(
+        Settings.from_text(given), suite=() if tasks is None or in_folder else load(tasks)
+    )
 
 
-def compare(base: Results | Location, candidate: Results | Location, **rules: OptionValue) -> Verdict:
-    """Do what `hango-eval compare` does."""
+@_documenting_options
+def compare(
+    base: Results | Location,
+    candidate: Results | Location,
+    *,
+    max_regression: float | None = None,
+    fail_on_task_regression: bool | None = None,
+    fail_under: float | None = None,
+    max_cost_increase: float | None = None,
+    confidence: float | None = None,
+) -> Verdict:
+    """Judge one run against another, as `hango-eval compare` does. Each is results, or their file."""
+    given = _as_typed(locals())
     load_dotenv()
     sides = [side if isinstance(side, Results) else read_results(Path(side)) for side in (base, candidate)]
-    return decide(comparison.compare(*sides), Rules(**_parsed(Rules, rules)))
+    return decide(comparison.compare(*sides), Rules.from_text(given))
 
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:

@@ -72,7 +72,7 @@ def _conclude(
     log_path: Path,
     *,
     sequential: bool = False,
-    services: Sequence[str] = (),
+    services: Sequence[export.Account] = (),
     warnings: Sequence[str] = (),
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
@@ -124,7 +124,7 @@ def evaluate(
     else:
         results = merge(parts, settings.label)
     baseline = _baseline_file(settings)
-    services = export.choose(settings.push)
+    services = export.choose(settings)
     plan.check_writable(settings.results_dir)
     if baseline is None and find_baseline:
         baseline = find_baseline()

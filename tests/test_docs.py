@@ -10,9 +10,10 @@ from typing import get_args
 import click
 import pytest
 
+from hango_eval._util.options import declared
 from hango_eval.checks import AnyCheck
 from hango_eval.cli import COMMANDS, group
-from hango_eval.settings import Settings, declared
+from hango_eval.settings import Settings
 from tests.support.builders import attempts_by_task, read_results, write_task
 from tests.support.docs import ROOT, blocks_in, files_in, write_files
 from tests.support.local_server import local_server

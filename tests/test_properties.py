@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from hango_eval._util import jsonio
+from hango_eval._util.options import number, plain
 from hango_eval._util.text import (
     MICRO_CENTS_PER_DOLLAR,
     format_cost,
@@ -18,7 +19,6 @@ from hango_eval._util.text import (
     shorten,
 )
 from hango_eval.errors import UsageError
-from hango_eval.settings import number, plain
 from hango_eval.suite.selection import split
 
 PIECES = [*"ab.:/\\ #[\n\r\t\x00\x1b\x85\u2028\"'{},é", "::", "##[", "..", "e\u0302", "\ud83d", "😀"]

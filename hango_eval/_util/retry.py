@@ -2,7 +2,7 @@
 
 A request that fails in a transient way is tried again after a growing, jittered pause, for `retry_for`
 seconds. A pause that the server asks for is waited out even past that, the first few times. A server that
-throttles us while it serves our other requests is busy and not broken, so its time runs from its last success.
+throttles one request while it serves our others is only busy, so the time runs from its last success.
 """
 
 import email.utils

@@ -1,6 +1,5 @@
-"""The command line. Each command is a module here, imported only when it is needed."""
+"""The command line. A command imports what it needs when it runs, so that start-up is quick."""
 
-import gc
 import importlib
 import io
 import signal
@@ -10,14 +9,25 @@ import traceback
 import click
 
 from hango_eval._util.log import log, log_to_stderr
+from hango_eval._util.options import load_dotenv
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
-from hango_eval.settings import load_dotenv
 
-COMMANDS = (
-    *("run", "compare", "show", "list", "doctor"),
-    *("init", "add", "schema", "rescore", "merge", "push"),
-    *("demo", "serve"),
-)
+COMMANDS = {
+    "run": "run",
+    "compare": "results",
+    "show": "show",
+    "list": "suite",
+    "doctor": "doctor",
+    "init": "init",
+    "add": "suite",
+    "schema": "suite",
+    "rescore": "run",
+    "merge": "results",
+    "push": "results",
+    "demo": "local",
+    "serve": "local",
+}
+"""In the order of `--help`, each with the module that defines `<name>_command`."""
 
 
 class _Commands(click.Group):
@@ -27,8 +37,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        command.name = cmd_name
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
 
@@ -68,13 +78,9 @@ def _exit_code() -> int:
 
 
 def main() -> None:
-    # Imports and results allocate many long-lived objects, which the default threshold rescans.
-    gc.set_threshold(20_000, 10, 100)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     log_to_stderr()
-    code = _exit_code()
-    gc.freeze()  # Spares the interpreter a last collection of everything on its way out.
-    sys.exit(code)
+    sys.exit(_exit_code())

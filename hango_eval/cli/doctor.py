@@ -41,7 +41,7 @@ async def _walk(settings: Settings) -> list["Finding"]:
 
 @click.command()
 @flags.with_settings("base_url", "api_key", "api_profile", "tasks", "only", "timeout", "retry_for")
-def command(**given: str | None) -> None:
+def doctor_command(**given: str | None) -> None:
     """Try every route of the server with one tiny run.
 
     The run uses the agent of the first task, or of the one that --only names.

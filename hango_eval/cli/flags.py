@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from hango_eval.settings import Option, Settings, declared, flag
+from hango_eval._util.options import Given, Option, declared, flag
+from hango_eval.settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -20,7 +21,7 @@ def with_options(options: Mapping[str, Option]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for name, option in reversed(list(options.items())):
             text = option.help + (f"  [default: {option.default}]" if option.default else "")
-            shape: dict[str, Any] = {"metavar": option.metavar}
+            shape: dict[str, Any] = {"metavar": option.metavar, "multiple": option.repeatable}
             if option.parse is flag:
                 shape = {"is_flag": True, "flag_value": "true", "type": str, "default": None}
             command = click.option(spell(name), name, help=text, **shape)(command)
@@ -34,5 +35,5 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     return with_options({name: options[name] for name in names})
 
 
-def settings_from(given: Mapping[str, str | None], selectors: tuple[str, ...] = ()) -> Settings:
-    return Settings.from_text({**given, "select": ",".join(selectors)}, spell)
+def settings_from(given: Given, selectors: tuple[str, ...] = ()) -> Settings:
+    return Settings.from_text({**given, "select": selectors}, spell)

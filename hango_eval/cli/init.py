@@ -20,7 +20,7 @@ _PLACE_THE_ACTION = """\
 
 @click.command()
 @click.option("--action", metavar="USES", help="The workflow's `uses:`, such as OWNER/hango-eval@v1.")
-def command(action: str | None) -> None:
+def init_command(action: str | None) -> None:
     """Set up a repository: a first task, settings and a workflow. Overwrites nothing."""
     from hango_eval.starter import LOCAL_ACTION, set_up
 

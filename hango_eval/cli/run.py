@@ -1,12 +1,13 @@
-"""`hango-eval run`."""
+"""`run` and `rescore`: the commands that grade attempts."""
 
 from typing import TYPE_CHECKING
 
 import click
 
 from hango_eval._util.log import log
+from hango_eval._util.options import declared, plain
 from hango_eval.cli import flags
-from hango_eval.settings import Rules, Settings, declared
+from hango_eval.settings import Rules, Settings
 
 if TYPE_CHECKING:
     from hango_eval.pipeline import Evaluation
@@ -18,7 +19,7 @@ _OTHERS = [name for name in declared(Settings) if name not in (*_GATE, "select")
 @click.command()
 @click.argument("selectors", metavar="[SELECTOR]...", nargs=-1)
 @flags.with_settings(*_OTHERS, *_GATE)
-def command(selectors: tuple[str, ...], **given: str | None) -> int:
+def run_command(selectors: tuple[str, ...], **given: str | None) -> int:
     """Run the tasks and write a results file.
 
     A SELECTOR picks the tasks whose folder or id holds it, or that have it as a tag. Every option is
@@ -42,3 +43,16 @@ def finish(evaluation: "Evaluation") -> int:
     log.info("Results: %s", evaluation.path)
     log.info("Log: %s", evaluation.log_path)
     return evaluation.verdict.exit_code
+
+
+@click.command()
+@click.argument("old_label", metavar="LABEL")
+@click.option("--label", metavar="NEW", required=True, help="Name of the rescored run.")
+@flags.with_settings(
+    "tasks", "only", "results_dir", "baseline", "concurrency", "timeout", "retry_for", *declared(Rules)
+)
+def rescore_command(old_label: str, **given: str | None) -> int:
+    """Grade a past run against edited checks, with no agent run."""
+    from hango_eval.pipeline import evaluate_again
+
+    return finish(evaluate_again(plain(old_label), flags.settings_from(given)))

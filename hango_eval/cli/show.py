@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
+from hango_eval._util.options import declared, parse_options, plain
 from hango_eval._util.text import counted
 from hango_eval.cli import flags
 from hango_eval.errors import UsageError, did_you_mean
 from hango_eval.report.terminal import Screen, defused, emit
-from hango_eval.settings import Settings, declared, parse_options, plain
+from hango_eval.settings import Settings
 
 _OPTIONS = {"results_dir": declared(Settings)["results_dir"]}
 
@@ -66,7 +67,7 @@ def _listing(folder: Path, label: str | None) -> list[str]:
 )
 @click.option("--full", is_flag=True, help="Do not cut long tool output and files short.")
 @flags.with_options(_OPTIONS)
-def command(
+def show_command(
     label: str | None, task: str | None, attempt: int | None, full: bool, **given: str | None
 ) -> None:
     """Print a task's conversations with their checks.

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from hango_eval._util.log import log
 from hango_eval.errors import UsageError
-from hango_eval.export.accounts import ACCOUNTS, LangfuseAccount, missing_langfuse_keys
+from hango_eval.settings import BraintrustSettings, LangfuseSettings, Settings
 
 if TYPE_CHECKING:
     from hango_eval.records.results import Results
+
+Account = LangfuseSettings | BraintrustSettings
 
 LANGFUSE_ADVICE = "Nothing goes to Langfuse: set %s to send the scores there."
 
@@ -24,25 +26,29 @@ class Published:
     """One sentence for each service that did not get everything."""
 
 
-def choose(push: Sequence[str] | None) -> tuple[str, ...]:
-    """The services that a run sends to. Raises UsageError if one that was asked for is not set up."""
-    services = dict.fromkeys(push or ())
-    for service in services:
-        ACCOUNTS[service].from_environment()
-    if "langfuse" not in services:
-        # Nobody asked for Langfuse, so a fault in its settings must not stop the gate.
-        if missing := missing_langfuse_keys():
-            log.info(LANGFUSE_ADVICE, " and ".join(missing))
-        else:
-            try:
-                LangfuseAccount.from_environment()
-                return ("langfuse", *services)
-            except UsageError as error:
-                log.warning("Nothing goes to Langfuse: %s", error)
-    return tuple(services)
+def accounts(settings: Settings, services: Sequence[str]) -> list[Account]:
+    """Raises UsageError for a service that is not set up."""
+    found: list[Account] = [getattr(settings, service) for service in dict.fromkeys(services)]
+    for account in found:
+        if missing := account.missing(*account.keys):
+            raise UsageError(f"set {missing} to send results to {account.title}")
+    return found
 
 
-def publish(results: "Results", baseline: "Results | None", services: Sequence[str]) -> Published:
+def choose(settings: Settings) -> list[Account]:
+    """Where a run is sent: to what `push` names, and to Langfuse whenever its keys are set."""
+    chosen = accounts(settings, settings.push or ())
+    if "langfuse" not in (settings.push or ()):
+        try:
+            if not (missing := settings.langfuse.missing(*LangfuseSettings.keys)):
+                return [settings.langfuse, *chosen]
+            log.info(LANGFUSE_ADVICE, missing)
+        except UsageError as error:  # Nobody asked for Langfuse, so this must not stop the gate.
+            log.warning("Nothing goes to Langfuse: %s", error)
+    return chosen
+
+
+def publish(results: "Results", baseline: "Results | None", services: Sequence[Account]) -> Published:
     """Send a finished run. Whatever goes wrong there is a warning: the results are already on disk."""
     if not services:
         return Published()

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
-from hango_eval.export.accounts import BraintrustAccount
 from hango_eval.export.api import Api, Json, Receipt, batches, for_each
 from hango_eval.export.run import Row, Run, known, outbound
+from hango_eval.settings import BraintrustSettings
 
 ROWS_PER_BATCH = 90
 
 
-async def send(api: Api, account: BraintrustAccount, run: Run, base: Run | None, receipt: Receipt) -> None:
+async def send(api: Api, account: BraintrustSettings, run: Run, base: Run | None, receipt: Receipt) -> None:
     receipt.due["row"] = len(run.rows)
     project = await api.call(
         "POST", "/v1/project", known(name=account.project, org_name=account.organization)

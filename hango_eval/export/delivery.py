@@ -7,18 +7,18 @@ from hango_eval._util.http import HttpError
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import counted
-from hango_eval.export import Published, braintrust, langfuse
-from hango_eval.export.accounts import ACCOUNTS, Account, LangfuseAccount
+from hango_eval.export import Account, Published, braintrust, langfuse
 from hango_eval.export.api import Api, Receipt
 from hango_eval.export.run import Run
 from hango_eval.records.results import Results
+from hango_eval.settings import LangfuseSettings
 
 RETRY_SECONDS = 5
 REPLY_SECONDS = 15
 
 
-def deliver(results: Results, baseline: Results | None, services: Sequence[str]) -> Published:
-    receipts = {ACCOUNTS[service].from_environment(): Receipt() for service in services}
+def deliver(results: Results, baseline: Results | None, accounts: Sequence[Account]) -> Published:
+    receipts = {account: Receipt() for account in accounts}
     run = Run.of(results)
     # A task that has just become private is still in the clear in the baseline.
     private = {task.id for task in results.tasks if task.private}
@@ -52,7 +52,7 @@ async def _send(account: Account, receipt: Receipt, run: Run, base: Run | None) 
                 max_wait=limit,
             ) as api,
         ):
-            if isinstance(account, LangfuseAccount):
+            if isinstance(account, LangfuseSettings):
                 await langfuse.send(api, account, run, receipt)
             else:
                 await braintrust.send(api, account, run, base, receipt)

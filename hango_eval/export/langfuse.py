@@ -19,13 +19,15 @@ from itertools import count
 from typing import Self
 from urllib.parse import quote, urlencode
 
+from hango_eval._util import options
 from hango_eval._util.http import HttpError, Reply
 from hango_eval._util.text import digest, safe_name
-from hango_eval.export.accounts import LangfuseAccount, Version, parse_version
 from hango_eval.export.api import Api, Json, Receipt, batches, for_each, parse_reply
 from hango_eval.export.run import Row, Run, known, parse_time
+from hango_eval.settings import LangfuseSettings
 
 PREFIX = "/api/public"
+Version = tuple[int, int]
 
 
 def trace_id(row: Row) -> str:
@@ -281,7 +283,7 @@ def _span(dataset: Dataset, row: Row) -> Json:
 _MAX_LINKED_RUNS = 10
 
 
-async def send(api: Api, account: LangfuseAccount, run: Run, receipt: Receipt) -> None:
+async def send(api: Api, account: LangfuseSettings, run: Run, receipt: Receipt) -> None:
     receipt.due["score"] = sum(score.value is not None for row in run.rows for score in row.scores())
     receipt.due["run item"] = len(run.rows)
     version = account.version or await _server_version(api)
@@ -305,7 +307,7 @@ async def send(api: Api, account: LangfuseAccount, run: Run, receipt: Receipt) -
 async def _server_version(api: Api) -> Version:
     health = await api.call("GET", f"{PREFIX}/health")
     try:
-        return parse_version(str(health.get("version")))
+        return options.version(str(health.get("version")))
     except ValueError:
         raise HttpError("the server names no version; set HANGO_EVAL_LANGFUSE_VERSION to 3 or 4") from None
 

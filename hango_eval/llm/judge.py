@@ -16,10 +16,10 @@ from hango_eval._util.log import log
 from hango_eval._util.redaction import MASK, redact
 from hango_eval._util.text import counted, digest, shorten
 from hango_eval.checks.base import Outcome
-from hango_eval.errors import AttemptError, MissingSettingError, NoVerdictError, UsageError, did_you_mean
-from hango_eval.llm.client import Json, ModelClient
+from hango_eval.errors import AttemptError, NoVerdictError, UsageError
+from hango_eval.llm.client import ChatCompletions, Json, Messages, ModelClient
 from hango_eval.records.results import Results, TaskResult
-from hango_eval.settings import Parser, Settings, from_environment, plain, secret, url
+from hango_eval.settings import Settings
 
 # The reason comes first, so that a model that does not think has thought before it decides.
 VERDICT_SCHEMA = {
@@ -125,33 +125,18 @@ if TYPE_CHECKING:
 # A tight --timeout is meant for the agent; a judge that thinks needs its time anyway.
 MIN_REPLY_SECONDS = 120.0
 
-_REQUIRED: dict[str, Parser] = {
-    "HANGO_EVAL_JUDGE_MODEL": plain,
-    "HANGO_EVAL_JUDGE_BASE_URL": url,
-    "HANGO_EVAL_JUDGE_API_KEY": secret,
-}
-
 
 def open_judge(tasks: Sequence["Task"], settings: Settings) -> "Judge | None":
     """The judge, if any of `tasks` needs one. Makes no request."""
     judged = [task for task in tasks if any(check.kind == "judge" for check in task.checks)]
     if not judged:
         return None
-    given = {name: from_environment(name, parse) for name, parse in _REQUIRED.items()}
-    if missing := [name for name, value in given.items() if not value]:
-        raise MissingSettingError(
-            f"set {' and '.join(missing)} in the environment or in .env: {judged[0].source} has a judge check"
-        )
-    from hango_eval.llm.client import ChatCompletions, Messages
-
-    apis = {"openai": ChatCompletions, "anthropic": Messages}
-    if (api := from_environment("HANGO_EVAL_JUDGE_API", str.lower) or "openai") not in apis:
-        raise UsageError(
-            f"HANGO_EVAL_JUDGE_API: {api!r} is not openai or anthropic.{did_you_mean(api, apis)}"
-        )
-    model, base_url, key = given.values()
+    judge = settings.judge
+    judge.require("model", "base_url", "api_key", because=f"{judged[0].source} has a judge check")
+    assert judge.model and judge.base_url
+    client = {"openai": ChatCompletions, "anthropic": Messages}[judge.api]
     patience = {"retry_for": settings.retry_for, "reply_timeout": max(settings.timeout, MIN_REPLY_SECONDS)}
-    return ModelJudge(model, apis[api]("judge", base_url, key, **patience))
+    return ModelJudge(judge.model, client("judge", judge.base_url, judge.api_key, **patience))
 
 
 def _bare(model: str | None) -> str:

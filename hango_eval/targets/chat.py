@@ -9,7 +9,7 @@ from hango_eval._util.http import Reply
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.llm.client import ChatCompletions, Json
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
-from hango_eval.settings import Settings, from_environment, secret, url
+from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
 
@@ -34,7 +34,7 @@ class ChatTarget:
     def __init__(self, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> None:
         if faults := [f"{task.source}: {fault}" for task in tasks for fault in _faults(task)]:
             raise UsageError("\n".join(faults))
-        if not (base_url := from_environment("HANGO_EVAL_CHAT_BASE_URL", url)):
+        if not (base_url := settings.chat.base_url):
             raise MissingSettingError(
                 "set HANGO_EVAL_CHAT_BASE_URL, such as https://api.openai.com/v1, in the environment or in "
                 f".env: {tasks[0].source} has the chat target"
@@ -42,7 +42,7 @@ class ChatTarget:
         self._client = ChatCompletions(
             "chat",
             base_url,
-            from_environment("HANGO_EVAL_CHAT_API_KEY", secret),
+            settings.chat.api_key,
             retry_for=settings.retry_for,
             reply_timeout=2 * settings.timeout,  # Never reached: a slow model fails, and is not retried.
             on_throttle=on_throttle,

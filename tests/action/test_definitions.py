@@ -12,8 +12,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from hango_eval._util.options import declared
 from hango_eval.ci.github.inputs import Inputs, input_name
-from hango_eval.settings import Settings, declared
+from hango_eval.settings import Settings
 from tests.action.runner import ACTION, ROOT
 from tests.support import github_openapi
 

@@ -1,7 +1,12 @@
 """Flags, the environment and `.env`."""
 
+import inspect
+
 import pytest
 
+import hango_eval
+from hango_eval._util.options import declared
+from hango_eval.settings import JudgeSettings, Rules, Settings
 from tests.support.builders import read_results, write_task
 
 
@@ -87,3 +92,16 @@ def test_missing_settings_are_named(cli, tmp_path):
     done = cli("run")
 
     assert done.returncode == 2 and "HANGO_EVAL_BASE_URL and HANGO_EVAL_API_KEY" in done.stderr
+
+
+@pytest.mark.parametrize(("function", "holder"), [(hango_eval.run, Settings), (hango_eval.compare, Rules)])
+def test_every_option_is_a_typed_and_documented_keyword_of_the_api(function, holder):
+    parameters = inspect.signature(function).parameters
+
+    for name, option in declared(holder).items():
+        assert parameters[name].annotation is not inspect.Parameter.empty
+        assert name == "tasks" or f"{name}: {option.help}" in function.__doc__
+
+
+def test_no_key_shows_in_the_settings_repr():
+    assert "hunter2" not in repr([Settings(api_key="hunter2"), JudgeSettings(api_key="hunter2")])

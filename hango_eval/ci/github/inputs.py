@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from hango_eval._util.options import declared, flag, option, parse_options, secret, variable
 from hango_eval._util.text import digest, safe_name, slugify
 from hango_eval.ci.github.event import Mode
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.settings import Settings, declared, flag, option, parse_options, secret, variable
+from hango_eval.settings import Settings
 
 DEFAULT_ARTIFACT = "hango-eval-results"
 

@@ -8,9 +8,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from hango_eval._util.log import log
+from hango_eval._util.options import variable
 from hango_eval.errors import AttemptError, EvalError, MissingSettingError
 from hango_eval.records.transcript import Observation, Transcript, Turn
-from hango_eval.settings import Settings, variable
+from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
 from hango_eval.targets.server import Run, ServerApi

@@ -1,25 +1,26 @@
-"""`hango-eval serve`: the local hango-compatible server."""
+"""`serve` and `demo`: the commands that need the local server."""
 
 import dataclasses
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import click
 
 from hango_eval._util.log import log
-from hango_eval.cli.flags import spell, with_options
-from hango_eval.errors import UsageError
-from hango_eval.settings import (
+from hango_eval._util.options import (
+    Options,
     declared,
-    from_environment,
     number,
     option,
-    parse_options,
     plain,
     secret,
     url,
     whole_number,
 )
+from hango_eval.cli.flags import spell, with_options
+from hango_eval.errors import NoVerdictError, UsageError
 
 CAPABILITIES = ("tools", "error-recovery", "planning", "files", "subagents", "compaction", "memory")
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -30,7 +31,7 @@ def _temperature(text: str) -> float:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ServeSettings:
+class ServeSettings(Options):
     api_key: str | None = option("Key that clients must send. Unset: any key.", secret, "KEY")
     model_url: str | None = option(
         "An OpenAI-compatible endpoint to use in place of the scripted model, such as "
@@ -38,6 +39,7 @@ class ServeSettings:
         url,
         "URL",
     )
+    model_key: str | None = option("Key for that endpoint.", secret)
     model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", plain, "NAME")
     max_tokens: int | None = option("Longest reply of that model.", whole_number(1_000_000), "N")
     temperature: float | None = option("Temperature of that model.", _temperature, "NUMBER")
@@ -51,10 +53,10 @@ class ServeSettings:
 @click.option(
     "--without", type=click.Choice(CAPABILITIES), multiple=True, help="Switch a capability off. Repeatable."
 )
-@with_options(declared(ServeSettings))
-def command(host: str, port: int, without: tuple[str, ...], **given: str | None) -> None:
+@with_options({name: option for name, option in declared(ServeSettings).items() if name != "model_key"})
+def serve_command(host: str, port: int, without: tuple[str, ...], **given: str | None) -> None:
     """Serve a local hango-compatible agent, and print its URL."""
-    settings = ServeSettings(**parse_options(declared(ServeSettings), given, spell))
+    settings = ServeSettings.from_text(given, spell)
     if host not in LOOPBACK and not settings.api_key:
         raise UsageError(f"Other machines may reach --host {host}: set HANGO_EVAL_API_KEY or --api-key.")
     if not settings.model_url and any(given[name] for name in ("model", "max_tokens", "temperature")):
@@ -65,9 +67,8 @@ def command(host: str, port: int, without: tuple[str, ...], **given: str | None)
 
     endpoint = None
     if settings.model_url:
-        key = from_environment("HANGO_EVAL_MODEL_KEY", secret)
         endpoint = Endpoint(
-            settings.model_url, settings.model, key, settings.max_tokens, settings.temperature
+            settings.model_url, settings.model, settings.model_key, settings.max_tokens, settings.temperature
         )
     server = LocalServer(ServerOptions(settings.api_key, frozenset(without), endpoint), host, port)
     log.info("Model: %s.", settings.model_url or "scripted (it follows a few rules and understands nothing)")
@@ -96,3 +97,58 @@ def local_extra(command_name: str) -> Iterator[None]:
             "  pip install 'hango-eval[local] @ git+URL'\n"
             "The container image has no local server."
         ) from None
+
+
+@click.command()
+@click.option(
+    "--results-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="evals/results/demo",
+    show_default=True,
+    help="Folder for the two results files and the comment.",
+)
+def demo_command(results_dir: Path) -> int:
+    """Break a local agent and watch the gate catch it.
+
+    It runs the suite, switches planning off, and runs it again. It needs no keys and ignores your
+    settings. It exits 0 only if the gate catches the regression.
+    """
+    _forget_settings()
+    with local_extra("demo"):
+        from hango_eval.local.demo import PLANNING_TASK, run_suite
+    from hango_eval.export import LANGFUSE_ADVICE
+    from hango_eval.gate.comparison import Baseline
+    from hango_eval.report import render
+    from hango_eval.report.terminal import print_report
+
+    # The demo ignores those keys, so setting them would not help.
+    log.addFilter(lambda record: record.msg != LANGFUSE_ADVICE)
+    log.info("This demo is free: the costs that it shows are at a nominal price.")
+    log.info("1. The main branch: the suite runs on the local server, whose model is scripted.")
+    main = run_suite("main", results_dir)
+    log.info("2. A pull request that switches planning off: the suite runs again.")
+    change = run_suite(
+        "no-planning", results_dir, without={"planning"}, baseline=Baseline(main.results, "main")
+    )
+
+    # The suite's path inside the package would only clutter the command that the report suggests.
+    context = dataclasses.replace(change.context, rerun_options=())
+    print_report(change.verdict, context)
+    comment = results_dir / "comment.md"
+    comment.write_text(render(change.verdict, context, "markdown"), encoding="utf-8")
+    click.echo(f"\nThe comment that a reviewer would get: {comment}")
+
+    if change.verdict.outcome == "inconclusive":
+        raise NoVerdictError(f"the demo did not finish: {change.verdict.headline}")
+    if change.verdict.outcome != "fail" or PLANNING_TASK not in change.verdict.blamed:
+        log.error("the gate missed the regression in %s", PLANNING_TASK)
+        return 1
+    click.echo("The gate caught the regression: this pull request would be red.")
+    return 0
+
+
+def _forget_settings() -> None:
+    """Nothing of the demo may reach the user's own server, Langfuse project or proxy."""
+    for name in list(os.environ):
+        if name.startswith(("HANGO_EVAL_", "LANGFUSE_")) or name.lower().endswith("_proxy"):
+            del os.environ[name]

@@ -1,14 +1,43 @@
-"""`hango-eval add`."""
+"""`list`, `add` and `schema`: the commands for writing tasks."""
 
+import json
 from typing import Any
 
 import click
 
 from hango_eval._util.log import log
-from hango_eval._util.text import printable
+from hango_eval._util.options import plain
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, printable, shorten
 from hango_eval.cli import flags
 from hango_eval.errors import AttemptError, NoVerdictError, UsageError
-from hango_eval.settings import Settings, plain
+from hango_eval.settings import Settings
+
+
+@click.command()
+@click.argument("selectors", metavar="[SELECTOR]...", nargs=-1)
+@flags.with_settings("tasks", "only")
+def list_command(selectors: tuple[str, ...], **given: str | None) -> None:
+    """Validate the tasks and list them. Needs no server."""
+    from hango_eval.suite.loading import import_functions, load_tasks
+    from hango_eval.suite.selection import select
+
+    settings = flags.settings_from(given, selectors)
+    tasks = select(load_tasks(settings.tasks), settings.select, settings.only)
+    import_functions(tasks)
+    rows = [
+        (
+            task.id,
+            counted(len(task.checks), "check"),
+            " ".join(filter(None, [task.folder and f"{task.folder}/", *(f"#{tag}" for tag in task.tags)])),
+            shorten(redact(task.description or ""), 100),
+        )
+        for task in tasks
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w).rstrip() for row in rows)
+    click.echo(printable("\n".join(lines)))
+    log.info("%s, all valid.", counted(len(tasks), "task"))
 
 
 async def _draft_from_run(run_id: str, settings: Settings) -> dict[str, Any]:
@@ -30,7 +59,7 @@ async def _draft_from_run(run_id: str, settings: Settings) -> dict[str, Any]:
 @click.option("--rubric", metavar="TEXT", help="What a good answer does. A judge model grades it.")
 @click.option("--from-run", metavar="RUN_ID", help="Take the inputs and tool calls from a run on the server.")
 @flags.with_settings("tasks", "base_url", "api_key", "api_profile", "retry_for")
-def command(text: str | None, rubric: str | None, from_run: str | None, **given: str | None) -> None:
+def add_command(text: str | None, rubric: str | None, from_run: str | None, **given: str | None) -> None:
     """Write a new task from an input, or from a real run."""
     import asyncio
 
@@ -50,3 +79,13 @@ def command(text: str | None, rubric: str | None, from_run: str | None, **given:
         log.info("Its checks describe what that run did. Edit them to say what it should have done.")
     elif rubric is None:
         log.info("It only checks that the run succeeds. Add checks that say what a good answer is.")
+
+
+@click.command()
+def schema_command() -> None:
+    """Print the JSON Schema of a task file."""
+    from hango_eval.suite.task import Task
+
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Task.model_json_schema()}
+    schema["oneOf"] = [{"required": ["input"]}, {"required": ["steps"]}]
+    click.echo(json.dumps(schema, indent=2, ensure_ascii=False))

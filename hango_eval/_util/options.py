@@ -1,0 +1,244 @@
+"""How an option is declared and read: from a flag, input or keyword, else a variable, else `.env`."""
+
+import dataclasses
+import io
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
+
+from hango_eval._util import jsonio, redaction
+from hango_eval._util.text import composed, parse_duration
+from hango_eval.errors import MissingSettingError, UsageError, did_you_mean
+
+Parser = Callable[[str], Any]
+"""Turns an option's text into its value, or raises ValueError with the cause."""
+Given = Mapping[str, str | Sequence[str] | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    help: str
+    parse: Parser
+    metavar: str
+    default: str
+    """As a user would type it; empty when there is none."""
+    repeatable: bool
+    """Its value is a tuple. A flag is given once for each item, and a variable has an item a line."""
+    variables: tuple[str, ...]
+    """Where it is sought in the environment, in order."""
+
+    def read(self, given: str | Sequence[str] | None) -> Any:
+        """None when `given` is blank."""
+        if isinstance(given, str):
+            given = given.splitlines() if self.repeatable else [given]
+        if not (items := [item.strip() for item in given or () if item.strip()]):
+            return None
+        return tuple(map(self.parse, items)) if self.repeatable else self.parse(",".join(items))
+
+
+def option(
+    help: str,
+    parse: Parser,
+    metavar: str = "",
+    default: str = "",
+    *,
+    repeatable: bool = False,
+    variables: tuple[str, ...] = (),
+) -> Any:
+    """Declare a field of some `Options`. Its flag, variable and action input follow from its name."""
+    unset: dict[Parser, Any] = {flag: False, names: ()}
+    return dataclasses.field(
+        default=parse(default) if default else () if repeatable else unset.get(parse),
+        repr=parse is not secret,
+        metadata={"option": Option(help, parse, metavar, default, repeatable, variables)},
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """A dataclass whose fields are made by `option`."""
+
+    prefix: ClassVar[str] = "HANGO_EVAL_"
+
+    @classmethod
+    def from_text(cls, given: Given | None = None, spell: Callable[[str], str] = str) -> Self:
+        """Read each option from `given`, else the environment. `spell` names an option in errors."""
+        return cls(**parse_options(declared(cls), given or {}, spell))
+
+    def missing(self, *fields: str) -> str:
+        """The variables of those among `fields` that are not set, as words for a message."""
+        options = declared(type(self))
+        return " and ".join(options[name].variables[0] for name in fields if not getattr(self, name))
+
+    def require(self, *fields: str, because: str) -> None:
+        if missing := self.missing(*fields):
+            raise MissingSettingError(f"set {missing} in the environment or in .env: {because}")
+
+
+def variable(name: str, prefix: str = Options.prefix) -> str:
+    return prefix + name.upper()
+
+
+def declared(holder: Any) -> dict[str, Option]:
+    prefix = getattr(holder, "prefix", Options.prefix)
+    options: dict[str, Option] = {
+        field.name: field.metadata["option"] for field in dataclasses.fields(holder)
+    }
+    return {
+        name: dataclasses.replace(option, variables=option.variables or (variable(name, prefix),))
+        for name, option in options.items()
+    }
+
+
+def parse_options(options: Mapping[str, Option], given: Given, spell: Callable[[str], str]) -> dict[str, Any]:
+    """Values of the options that are set. Blank text means unset; all faults are reported together."""
+    values, faults = {}, []
+    for name, option in options.items():
+        sources = [
+            (spell(name), given.get(name)),
+            *((each, os.environ.get(each)) for each in option.variables),
+        ]
+        for source, text in sources:
+            try:
+                value = option.read(text)
+            except ValueError as error:
+                faults.append(f"{source}: {error}")
+                break
+            if value is not None:
+                values[name] = value
+                break
+    if faults:
+        raise UsageError("\n".join(faults))
+    return values
+
+
+def load_dotenv(path: Path = Path(".env")) -> None:
+    """Set the variables that the environment leaves unset or empty, and learn which are secret."""
+    if path.is_file():
+        for name, value in _read_dotenv(path).items():
+            if not os.environ.get(name):
+                os.environ[name] = os.fsdecode(value.encode())  # As if a shell had set it, in any locale.
+    redaction.register_environment()
+
+
+def _read_dotenv(path: Path) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+
+    try:
+        text = jsonio.decode(jsonio.read_bytes(path, max_megabytes=1))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: the text is not UTF-8 or UTF-16; save it as UTF-8") from None
+    values = {}
+    # The parser, not `dotenv_values`: that one skips a line it cannot read, and the setting with it.
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or "\0" in binding.original.string:
+            blank_lines = binding.original.string.removesuffix(binding.original.string.lstrip()).count("\n")
+            raise UsageError(f"{path}: line {binding.original.line + blank_lines} is not NAME=value")
+        if binding.key and binding.value:
+            values[binding.key] = binding.value
+    return values
+
+
+def plain(text: str) -> str:
+    return composed(text.encode(errors="surrogateescape").decode(errors="replace"))
+
+
+def flag(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError(f"{text!r} is neither true nor false")
+    return text.lower() in ("true", "yes", "on", "1")
+
+
+def names(text: str) -> tuple[str, ...]:
+    found = tuple(name for part in re.split("[,\n]", plain(text)) if (name := part.strip()))
+    if not found:
+        raise ValueError(f"{text!r} names nothing")
+    return found
+
+
+def some_of(*choices: str) -> Parser:
+    def parse(text: str) -> tuple[str, ...]:
+        for name in names(text):
+            if name not in choices:
+                raise ValueError(f"{name!r} is not one of {', '.join(choices)}.{did_you_mean(name, choices)}")
+        return names(text)
+
+    return parse
+
+
+def one_of(*choices: str) -> Parser:
+    def parse(text: str) -> str:
+        if (word := text.lower()) not in choices:
+            raise ValueError(f"{text!r} is not {' or '.join(choices)}.{did_you_mean(word, choices)}")
+        return word
+
+    return parse
+
+
+def whole_number(highest: int) -> Parser:
+    def parse(text: str) -> int:
+        if not re.fullmatch("[0-9]{1,9}", text) or not 1 <= int(text) <= highest:
+            raise ValueError(f"{text!r} is not a whole number from 1 to {highest:,}")
+        return int(text)
+
+    return parse
+
+
+def number(lowest: str, highest: str, unit: str = "") -> Parser:
+    """An exact decimal, so that a drop of exactly the allowance is not lost to rounding."""
+
+    def parse(text: str) -> Fraction:
+        digits = text.strip(unit + " ")
+        valid = re.fullmatch(r"[0-9]{1,12}(\.[0-9]{0,20})?|\.[0-9]{1,20}|[0-9.]{1,20}e-[0-9]{1,2}", digits)
+        if not valid or not Fraction(lowest) <= Fraction(digits) <= Fraction(highest):
+            raise ValueError(f"{text!r} is not a number from {lowest} to {highest}")
+        return Fraction(digits)
+
+    return parse
+
+
+def duration(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError("it must be longer than zero")
+    return seconds
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,4}) */ *([0-9]{1,4})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def version(text: str) -> tuple[int, int]:
+    if not (match := re.match(r"v?([0-9]{1,4})(?:\.([0-9]{1,6})|$)", text)):
+        raise ValueError(f"{text!r} is not a version such as 3 or 4.59")
+    return int(match[1]), int(match[2] or 0)
+
+
+def url(text: str) -> str:
+    parts = urlsplit(text)
+    if "@" in parts.netloc:
+        raise ValueError("the URL holds credentials; give the key as its own setting")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"{text!r} is not a URL that starts with http:// or https://")
+    if parts.query or parts.fragment or not text.isprintable() or " " in text:
+        raise ValueError("the URL must have no spaces, query or fragment")
+    return text.rstrip("/")
+
+
+def link_template(text: str) -> str:
+    if not text.startswith(("http://", "https://")) or not re.search(r"\{(trace|run)_id\}", text):
+        raise ValueError(f"{text!r} is not an http(s) URL with {{trace_id}} or {{run_id}} in it")
+    return text
+
+
+def secret(text: str) -> str:
+    redaction.register(text)
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("the key holds a line break or a character outside ASCII; copy it again")
+    return text

@@ -1,0 +1,88 @@
+"""`compare`, `merge` and `push`: the commands that take results files."""
+
+from pathlib import Path
+
+import click
+
+from hango_eval import report
+from hango_eval._util.options import declared, parse_options
+from hango_eval._util.text import printable
+from hango_eval.cli import flags
+from hango_eval.errors import NoVerdictError, UsageError
+from hango_eval.export import accounts
+from hango_eval.settings import Rules, Settings
+
+_OPTIONS = {**declared(Rules), "trace_url": declared(Settings)["trace_url"]}
+
+
+@click.command()
+@click.argument("base", type=Path)
+@click.argument("candidate", type=Path)
+@flags.with_options(_OPTIONS)
+@click.option("--format", type=click.Choice(report.FORMATS), default="text", show_default=True)
+def compare_command(base: Path, candidate: Path, format: str, **given: str | None) -> int:
+    """Compare two results files and exit by the verdict."""
+    from hango_eval.gate.comparison import Baseline, compare
+    from hango_eval.gate.decision import decide
+    from hango_eval.llm.judge import judge_warnings
+    from hango_eval.records.store import read_results
+    from hango_eval.report.prose import Context
+    from hango_eval.report.terminal import emit, print_report
+
+    values = parse_options(_OPTIONS, given, flags.spell)
+    trace_url = values.pop("trace_url", None)
+    baseline = Baseline(read_results(base), f"the file {base.name}")
+    results = read_results(candidate)
+    verdict = decide(compare(baseline.results, results), Rules(**values))
+    context = Context(baseline, tuple(judge_warnings(results, baseline.results)), trace_url)
+    if format == "text":
+        print_report(verdict, context)
+    else:
+        emit(report.render(verdict, context, format))
+    return verdict.exit_code
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@flags.with_settings("label", "results_dir")
+def merge_command(files: tuple[Path, ...], **given: str | None) -> None:
+    """Join the results files of a run's shards into one."""
+    from hango_eval.records.results import merge
+    from hango_eval.records.store import read_results, results_path, write_results
+
+    settings = flags.settings_from(given)
+    if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
+        raise UsageError("the merged file would overwrite one of its parts; give it another --label")
+    merged = merge([read_results(file) for file in files], settings.label)
+    click.echo(printable(str(write_results(merged, settings.results_dir))))
+    if not merged.complete:
+        raise NoVerdictError(f"the merged results are incomplete: {merged.stop_reason}")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--to",
+    "services",
+    type=click.Choice(["langfuse", "braintrust"], case_sensitive=False),
+    multiple=True,
+    required=True,
+    help="Where to send it. Repeat the option for both.",
+)
+@click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Results whose experiment Braintrust compares this one with.",
+)
+def push_command(file: Path, services: tuple[str, ...], baseline: Path | None) -> None:
+    """Send a results file to Langfuse or Braintrust. Sending it twice duplicates nothing."""
+    from hango_eval.export.delivery import deliver
+    from hango_eval.records.store import read_results
+
+    results, base = read_results(file), read_results(baseline) if baseline else None
+    published = deliver(results, base, accounts(Settings(), services))
+    for title, url in published.links:
+        click.echo(printable(f"{title}: {url}"))
+    if published.faults:
+        raise NoVerdictError("\n".join(published.faults))
