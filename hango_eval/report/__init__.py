@@ -12,17 +12,18 @@ FORMATS = ("text", "markdown", "json", "html", "junit")
 
 
 def render(
-    verdict: Verdict, context: Context, format: str, *, colour: bool = False, limit: int | None = None
+    verdict: Verdict, context: Context, format: str, *, limit: int | None = None
 ) -> str:
-    """`colour` applies to text. `limit` is the most UTF-8 bytes of Markdown; the default fits a comment."""
+    """`limit` is the most UTF-8 bytes of Markdown; the default fits a comment."""
     from hango_eval.report.view import View
 
     view = View(verdict, context)
     match format:
         case "text":
-            from hango_eval.report.terminal import render_text
+            from hango_eval.report.screen import as_text
+            from hango_eval.report.terminal import report_blocks
 
-            return render_text(view, colour=colour)
+            return as_text(report_blocks(view))
         case "markdown":
             from hango_eval.report.markdown import render_markdown
 

@@ -1,135 +1,113 @@
-"""What the local logs hold: past runs, and one run's tasks.
-
-One logged attempt, for a person who is debugging it.
-"""
+"""What `show` prints from the local logs: past runs, one run's tasks, and whole conversations."""
 
 from collections.abc import Iterable, Iterator
 
 from hango_eval._util.redaction import redact
-from hango_eval._util.text import counted
+from hango_eval._util.text import counted, without_controls
 from hango_eval.records.logs import IndexEntry, LoggedAttempt
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import ToolCall, Transcript
 from hango_eval.report.figures import attempt_facts, check_sign
-from hango_eval.report.prose import brief
-from hango_eval.report.terminal import Screen, Text
+from hango_eval.report.prose import Span, Style, brief, code, inert
+from hango_eval.report.screen import Block, Item, Table
 
-STATUS_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}
-
+_STATUS_STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "error": "unsure"}
 _SHORT_LENGTH = 1200
 
 
-class Conversation:
+def _quoted(text: str, indent: int, *, whole: bool = True) -> Iterator[Block]:
+    """Behind a bar, so that no text can pass for a message or a check of its own."""
+    text, bar = inert(text).strip("\n"), " " * indent + "│ "
+    yield from (Item(bar, [line]) for line in (text if whole else text[:_SHORT_LENGTH]).splitlines())
+    if not whole and (cut := len(text) - _SHORT_LENGTH) > 0:
+        yield Item(bar, [Span(f"… {counted(cut, 'more character')}; see --full", "quiet")])
+
+
+def _call(call: ToolCall, full: bool) -> Iterator[Block]:
+    yield ["  calls ", code(call.name)]
+    if call.arguments:
+        yield from _quoted(call.readable_arguments, 4, whole=full)
+    if call.outcome == "error":
+        yield [Span("  gets an error", "bad")]
+    else:
+        yield ["  gets no reply" if call.output is None else "  gets" if call.output else "  gets nothing"]
+    yield from _quoted(call.output or "", 4, whole=full)
+
+
+def transcript_blocks(transcript: Transcript, full: bool) -> Iterator[Block]:
     """Unless `full`, tool arguments, tool output and files are cut short. Messages never are."""
+    for index, message in enumerate(transcript.messages):
+        if message.new_session and index:
+            yield [Span("── new session ──", "quiet")]
+        yield [Span(message.role, "strong")]
+        yield from _quoted(message.content, 2)
+        for call in message.tool_calls:
+            yield from _call(call, full)
+    if not transcript.messages:
+        yield [Span("No messages were read.", "quiet")]
+    if transcript.failure:
+        yield [Span("the agent failed", "bad")]
+        yield from _quoted(transcript.failure, 2, whole=full)
+    for path, content in transcript.files.items():
+        state = " does not exist" if content is None else "" if content else " is empty"
+        yield [Span("file ", "strong"), Span(brief(path, 300), "code"), state]
+        yield from _quoted(content or "", 2, whole=full)
 
-    def __init__(self, screen: Screen, full: bool) -> None:
-        self._screen, self._full = screen, full
 
-    def _quoted(self, text: str, indent: int, *, bulky: bool = False) -> Iterator[str]:
-        """Behind a bar, so that no text can pass for a message or a check of its own."""
-        text = redact(text).strip("\n")
-        cut = len(text) - _SHORT_LENGTH if bulky and not self._full else 0
-        bar = " " * indent + self._screen.text("│", "dim")
-        for line in self._screen.text(text[:_SHORT_LENGTH] if cut > 0 else text).splitlines():
-            yield f"{bar} {line}".rstrip()
-        if cut > 0:
-            yield f"{bar} " + self._screen.text(f"… {counted(cut, 'more character')}; see --full", "dim")
-
-    def _call(self, call: ToolCall) -> Iterator[str]:
-        paint = self._screen.text
-        yield f"  calls {paint(brief(call.name, 120), 'cyan')}"
-        if call.arguments:
-            yield from self._quoted(call.readable_arguments, 4, bulky=True)
-        if call.outcome == "error":
-            yield "  " + paint("gets an error", "red")
+def _checks(attempt: Attempt) -> Iterator[Block]:
+    if attempt.checks:
+        yield [Span("checks", "strong")]
+    for check in attempt.checks:
+        style: Style = "quiet" if check.score is None else "bad" if check.failed else "good"
+        title = Span(f"{check_sign(check)} {brief(check.name or check.kind, 120)}", style)
+        reason = (check.reason or "").strip()
+        if "\n" in reason:
+            yield from (Item("  ", [title]), *_quoted(reason, 4))
         else:
-            yield "  gets no reply" if call.output is None else "  gets" if call.output else "  gets nothing"
-        yield from self._quoted(call.output or "", 4, bulky=True)
-
-    def _transcript(self, transcript: Transcript) -> Iterator[str]:
-        paint = self._screen.text
-        for index, message in enumerate(transcript.messages):
-            if message.new_session and index:
-                yield paint("── new session ──", "dim")
-            yield paint(message.role, "bold")
-            yield from self._quoted(message.content, 2)
-            for call in message.tool_calls:
-                yield from self._call(call)
-        if not transcript.messages:
-            yield paint("No messages were read.", "dim")
-        if transcript.failure:
-            yield paint("the agent failed", "bold red")
-            yield from self._quoted(transcript.failure, 2, bulky=True)
-        for path, content in transcript.files.items():
-            state = " does not exist" if content is None else "" if content else " is empty"
-            yield f"{paint('file', 'bold')} {paint(brief(path, 300), 'cyan')}{state}"
-            yield from self._quoted(content or "", 2, bulky=True)
-
-    def _checks(self, attempt: Attempt) -> Iterator[str]:
-        if attempt.checks:
-            yield self._screen.text("checks", "bold")
-        for check in attempt.checks:
-            style = "dim" if check.score is None else "red" if check.failed else "green"
-            title = "  " + self._screen.text(
-                f"{check_sign(check)} {brief(check.name or check.kind, 120)}", style
-            )
-            reason = (check.reason or "").strip()
-            if "\n" in reason:
-                yield from (title, *self._quoted(reason, 4))
-            else:
-                yield f"{title}: {self._screen.text(reason)}" if reason else title
-
-    def lines(self, logged: LoggedAttempt, number: int) -> Iterator[str]:
-        attempt, paint = logged.attempt, self._screen.text
-        status = paint(attempt.status, f"bold {STATUS_STYLES[attempt.status]}")
-        title = paint(f"{brief(logged.task, 120)}, attempt {number}:", "bold")
-        yield f"{title} {status}{attempt_facts(attempt)}"
-        yield from self._quoted(attempt.reason or "", 2)
-        ids = (("run", attempt.run_id), ("trace", attempt.trace_id))
-        if known := [f"{kind} {brief(value, 200)}" for kind, value in ids if value]:
-            yield paint(" · ".join(known), "dim")
-        yield ""
-        yield from self._transcript(logged.transcript)
-        yield from self._checks(attempt)
-        yield ""
+            yield Item("  ", [title, reason and f": {reason}"])
 
 
-def _titles(*titles: str) -> list[Text]:
-    return [Text(title, "dim") for title in titles]
+def attempt_blocks(logged: LoggedAttempt, number: int, full: bool) -> Iterator[Block]:
+    attempt = logged.attempt
+    title = Span(f"{brief(logged.task, 120)}, attempt {number}: ", "strong")
+    yield [title, Span(attempt.status, _STATUS_STYLES[attempt.status]), attempt_facts(attempt)]
+    yield from _quoted(attempt.reason or "", 2)
+    ids = (("run", attempt.run_id), ("trace", attempt.trace_id))
+    if known := [f"{kind} {brief(value, 200)}" for kind, value in ids if value]:
+        yield [Span(" · ".join(known), "quiet")]
+    yield []
+    yield from transcript_blocks(logged.transcript, full)
+    yield from _checks(attempt)
+    yield []
 
 
-def list_runs(entries: Iterable[IndexEntry], screen: Screen) -> list[str]:
+def list_runs(entries: Iterable[IndexEntry]) -> Table:
     rows = [
         [
-            Text.of((entry.created_at or "")[:19].replace("T", " ")),
-            Text.of(entry.label),
-            Text.of((entry.git_commit or "")[:7]),
-            Text.of(entry.verdict),
-            Text(f"{entry.passed:,}/{entry.attempts:,}"),
-            Text.of(entry.log_file, limit=1000),
+            (entry.created_at or "")[:19].replace("T", " "),
+            brief(entry.label, 120),
+            (entry.git_commit or "")[:7],
+            entry.verdict,
+            f"{entry.passed:,}/{entry.attempts:,}",
+            entry.log_file,
         ]
         for entry in entries
     ]
-    return screen.table([_titles("Started (UTC)", "Label", "Commit", "Verdict", "Passed", "Log"), *rows])
+    return Table(["Started (UTC)", "Label", "Commit", "Verdict", "Passed", "Log"], rows)
 
 
-def list_tasks(attempts: Iterable[LoggedAttempt], screen: Screen) -> list[str]:
+def list_tasks(attempts: Iterable[LoggedAttempt]) -> Table:
     """With the numbers of the attempts that did not pass, as `--attempt` takes them."""
     statuses: dict[str, list[str]] = {}
     for logged in attempts:
         statuses.setdefault(logged.task, []).append(logged.attempt.status)
 
-    def numbers(task: str, wanted: str) -> Text:
-        found = (f"#{number}" for number, status in enumerate(statuses[task], 1) if status == wanted)
-        return Text.of(" ".join(found), limit=40)._replace(style=STATUS_STYLES[wanted])
+    def numbers(seen: list[str], wanted: str) -> Span:
+        found = (f"#{number}" for number, status in enumerate(seen, 1) if status == wanted)
+        return Span(brief(" ".join(found), 40), _STATUS_STYLES[wanted])
 
-    rows = [
-        [
-            Text.of(task),
-            Text(f"{seen.count('passed'):,}/{len(seen):,}"),
-            numbers(task, "failed"),
-            numbers(task, "error"),
-        ]
+    rows: list[list[str | Span]] = [
+        [brief(task, 120), f"{seen.count('passed'):,}/{len(seen):,}", numbers(seen, "failed"), numbers(seen, "error")]
         for task, seen in sorted(statuses.items())
     ]
-    return screen.table([_titles("Task", "Passed", "Failed", "Errors"), *rows])
+    return Table(["Task", "Passed", "Failed", "Errors"], rows)

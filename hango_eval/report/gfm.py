@@ -63,6 +63,8 @@ def _span(span: Span) -> str:
             return f"**{prose(span.text)}**"
         case "link":
             return f"[{prose(span.text)}]({span.url})"
+        case _:
+            return prose(span.text)
 
 
 def inline(line: Line) -> str:
@@ -77,17 +79,11 @@ def inline(line: Line) -> str:
     return _BLOCK_START.sub(r"\1\\\2", "".join([*pieces, prose(text)]).strip())
 
 
-def table_row(cells: list[str]) -> str:
-    """A pipe ends a cell even inside code."""
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
+def cell(markdown: str) -> str:
+    """A pipe ends a table's cell even inside code."""
+    return markdown.replace("|", "\\|")
 
 
-def block(text: str) -> str:
-    """Several lines, shown as they are."""
-    text = re.sub("`(?=``)", "` ", inert(text)).replace("<!--", "<! --")
-    return f"```text\n{text}\n```\n\n"
-
-
-def fold(summary: str, body: str) -> str:
-    """`summary` is written as it is, so it must be our own words."""
-    return f"<details><summary>{summary}</summary>\n\n{body}\n</details>\n\n"
+def fenced(text: str) -> str:
+    """Lines for a code block, which none of them can close."""
+    return re.sub("`(?=``)", "` ", inert(text)).replace("<!--", "<! --")

@@ -7,7 +7,8 @@ from hango_eval.report import figures
 from hango_eval.report.explanations import Explanation, explain, explain_errors
 from hango_eval.report.prose import inert, plain
 from hango_eval.report.tasks import TaskView, baseline_place
-from hango_eval.report.terminal import Screen, finding_lines
+from hango_eval.report.terminal import explanation_blocks
+from hango_eval.report.screen import as_text
 from hango_eval.report.view import View
 
 _SUITE = "hango-eval"
@@ -22,7 +23,7 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
 def _add_finding(case: Element, tag: str, finding: Explanation) -> None:
     first = finding.points[0]
     cause = " ".join(map(plain, [first.line, *first.under[:1]]))
-    details = "\n".join(finding_lines(finding, Screen()))
+    details = as_text(explanation_blocks(finding)).rstrip()
     _add(case, tag, details, message=f"{plain(finding.heading)}: {cause}", type=finding.tasks[0].trend)
 
 

@@ -1,8 +1,6 @@
-"""Where a reader goes next: a trace, a workflow run, a command.
+"""Styled lines that every format can show, and the context that a report is written in.
 
-Sentences that every format can show. A bare string is plain text; renderers escape all of it.
-
-What a report says besides the verdict: where things came from, and where to read more.
+A bare string in a line is plain text. Renderers escape all of it.
 """
 
 import re
@@ -33,7 +31,7 @@ class Context:
     """Tells two gates' reports apart."""
 
 
-Style = Literal["code", "command", "name", "mark", "strong", "link"]
+Style = Literal["code", "command", "name", "mark", "strong", "link", "good", "bad", "unsure", "quiet"]
 
 
 class Span(NamedTuple):

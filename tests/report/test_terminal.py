@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from hango_eval.report.terminal import width_of
+from rich.cells import cell_len
 from tests.report import scenes
 from tests.report.scenes import passed, rendered, results, task
 
@@ -73,5 +73,4 @@ def test_columns_line_up_with_wide_and_accented_ids():
     lines = table(
         rendered("text", None, results(*(task(name, passed()) for name in ("日本語", "tiếng-việt", "a"))))
     )
-    assert width_of("日本語") == 6
-    assert len({width_of(line[: line.index("100%")]) for line in lines[1:]}) == 1
+    assert len({cell_len(line[: line.index("100%")]) for line in lines[1:]}) == 1
