@@ -27,7 +27,8 @@ def compare_command(base: Path, candidate: Path, format: str, **given: str | Non
     from hango_eval.llm.judge import judge_warnings
     from hango_eval.records.store import read_results
     from hango_eval.report.prose import Context
-    from hango_eval.report.terminal import emit, print_report
+    from hango_eval.report.screen import emit
+    from hango_eval.report.terminal import print_report
 
     values = parse_options(_OPTIONS, given, flags.spell)
     trace_url = values.pop("trace_url", None)

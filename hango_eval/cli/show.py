@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,22 +10,24 @@ from hango_eval._util.options import declared, parse_options, plain
 from hango_eval._util.text import counted
 from hango_eval.cli import flags
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.report.terminal import Screen, defused, emit
 from hango_eval.settings import Settings
+
+if TYPE_CHECKING:
+    from hango_eval.report.screen import Block
 
 _OPTIONS = {"results_dir": declared(Settings)["results_dir"]}
 
 
 def _conversations(
     folder: Path, label: str, task: str, wanted: int | None, full: bool
-) -> Iterator[list[str]]:
+) -> Iterator[Iterator["Block"]]:
     from hango_eval.records.logs import read_conversations
-    from hango_eval.report.conversation import Conversation
+    from hango_eval.report.conversation import attempt_blocks
 
-    conversation, number = Conversation(Screen.of_stdout(), full), 0
+    number = 0
     for number, logged in enumerate(read_conversations(folder, label, task), 1):
         if wanted in (None, number):
-            yield list(conversation.lines(logged, number))
+            yield attempt_blocks(logged, number, full)
     if not number:
         hint = did_you_mean(task, {logged.task for logged in read_conversations(folder, label)})
         raise UsageError(f"the run {label!r} has no attempt at the task {task!r}.{hint}")
@@ -48,15 +51,14 @@ def _refuse_other_than_label(folder: Path, label: str) -> None:
         ) from None
 
 
-def _listing(folder: Path, label: str | None) -> list[str]:
+def _listing(folder: Path, label: str | None) -> "Block":
     from hango_eval.records.logs import read_conversations, read_index
     from hango_eval.report.conversation import list_runs, list_tasks
 
-    screen = Screen.of_stdout()
     if label is not None:
-        return list_tasks(read_conversations(folder, plain(label)), screen)
+        return list_tasks(read_conversations(folder, plain(label)))
     runs = list(read_index(folder))
-    return list_runs(runs, screen) if runs else [screen.text(f"No run has been logged in {folder}.")]
+    return list_runs(runs) if runs else [f"No run has been logged in {folder}."]
 
 
 @click.command()
@@ -74,13 +76,15 @@ def show_command(
 
     With only LABEL, list that run's tasks. With nothing, list past runs.
     """
+    from hango_eval.report.screen import show
+
     folder = parse_options(_OPTIONS, given, flags.spell).get("results_dir", Settings.results_dir)
     if label is not None:
         _refuse_other_than_label(folder, plain(label))
     if label is not None and task is not None:
-        for lines in _conversations(folder, plain(label), plain(task), attempt, full):
-            emit(defused(lines))
+        for blocks in _conversations(folder, plain(label), plain(task), attempt, full):
+            show(blocks)
     elif attempt:
         raise UsageError("--attempt needs a label and a task")
     else:
-        emit(defused(_listing(folder, label)))
+        show([_listing(folder, label)])

@@ -11,9 +11,7 @@ if TYPE_CHECKING:
 FORMATS = ("text", "markdown", "json", "html", "junit")
 
 
-def render(
-    verdict: Verdict, context: Context, format: str, *, limit: int | None = None
-) -> str:
+def render(verdict: Verdict, context: Context, format: str, *, limit: int | None = None) -> str:
     """`limit` is the most UTF-8 bytes of Markdown; the default fits a comment."""
     from hango_eval.report.view import View
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import counted, without_controls
+from hango_eval._util.text import counted
 from hango_eval.records.logs import IndexEntry, LoggedAttempt
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import ToolCall, Transcript
@@ -107,7 +106,12 @@ def list_tasks(attempts: Iterable[LoggedAttempt]) -> Table:
         return Span(brief(" ".join(found), 40), _STATUS_STYLES[wanted])
 
     rows: list[list[str | Span]] = [
-        [brief(task, 120), f"{seen.count('passed'):,}/{len(seen):,}", numbers(seen, "failed"), numbers(seen, "error")]
+        [
+            brief(task, 120),
+            f"{seen.count('passed'):,}/{len(seen):,}",
+            numbers(seen, "failed"),
+            numbers(seen, "error"),
+        ]
         for task, seen in sorted(statuses.items())
     ]
     return Table(["Task", "Passed", "Failed", "Errors"], rows)

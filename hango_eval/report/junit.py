@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from hango_eval.report import figures
 from hango_eval.report.explanations import Explanation, explain, explain_errors
 from hango_eval.report.prose import inert, plain
+from hango_eval.report.screen import as_text
 from hango_eval.report.tasks import TaskView, baseline_place
 from hango_eval.report.terminal import explanation_blocks
-from hango_eval.report.screen import as_text
 from hango_eval.report.view import View
 
 _SUITE = "hango-eval"

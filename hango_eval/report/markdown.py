@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import accumulate, takewhile
 from typing import Any
 
 from hango_eval._util.redaction import redact
@@ -130,5 +129,8 @@ def render_error(message: str, context: Context) -> str:
     if len(message) > _MAX_ERROR_LENGTH:
         message = message[:_MAX_ERROR_LENGTH] + "\n… The job's log has the rest."
     remarks = [brief(note, 1000) for note in context.notes[:_MAX_ERROR_REMARKS]]
-    icon, links = f"{_ICONS['inconclusive']} {LABELS['inconclusive']} ·", joined(context_links(context), " · ")
+    icon, links = (
+        f"{_ICONS['inconclusive']} {LABELS['inconclusive']} ·",
+        joined(context_links(context), " · "),
+    )
     return str(_macros().error(icon, brief(context.title, 100), message, remarks, links))

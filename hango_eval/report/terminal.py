@@ -27,7 +27,9 @@ _SIGNS = {
     "passing": Span("✓", "good"),
     "same": Span("=", "quiet"),
 }
-_OPTIONAL_COLUMNS = [column.title for column in (figures.TOKENS, figures.SCORE, figures.TURNS, figures.DURATION)]
+_OPTIONAL_COLUMNS = [
+    column.title for column in (figures.TOKENS, figures.SCORE, figures.TURNS, figures.DURATION)
+]
 _ROWS_ON_A_SCREEN = 30
 _MOST_ROWS_IN_A_WINDOW = 200
 _WIDE_WINDOW = 180
@@ -70,7 +72,12 @@ def _table(view: View, width: int | None) -> list[Block]:
         tasks = list(filter(view.is_news, tasks))[:_MOST_ROWS_IN_A_WINDOW]
     explained = {task.id for group in view.explained for task in group}
     rows = [
-        [_SIGNS.get(task.trend, "-"), brief(task.id, 120), *_figures(task.cells, compact), _aside(task, explained)]
+        [
+            _SIGNS.get(task.trend, "-"),
+            brief(task.id, 120),
+            *_figures(task.cells, compact),
+            _aside(task, explained),
+        ]
         for task in tasks
     ]
     rows.append(["", Span(view.total_title, "strong"), *_figures(view.total, compact), ""])

@@ -76,7 +76,9 @@ def test_bad_input_is_named(cli, compare):
 def test_piped_text_loads_nothing_heavy(compare):
     imports = compare(scenes.one_regression(), PYTHONPROFILEIMPORTTIME="1").stderr
     assert "hango_eval.report.terminal" in imports
-    assert not re.search(r"\| +(rich.console|jinja2|httpx|aiohttp|github|asyncio|jsonschema)$", imports, re.MULTILINE)
+    assert not re.search(
+        r"\| +(rich.console|jinja2|httpx|aiohttp|github|asyncio|jsonschema)$", imports, re.MULTILINE
+    )
 
 
 def test_json_has_the_figures_and_the_causes(compare):

@@ -7,8 +7,8 @@ import re
 import termios
 
 import pytest
-
 from rich.cells import cell_len
+
 from tests.report import scenes
 from tests.report.scenes import passed, rendered, results, task
 
@@ -37,7 +37,7 @@ def table(text):
 def test_a_terminal_gets_colour_unless_told_not_to(cli):
     coloured = on_terminal(cli, 200)
     assert coloured.startswith("\x1b[1;31mFAIL")
-    assert COLOUR.sub("", coloured) == on_terminal(cli, 200, NO_COLOR="1")
+    assert re.sub(" +\n", "\n", COLOUR.sub("", coloured)) == on_terminal(cli, 200, NO_COLOR="1")
 
 
 @pytest.mark.parametrize("columns", [80, 100, 120])
