@@ -59,8 +59,8 @@ build/langgraph/bin/langgraph:
 test-langgraph: .venv/.tools build/langgraph/bin/langgraph
 	LANGGRAPH_EXECUTABLE=build/langgraph/bin/langgraph $(BIN)/pytest tests/langgraph/test_real_server.py
 
-# Needs uv.
+# Needs uv. The image and the host action install runtime.txt, which also holds the build backend.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
-	scripts/image-lock.sh
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra local --group dev pyproject.toml --output-file requirements/dev.txt
+	echo 'flit_core<5' | $(LOCK) - --generate-hashes --output-file requirements/runtime.txt $(ARGS)
+	$(LOCK) --extra local --group dev --output-file requirements/dev.txt $(ARGS)

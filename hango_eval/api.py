@@ -10,12 +10,9 @@ from hango_eval._util.log import log, log_to_stderr
 from hango_eval._util.options import Given, declared, load_dotenv
 from hango_eval.checks.base import CheckContext
 from hango_eval.errors import AttemptError, EvalError, UsageError
-from hango_eval.gate import comparison
-from hango_eval.gate.decision import decide
 from hango_eval.gate.verdict import Verdict
 from hango_eval.pipeline import Evaluation
 from hango_eval.records.results import Results
-from hango_eval.records.store import read_results
 from hango_eval.report.prose import Context
 from hango_eval.settings import Rules, Settings
 from hango_eval.suite.loading import generated_tasks, load_tasks
@@ -120,8 +117,8 @@ def compare(
     """Judge one run against another, as `hango-eval compare` does. Each is results, or their file."""
     given = _as_typed(locals())
     load_dotenv()
-    sides = [side if isinstance(side, Results) else read_results(Path(side)) for side in (base, candidate)]
-    return decide(comparison.compare(*sides), Rules.from_text(given))
+    before, after = (side if isinstance(side, Results) else Path(side) for side in (base, candidate))
+    return pipeline.compare(before, after, Rules.from_text(given)).verdict
 
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:

@@ -1,21 +1,24 @@
-"""Load, find the baseline, run, compare, publish: the one place that knows the order."""
+"""Run, merge, rescore and compare, each assembled once for the command line, the API and CI."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hango_eval import export
 from hango_eval._util import redaction
 from hango_eval._util.log import log
-from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
-from hango_eval.gate.comparison import Baseline, compare
+from hango_eval.baselines import BaselineStore, FileStore, find_baseline, unfit_reason
+from hango_eval.errors import MissingSettingError, UsageError
+from hango_eval.gate import comparison
+from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.decision import decide
 from hango_eval.gate.policy import next_round
 from hango_eval.gate.verdict import Verdict
 from hango_eval.llm.judge import judge_warnings, open_judge
 from hango_eval.records import logs
-from hango_eval.records.results import Results, merge
+from hango_eval.records.results import Results
+from hango_eval.records.results import merge as merge_results
 from hango_eval.records.store import read_results, results_path, write_results
 from hango_eval.report.prose import Context
 from hango_eval.runner import plan, rescore
@@ -27,30 +30,121 @@ from hango_eval.suite.task import Task
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Judgement:
+    verdict: Verdict
+    context: Context
+    """What a report needs beside the verdict."""
+    exit_code: int
+    """The verdict's, except that a drop does not fail a run that records the baseline."""
+
+
+@dataclass(frozen=True)
+class Evaluation(Judgement):
     results: Results
     path: Path
     """The results file."""
-    verdict: Verdict
-    context: Context
     log_path: Path
+    notices: tuple[str, ...] = ()
+    """What became of the baseline, where that is not the usual. The context's notes hold them too."""
 
 
-def _baseline_file(settings: Settings) -> Baseline | None:
-    if not (path := settings.baseline):
-        return None
-    if path.resolve() == results_path(settings.results_dir, settings.label).resolve():
-        raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
-    if not (results := read_results(path)).complete:
-        raise NoVerdictError(
-            f"{path}: the baseline is incomplete, so nothing was run; finish it with --resume"
+def compare(
+    base: Results | Path, candidate: Results | Path, rules: Rules, *, trace_url: str | None = None
+) -> Judgement:
+    """Judge one finished run against another."""
+    if isinstance(base, Results):
+        baseline = Baseline(base, f"the run {base.label}")
+    else:
+        baseline = Baseline(read_results(base), f"the file {base.name}")
+    results = candidate if isinstance(candidate, Results) else read_results(candidate)
+    judged = _judge(baseline, results, rules)
+    return replace(judged, context=replace(judged.context, trace_url=trace_url))
+
+
+def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
+    """Join the results files of a run's shards, and write the whole."""
+    merged = _merged(files, settings)
+    return merged, write_results(merged, settings.results_dir)
+
+
+def evaluate(
+    settings: Settings,
+    *,
+    suite: Sequence[Task] = (),
+    shards: Sequence[Path] = (),
+    store: BaselineStore | None = None,
+    baseline_required: bool = True,
+    recording: bool = False,
+    commit: str | None = None,
+) -> Evaluation:
+    """Run the suite, or join the results files in `shards`, and judge the results.
+
+    The baseline is `settings.baseline`, else the one in `store`. `recording` marks a run on the baseline
+    branch. Bad input raises before any request; a server that is down, or a signal, gives incomplete
+    results instead.
+    """
+    redaction.register_environment()
+    runner, tasks = None, list[Task]()
+    if shards:
+        results = _merged(shards, settings)
+        task_ids = {task.id for task in results.tasks}
+    else:
+        suite = suite or load_tasks(settings.tasks)
+        tasks = select(suite, settings.select, settings.only)
+        runner, task_ids = Runner(tasks, settings), {task.id for task in tasks}
+    services = export.choose(settings)
+    plan.check_writable(settings.results_dir)
+    baseline, notices = None, list[str]()
+    if store := FileStore(settings.baseline, settings, recording) if settings.baseline else store:
+        baseline, notices = find_baseline(store, task_ids, recording=recording, required=baseline_required)
+    base = baseline.results if baseline else None
+    policy = functools.partial(next_round, base=base, settings=settings, recording=recording)
+
+    if runner:
+        tasks, results = plan.start(suite, tasks, settings, base, commit)
+        results.judge_model = runner.judge_model
+    elif settings.confidence and results.complete and policy(results.tasks):
+        tasks = plan.tasks_of(results, load_tasks(settings.tasks))
+        runner = _runner_for_merged(results, tasks, settings)
+
+    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
+        if runner:
+            log.info("%s", plan.forecast(policy(results.tasks), base, settings))
+            runner.run(plan.in_starting_order(tasks, base), results, policy)
+        else:
+            write_results(results, settings.results_dir)
+        return _conclude(
+            results,
+            baseline,
+            settings,
+            log_path,
+            sequential=runner is not None,
+            recording=recording,
+            services=services,
+            notices=notices,
+            warnings=plan.memory_warnings(runner.memory_writers) if runner else (),
         )
-    return Baseline(results, f"the file {path}")
 
 
-def _rerun_options(settings: Settings) -> tuple[str, ...]:
-    tasks = ("--tasks", str(settings.tasks)) if settings.tasks != Settings.tasks else ()
-    return tasks + (("--api-profile", settings.api_profile) if settings.api_profile else ())
+def evaluate_again(label: str, settings: Settings) -> Evaluation:
+    """Grade the conversations of the run `label` against today's checks, under `settings.label`."""
+    if label == settings.label:
+        raise UsageError("give the rescored run a --label of its own, so that the original is kept")
+    old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
+    tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
+    import_functions(tasks)
+    judge = open_judge(tasks, settings)
+    baseline = FileStore(settings.baseline, settings).fetch(set()) if settings.baseline else None
+    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
+        results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
+        write_results(results, settings.results_dir)
+        return _conclude(results, baseline, settings, log_path)
+
+
+def _merged(files: Sequence[Path], settings: Settings) -> Results:
+    if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
+        raise UsageError("the merged file would overwrite one of its parts; give it another --label")
+    return merge_results([read_results(file) for file in files], settings.label)
 
 
 def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Settings) -> Runner | None:
@@ -65,6 +159,24 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
     return runner
 
 
+def _judge(
+    baseline: Baseline | None, results: Results, rules: Rules, *, sequential: bool = False
+) -> Judgement:
+    base = baseline.results if baseline else None
+    verdict = decide(comparison.compare(base, results), rules, sequential=sequential)
+    return Judgement(verdict, Context(baseline, tuple(judge_warnings(results, base))), verdict.exit_code)
+
+
+def _recorded(judged: Judgement, results: Results, rules: Rules) -> tuple[int, list[str]]:
+    """The exit code of a recording run, and its notices. Only what is wrong with the run itself fails it."""
+    exit_code = judged.exit_code and _judge(None, results, rules).exit_code
+    if reason := unfit_reason(results):
+        return exit_code, [f"This run will not serve as a baseline: {reason}."]
+    if exit_code != judged.exit_code:
+        return exit_code, ["This run records the baseline, so the comparison does not fail the job."]
+    return exit_code, []
+
+
 def _conclude(
     results: Results,
     baseline: Baseline | None,
@@ -72,93 +184,41 @@ def _conclude(
     log_path: Path,
     *,
     sequential: bool = False,
+    recording: bool = False,
     services: Sequence[export.Account] = (),
+    notices: Sequence[str] = (),
     warnings: Sequence[str] = (),
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
     path, base = results_path(settings.results_dir, results.label), baseline.results if baseline else None
-    notes = [*warnings, *judge_warnings(results, base)]
+    if results.shard:
+        # One shard's drop may be another's gain, and each extra look would raise the error rate.
+        judged = _judge(None, results, Rules())
+    else:
+        judged = _judge(baseline, results, settings, sequential=sequential)
+    verdict, exit_code, notes = judged.verdict, judged.exit_code, [*warnings, *judged.context.notes]
     for note in notes:
         log.warning("%s", note)
     if results.shard:
-        # One shard's drop may be another's gain, and each extra look would raise the error rate.
-        verdict, baseline = decide(compare(None, results), Rules()), None
         notes.append("This is one shard: the gate is applied once the shards are merged.")
-    else:
-        verdict = decide(compare(base, results), settings, sequential=sequential)
+    elif recording:
+        exit_code, more = _recorded(judged, results, settings)
+        notices = [*notices, *more]
     logs.add_to_index(settings.results_dir, results, verdict.outcome, path, log_path)
     log.debug("%s: %s", verdict.outcome, verdict.headline)
 
     # A stopped run has seconds to end, and a shard is sent as part of the whole.
     published = export.publish(results, base, services if results.complete and not results.shard else ())
-    context = Context(
-        baseline=baseline,
-        notes=tuple(notes),
+    context = replace(
+        judged.context,
+        notes=(*notices, *notes),
         trace_url=settings.trace_url or published.trace_url,
         links=tuple(published.links),
         rerun_options=_rerun_options(settings),
     )
-    return Evaluation(results, path, verdict, context, log_path)
+    return Evaluation(verdict, context, exit_code, results, path, log_path, tuple(notices))
 
 
-def evaluate(
-    settings: Settings,
-    *,
-    find_baseline: Callable[[], Baseline | None] | None = None,
-    recording: bool = False,
-    parts: Sequence[Results] = (),
-    commit: str | None = None,
-    suite: Sequence[Task] = (),
-) -> Evaluation:
-    """Run the suite, or join the shards in `parts`, and judge the results.
-
-    `recording` marks a run on the baseline branch. Bad input raises before any request; a server that
-    is down, or a signal, gives incomplete results instead.
-    """
-    redaction.register_environment()
-    runner, tasks = None, list[Task]()
-    if not parts:
-        suite = suite or load_tasks(settings.tasks)
-        tasks = select(suite, settings.select, settings.only)
-        runner = Runner(tasks, settings)
-    else:
-        results = merge(parts, settings.label)
-    baseline = _baseline_file(settings)
-    services = export.choose(settings)
-    plan.check_writable(settings.results_dir)
-    if baseline is None and find_baseline:
-        baseline = find_baseline()
-    base = baseline.results if baseline else None
-    policy = functools.partial(next_round, base=base, settings=settings, recording=recording)
-
-    if runner:
-        tasks, results = plan.start(suite, tasks, settings, base, commit)
-        results.judge_model = runner.judge_model
-    elif settings.confidence and results.complete and policy(results.tasks):
-        tasks = plan.tasks_of(results, load_tasks(settings.tasks))
-        runner = _runner_for_merged(results, tasks, settings)
-
-    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
-        if not runner:
-            write_results(results, settings.results_dir)
-            return _conclude(results, baseline, settings, log_path, services=services)
-        log.info("%s", plan.forecast(policy(results.tasks), base, settings))
-        runner.run(plan.in_starting_order(tasks, base), results, policy)
-        warnings = plan.memory_warnings(runner.memory_writers)
-        return _conclude(
-            results, baseline, settings, log_path, sequential=True, services=services, warnings=warnings
-        )
-
-
-def evaluate_again(label: str, settings: Settings) -> Evaluation:
-    """Grade the conversations of the run `label` against today's checks, under `settings.label`."""
-    if label == settings.label:
-        raise UsageError("give the rescored run a --label of its own, so that the original is kept")
-    old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
-    tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
-    import_functions(tasks)
-    judge, baseline = open_judge(tasks, settings), _baseline_file(settings)
-    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
-        results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
-        write_results(results, settings.results_dir)
-        return _conclude(results, baseline, settings, log_path)
+def _rerun_options(settings: Settings) -> tuple[str, ...]:
+    tasks = ("--tasks", str(settings.tasks)) if settings.tasks != Settings.tasks else ()
+    return tasks + (("--api-profile", settings.api_profile) if settings.api_profile else ())

@@ -18,11 +18,11 @@ else
   # pyenv's shim runs only the version that is asked for.
   python=${BASE_PYTHON:-$(PYENV_VERSION=3.13 python3.13 -c 'import sys; print(sys.executable)')}
   buildah inspect --type image "$base" >/dev/null 2>&1 || scripts/image-base.sh "$base" "$python"
-  "$python" -m pip download --quiet --no-deps --only-binary=:all: -r requirements/image.txt -d build/wheels
+  "$python" -m pip download --quiet --no-deps --only-binary=:all: -r requirements/runtime.txt -d build/wheels
   build=(buildah build --quiet --pull-never --from "$base" --volume "$PWD/build/wheels:/wheels:ro")
 fi
 
 TIMEFORMAT="Built $image with $engine in %1R s."
 time "${build[@]}" --tag "$image" .
 
-IMAGE=$image BASE_IMAGE=$base ENGINE=$engine "${PYTHON:-.venv/bin/python}" -m pytest -s tests/action/test_image.py
+IMAGE=$image BASE_IMAGE=$base ENGINE=$engine "${PYTHON:-.venv/bin/python}" -m pytest -s tests/ci/test_image.py

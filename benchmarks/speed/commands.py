@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.speed.loads import make_suite, our_run, served
 from benchmarks.speed.measure import in_turn, once, ours, peer_python
-from tests.action.runner import Runner, push
+from tests.ci.runner import Runner, push
 from tests.support.builders import attempt, write_results, write_task
 from tests.support.fake_github import FakeGitHub, Storage
 from tests.support.fake_hango import FakeHango

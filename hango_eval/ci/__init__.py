@@ -1,1 +1,1 @@
-"""The gate as a CI job."""
+"""The gate as a CI job. `job` is the same on every host; `github` is the one host so far."""

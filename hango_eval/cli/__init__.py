@@ -15,6 +15,7 @@ from hango_eval.errors import EvalError, NoVerdictError, UsageError
 COMMANDS = {
     "run": "run",
     "compare": "results",
+    "ci": "ci",
     "show": "show",
     "list": "suite",
     "doctor": "doctor",
@@ -51,7 +52,7 @@ def group() -> None:
 
     Exit codes: 0 the gate passed, 1 it failed, 2 bad usage or input, 3 no verdict.
     """
-    if click.get_current_context().invoked_subcommand not in ("demo", "init", "schema"):
+    if click.get_current_context().invoked_subcommand not in ("ci", "demo", "init", "schema"):
         load_dotenv()
 
 

@@ -127,12 +127,10 @@ def demo_command(results_dir: Path) -> int:
     log.info("1. The main branch: the suite runs on the local server, whose model is scripted.")
     main = run_suite("main", results_dir)
     log.info("2. A pull request that switches planning off: the suite runs again.")
-    change = run_suite(
-        "no-planning", results_dir, without={"planning"}, baseline=Baseline(main.results, "main")
-    )
+    change = run_suite("no-planning", results_dir, without={"planning"}, baseline=main.path)
 
     # The suite's path inside the package would only clutter the command that the report suggests.
-    context = dataclasses.replace(change.context, rerun_options=())
+    context = dataclasses.replace(change.context, baseline=Baseline(main.results, "main"), rerun_options=())
     print_report(change.verdict, context)
     comment = results_dir / "comment.md"
     comment.write_text(render(change.verdict, context, "markdown"), encoding="utf-8")

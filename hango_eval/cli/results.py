@@ -8,7 +8,7 @@ from hango_eval import report
 from hango_eval._util.options import declared, parse_options
 from hango_eval._util.text import printable
 from hango_eval.cli import flags
-from hango_eval.errors import NoVerdictError, UsageError
+from hango_eval.errors import NoVerdictError
 from hango_eval.export import accounts
 from hango_eval.settings import Rules, Settings
 
@@ -22,25 +22,18 @@ _OPTIONS = {**declared(Rules), "trace_url": declared(Settings)["trace_url"]}
 @click.option("--format", type=click.Choice(report.FORMATS), default="text", show_default=True)
 def compare_command(base: Path, candidate: Path, format: str, **given: str | None) -> int:
     """Compare two results files and exit by the verdict."""
-    from hango_eval.gate.comparison import Baseline, compare
-    from hango_eval.gate.decision import decide
-    from hango_eval.llm.judge import judge_warnings
-    from hango_eval.records.store import read_results
-    from hango_eval.report.prose import Context
+    from hango_eval.pipeline import compare
     from hango_eval.report.screen import emit
     from hango_eval.report.terminal import print_report
 
     values = parse_options(_OPTIONS, given, flags.spell)
     trace_url = values.pop("trace_url", None)
-    baseline = Baseline(read_results(base), f"the file {base.name}")
-    results = read_results(candidate)
-    verdict = decide(compare(baseline.results, results), Rules(**values))
-    context = Context(baseline, tuple(judge_warnings(results, baseline.results)), trace_url)
+    judged = compare(base, candidate, Rules(**values), trace_url=trace_url)
     if format == "text":
-        print_report(verdict, context)
+        print_report(judged.verdict, judged.context)
     else:
-        emit(report.render(verdict, context, format))
-    return verdict.exit_code
+        emit(report.render(judged.verdict, judged.context, format))
+    return judged.exit_code
 
 
 @click.command()
@@ -48,14 +41,10 @@ def compare_command(base: Path, candidate: Path, format: str, **given: str | Non
 @flags.with_settings("label", "results_dir")
 def merge_command(files: tuple[Path, ...], **given: str | None) -> None:
     """Join the results files of a run's shards into one."""
-    from hango_eval.records.results import merge
-    from hango_eval.records.store import read_results, results_path, write_results
+    from hango_eval.pipeline import merge
 
-    settings = flags.settings_from(given)
-    if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
-        raise UsageError("the merged file would overwrite one of its parts; give it another --label")
-    merged = merge([read_results(file) for file in files], settings.label)
-    click.echo(printable(str(write_results(merged, settings.results_dir))))
+    merged, path = merge(files, flags.settings_from(given))
+    click.echo(printable(str(path)))
     if not merged.complete:
         raise NoVerdictError(f"the merged results are incomplete: {merged.stop_reason}")
 

@@ -42,7 +42,7 @@ def finish(evaluation: "Evaluation") -> int:
             log.info("To keep the finished attempts, run it again with --resume.")
     log.info("Results: %s", evaluation.path)
     log.info("Log: %s", evaluation.log_path)
-    return evaluation.verdict.exit_code
+    return evaluation.exit_code
 
 
 @click.command()

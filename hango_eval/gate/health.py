@@ -57,6 +57,4 @@ def unfit_as_baseline(results: Results) -> findings.Unfit | None:
     """Why a run cannot serve as the baseline of later ones."""
     if results.shard:
         return findings.OneShard(results.shard.index, results.shard.count)
-    if results.unselected:
-        return findings.PartOfSuite(len(results.unselected))
     return run_trouble(results) or (findings.NothingPassed() if _nothing_passed(results) else None)

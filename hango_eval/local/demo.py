@@ -6,7 +6,6 @@ from fractions import Fraction
 from pathlib import Path
 
 from hango_eval.errors import NoVerdictError
-from hango_eval.gate.comparison import Baseline
 from hango_eval.local.models import ServerOptions
 from hango_eval.local.server import LocalServer
 from hango_eval.pipeline import Evaluation, evaluate
@@ -19,7 +18,7 @@ CONFIDENCE = Fraction(95, 100)
 
 
 def run_suite(
-    label: str, results_dir: Path, *, without: Iterable[str] = (), baseline: Baseline | None = None
+    label: str, results_dir: Path, *, without: Iterable[str] = (), baseline: Path | None = None
 ) -> Evaluation:
     key = secrets.token_hex()
     server = LocalServer(ServerOptions(key, frozenset(without)))
@@ -30,9 +29,10 @@ def run_suite(
         label=label,
         confidence=CONFIDENCE,
         results_dir=results_dir,
+        baseline=baseline,
     )
     with server.in_background():
-        evaluation = evaluate(settings, find_baseline=lambda: baseline, recording=baseline is None)
+        evaluation = evaluate(settings, recording=baseline is None)
     if not evaluation.results.complete:
         raise NoVerdictError(f"the demo stopped: {evaluation.results.stop_reason}")
     return evaluation

@@ -13,6 +13,7 @@ from tests.support.http_server import Response, StandIn
 
 TOKEN = "ghs_0123456789abcdefSTANDIN"
 REPOSITORY, REPOSITORY_ID, FORK_ID = "acme/agent", 42, 77
+WORKFLOW = ".github/workflows/evals.yml"
 
 
 def sha(name):
@@ -26,6 +27,10 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
         for name, content in files.items():
             archive.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
     return data.getvalue()
+
+
+def changed(filename, status="modified", patch="@@ -1 +1 @@\n-a\n+b"):
+    return {"filename": filename, "status": status, "patch": patch}
 
 
 def refusal(status, message="Resource not accessible by integration", **headers):
@@ -53,8 +58,10 @@ class FakeGitHub(StandIn):
         self.intercept = lambda request, serve: serve(request)
         """Replace it to change or fail replies; `serve(request)` gives the normal one."""
         self.runs, self.artifacts, self.comments = {}, [], []
-        self.changed_files, self.head = ["agent.py"], None
+        self.changed_files, self.head = [changed("agent.py")], None
         self.parents = {}
+        self.history = ["old", "main-0", "main-1", "main-2", "main-3"]
+        """The commits of main, oldest first. Any other commit is a child of main-1."""
         self.faults = []
         """Where the action or this stand-in departed from GitHub's description."""
         self._ticks = itertools.count(1)
@@ -63,9 +70,9 @@ class FakeGitHub(StandIn):
         tick = next(self._ticks)
         return f"2026-01-01T00:{tick // 60:02d}:{tick % 60:02d}Z"
 
-    def start_run(self, event):
+    def start_run(self, event, workflow=WORKFLOW):
         run_id = 1000 + len(self.runs)
-        self.runs[run_id] = {"id": run_id, "event": event, "created_at": self._now()}
+        self.runs[run_id] = {"id": run_id, "event": event, "path": workflow, "created_at": self._now()}
         return run_id
 
     def upload(self, data, *, branch="main", commit="old", event="push", run_id=None, fork=False, **fields):
@@ -125,7 +132,7 @@ class FakeGitHub(StandIn):
         return Response(response.status, b"" if body is None else body, response.headers)
 
     def _route(self, request, *path):  # noqa: C901
-        files = [{"filename": name} for name in self.changed_files]
+        files = self.changed_files
         match request.method, *path:
             case "GET", "actions", "artifacts":
                 named = [artifact for artifact in self.artifacts if artifact["name"] == request.query["name"]]
@@ -144,6 +151,8 @@ class FakeGitHub(StandIn):
             case "GET", "git", "commits", commit:
                 parents = [{"sha": parent} for parent in self.parents.get(commit, ())]
                 return "git/commits/{commit_sha}", Response(200, {"sha": commit, "parents": parents})
+            case "GET", "commits":
+                return "commits", self._page(request, self._ancestors(request.query["sha"]))
             case "GET", "compare", _:
                 return "compare/{basehead}", Response(200, {"files": files})
             case "GET", "issues", _, "comments":
@@ -158,6 +167,11 @@ class FakeGitHub(StandIn):
                 self.comments.remove(self._comment(number))
                 return "issues/comments/{comment_id}", Response(204)
         raise AssertionError("no such route")
+
+    def _ancestors(self, commit):
+        main = [sha(name) for name in self.history]
+        line = main[: main.index(commit)] if commit in main else main[: self.history.index("main-1") + 1]
+        return [{"sha": each} for each in (commit, *reversed(line))]
 
     def _comment(self, number):
         return next(comment for comment in self.comments if comment["id"] == int(number))

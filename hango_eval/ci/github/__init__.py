@@ -1,1 +1,1 @@
-"""Everything that the action knows about GitHub: events, artifacts, comments and the runner's files."""
+"""GitHub as a CI host: its events, artifacts, comments and the runner's files."""

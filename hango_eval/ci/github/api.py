@@ -1,7 +1,7 @@
 """Calls to GitHub's API through PyGithub, with every wait bounded.
 
 PyGithub's objects fetch more whenever an absent attribute is read, and its own retries repeat
-writes and sleep without a limit. So requests go through its requester, and are retried here.
+writes and sleep without a limit. So requests go through its requester, under our own retry policy.
 """
 
 import os
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
+from hango_eval._util.retry import RetryPolicy, TransientError, retry_after
 from hango_eval._util.text import shorten
 from hango_eval.errors import NoVerdictError
 
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
 
 PAGE_SIZE = 100
 REPLY_TIMEOUT_SECONDS = 15
-MAX_RATE_LIMIT_WAIT_SECONDS = 90
-_PAUSES = (0.2, 0.5, 1, 2, 4)
+_POLICY = RetryPolicy(retry_for=8, max_wait=120)
 
 Result = TypeVar("Result")
 
@@ -30,27 +30,30 @@ Result = TypeVar("Result")
 class GitHubError(NoVerdictError):
     """A request that failed. Without a status, there was no usable reply."""
 
-    def __init__(self, cause: str, status: int | None = None, headers: Mapping[str, str] | None = None):
-        prefix = f"HTTP {status}" if status else "no usable reply"
-        super().__init__(f"{prefix}: {gist}" if (gist := shorten(redact(cause), 200)) else prefix)
-        self.status = status
-        self.given_up = False
-        """It has had its retries, so a retry around it must not start them again."""
-        self.rate_limit_wait = _rate_limit_wait(cause, headers or {}) if status in (403, 429) else None
-
-    @property
-    def passing(self) -> bool:
-        return self.status is None or self.status >= 500 or self.status == 429 or bool(self.rate_limit_wait)
+    def __init__(self, message: str, status: int | None, *, transient: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.transient = status, transient
 
     @property
     def forbidden(self) -> bool:
         """GitHub answers 404 for what a token may not know to exist."""
-        return self.status in (403, 404) and not self.passing
+        return self.status in (403, 404) and not self.transient
+
+
+def failure(cause: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> Exception:
+    """What one failed try raises: a TransientError if another may fare better."""
+    message = f"HTTP {status}" if status else "no usable reply"
+    if gist := shorten(redact(cause), 200):
+        message += f": {gist}"
+    wait = _rate_limit_wait(cause, headers or {}) if status in (403, 429) else None
+    if status is None or status >= 500 or status == 429 or wait is not None:
+        return TransientError(message, retry_after=wait or 0)
+    return GitHubError(message, status)
 
 
 def _rate_limit_wait(cause: str, headers: Mapping[str, str]) -> float | None:
-    if (seconds := headers.get("retry-after", "")).isdecimal():
-        return max(0.1, float(seconds))
+    if "retry-after" in headers:
+        return retry_after(headers)
     reset = headers.get("x-ratelimit-reset", "")
     if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(1, int(reset) - time.time())
@@ -58,19 +61,13 @@ def _rate_limit_wait(cause: str, headers: Mapping[str, str]) -> float | None:
 
 
 def retrying(one_try: Callable[[], Result]) -> Result:
-    allowance: float = MAX_RATE_LIMIT_WAIT_SECONDS
-    pauses = list(_PAUSES)
-    while True:
-        try:
-            return one_try()
-        except GitHubError as error:
-            allowance -= error.rate_limit_wait or 0
-            if error.given_up or not error.passing or not pauses or allowance < 0:
-                error.given_up = True
-                raise
-            wait = max(pauses.pop(0), error.rate_limit_wait or 0)
-            log.info("GitHub: %s; trying again in %.1fs", error, wait)
-            time.sleep(wait)
+    """Raises GitHubError, so that a retry around this one does not start it again."""
+    try:
+        return _POLICY.call_blocking(
+            one_try, lambda error, wait: log.info("GitHub: %s; trying again in %.1fs", error, wait)
+        )
+    except TransientError as error:
+        raise GitHubError(str(error), None, transient=True) from None
 
 
 class Api:
@@ -87,7 +84,7 @@ class Api:
         from github import Auth, Github
 
         if not self.token:
-            raise GitHubError("the input github-token is empty", 401)
+            raise GitHubError("there is no token", 401)
         return Github(
             auth=Auth.Token(self.token),
             base_url=self._base_url,
@@ -109,15 +106,15 @@ class Api:
             headers, reply = requester.requestJsonAndCheck(method, url, query, input=body)
         except GithubException as error:
             message = error.data.get("message", "") if isinstance(error.data, dict) else ""
-            raise GitHubError(str(message), error.status, error.headers) from None
+            raise failure(str(message), error.status, error.headers) from None
         except (OSError, ValueError) as error:
-            raise GitHubError(str(error)) from None
+            raise failure(str(error)) from None
         if method != "DELETE" and "json" not in headers.get("content-type", ""):
-            raise GitHubError("it is not JSON")
+            raise failure("it is not JSON")
         return headers, reply
 
     def write(self, method: str, path: str, body: Any = None) -> Any:
-        """One try. A write that failed may have been stored, so the caller looks before it repeats one."""
+        """One try, for use inside `retrying`. A write that failed may have been stored all the same."""
         return self._exchange(method, self.repository_url + path, body=body)[1]
 
     def _read(self, path: str, query: dict[str, Any] | None = None) -> tuple[dict[str, Any], Any]:

@@ -8,16 +8,14 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
+
+import httpx
 
 from hango_eval._util.jsonio import MEGABYTE
-from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, Api, GitHubError, retrying
+from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, Api, failure, retrying
 from hango_eval.errors import UsageError
 from hango_eval.records.results import Results
 from hango_eval.records.store import MAX_RESULTS_MEGABYTES, parse_results
-
-if TYPE_CHECKING:
-    import httpx
 
 MAX_ARTIFACT_MEGABYTES = 100
 
@@ -32,13 +30,14 @@ class Artifact:
     size: int
     digest: str | None
     created_at: str
+    expired: bool
     run_id: int
     branch: str
     commit: str
 
 
 def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
-    """Page by page and in no order, the unexpired artifacts that this repository's own branches made."""
+    """Page by page and in no order, the artifacts that this repository's own branches made."""
     for page in api.pages("/actions/artifacts", name=name):
         yield [
             Artifact(
@@ -46,13 +45,13 @@ def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
                 size=item["size_in_bytes"],
                 digest=item.get("digest"),
                 created_at=item["created_at"] or "",
+                expired=item["expired"],
                 run_id=run["id"],
                 branch=run["head_branch"],
                 commit=run["head_sha"],
             )
             for item in page["artifacts"]
-            if not item["expired"]
-            and (run := item.get("workflow_run"))
+            if (run := item.get("workflow_run"))
             and run.keys() >= {"id", "head_branch", "head_sha", "repository_id"}
             and run.get("head_repository_id") == run["repository_id"]
         ]
@@ -77,28 +76,24 @@ def _check_size(size: int) -> None:
 
 
 @functools.cache
-def _client() -> "httpx.Client":
+def _client() -> httpx.Client:
     """PyGithub refuses the redirect to the storage host. httpx follows it, and leaves the token behind."""
-    import httpx
-
     return httpx.Client(follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS)
 
 
 def _download(api: Api, artifact: Artifact) -> bytes:
-    import httpx
-
     url = f"{api.repository_url}/actions/artifacts/{artifact.id}/zip"
     headers = {"Authorization": f"Bearer {api.token}", "Accept-Encoding": "identity"}
     data = io.BytesIO()
     try:
         with _client().stream("GET", url, headers=headers) as reply:
             if reply.status_code != 200:
-                raise GitHubError(reply.reason_phrase, reply.status_code, reply.headers)
+                raise failure(reply.reason_phrase, reply.status_code, reply.headers)
             for chunk in reply.iter_raw():
                 data.write(chunk)
                 _check_size(data.tell())
     except httpx.RequestError as error:
-        raise GitHubError(str(error)) from None
+        raise failure(str(error)) from None
     return data.getvalue()
 
 

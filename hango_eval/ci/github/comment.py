@@ -1,63 +1,110 @@
-"""The one comment that a gate keeps on a pull request."""
+"""The one comment that a gate keeps on a pull request.
+
+A hidden marker says which gate wrote it, from which step and run, about which commit. Two steps that report
+on one commit under one name are two gates: each keeps its own comment, and the second says what to set.
+"""
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hango_eval._util.log import log
 from hango_eval._util.text import digest
 from hango_eval.ci.github.api import Api, retrying
 from hango_eval.ci.github.event import Event
 
-MAX_REPORT_BYTES = 65_000
-"""GitHub takes 65,536 characters, and the marker needs some."""
-
 # At the start of a line, because quoting a comment copies its marker.
-_MARKER = re.compile(r"^<!-- hango-eval gate=(\w+) run=(\d+) commit=(\w+) -->", re.MULTILINE)
+_MARKER = re.compile(
+    r"^<!-- hango-eval gate=(\w+) run=(\d+) commit=(\w+)(?: step=(\w+) attempt=(\w*))? -->", re.MULTILINE
+)
+_SHARED_NAME = (
+    "> Another gate on this pull request has the same artifact name, so they may get each other's baseline. "
+    "Give each its own `baseline-artifact`."
+)
 
 
-@dataclass(frozen=True)
-class _Posted:
+class _Posted(NamedTuple):
     id: int
     url: str
     run_id: int
     commit: str
+    step: str
+    attempt: str
+    """The run's attempt that gave the verdict. Empty while there is none."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Comment:
+    """Its methods raise GitHubError."""
+
     api: Api
     event: Event
     gate: str
 
-    def post(self, report: str) -> str:
-        """Create or update the comment, and return its URL. Raises GitHubError."""
-        marker = f"hango-eval gate={digest(self.gate)} run={self.event.run_id} commit={self.event.commit}"
-        # Each try looks first: a write that timed out may have been stored all the same.
-        return retrying(lambda: self._write({"body": f"{report.rstrip()}\n\n<!-- {marker} -->"}))
+    def __post_init__(self) -> None:
+        self._step = digest(f"{self.event.workflow_file} {self.event.step}")
 
-    def _write(self, body: dict[str, str]) -> str:
-        ours = self._find()
-        if not ours:
-            path = f"/issues/{self.event.pull_request}/comments"
-            return str(self.api.write("POST", path, body)["html_url"])
+    def mark_pending(self, report: str) -> None:
+        """Replace the comment, if there is one, so that it cannot be taken for this commit's verdict."""
+        ours, _ = self._find()
+        if ours and not any(map(self._is_newer, ours)):
+            body = self._body(report, attempt="")
+            retrying(lambda: self.api.write("PATCH", f"/issues/comments/{ours[0].id}", body))
+
+    def post(self, report: str) -> str:
+        """Create or update the comment, and return its URL."""
+        sent: list[str] = []
+        # Each try looks first: a write that timed out may have been stored all the same.
+        return retrying(lambda: self._write(report, sent))
+
+    def _write(self, report: str, sent: list[str]) -> str:
+        ours, has_rival = self._find(sent)
         if newer := next(filter(self._is_newer, ours), None):
             log.info("The comment is left as it is: it reports on the newer commit %s.", newer.commit[:7])
             return newer.url
+        body = self._body(
+            f"{report.rstrip()}\n\n{_SHARED_NAME}" if has_rival else report, self.event.run_attempt
+        )
+        sent.append(body["body"])
+        if not ours:
+            return str(
+                self.api.write("POST", f"/issues/{self.event.pull_request}/comments", body)["html_url"]
+            )
         self.api.write("PATCH", f"/issues/comments/{ours[0].id}", body)
         # Two runs that ended at the same moment may each have created one.
         for duplicate in ours[1:]:
             self.api.write("DELETE", f"/issues/comments/{duplicate.id}")
         return ours[0].url
 
-    def _find(self) -> list[_Posted]:
-        found = []
+    def _body(self, report: str, attempt: str) -> dict[str, str]:
+        run = f"run={self.event.run_id} commit={self.event.commit} step={self._step} attempt={attempt}"
+        return {"body": f"{report.rstrip()}\n\n<!-- hango-eval gate={digest(self.gate)} {run} -->"}
+
+    def _find(self, sent: list[str] | None = None) -> tuple[list[_Posted], bool]:
+        """The comments that this step may replace, and whether another gate has one under our name."""
+        free, has_rival = [], False
         for page in self.api.pages(f"/issues/{self.event.pull_request}/comments"):
             for comment in page:
-                for gate, run_id, commit in _MARKER.findall(comment.get("body") or "")[-1:]:
+                for gate, run_id, *rest in _MARKER.findall(comment.get("body") or "")[-1:]:
                     author = (comment["user"] or {}).get("login")
-                    if gate == digest(self.gate) and author in (self.api.login, f"{self.api.login}[bot]"):
-                        found.append(_Posted(comment["id"], comment["html_url"], int(run_id), commit))
-        return found
+                    if gate != digest(self.gate) or author not in (self.api.login, f"{self.api.login}[bot]"):
+                        continue
+                    posted = _Posted(comment["id"], comment["html_url"], int(run_id), *rest)
+                    if self._is_rival(posted) and comment["body"] not in (sent or ()):
+                        has_rival = True
+                    else:
+                        free.append(posted)
+        # With none of its own, a step takes over another's old comment: the job may have been renamed.
+        return [posted for posted in free if posted.step == self._step] or free[:1], has_rival
+
+    def _is_rival(self, posted: _Posted) -> bool:
+        event = self.event
+        # The jobs of a matrix share their step, but only one can have reported in this attempt of this run.
+        is_sibling = posted.attempt != "" and (posted.run_id, posted.attempt) == (
+            event.run_id,
+            event.run_attempt,
+        )
+        return posted.commit == event.commit and (is_sibling or posted.step not in ("", self._step))
 
     def _is_newer(self, posted: _Posted) -> bool:
         if posted.commit == self.event.commit:

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from tests.action.runner import break_agent, pull_request
+from tests.ci.runner import break_agent, pull_request
 from tests.support import builders
 from tests.support.fake_github import refusal, sha
 from tests.support.http_server import DROP
@@ -39,6 +41,29 @@ def test_two_gates_keep_two_comments_and_two_sets_of_agents(action, github, hang
     assert [sha("two")[:7] in body for body in bodies(github)] == [True, True]
     assert ["other-model" in body.splitlines()[0] for body in bodies(github)] == [False, True]
     assert len(hango.agents) == len(labels) == 4
+
+
+@pytest.mark.parametrize(
+    "variables", [{"GITHUB_JOB": "other"}, {"GITHUB_RUN_ATTEMPT": "1"}], ids=["two jobs", "a matrix"]
+)
+def test_one_gates_pass_does_not_replace_anothers_failure(action, github, hango, variables):
+    for commit in ("one", "two"):
+        break_agent(hango, "second")
+        red = action(pull_request(commit))
+        break_agent(hango, "no-task")
+        action(pull_request(commit), run_id=red.run_id, env=variables)
+        assert [("❌" in body, sha(commit)[:7] in body) for body in bodies(github)] == [
+            (True, True),
+            (False, True),
+        ]
+        assert "baseline-artifact" in bodies(github)[1]
+
+
+def test_a_comment_of_the_first_release_is_replaced(action, github):
+    action(pull_request("one"))
+    github.comments[0]["body"] = re.sub(" step=.* -->", " -->", bodies(github)[0])
+    action(pull_request("one"))
+    assert ["step=" in body for body in bodies(github)] == [True]
 
 
 @pytest.mark.parametrize("fault", [refusal(502, "Bad gateway"), DROP])

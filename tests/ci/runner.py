@@ -5,17 +5,17 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from tests.support.fake_github import FORK_ID, REPOSITORY, REPOSITORY_ID, TOKEN, sha, zipped
+from tests.support.fake_github import FORK_ID, REPOSITORY, REPOSITORY_ID, TOKEN, WORKFLOW, sha, zipped
 from tests.support.fake_hango import Answer
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
-WORKFLOW = ".github/workflows/evals.yml"
 ENTRYPOINT = [sys.executable, "-I", "-u", str(ROOT / "entrypoint.py")]
 OWNER = (1001, 118)
 
@@ -71,6 +71,8 @@ class Runner:
         self.folder, self.workspace, self.github = folder, folder / "workspace", github
         self.workspace.mkdir()
         self.use(server)
+        self.attempts = Counter()
+        """By run. A step that is given a run's id is in its next attempt."""
         self.launch = lambda variables: (ENTRYPOINT, variables)
 
     def use(self, server):
@@ -84,6 +86,7 @@ class Runner:
         if run_id is None:
             run_id = self.github.start_run(trigger.name)
             self.github.head = trigger.payload.get("pull_request", {}).get("head", {}).get("sha")
+        self.attempts[run_id] += 1
         files = self.folder / "steps" / str(len(list(self.folder.glob("steps/*"))))
         files.mkdir(parents=True)
         repository = {} if trigger.name == "schedule" else {"repository": {"default_branch": "main"}}
@@ -141,6 +144,8 @@ class Runner:
             "GITHUB_STEP_SUMMARY": str(files / "summary"),
             "GITHUB_REF": trigger.ref,
             "GITHUB_REPOSITORY": REPOSITORY,
+            "GITHUB_JOB": "evals",
+            "GITHUB_RUN_ATTEMPT": str(self.attempts[run_id]),
             "GITHUB_RUN_ID": str(run_id),
             "GITHUB_SHA": sha(trigger.commit),
             "GITHUB_WORKFLOW_REF": f"{REPOSITORY}/{WORKFLOW}@{trigger.ref}",

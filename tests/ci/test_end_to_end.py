@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.action.runner import break_agent, merge_group, pull_request, push
+from tests.ci.runner import break_agent, merge_group, pull_request, push
 from tests.support import builders
 from tests.support.fake_github import sha
 from tests.support.local_server import SUITE, local_server
@@ -57,10 +57,10 @@ def test_outputs_of_a_pull_request(action, github, hango, baseline):
 
 def test_a_plain_baseline_and_comment_take_few_calls(action, github, baseline):
     action(pull_request("one"))
-    assert len(github.requests) == 6
+    assert len(github.requests) == 7
     github.requests.clear()
     action(pull_request("two"))
-    assert len(github.requests) == 8
+    assert len(github.requests) == 10
 
 
 @pytest.mark.parametrize("event", ["push", "schedule", "workflow_dispatch"])

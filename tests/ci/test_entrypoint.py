@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.action.runner import ENTRYPOINT, OWNER, give_away, owners, push
+from tests.ci.runner import ENTRYPOINT, OWNER, give_away, owners, push
 from tests.support.process import clean_environment
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")

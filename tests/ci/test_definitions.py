@@ -12,13 +12,12 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from hango_eval._util.options import declared
-from hango_eval.ci.github.inputs import Inputs, input_name
-from hango_eval.settings import Settings
-from tests.action.runner import ACTION, ROOT
+from hango_eval.ci import inputs
+from hango_eval.ci.github.host import input_name
+from tests.ci.runner import ACTION, ROOT
 from tests.support import github_openapi
 
-OPTIONS = {input_name(name): option for name, option in (declared(Settings) | declared(Inputs)).items()}
+OPTIONS = {input_name(name): option for name, option in inputs.OPTIONS.items()}
 WORKFLOWS = [
     *ROOT.glob(".github/workflows/*.yml"),
     *ROOT.glob("examples/workflows/*.yml"),
@@ -42,8 +41,8 @@ def tool(name):
 
 def test_every_option_is_an_input_and_is_documented():
     page = (ROOT / "docs/action.md").read_text(encoding="utf-8")
-    inputs, _, outputs = page.partition("## Inputs")[2].partition("## Outputs")
-    rows = dict(re.findall(r"^\| `([a-z-]+)` \|(.*)", inputs, re.MULTILINE))
+    table, _, outputs = page.partition("## Inputs")[2].partition("## Outputs")
+    rows = dict(re.findall(r"^\| `([a-z-]+)` \|(.*)", table, re.MULTILINE))
     assert ACTION["inputs"].keys() == rows.keys() == OPTIONS.keys()
     for name, option in OPTIONS.items():
         for text in (rows[name], ACTION["inputs"][name]["description"]):
@@ -55,11 +54,24 @@ def test_every_option_is_an_input_and_is_documented():
 
 def test_the_lock_file_meets_the_projects_requirements():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    lock = (ROOT / "requirements/image.txt").read_text(encoding="utf-8")
-    locked = dict(re.findall(r"^(\S+)==(\S+) \\\n +--hash", lock, re.MULTILINE))
+    lock = (ROOT / "requirements/runtime.txt").read_text(encoding="utf-8")
+    locked = dict(re.findall(r"^(\S+)==(\S+) .*\\\n +--hash", lock, re.MULTILINE))
     for needed in map(Requirement, project["project"]["dependencies"] + project["build-system"]["requires"]):
-        assert locked[canonicalize_name(needed.name)] in needed.specifier, "run scripts/image-lock.sh"
+        assert locked[canonicalize_name(needed.name)] in needed.specifier, "run make lock"
     assert "deepagents" not in locked and "://" not in lock
+
+
+def test_common_gitignore_lines_drop_nothing_from_a_vendored_copy(tmp_path):
+    folders = "models results lib build dist data logs env var parts target cache tmp out bin reports assets"
+    (tmp_path / ".gitignore").write_text("".join(f"{name}/\n" for name in folders.split()) + "*.log\n.env*\n")
+    files = [
+        path.relative_to(ROOT) for top in ("hango_eval", "requirements") for path in (ROOT / top).rglob("*")
+    ]
+    check("git", "init", cwd=tmp_path)
+    ignored = subprocess.run(
+        ["git", "check-ignore", "data/x", *files], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ignored.stdout.split() == ["data/x"]
 
 
 def test_the_stand_in_is_held_to_githubs_description():

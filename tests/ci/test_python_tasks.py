@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.action.runner import pull_request, push
+from tests.ci.runner import pull_request, push
 from tests.support.docs import write_files
 
 AGENT = "evals/tasks/my_agent.py"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.action.runner import Runner
+from tests.ci.runner import Runner
 from tests.support import builders
 from tests.support.fake_github import FakeGitHub, Storage
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.action.runner import break_agent, pull_request, push
+from tests.ci.runner import break_agent, pull_request, push
 from tests.support import builders
 
 TASKS = ("first", "second", "third", "fourth")

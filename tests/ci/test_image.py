@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.action.runner import OWNER, break_agent, give_away, owners, pull_request, push
+from tests.ci.runner import OWNER, break_agent, give_away, owners, pull_request, push
 from tests.support import builders
 
 IMAGE, BASE_IMAGE, ENGINE = (os.environ.get(name) for name in ("IMAGE", "BASE_IMAGE", "ENGINE"))

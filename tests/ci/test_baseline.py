@@ -2,9 +2,9 @@ from functools import partial
 
 import pytest
 
-from tests.action.runner import WORKFLOW, break_agent, merge_group, pull_request, push
+from tests.ci.runner import break_agent, merge_group, pull_request, push
 from tests.support import builders
-from tests.support.fake_github import refusal, sha
+from tests.support.fake_github import WORKFLOW, changed, refusal, sha
 from tests.support.http_server import DROP, Response
 
 HALF = builders.results({"first": "P", "second": "F"})
@@ -30,7 +30,7 @@ def test_artifacts_that_cannot_be_trusted_are_ignored(action, github, passing):
     assert len(github.storage.requests) == 1
 
 
-def test_the_base_commit_is_preferred_and_then_the_newest_run(action, github, passing):
+def test_the_base_commit_is_preferred_and_then_its_nearest_ancestor(action, github, passing):
     oldest = github.upload(HALF, commit="main-1")
     github.upload(passing, commit="main-2")
     step = action(pull_request(base_commit="main-1"))
@@ -39,6 +39,49 @@ def test_the_base_commit_is_preferred_and_then_the_newest_run(action, github, pa
     github.upload(HALF, commit="main-1", run_id=oldest["workflow_run"]["id"])
     step = action(pull_request(base_commit="main-3"))
     assert used(step) == 1 and sha("main-2")[:7] in step.summary
+    assert f"{sha('main-3')[:7]} has no usable run" in step.summary
+
+
+def test_a_later_commit_that_broke_the_same_task_never_serves(action, github, hango, passing):
+    break_agent(hango, "second")
+    github.upload(HALF, commit="main-2")
+    assert action(pull_request(base_commit="main-1")).ending == (3, "inconclusive")
+    github.upload(passing, commit="main-0")
+    github.upload(HALF, commit="old")
+    step = action(pull_request(base_commit="main-1"))
+    assert step.ending == (1, "fail") and "nearest ancestor" in step.summary
+    assert used(action(push("a-commit", "feature"))) == 1
+
+
+def test_after_a_force_push_the_baseline_branch_goes_on_from_its_last_run(action, github):
+    github.upload(HALF, commit="rewritten")
+    assert used(action(push("main-2"))) == 0.5
+
+
+def test_a_job_run_again_replaces_its_artifact_though_the_id_is_lower(action, github, passing):
+    first = github.upload(HALF, commit="main-1")
+    github.upload(passing, commit="main-1", run_id=first["workflow_run"]["id"], id=first["id"] - 1)
+    assert used(action()) == 1
+
+
+def test_another_workflows_push_comes_last_but_its_schedule_does_not(action, github, passing):
+    github.upload(HALF, commit="main-1")
+    github.upload(passing, commit="main-1", run_id=github.start_run("push", ".github/workflows/other.yml"))
+    assert used(action()) == 0.5
+    github.upload(passing, commit="main-1", run_id=github.start_run("schedule", ".github/workflows/live.yml"))
+    assert used(action()) == 1
+
+
+def test_a_workflow_that_selects_tasks_gets_its_baseline(action, hango):
+    for task_id in ("fifth", "fifteenth"):
+        builders.write_task(action.workspace, task_id)
+    recorded = action(push(), select="fi")
+    assert "will not serve" not in recorded.summary
+    action.upload(recorded)
+    break_agent(hango, "first")
+    assert action(select="fi").ending == (1, "fail")
+    assert action(select="fi,second").ending == (1, "fail")
+    assert action(select="second").ending == (3, "inconclusive")
 
 
 def test_the_base_is_the_test_merges_parent_when_the_payload_is_stale(action, github, passing):
@@ -140,11 +183,35 @@ def test_no_baseline_says_how_to_make_one_and_spends_nothing(action, github, han
 
 @pytest.mark.parametrize("trigger", [pull_request(), merge_group()])
 def test_the_change_that_sets_up_the_workflow_passes_with_a_notice(action, github, trigger):
-    github.changed_files = [*(f"file-{n}" for n in range(150)), WORKFLOW]
+    github.changed_files = [*(changed(f"file-{n}") for n in range(150)), changed(WORKFLOW, "added")]
     step = action(trigger)
     assert step.ending == (0, "no-baseline")
     assert "sets up the workflow" in step.summary and step.commands("notice")
     assert step.outputs["baseline-pass-rate"] == ""
+
+
+STEP = "      - uses: acme/hango-eval/host@v1"
+
+
+@pytest.mark.parametrize(
+    ("files", "expired", "code"),
+    [
+        ([changed(WORKFLOW, patch=f"+{STEP}")], False, 0),
+        ([changed(WORKFLOW, patch="+      - run: hango-eval ci")], False, 0),
+        ([changed(WORKFLOW, patch=f" {STEP}\n+          baseline-artifact: hango-eval-reslts")], False, 3),
+        ([changed(WORKFLOW, patch=f"-{STEP}\n+{STEP}.1")], False, 3),
+        ([changed(WORKFLOW, patch=f"+#{STEP}")], False, 3),
+        ([changed(WORKFLOW, "renamed")], False, 3),
+        ([changed(WORKFLOW, "added"), changed(".github/workflows/old.yml", "removed", f"-{STEP}")], False, 3),
+        ([changed(WORKFLOW, patch=f"+{STEP}")], True, 3),
+    ],
+    ids=["step", "command", "mistyped", "upgraded", "comment", "renamed", "moved", "expired"],
+)
+def test_only_a_change_that_adds_the_gate_passes_as_its_set_up(action, github, passing, files, expired, code):
+    github.changed_files = files
+    if expired:
+        github.upload(passing, expired=True)
+    assert action().code == code
 
 
 def test_missing_baseline_pass(action):
@@ -154,7 +221,7 @@ def test_missing_baseline_pass(action):
 
 @pytest.mark.parametrize(("status", "route"), [(403, "/artifacts"), (404, "/artifacts"), (403, "/zip")])
 def test_a_missing_permission_is_named_and_is_not_no_baseline(action, github, hango, baseline, status, route):
-    github.changed_files = [WORKFLOW]
+    github.changed_files = [changed(WORKFLOW, "added")]
     github.intercept = lambda request, serve: refusal(status) if route in request.path else serve(request)
     step = action(missing_baseline="pass")
     assert step.ending == (3, "inconclusive") and "actions: read" in step.summary
@@ -165,6 +232,13 @@ def test_the_baseline_branch_records_even_when_github_refuses(action, github):
     github.intercept = lambda request, serve: refusal(403)
     step = action(push())
     assert step.ending == (0, "no-baseline") and "actions: read" in step.summary
+
+
+def test_the_baseline_branch_does_not_drop_its_history_in_an_outage(action, github, hango, baseline):
+    limit = refusal(403, "API rate limit exceeded", retry_after=3600)
+    github.intercept = lambda request, serve: limit
+    assert action(push("main-2")).ending == (3, "inconclusive")
+    assert not hango.requests
 
 
 @pytest.mark.parametrize(
@@ -204,7 +278,7 @@ def test_a_long_rate_limit_is_not_waited_for(action, github, baseline):
     step = action()
     assert step.ending == (3, "inconclusive")
     assert "rate limit" in step.summary and "actions: read" not in step.summary
-    assert len(github.requests) == 2
+    assert len(github.requests) == 3
 
 
 @pytest.mark.parametrize("token", ["", "a-revoked-token"])

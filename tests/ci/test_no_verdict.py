@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.action.runner import ENTRYPOINT, pull_request
+from tests.ci.runner import ENTRYPOINT, break_agent, pull_request
 from tests.support import builders
 from tests.support.fake_github import refusal
 from tests.support.fake_hango import Answer
@@ -103,12 +103,12 @@ def test_a_python_target_that_exits_does_not_pass_the_step(action, green_comment
     assert_reported(action(), 2, green_comment, "SystemExit")
 
 
-def hang(github, route):
+def hang(github, route, containing=""):
     """Make GitHub stop answering a route. The event is set once the action waits there."""
     waiting = threading.Event()
 
     def intercept(request, serve):
-        if request.path.endswith(route):
+        if request.path.endswith(route) and (not containing or containing in request.json["body"]):
             waiting.set()
             github.stopping.wait()
         return serve(request)
@@ -148,13 +148,23 @@ def test_cancelled_during_the_attempts(action, hango, green_comment):
     assert action.results(step)["complete"] is False
 
 
-def test_cancelled_while_commenting_keeps_the_verdict_and_gives_up_in_time(action, github, baseline):
-    waiting = hang(github, "/comments")
+def test_cancelled_while_commenting_keeps_the_verdict_and_leaves_no_old_one(
+    action, github, hango, green_comment
+):
+    break_agent(hango, "second")
+    waiting = hang(github, f"/comments/{green_comment['id']}", containing="❌")
     step = action.start()
     assert waiting.wait(60)
     step.process.terminate()
-    step.process.wait(10)
-    assert step.wait().ending == (0, "pass") and step.summary
+    step.process.wait(14)  # A request that was not cut short would take 15 s.
+    assert step.wait().ending == (1, "fail") and step.summary
+    assert "✅" not in green_comment["body"] and "no verdict yet" in green_comment["body"]
+
+
+def test_a_results_folder_that_later_steps_cannot_see_is_refused(action, hango, green_comment):
+    hango.requests.clear()
+    assert_reported(action(results_dir="../results"), 2, green_comment, "outside the workspace")
+    assert not hango.requests
 
 
 def test_a_results_folder_that_cannot_be_made(action, green_comment):

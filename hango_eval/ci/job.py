@@ -1,0 +1,206 @@
+"""The gate as one CI job. However it ends, it leaves a verdict, a summary and a comment that are true.
+
+Whatever is particular to a CI service is behind `Host`.
+"""
+
+import dataclasses
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from hango_eval import pipeline, report
+from hango_eval._util import jsonio
+from hango_eval._util.log import log
+from hango_eval._util.options import Given
+from hango_eval._util.redaction import redact
+from hango_eval.baselines import BaselineStore
+from hango_eval.ci.inputs import Change, Inputs, read_inputs, read_settings, typed
+from hango_eval.errors import EvalError, NoVerdictError, UsageError
+from hango_eval.report.markdown import render_error
+from hango_eval.report.prose import Context
+from hango_eval.report.terminal import MAX_ANNOTATIONS, annotations, print_report
+from hango_eval.settings import Settings
+
+Level = Literal["error", "warning", "notice"]
+
+_SECONDS_TO_PUBLISH = 4
+"""Once told to stop. GitHub's runner kills a cancelled step after 10."""
+
+
+class Host(Protocol):
+    """A CI service, as one job sees it."""
+
+    change: Change
+    max_summary_bytes: int
+    max_comment_bytes: int
+
+    def prepare(self, settings: Settings) -> BaselineStore:
+        """Refuse settings that cannot work here, and open the store of baselines."""
+
+    def explain(self, error: EvalError) -> EvalError:
+        """The error, or one that also says what about this host caused it."""
+
+    def explain_no_verdict(self, settings: Settings) -> Sequence[str]:
+        """What about this host may have kept the run from a verdict."""
+
+    def annotate(self, level: Level, message: str, **properties: str | None) -> None: ...
+
+    def set_outputs(self, outputs: Mapping[str, str | Path]) -> None: ...
+
+    def add_summary(self, markdown: str) -> None: ...
+
+    def mark_comment_pending(self, markdown: str) -> None:
+        """Replace an earlier run's comment, if there is one. Failing to is no error."""
+
+    def post_comment(self, markdown: str) -> str:
+        """The comment's URL, or nothing. Failing to comment never changes the verdict."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Ending:
+    exit_code: int
+    verdict: str
+    summary: str
+    comment: str
+
+
+def _on_stop(handler: Callable[[int, Any], object]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
+
+
+class Job:
+    def __init__(
+        self, open_host: Callable[[Inputs], Host], given: Given, spell: Callable[[str], str]
+    ) -> None:
+        self._given, self._spell = given, spell
+        self._inputs, self._faults = read_inputs(given, spell)
+        self._host = open_host(self._inputs)
+        # A shard leaves the comment to the job that merges.
+        self._comments = self._inputs.comment and bool(self._inputs.merge or not typed(given, "shard"))
+
+    def run(self) -> int:
+        ending, host = self._conclude(), self._host
+        try:
+            host.set_outputs({"verdict": ending.verdict})
+            host.add_summary(ending.summary)
+        finally:
+            with suppress(KeyboardInterrupt):
+                host.set_outputs({"comment-url": host.post_comment(ending.comment) if self._comments else ""})
+            signal.alarm(0)
+        return ending.exit_code
+
+    def _conclude(self) -> _Ending:
+        try:
+            try:
+                _on_stop(signal.default_int_handler)
+                if self._comments:
+                    # A job can be killed at any moment, and must not leave an earlier verdict standing.
+                    self._host.mark_comment_pending(self._bare_report("⏳", "no verdict yet"))
+                return self._evaluate()
+            except EvalError as error:
+                return self._refused(self._host.explain(error))
+            finally:
+                # From here on a signal sets a deadline, so that there is time to write the comment.
+                signal.signal(signal.SIGALRM, signal.default_int_handler)
+                _on_stop(lambda *_: signal.alarm(_SECONDS_TO_PUBLISH))
+        except KeyboardInterrupt:
+            signal.alarm(_SECONDS_TO_PUBLISH)
+            return self._broken_off("the job was cancelled")
+        except BaseException:
+            log.exception("This is a fault in hango-eval.")
+            return self._broken_off("the action crashed (see its log)")
+
+    def _settings(self) -> Settings:
+        faults = list(self._faults)
+        try:
+            settings = read_settings(self._given, self._spell, self._inputs, self._host.change)
+        except UsageError as error:
+            faults.append(str(error))
+        if faults:
+            raise UsageError("\n".join(faults))
+        return settings
+
+    def _evaluate(self) -> _Ending:
+        host, inputs, settings = self._host, self._inputs, self._settings()
+        evaluation = pipeline.evaluate(
+            settings,
+            store=host.prepare(settings),
+            baseline_required=inputs.missing_baseline == "fail",
+            shards=_shard_files(inputs.merge) if inputs.merge else (),
+            recording=host.change.recording,
+            commit=host.change.commit,
+        )
+        verdict = evaluation.verdict
+        before, after = verdict.comparison.before, verdict.comparison.after
+        host.set_outputs(
+            {
+                "results-file": evaluation.path,
+                "artifact-name": self._artifact_name(settings),
+                "pass-rate": _decimal(after.pass_rate),
+                "baseline-pass-rate": _decimal(before.pass_rate if before else None),
+            }
+        )
+        hints = host.explain_no_verdict(settings) if verdict.outcome == "inconclusive" else ()
+        context = dataclasses.replace(
+            evaluation.context,
+            title=inputs.title,
+            notes=(*hints, *evaluation.context.notes),
+            links=(*evaluation.context.links, ("run", host.change.run_url)),
+        )
+        print_report(verdict, context)
+        for notice in (*hints, *evaluation.notices):
+            host.annotate("notice", notice)
+        level: Level = "error" if evaluation.exit_code else "warning"
+        if verdict.exit_code:
+            host.annotate(level, verdict.headline)
+        for annotation in islice(annotations(verdict, context), MAX_ANNOTATIONS - 1):
+            host.annotate(level, annotation.message, file=annotation.file, title=annotation.title)
+
+        page = evaluation.path.with_suffix(".html")
+        with jsonio.replacing(page) as file:
+            file.write(report.render(verdict, context, "html").encode())
+        host.set_outputs({"report-file": page})
+        summary = comment = report.render(verdict, context, "markdown", limit=host.max_summary_bytes)
+        if len(summary.encode()) > host.max_comment_bytes:
+            comment = report.render(verdict, context, "markdown", limit=host.max_comment_bytes)
+        return _Ending(evaluation.exit_code, verdict.outcome, summary, comment)
+
+    def _artifact_name(self, settings: Settings) -> str:
+        """Only a whole run on the baseline branch takes the baseline's name: others would bury it."""
+        name = self._inputs.baseline_artifact
+        if settings.shard:
+            return f"{name}-shard-{settings.shard[0]}"
+        return name if self._host.change.recording else f"{name}-candidate"
+
+    def _refused(self, error: EvalError) -> _Ending:
+        self._host.annotate("error", str(error))
+        context = Context(links=(("run", self._host.change.run_url),), title=self._inputs.title)
+        markdown = render_error(redact(str(error)), context)
+        return _Ending(error.exit_code, "inconclusive", markdown, markdown)
+
+    def _broken_off(self, cause: str) -> _Ending:
+        self._host.annotate("error", f"No verdict: {cause}.")
+        markdown = self._bare_report("⚠️", f"no verdict, {cause}")
+        return _Ending(NoVerdictError.exit_code, "inconclusive", markdown, markdown)
+
+    def _bare_report(self, icon: str, state: str) -> str:
+        """Uses no renderer, since that may be what broke. `state` is our own text."""
+        change = self._host.change
+        return f"### {icon} Agent evals: {state}\n\n`{change.commit[:7]}` · [run]({change.run_url})\n"
+
+
+def _shard_files(folder: Path) -> list[Path]:
+    # download-artifact gives each artifact a folder of its own, unless told to merge them.
+    files = sorted(folder.glob("*.json")) or sorted(folder.glob("*/*.json"))
+    if not files:
+        raise UsageError(f"{folder}: there are no shards' results to merge; the shards' jobs say why")
+    return files
+
+
+def _decimal(rate: Fraction | None) -> str:
+    return "" if rate is None else str(round(float(rate), 6))
