@@ -5,7 +5,6 @@ import json
 import re
 import ssl
 import time
-import urllib.request
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from hango_eval._util import jsonio
+from hango_eval._util import jsonio, network
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.retry import MAX_WAIT_SECONDS, RetryPolicy, TransientError, retry_after
@@ -23,11 +22,14 @@ from hango_eval._util.text import shorten
 from hango_eval.errors import AttemptError
 
 MAX_REPLY_MEGABYTES = 64
+MAX_HEADER_BYTES = 128 * 1024
+CONNECT_SECONDS = 5.0
 
 # The transport raises UnicodeError on a status line that is not UTF-8.
 CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError, UnicodeError)
 _QUIET_SECONDS = 3
-_TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+# 520 to 524 are Cloudflare's, which many vendors stand behind. 529 is Anthropic's "overloaded".
+TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 
 Result = TypeVar("Result")
 
@@ -74,19 +76,22 @@ def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
     return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
 
 
-def _transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
-    # httpx's own transport costs four times the CPU per request; this one ignores proxy variables.
-    proxies = urllib.request.getproxies()
-    address = proxies.get(url.scheme) or proxies.get("all")
-    proxy = None
-    if address and not urllib.request.proxy_bypass(url.netloc.decode()):
-        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
-    needs_certificates = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
-    return AiohttpTransport(
-        verify=needs_certificates or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        proxy=proxy,
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=15),
-    )
+def transport_for(url: httpx.URL) -> httpx.AsyncBaseTransport:
+    """httpx's own transport costs four times the CPU per request."""
+    proxy = network.proxy_for(url)
+    # Loading the authorities takes 20 ms.
+    is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
+    tls = network.tls_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def session() -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=tls),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+        )
+
+    return AiohttpTransport(verify=tls, proxy=proxy, client=session)
 
 
 class Service:
@@ -99,6 +104,7 @@ class Service:
         *,
         retry_for: float = 20,
         reply_timeout: float = 30,
+        connect_timeout: float = CONNECT_SECONDS,
         max_wait: float = MAX_WAIT_SECONDS,
         on_throttle: Callable[[], None] = lambda: None,
     ) -> None:
@@ -106,8 +112,8 @@ class Service:
         usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
         self._headers = httpx.Headers({**usual, **headers})
         self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
-        self._on_throttle = on_throttle
-        self._transport = _transport(httpx.URL(base_url))
+        self._on_throttle, self._timeouts = on_throttle, {"connect": connect_timeout}
+        self._transport = transport_for(httpx.URL(base_url))
         self._said_waiting = False
         self._path_that_worked: str | None = None
 
@@ -127,7 +133,13 @@ class Service:
         return await self.retrying(f"{method} {path}", lambda: self.send(method, path, body, headers))
 
     async def send(
-        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        is_transient: Callable[[Reply], bool] = lambda reply: reply.status in TRANSIENT_STATUSES,
     ) -> Reply:
         """One try, for use inside `retrying`."""
         sent_at = time.monotonic()
@@ -140,7 +152,7 @@ class Service:
             if isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError):
                 raise ServiceDownError(f"{method} {path}: {redact(cause)}") from None
             raise TransientError(cause) from None
-        if reply.status in _TRANSIENT_STATUSES:
+        if is_transient(reply):
             throttled = reply.status == 429
             raise TransientError(reply.describe(), retry_after=reply.retry_after, throttled=throttled)
         self._retries.last_success = time.monotonic()
@@ -154,6 +166,7 @@ class Service:
         """One try whose body the caller streams and closes."""
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         request = httpx.Request(method, self.base_url + path, headers=self._headers, content=content)
+        request.extensions["timeout"] = self._timeouts
         if content:
             request.headers["Content-Type"] = "application/json"
         for name, value in (headers or {}).items():

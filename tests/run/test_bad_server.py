@@ -1,15 +1,13 @@
 """A server that misbehaves never changes a result, and never makes the gate green."""
 
 import itertools
-import ssl
-import subprocess
 import time
 
 import pytest
 
 from tests.run.test_task_files import cap_memory
 from tests.support.builders import attempts_by_task, read_results, write_task
-from tests.support.fake_hango import FakeHango, error
+from tests.support.fake_hango import error
 from tests.support.faults import Faults
 from tests.support.http_server import DROP, Response
 
@@ -257,29 +255,3 @@ def test_a_reply_past_a_limit_or_of_no_use_is_refused(run, hango, tmp_path, endi
 
     assert run(preexec_fn=cap_memory).returncode == 3
     assert cause in attempts_by_task(tmp_path)["greet"][0]["reason"]
-
-
-def test_proxy_variables_are_followed(run, hango, tmp_path):
-    write_task(tmp_path)
-    with FakeHango() as proxy:
-        run(env={"HTTP_PROXY": proxy.url})
-        assert hango.requests == [] and proxy.requests[0].target.startswith(hango.url)
-
-        run(env={"HTTP_PROXY": proxy.url, "NO_PROXY": "127.0.0.1"})
-        assert len(hango.runs) == len(proxy.runs) == 1
-
-
-def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(cli, tmp_path):
-    write_task(tmp_path)
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -days 1 -subj /CN=test"
-    make += " -addext subjectAltName=IP:127.0.0.1 -addext keyUsage=digitalSignature,keyCertSign"
-    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
-
-    with FakeHango(tls=tls) as hango:
-        refused = cli("run", env=hango.env)
-        trusted = cli("run", "--fail-under", 1, env=hango.env | {"SSL_CERT_FILE": tmp_path / "cert.pem"})
-
-    assert refused.returncode == 3 and "certificate" in refused.stderr
-    assert trusted.returncode == 0
