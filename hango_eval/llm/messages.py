@@ -1,0 +1,157 @@
+"""Anthropic's messages API."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from hango_eval.llm import wire
+from hango_eval.llm.faults import FaultError
+from hango_eval.llm.wire import Completion, Json, Said, Stop, Tokens, ToolResult, ToolUse, WireFormat
+
+DEFAULT_MAX_TOKENS = 16_000
+"""The API requires a limit, and thinking counts against it."""
+
+_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
+# Tools that Anthropic defines and the agent runs, and the search through the request's own definitions.
+_AGENTS_OWN_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_", "tool_search_")
+_STOPS: dict[Any, Stop] = {
+    None: "end",
+    "end_turn": "end",
+    "stop_sequence": "end",
+    "tool_use": "end",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+
+
+class Messages(WireFormat):
+    name = "anthropic"
+    path = "/messages"
+    system_key = "system"
+    messages_key = "messages"
+    hosted_parameters = frozenset({"mcp_servers", "container", "thread"})
+    substitutes: ClassVar = {"output_config": None}
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def request(
+        self,
+        model: str,
+        system: str | None,
+        messages: Sequence[Said],
+        *,
+        tools: Sequence[Json] = (),
+        schema: Json | None = None,
+        max_tokens: int | None = None,
+    ) -> Json:
+        # An empty message is refused, and two of the user's in a row are read as one.
+        said = [{"role": role, "content": text} for role, text in messages if text.strip() or role == "user"]
+        body: Json = {"model": model, "messages": said, "max_tokens": max_tokens or DEFAULT_MAX_TOKENS}
+        if system:
+            body["system"] = system
+        if tools:
+            body["tools"] = [_tool(tool["function"]) if "function" in tool else tool for tool in tools]
+        if schema:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        return body
+
+    def _is_hosted(self, tool: Json) -> bool:
+        return not (tool.get("type") or "custom").startswith(_AGENTS_OWN_TOOLS)
+
+    def _read_message(self, message: Json, names: dict[str, str]) -> Iterator[tuple[Json, str | ToolResult]]:
+        blocks = message["content"] if isinstance(message["content"], list) else []
+        names.update((call.id, call.name) for call in _calls(blocks))
+        # One message answers all of a reply's calls, and may go on with the user's own words.
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        yield from ((block, _result(block)) for block in results)
+        if not results:
+            yield message, str(message["role"])
+        elif rest := [block for block in blocks if block.get("type") != "tool_result"]:
+            yield message | {"content": rest}, str(message["role"])
+
+    def _fold(self, events: Iterator[Json]) -> Json:
+        message: Json = {}
+        usage: Json = {}
+        blocks: dict[Any, Json] = {}
+        pieces: dict[Any, list[str]] = defaultdict(list)
+        for event in events:
+            if (kind := event.get("type")) in ("message_start", "message_delta"):
+                message |= event.get("message") or event["delta"]
+                # Counts are totals so far, and one that has not changed may be null.
+                counts = event.get("message", event).get("usage") or {}
+                usage |= {key: value for key, value in counts.items() if value is not None}
+            elif kind == "content_block_start":
+                blocks[event["index"]] = event["content_block"]
+            elif kind == "content_block_delta":
+                delta = event["delta"]
+                pieces[event["index"]].append(delta.get("text") or delta.get("partial_json") or "")
+            elif kind == "message_stop":
+                whole = [_joined(block, "".join(pieces[index])) for index, block in blocks.items()]
+                return message | {"content": [*(message.get("content") or ()), *whole], "usage": usage}
+        raise wire.broke_off()
+
+    def _completion(self, document: Json) -> Completion:
+        if document.get("stop_reason") == "server_timeout":
+            raise FaultError("the provider ran out of time")
+        blocks, usage = document["content"], document.get("usage") or {}
+        if not isinstance(blocks, list):
+            raise TypeError
+        return Completion(
+            wire.text_of(blocks),
+            _calls(blocks),
+            [_result(block) for block in blocks if str(block.get("type")).endswith("_tool_result")],
+            stop=_STOPS.get(document.get("stop_reason"), "other"),
+            tokens=_tokens(usage),
+            web_searches=wire.count((usage.get("server_tool_use") or {}).get("web_search_requests")) or 0,
+            service_tier=wire.string(usage.get("service_tier")),
+            billed_dollars=wire.billed_dollars(usage),
+        )
+
+
+def _tool(function: Json) -> Json:
+    kept = {key: value for key, value in function.items() if key != "parameters"}
+    return kept | {"input_schema": function.get("parameters") or {"type": "object"}}
+
+
+def _joined(block: Json, streamed: str) -> Json:
+    if block.get("type") == "text":
+        return block | {"text": (block.get("text") or "") + streamed}
+    return block | {"input": wire.arguments_of(streamed)} if streamed else block
+
+
+def _calls(blocks: list[Json]) -> list[ToolUse]:
+    calls = (block for block in blocks if block.get("type") in _CALLS)
+    return [ToolUse(str(call["id"]), str(call["name"]), call.get("input")) for call in calls]
+
+
+def _result(block: Json) -> ToolResult:
+    content, failed = block.get("content"), block.get("is_error")
+    if block["type"] not in ("tool_result", "mcp_tool_result"):
+        failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
+    return ToolResult(
+        str(block["tool_use_id"]), wire.output_of(content), None if failed is None else bool(failed)
+    )
+
+
+def _tokens(usage: Json) -> Tokens:
+    # The totals leave out the cache, and what the provider spent on compacting the conversation.
+    rounds = [usage, *(each for each in usage.get("iterations") or () if each.get("type") == "compaction")]
+
+    def total(key: str, inside: str | None = None) -> int:
+        return sum(
+            wire.count(((each.get(inside) or {}) if inside else each).get(key)) or 0 for each in rounds
+        )
+
+    cache_read, cache_write = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+    return Tokens(
+        None
+        if wire.count(usage.get("input_tokens")) is None
+        else total("input_tokens") + cache_read + cache_write,
+        None if wire.count(usage.get("output_tokens")) is None else total("output_tokens"),
+        cache_read=cache_read,
+        cache_write=cache_write,
+        cache_write_1h=total("ephemeral_1h_input_tokens", "cache_creation"),
+        reasoning=total("thinking_tokens", "output_tokens_details"),
+    )

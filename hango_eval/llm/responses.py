@@ -1,0 +1,166 @@
+"""OpenAI's Responses API."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
+
+from hango_eval._util import jsonio
+from hango_eval.llm import wire
+from hango_eval.llm.faults import FaultError
+from hango_eval.llm.wire import Completion, Json, Said, Stop, ToolResult, ToolUse, WireFormat
+
+_AGENTS_OWN_TOOLS = frozenset(
+    {"function", "custom", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"}
+)
+# Built-in tools each have a key of their own for what they are given, and for what they give back.
+_ARGUMENT_KEYS = ("action", "actions", "operation", "queries", "code")
+_OUTPUT_KEYS = ("error", "output", "outputs", "results")
+_CUT_SHORT: dict[Any, Stop] = {"max_output_tokens": "length", "content_filter": "content_filter"}
+_ECHOED: Json = {"instructions": None, "tools": [], "prompt": None, "text": None, "metadata": None}
+"""What a reply repeats of its request, and its value when the request has none."""
+
+
+class Responses(WireFormat):
+    name = "responses"
+    path = "/responses"
+    system_key = "instructions"
+    messages_key = "input"
+    hosted_parameters = frozenset({"prompt", "conversation", "background"})
+    substitutes: ClassVar = {}
+
+    def request(
+        self,
+        model: str,
+        system: str | None,
+        messages: Sequence[Said],
+        *,
+        tools: Sequence[Json] = (),
+        schema: Json | None = None,
+        max_tokens: int | None = None,
+    ) -> Json:
+        said = [{"role": role, "content": text} for role, text in messages]
+        body: Json = {"model": model, "input": said, "store": False}
+        if system:
+            body["instructions"] = system
+        if tools:
+            # Strict is the default here alone, and it makes every optional argument required.
+            body["tools"] = [
+                {"type": "function", "strict": False} | tool["function"] if "function" in tool else tool
+                for tool in tools
+            ]
+        if max_tokens:
+            body["max_output_tokens"] = max_tokens
+        if schema:
+            body["text"] = {
+                "format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": True}
+            }
+        return body
+
+    def with_echo(self, reply: bytes, request: Json) -> bytes:
+        def rewritten(data: bytes | str) -> bytes:
+            document = jsonio.parse(data)
+            response = document.get("response") or document
+            if "output" in response and not str(response.get("type")).startswith("response."):
+                response |= {
+                    key: request.get(key, unset) for key, unset in _ECHOED.items() if key in response
+                }
+            return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+
+        if not wire.is_stream(reply):
+            return rewritten(reply)
+        return b"".join(
+            b"event: %s\ndata: %s\n\n"
+            % (
+                event.event.encode(),
+                rewritten(event.data) if '"response"' in event.data else _line(event.data),
+            )
+            for event in wire.events(reply)
+        )
+
+    def _is_hosted(self, tool: Json) -> bool:
+        if tool["type"] == "shell":
+            return (tool.get("environment") or {}).get("type", "local") != "local"
+        # A tool search looks only through the definitions in the request.
+        return tool["type"] not in _AGENTS_OWN_TOOLS and tool["type"] != "tool_search"
+
+    def _messages(self, body: Json) -> Iterable[Json]:
+        given = body.get("input") or []
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+    def _read_message(self, message: Json, names: dict[str, str]) -> Iterator[tuple[Json, str | ToolResult]]:
+        if call := _call(message):
+            names[call.id] = call.name
+        yield message, _result(message) or str(message.get("role") or "assistant")
+
+    def _fold(self, events: Iterator[Json]) -> Json:
+        items = []
+        for event in events:
+            if (kind := event.get("type")) == "response.output_item.done":
+                items.append(event["item"])
+            elif kind in ("response.completed", "response.incomplete", "response.failed"):
+                # Some servers leave the items out of the last event, having sent each already.
+                response: Json = event["response"]
+                return response | {"output": response.get("output") or items}
+        raise wire.broke_off()
+
+    def _completion(self, document: Json) -> Completion:
+        if (status := document.get("status")) in ("failed", "cancelled"):
+            raise FaultError(document.get("error") or f"the response's status is {status}")
+        if status in ("queued", "in_progress"):  # In the background, so the reply comes by another route.
+            raise ValueError(status)
+        usage = document.get("usage") or {}
+        completion = Completion(
+            tokens=wire.openai_tokens(usage, "input_tokens", "output_tokens"),
+            service_tier=wire.string(document.get("service_tier")),
+            billed_dollars=wire.billed_dollars(usage),
+        )
+        for item in document["output"]:
+            if call := _call(item):
+                completion.tool_calls.append(call)
+                completion.web_searches += item["type"] == "web_search_call"
+            if result := _result(item) or (call and _hosted_result(call, item)):
+                completion.tool_results.append(result)
+        messages = [item for item in document["output"] if item.get("type") == "message"]
+        answers = [message for message in messages if message.get("phase") != "commentary"] or messages
+        completion.text = "\n\n".join(filter(None, (wire.text_of(answer["content"]) for answer in answers)))
+        parts = (part for answer in answers for part in answer["content"])
+        if refusal := "".join(part["refusal"] for part in parts if part.get("type") == "refusal"):
+            completion.text, completion.stop = completion.text or refusal, "refusal"
+        if status == "incomplete":
+            completion.stop = _CUT_SHORT.get(
+                (document.get("incomplete_details") or {}).get("reason"), "other"
+            )
+        return completion
+
+
+def _line(data: str) -> bytes:
+    return data.replace("\n", "\ndata: ").encode()
+
+
+def _call(item: Json) -> ToolUse | None:
+    """Every kind of call, known or not, has a type that ends in `_call`."""
+    if not (kind := str(item.get("type"))).endswith("_call") and kind != "mcp_approval_request":
+        return None
+    if "arguments" in item:
+        arguments = wire.arguments_of(item["arguments"])
+    else:
+        arguments = item.get("input", {key: item[key] for key in _ARGUMENT_KEYS if item.get(key)})
+    name = item.get("name") or kind.removesuffix("_call")
+    return ToolUse(str(item.get("call_id") or item.get("id")), str(name), arguments)
+
+
+def _result(item: Json) -> ToolResult | None:
+    if not str(item.get("type")).endswith("_call_output"):
+        return None
+    failed = True if item.get("status") == "failed" else None
+    return ToolResult(str(item.get("call_id") or item.get("id")), wire.output_of(item.get("output")), failed)
+
+
+def _hosted_result(call: ToolUse, item: Json) -> ToolResult | None:
+    """A call that the provider ran has no `call_id` to answer, and carries its own outcome."""
+    if "call_id" in item or item["type"] == "mcp_approval_request":
+        return None
+    output = next((item[key] for key in _OUTPUT_KEYS if item.get(key)), None)
+    return ToolResult(
+        call.id, wire.output_of(output), bool(item.get("error")) or item.get("status") == "failed"
+    )
