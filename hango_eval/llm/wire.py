@@ -259,7 +259,7 @@ def _tool_name(tool: Json) -> str:
 
 
 def _names_a_file(messages: Any) -> bool:
-    """Whether any message points at an uploaded file, or one that the provider fetches, in place of its bytes."""
+    """Whether any message points at an uploaded file, or at one that the provider fetches."""
     level = [messages]
     while level:
         blocks = [block for block in level if isinstance(block, dict)]
