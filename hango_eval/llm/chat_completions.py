@@ -103,6 +103,13 @@ def _listed_calls(message: Json) -> list[Json]:
     return message.get("tool_calls") or ([{"function": older}] if older else [])
 
 
+def _is_another(call: Json, call_id: Any, written: str) -> bool:
+    """Gemini streams whole calls under one index or none, and may give them no ids."""
+    if call_id and call["id"]:
+        return bool(call_id != call["id"])
+    return bool(call["name"]) and call["arguments"][-1].endswith("}") and written.startswith("{")
+
+
 class _StreamedChoice:
     """Gathers the pieces of one choice in lists, since adding to a string each time is quadratic."""
 
@@ -122,13 +129,15 @@ class _StreamedChoice:
         self._refusal.append(delta.get("refusal") or "")
         for piece in _listed_calls(delta):
             function = piece.get("function") or piece.get("custom") or {}
-            call = self._call_at.get(piece.get("index"))
-            # Gemini gives each of several calls the same index, or none.
-            if call is None or (function.get("name") and call["name"] and piece.get("id") != call["id"]):
+            call, written = (
+                self._call_at.get(piece.get("index")),
+                function.get("arguments") or function.get("input"),
+            )
+            if call is None or (function.get("name") and _is_another(call, piece.get("id"), written or "")):
                 call = self._call_at[piece.get("index")] = {"id": None, "name": None, "arguments": []}
                 self._calls.append(call)
             call["id"], call["name"] = call["id"] or piece.get("id"), call["name"] or function.get("name")
-            call["arguments"].append(function.get("arguments") or function.get("input") or "")
+            call["arguments"].append(written or "")
 
     def whole(self) -> Json:
         calls = [

@@ -30,6 +30,8 @@ _STATUS_OF = {
 }
 _BAD_IMAGE = re.compile(r"invalid_\w*image|image_too|image_parse|unsupported_image|empty_image")
 
+# A message names the tool or parameter that it is about, which may be called anything.
+_QUOTED_NAME = re.compile(r"""['"`][\w.\[\]-]+['"`]""")
 # "You exceeded your current quota" is not here: Gemini says it of a limit that lifts within the minute.
 _QUOTA = re.compile(
     r"insufficient_quota|billing_(error|hard_limit|not_active)|credit balance is too low"
@@ -77,7 +79,7 @@ def classify(status: int | None, error: Any) -> Fault:
     fields = error if isinstance(error, dict) else {"message": error}
     message = str(fields.get("message") or fields.get("detail") or error or "")
     names = [str(fields.get(key) or "") for key in ("code", "type")]
-    words = " ".join([*names, message[:2000]]).lower()
+    words = " ".join([*names, _QUOTED_NAME.sub("", message[:2000])]).lower()
     return Fault(_kind(status or _implied_status(names), words), message, status)
 
 

@@ -217,7 +217,7 @@ def broke_off() -> FaultError:
 
 def is_stream(body: bytes) -> bool:
     """Servers mislabel both kinds of body, and the first bytes tell them apart."""
-    return re.match(rb"\s*(data|event|id|retry)?:", body) is not None
+    return re.match(rb"\s*((data|event|id|retry)?:|$)", body) is not None
 
 
 def events(body: bytes) -> Iterator[ServerSentEvent]:
