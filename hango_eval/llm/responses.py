@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from hango_eval._util import jsonio
@@ -57,25 +58,24 @@ class Responses(WireFormat):
         return body
 
     def with_echo(self, reply: bytes, request: Json) -> bytes:
-        def rewritten(data: bytes | str) -> bytes:
-            document = jsonio.parse(data)
-            response = document.get("response") or document
-            if "output" in response and not str(response.get("type")).startswith("response."):
+        def rewritten(document: Json) -> bytes:
+            response = document.get("response", document)
+            if isinstance(response, dict) and not str(response.get("type")).startswith("response."):
                 response |= {
                     key: request.get(key, unset) for key, unset in _ECHOED.items() if key in response
                 }
             return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
 
         if not wire.is_stream(reply):
-            return rewritten(reply)
-        return b"".join(
-            b"event: %s\ndata: %s\n\n"
-            % (
-                event.event.encode(),
-                rewritten(event.data) if '"response"' in event.data else _line(event.data),
-            )
-            for event in wire.events(reply)
-        )
+            return rewritten(jsonio.parse(reply))
+        events = []
+        # What follows the reply's end need not be readable, and is then left out: it may hold the echo.
+        with suppress(*wire.MALFORMED):
+            for event in wire.events(reply):
+                events.append(
+                    b"event: %s\ndata: %s\n\n" % (event.event.encode(), rewritten(jsonio.parse(event.data)))
+                )
+        return b"".join(events)
 
     def _is_hosted(self, tool: Json) -> bool:
         if tool["type"] == "shell":
@@ -131,10 +131,6 @@ class Responses(WireFormat):
                 (document.get("incomplete_details") or {}).get("reason"), "other"
             )
         return completion
-
-
-def _line(data: str) -> bytes:
-    return data.replace("\n", "\ndata: ").encode()
 
 
 def _call(item: Json) -> ToolUse | None:
