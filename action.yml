@@ -4,8 +4,18 @@ branding:
   icon: check-circle
   color: green
 
-# An empty input means its default.
+# An empty input means its default. scripts/sync_inputs.py writes the inputs.
 inputs:
+  max-regression:
+    description: "Percentage points by which the overall pass rate may fall. Default: 0."
+  fail-on-task-regression:
+    description: Also fail when any one task goes from passing to failing.
+  fail-under:
+    description: Fail when the mean score is below this, with or without a baseline.
+  max-cost-increase:
+    description: Fail when the suite costs this many percent more than in the baseline.
+  confidence:
+    description: Fail only on a statistically significant drop, adding attempts until that is clear. Try 0.95.
   base-url:
     description: Address of the agent server.
   api-key:
@@ -18,41 +28,12 @@ inputs:
     description: Run tasks whose folder or id holds one of these words, or that have it as a tag.
   only:
     description: Run exactly these task ids.
-  repeat:
-    description: "Attempts per task. Default: 1."
-  max-regression:
-    description: "Percentage points by which the overall pass rate may fall. Default: 0."
-  fail-on-task-regression:
-    description: Also fail when any one task goes from passing to failing.
-  fail-under:
-    description: Fail when the mean score is below this, with or without a baseline.
-  max-cost-increase:
-    description: Fail when the suite costs this many percent more than in the baseline.
-  confidence:
-    description: Fail only on a drop that is not luck, adding attempts until that is clear. Try 0.95.
-  max-attempts:
-    description: "With confidence, the most attempts that one task may get. Default: 40."
-  baseline-branch:
-    description: >-
-      Branch whose runs are the baseline. Default: the pull request's base if it has a baseline, else the
-      default branch.
-  baseline-artifact:
-    description: >-
-      Name of the baseline's artifact. It also keeps two gates' comments and agents apart. Default:
-      hango-eval-results.
-  baseline-file:
-    description: Results file to compare with, in place of an artifact.
-  baseline:
-    description: Results file to compare with.
-  missing-baseline:
-    description: "Whether a change with no baseline should 'fail' or 'pass'. Default: fail."
-  comment:
-    description: "Keep one comment on the pull request up to date. Default: true."
-  github-token:
-    description: Reads the baseline and writes the comment.
-    default: ${{ github.token }}
   label:
     description: "Name of this run and of its results file. Default: like pr-12-a41c7d2 or main-16199e8."
+  repeat:
+    description: "Attempts per task. Default: 1."
+  max-attempts:
+    description: "With confidence, the most attempts that one task may get. Default: 40."
   timeout:
     description: "Time that the agent has for one attempt. Default: 5m."
   retry-for:
@@ -62,9 +43,9 @@ inputs:
   results-dir:
     description: "Folder for results, journals and logs. Default: evals/results."
   namespace:
-    description: >-
-      Suffix for agent slugs, so that runs on one tenant do not meet. Default: like pr-12; none on the
-      baseline branch.
+    description: "Suffix for agent slugs, so that runs on one tenant do not meet. Default: like pr-12; none on the baseline branch."
+  baseline:
+    description: Results file to compare with.
   resume:
     description: Keep the finished attempts of the last run with this label.
   budget:
@@ -75,6 +56,19 @@ inputs:
     description: Also send the scores to 'braintrust'. Langfuse gets them whenever its keys are set.
   trace-url:
     description: Link to a trace, with {trace_id} or {run_id} in it.
+  github-token:
+    description: "Reads the baseline and writes the comment. Default: the job's token."
+    default: ${{ github.token }}
+  baseline-branch:
+    description: "Branch whose runs are the baseline. Default: the pull request's base if it has a baseline, else the default branch."
+  baseline-artifact:
+    description: "Name of the baseline's artifact. It also keeps two gates' comments and agents apart. Default: hango-eval-results."
+  baseline-file:
+    description: Results file to compare with, in place of an artifact.
+  missing-baseline:
+    description: "Whether a change with no baseline should 'fail' or 'pass'. Default: fail."
+  comment:
+    description: "Keep one comment on the pull request up to date. Default: true."
   merge:
     description: Folder of shards' results to join and gate.
 
@@ -89,8 +83,10 @@ outputs:
     description: The results, relative to the workspace. Empty if nothing ran.
   report-file:
     description: The HTML report beside them.
+  replay-file:
+    description: The recording of model calls beside them. Empty without replay.
   artifact-name:
-    description: The name to upload both under. It is the baseline's only on the baseline branch.
+    description: The name to upload these files under. It is the baseline's only on the baseline branch.
   comment-url:
     description: The comment, if there is one.
 

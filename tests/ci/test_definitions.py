@@ -9,15 +9,16 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from hango_eval.ci import inputs
 from hango_eval.ci.github.host import input_name
+from hango_eval.ci.inputs import OPTIONS
+from scripts.sync_inputs import synced
 from tests.ci.runner import ACTION, ROOT
 from tests.support import github_openapi
 
-OPTIONS = {input_name(name): option for name, option in inputs.OPTIONS.items()}
 WORKFLOWS = [
     *ROOT.glob(".github/workflows/*.yml"),
     *ROOT.glob("examples/workflows/*.yml"),
@@ -39,17 +40,14 @@ def tool(name):
     return Path(sys.executable).with_name(name)
 
 
-def test_every_option_is_an_input_and_is_documented():
+def test_every_option_is_an_input_of_both_actions_and_is_documented():
+    for path, text in synced().items():
+        assert path.read_text(encoding="utf-8") == text, "run scripts/sync_inputs.py"
+    host = yaml.safe_load((ROOT / "host/action.yml").read_text(encoding="utf-8"))
+    assert host["inputs"] == ACTION["inputs"] and ACTION["inputs"].keys() == set(map(input_name, OPTIONS))
+    assert host["outputs"].keys() == ACTION["outputs"].keys()
     page = (ROOT / "docs/action.md").read_text(encoding="utf-8")
-    table, _, outputs = page.partition("## Inputs")[2].partition("## Outputs")
-    rows = dict(re.findall(r"^\| `([a-z-]+)` \|(.*)", table, re.MULTILINE))
-    assert ACTION["inputs"].keys() == rows.keys() == OPTIONS.keys()
-    for name, option in OPTIONS.items():
-        for text in (rows[name], ACTION["inputs"][name]["description"]):
-            assert option.help in text
-            # The action has a label of its own.
-            assert option.default in text or name == "label"
-    assert all(f"`{name}`" in outputs for name in ACTION["outputs"])
+    assert all(f"`{name}`" in page.partition("## Outputs")[2] for name in ACTION["outputs"])
 
 
 def test_the_lock_file_meets_the_projects_requirements():
@@ -84,11 +82,21 @@ def test_the_stand_in_is_held_to_githubs_description():
 
 
 def test_action_yml_follows_githubs_schema():
-    check(tool("check-jsonschema"), "--builtin-schema", "vendor.github-actions", "action.yml")
+    check(
+        tool("check-jsonschema"), "--builtin-schema", "vendor.github-actions", "action.yml", "host/action.yml"
+    )
 
 
 def test_zizmor():
-    check(tool("zizmor"), "--offline", "--config", ".github/zizmor.yml", "action.yml", *WORKFLOWS)
+    check(
+        tool("zizmor"),
+        "--offline",
+        "--config",
+        ".github/zizmor.yml",
+        "action.yml",
+        "host/action.yml",
+        *WORKFLOWS,
+    )
 
 
 @pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda path: path.name)

@@ -12,6 +12,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hango_eval._util.log import log
+from hango_eval._util.network import authorities_file
 from hango_eval._util.redaction import redact
 from hango_eval._util.retry import RetryPolicy, TransientError, retry_after
 from hango_eval._util.text import shorten
@@ -90,7 +91,7 @@ class Api:
             base_url=self._base_url,
             timeout=REPLY_TIMEOUT_SECONDS,
             user_agent="hango-eval",
-            verify=os.environ.get("SSL_CERT_FILE") or True,
+            verify=authorities_file(),
             retry=None,
             seconds_between_requests=None,
             seconds_between_writes=None,

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 import httpx
 
 from hango_eval._util.jsonio import MEGABYTE
+from hango_eval._util.network import tls_context
 from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, Api, failure, retrying
 from hango_eval.errors import UsageError
 from hango_eval.records.results import Results
@@ -78,7 +79,7 @@ def _check_size(size: int) -> None:
 @functools.cache
 def _client() -> httpx.Client:
     """PyGithub refuses the redirect to the storage host. httpx follows it, and leaves the token behind."""
-    return httpx.Client(follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS)
+    return httpx.Client(follow_redirects=True, verify=tls_context(), timeout=REPLY_TIMEOUT_SECONDS)
 
 
 def _download(api: Api, artifact: Artifact) -> bytes:

@@ -1,0 +1,160 @@
+name: hango-eval on the runner
+description: Fails a pull request that made your AI agent worse. Runs beside your dependencies, with no container.
+branding:
+  icon: check-circle
+  color: green
+
+# An empty input means its default. scripts/sync_inputs.py writes the inputs, the outputs and the step's `env`.
+inputs:
+  max-regression:
+    description: "Percentage points by which the overall pass rate may fall. Default: 0."
+  fail-on-task-regression:
+    description: Also fail when any one task goes from passing to failing.
+  fail-under:
+    description: Fail when the mean score is below this, with or without a baseline.
+  max-cost-increase:
+    description: Fail when the suite costs this many percent more than in the baseline.
+  confidence:
+    description: Fail only on a statistically significant drop, adding attempts until that is clear. Try 0.95.
+  base-url:
+    description: Address of the agent server.
+  api-key:
+    description: Key for the agent server.
+  api-profile:
+    description: A file that describes a server whose API differs from hango's, or 'langgraph'.
+  tasks:
+    description: "Folder of task files. Default: evals/tasks."
+  select:
+    description: Run tasks whose folder or id holds one of these words, or that have it as a tag.
+  only:
+    description: Run exactly these task ids.
+  label:
+    description: "Name of this run and of its results file. Default: like pr-12-a41c7d2 or main-16199e8."
+  repeat:
+    description: "Attempts per task. Default: 1."
+  max-attempts:
+    description: "With confidence, the most attempts that one task may get. Default: 40."
+  timeout:
+    description: "Time that the agent has for one attempt. Default: 5m."
+  retry-for:
+    description: "How long a failing request is retried. Default: 20s."
+  concurrency:
+    description: "Attempts in flight at once. Default: 8."
+  results-dir:
+    description: "Folder for results, journals and logs. Default: evals/results."
+  namespace:
+    description: "Suffix for agent slugs, so that runs on one tenant do not meet. Default: like pr-12; none on the baseline branch."
+  baseline:
+    description: Results file to compare with.
+  resume:
+    description: Keep the finished attempts of the last run with this label.
+  budget:
+    description: Start no more attempts once this much is spent.
+  shard:
+    description: Run part I of N, to be merged later.
+  push:
+    description: Also send the scores to 'braintrust'. Langfuse gets them whenever its keys are set.
+  trace-url:
+    description: Link to a trace, with {trace_id} or {run_id} in it.
+  github-token:
+    description: "Reads the baseline and writes the comment. Default: the job's token."
+    default: ${{ github.token }}
+  baseline-branch:
+    description: "Branch whose runs are the baseline. Default: the pull request's base if it has a baseline, else the default branch."
+  baseline-artifact:
+    description: "Name of the baseline's artifact. It also keeps two gates' comments and agents apart. Default: hango-eval-results."
+  baseline-file:
+    description: Results file to compare with, in place of an artifact.
+  missing-baseline:
+    description: "Whether a change with no baseline should 'fail' or 'pass'. Default: fail."
+  comment:
+    description: "Keep one comment on the pull request up to date. Default: true."
+  merge:
+    description: Folder of shards' results to join and gate.
+
+outputs:
+  verdict:
+    description: pass, fail, inconclusive or no-baseline.
+    value: ${{ steps.gate.outputs.verdict }}
+  pass-rate:
+    description: This run's pass rate, from 0 to 1, over the tasks that were compared.
+    value: ${{ steps.gate.outputs.pass-rate }}
+  baseline-pass-rate:
+    description: The baseline's pass rate over the same tasks. Empty without a baseline.
+    value: ${{ steps.gate.outputs.baseline-pass-rate }}
+  results-file:
+    description: The results, relative to the workspace. Empty if nothing ran.
+    value: ${{ steps.gate.outputs.results-file }}
+  report-file:
+    description: The HTML report beside them.
+    value: ${{ steps.gate.outputs.report-file }}
+  replay-file:
+    description: The recording of model calls beside them. Empty without replay.
+    value: ${{ steps.gate.outputs.replay-file }}
+  artifact-name:
+    description: The name to upload these files under. It is the baseline's only on the baseline branch.
+    value: ${{ steps.gate.outputs.artifact-name }}
+  comment-url:
+    description: The comment, if there is one.
+    value: ${{ steps.gate.outputs.comment-url }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install hango-eval
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/install.sh" "$RUNNER_TEMP/hango-eval"
+
+    - name: Gate the change
+      id: gate
+      shell: bash
+      env:
+        INPUT_MAX-REGRESSION: ${{ inputs.max-regression }}
+        INPUT_FAIL-ON-TASK-REGRESSION: ${{ inputs.fail-on-task-regression }}
+        INPUT_FAIL-UNDER: ${{ inputs.fail-under }}
+        INPUT_MAX-COST-INCREASE: ${{ inputs.max-cost-increase }}
+        INPUT_CONFIDENCE: ${{ inputs.confidence }}
+        INPUT_BASE-URL: ${{ inputs.base-url }}
+        INPUT_API-KEY: ${{ inputs.api-key }}
+        INPUT_API-PROFILE: ${{ inputs.api-profile }}
+        INPUT_TASKS: ${{ inputs.tasks }}
+        INPUT_SELECT: ${{ inputs.select }}
+        INPUT_ONLY: ${{ inputs.only }}
+        INPUT_LABEL: ${{ inputs.label }}
+        INPUT_REPEAT: ${{ inputs.repeat }}
+        INPUT_MAX-ATTEMPTS: ${{ inputs.max-attempts }}
+        INPUT_TIMEOUT: ${{ inputs.timeout }}
+        INPUT_RETRY-FOR: ${{ inputs.retry-for }}
+        INPUT_CONCURRENCY: ${{ inputs.concurrency }}
+        INPUT_RESULTS-DIR: ${{ inputs.results-dir }}
+        INPUT_NAMESPACE: ${{ inputs.namespace }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_RESUME: ${{ inputs.resume }}
+        INPUT_BUDGET: ${{ inputs.budget }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_PUSH: ${{ inputs.push }}
+        INPUT_TRACE-URL: ${{ inputs.trace-url }}
+        INPUT_GITHUB-TOKEN: ${{ inputs.github-token }}
+        INPUT_BASELINE-BRANCH: ${{ inputs.baseline-branch }}
+        INPUT_BASELINE-ARTIFACT: ${{ inputs.baseline-artifact }}
+        INPUT_BASELINE-FILE: ${{ inputs.baseline-file }}
+        INPUT_MISSING-BASELINE: ${{ inputs.missing-baseline }}
+        INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_MERGE: ${{ inputs.merge }}
+      run: |
+        export HANGO_EVAL_PYTHON=${HANGO_EVAL_PYTHON:-$(command -v python || command -v python3)}
+        # A cancelled job signals only this process, so the gate takes the shell's place.
+        exec "$RUNNER_TEMP/hango-eval/bin/python" -I -u -m hango_eval ci
+
+    - name: Upload the results
+      if: ${{ !cancelled() && steps.gate.outputs.results-file }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ steps.gate.outputs.artifact-name }}
+        path: |
+          ${{ steps.gate.outputs.results-file }}
+          ${{ steps.gate.outputs.report-file }}
+          ${{ steps.gate.outputs.replay-file }}
+        if-no-files-found: error
+        include-hidden-files: true # results-dir may start with a dot
+        overwrite: ${{ github.run_attempt != '1' }} # within one attempt, a name that is taken is another gate's
