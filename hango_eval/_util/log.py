@@ -2,11 +2,25 @@
 
 import logging
 import sys
+from contextvars import ContextVar
 
 from hango_eval._util.redaction import redact
-from hango_eval._util.text import printable
+from hango_eval._util.text import printable, shorten
 
 log = logging.getLogger("hango_eval")
+
+in_private_task = ContextVar("in_private_task", default=False)
+
+
+def excerpt(text: str, limit: int = 200) -> str:
+    """Another program's words, fit for a message of ours.
+
+    They may repeat what that program was sent, so during a private task only the run's log gets them.
+    """
+    if in_private_task.get():
+        log.debug("kept out of a message about a private task: %s", shorten(redact(text), 2000))
+        return ""
+    return shorten(redact(text), limit)
 
 
 class SafeFormatter(logging.Formatter):

@@ -1,51 +1,106 @@
-"""The one place that knows the secrets and removes them from text."""
+"""The one place that knows the secrets and removes them from text.
+
+A secret is known by the name that it is kept under, in the environment or in a file of settings. One that
+is an ordinary word, such as the password `postgres`, is hidden only where it is written as a credential:
+hiding it everywhere would garble rubrics, ids and our own messages, and would give it away besides.
+"""
 
 import base64
 import json
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
 
-_SECRET_NAME = re.compile(r"(^|[_-])(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET_PART = re.compile(
+    r"(API|ACCESS|SECRET|PRIVATE|MASTER|LICEN[CS]E|AUTH|APP)?KEY|\w*(TOKEN|SECRET|PASS(WORD|WD|PHRASE))"
+    r"|PASS|PWD|PAT|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE|SIG|SIGNATURE"
+)
+_NOT_SECRET_NAME = re.compile(
+    r"^PWD$|(PARTITION|SORT|PRIMARY|CACHE|ROUTING|HASH|RANGE|OBJECT|PROJECT)_KEY$"
+    r"|_(ID|NAME|FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|SOCK|TYPE|MODEL|REGION|VERSION)$"
+)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-# Shorter values, such as the key `dev`, also occur inside ordinary words.
+_ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]{3,60})=((?:Bearer |Basic )?[^;&,\s]+)")
+_SCHEME = re.compile(r"^(Bearer|Basic|Token|Api-?Key) +", re.IGNORECASE)
+_ORDINARY = re.compile(r"[A-Za-z][a-z]{0,9}|[A-Z]{1,10}|[0-9]{1,7}|development|placeholder|administrator")
+_GENERATED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+/=,.-]{16,}")
+_AS_CREDENTIAL = r"""(?i:(?:key|token|secret|pass(?:word|wd)?|pwd)["']?(?: ?[:=] ?| is )["']?|bearer )"""
+# Shorter values also occur inside longer words.
 _DISTINCTIVE_LENGTH = 8
 
 _spellings: set[str] = set()
+_words: set[str] = set()
 _pattern: re.Pattern[str] | None = None
 
 
 def register(secret: str | None) -> None:
     """Hide `secret`, and its usual encodings, in everything written from now on."""
     global _pattern
-    if not secret or not (secret := secret.strip()) or secret in _spellings:
+    if not secret or not (secret := secret.strip()) or secret in _spellings or secret in _words:
+        return
+    _pattern = None
+    if _ORDINARY.fullmatch(secret):
+        _words.add(secret)
         return
     data = secret.encode(errors="replace")
     escaped = json.dumps(secret)[1:-1]
     _spellings.update({secret, quote(data), quote(data, safe=""), quote_plus(data)})
     _spellings.update({escaped, escaped.replace("/", r"\/"), base64.b64encode(data).decode().rstrip("=")})
-    _pattern = re.compile(
-        "|".join(
-            re.escape(text) if len(text) >= _DISTINCTIVE_LENGTH else rf"(?<![\w-]){re.escape(text)}(?![\w-])"
-            for text in sorted(_spellings, key=len, reverse=True)
-        )
-    )
 
 
-def register_environment() -> None:
+def _holds_secret(name: str, value: str) -> bool:
+    parts = [part.upper() for part in _NAME_PART.findall(name)]
+    marked = [bool(_SECRET_PART.fullmatch(part.removesuffix("S")) or part == "PASS") for part in parts]
+    if not any(marked) or len(value) < 4 or _NOT_SECRET_NAME.search("_".join(parts)):
+        return False
+    if value.lower() in ("true", "false", "none", "null") or (value[0] == "/" and os.access(value, os.F_OK)):
+        return False
+    # `OPENAI_API_KEY` says that it is a secret. `API_KEY_STAGING` and `MAX_TOKENS` only may be.
+    return bool((marked[-1] and _SECRET_PART.fullmatch(parts[-1])) or _GENERATED.fullmatch(value))
+
+
+def register_named(value: Any, name: str = "") -> None:
+    """Register whatever `value` holds under a credential's name: as a key, in a URL or as `name=…`."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            register_named(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            register_named(item, name)
+    elif isinstance(value, str):
+        for key, text in [(name, value), *(_ASSIGNMENT.findall(value) if "=" in value else ())]:
+            # `{api_key}` and its like stand for a secret and are none.
+            if _holds_secret(key, text) and not re.search(r"\{\w+\}", text):
+                register(_SCHEME.sub("", text))
+        for password in _URL_PASSWORD.findall(value):
+            register(password)
+            register(unquote(password))
+
+
+def register_environment(variables: Mapping[str, str] = os.environ) -> None:
     """Agents and Python checks may repeat any credential that the job holds, not only ours."""
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name) and len(value) >= _DISTINCTIVE_LENGTH:
-            register(value)
-        elif password := _URL_PASSWORD.search(value):
-            register(password[1])
-            register(unquote(password[1]))
+    register_named(variables)
+
+
+def _compile() -> re.Pattern[str]:
+    choices = [
+        re.escape(text) if len(text) >= _DISTINCTIVE_LENGTH else rf"(?<![\w-]){re.escape(text)}(?![\w-])"
+        for text in sorted(_spellings, key=len, reverse=True)
+    ]
+    if words := "|".join(_words):
+        choices += [rf"(?P<label>{_AS_CREDENTIAL})(?:{words})(?![\w-])", rf"(?<=:)(?:{words})(?=@)"]
+    return re.compile("|".join(choices))
 
 
 def redact(text: str) -> str:
+    global _pattern
     # A substring search is many times quicker than the pattern, and nearly always finds nothing.
-    if _pattern and any(spelling in text for spelling in _spellings):
-        return _pattern.sub(MASK, text)
-    return text
+    if not any(map(text.__contains__, (*_spellings, *_words))):
+        return text
+    pattern = _pattern = _pattern or _compile()
+    return pattern.sub(lambda found: (found.groupdict().get("label") or "") + MASK, text)

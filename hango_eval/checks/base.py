@@ -141,6 +141,10 @@ class Check(Authored):
         """Whether it passes because some text is absent."""
         return False
 
+    def stands_early(self, transcript: Transcript) -> bool:
+        """Whether failing on this much of a conversation means failing on the whole, however it goes on."""
+        return False
+
     def paths(self) -> list[str]:
         """The files that it reads, which the target fetches."""
         return []

@@ -7,7 +7,7 @@ from pydantic import Field
 from hango_eval._util.text import counted
 from hango_eval.checks.base import Check, CheckContext, Limit, Matching, Outcome, Pattern, Text
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import ToolCall, leaves
+from hango_eval.records.transcript import ToolCall, Transcript, leaves
 
 
 class _CallCheck(Matching):
@@ -65,6 +65,9 @@ class ToolNotCalled(_CallCheck):
     @property
     def forbids(self) -> bool:
         return self.matching is not None
+
+    def stands_early(self, transcript: Transcript) -> bool:
+        return True
 
     def evaluate(self, context: CheckContext) -> Outcome:
         if calls := self._calls(context):

@@ -1,10 +1,12 @@
-"""Each finished attempt, on disk as it ends, so that a stopped run can be resumed.
+"""Each finished attempt, on disk as it ends, so that a run that did not finish can be resumed.
 
-Append-only JSON Lines files that survive a kill at any moment.
+The journal is append-only JSON Lines, which survives a kill at any moment.
 """
 
+import re
+import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +14,11 @@ from pydantic import ValidationError
 
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
-from hango_eval._util.text import counted, digest, safe_name
-from hango_eval.records.results import Attempt, Record, TaskResult
+from hango_eval._util.text import counted, safe_name
+from hango_eval.records.results import Attempt, Record
+
+SCORED = re.compile(rb'"status": ?"(?:passed|failed)"')
+"""Found in a results file or a journal that holds paid work."""
 
 
 def local_folder(path: Path) -> Path:
@@ -22,6 +27,19 @@ def local_folder(path: Path) -> Path:
     if not (ignore := path / ".gitignore").exists():
         ignore.write_text("*\n")
     return path
+
+
+def previous_folder(results_dir: Path) -> Path:
+    """Where paid work goes when a run takes its place. It is laid out as a results folder is."""
+    return local_folder(results_dir / "previous")
+
+
+def conversations_path(results_dir: Path, label: str) -> Path:
+    return results_dir / "logs" / safe_name(label) / "conversations.jsonl"
+
+
+def _journal_path(results_dir: Path, label: str) -> Path:
+    return results_dir / "journal" / f"{safe_name(label)}.jsonl"
 
 
 def whole_lines(path: Path) -> Iterator[bytes]:
@@ -46,43 +64,63 @@ class LineFile:
         self._file.close()
 
 
+def _finished_marker(results_dir: Path, label: str) -> Path:
+    return _journal_path(results_dir, label).with_suffix(".finished")
+
+
+def set_aside(results_dir: Path, label: str, *, copy: bool = False) -> None:
+    """Save the journal and conversations of the label's last run, if it scored any attempt."""
+    places = _journal_path, conversations_path
+    if not any(SCORED.search(line) for place in places for line in whole_lines(place(results_dir, label))):
+        return
+    for place in (*places, _finished_marker):
+        current, saved = place(results_dir, label), place(previous_folder(results_dir), label)
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.unlink(missing_ok=True)
+        if current.exists():
+            (shutil.copy if copy else shutil.move)(current, saved)
+
+
 class _Entry(Record):
     task: str
     key: str
-    """Everything that must be unchanged for the attempt to count again."""
     attempt: Attempt
 
 
 class Journal:
-    def __init__(
-        self, results_dir: Path, label: str, tasks: Sequence[TaskResult], *, build: str, resume: bool
-    ) -> None:
-        """`build` names what is under test and how it is graded: the commit, the judge."""
-        self._keys = {
-            t.id: digest(f"{t.fingerprint} {t.agent_fingerprint} {t.private} {build}") for t in tasks
-        }
+    def __init__(self, results_dir: Path, label: str, keys: Mapping[str, str], *, resume: bool) -> None:
+        """`keys` has, for each task, a digest of all that must be unchanged for an attempt to count again."""
+        self._keys, self._finished = keys, _finished_marker(results_dir, label)
         self.resumed: defaultdict[str, list[Attempt]] = defaultdict(list)
         self.erred: list[Attempt] = []
         """They have no score, so they are made again; but they were paid for."""
         self.kept_ids: set[str | None] = set()
         self._outdated = 0
-        path = local_folder(results_dir / "journal") / f"{safe_name(label)}.jsonl"
-        self._file = LineFile(path, self._take if resume else None)
+        local_folder(results_dir / "journal")
+        if resume and self._finished.exists():
+            log.info("Nothing to resume: the last run with this label finished, so this one starts afresh.")
+            resume = False
+        if not resume:
+            set_aside(results_dir, label)
+            self._finished.unlink(missing_ok=True)
+        self._file = LineFile(_journal_path(results_dir, label), self._take if resume else None)
         if resume:
-            kept = counted(sum(map(len, self.resumed.values())), "finished attempt")
-            dropped = f"; dropped {self._outdated} whose task or commit has changed" if self._outdated else ""
-            log.info("Resuming with %s%s.", kept, dropped)
+            log.info("Resuming with %s.", counted(sum(map(len, self.resumed.values())), "finished attempt"))
+        if self._outdated:
+            set_aside(results_dir, label, copy=True)
+            changed = "the task, the code, the server, the judge or --timeout has changed"
+            log.info("Left out %s, since which %s.", counted(self._outdated, "attempt"), changed)
 
     def _take(self, line: bytes) -> bool:
+        """An attempt that does not count now stays in the file: the next resume may be the right one."""
         try:
             entry = _Entry.model_validate_json(line)
         except ValidationError:
             return False
-        if entry.task not in self._keys:  # Not selected this time; a later resume may want it.
+        if entry.task not in self._keys:
             self.kept_ids.add(entry.attempt.id)
         elif entry.key != self._keys[entry.task]:
             self._outdated += 1
-            return False
         elif entry.attempt.status == "error":
             self.erred.append(entry.attempt)
         else:
@@ -93,6 +131,10 @@ class Journal:
     def record(self, task_id: str, attempt: Attempt) -> None:
         entry = _Entry(task=task_id, key=self._keys[task_id], attempt=attempt)
         self._file.append(_Entry.__pydantic_serializer__.to_json(entry))
+
+    def finish(self) -> None:
+        """Nothing is left to resume. Reusing these attempts would pass off an old run as a new one."""
+        self._finished.touch()
 
     def close(self) -> None:
         self._file.close()

@@ -2,8 +2,9 @@
 
 import json
 import logging
+import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,8 @@ from hango_eval._util.log import SafeFormatter, log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import composed, safe_name
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.records.journal import LineFile, local_folder, whole_lines
+from hango_eval.records.journal import LineFile, conversations_path, local_folder, whole_lines
+from hango_eval.records.privacy import QUOTE_MARK
 from hango_eval.records.results import Attempt, Record, Results
 from hango_eval.records.transcript import Transcript
 
@@ -46,10 +48,6 @@ class IndexEntry(Record):
     log_file: str
 
 
-def _conversations_path(results_dir: Path, label: str) -> Path:
-    return results_dir / "logs" / safe_name(label) / "conversations.jsonl"
-
-
 def _run_folder(results_dir: Path, label: str) -> Path:
     folder = local_folder(results_dir / "logs") / safe_name(label)
     folder.mkdir(exist_ok=True)
@@ -66,7 +64,7 @@ class ConversationLog:
             return False
 
         _run_folder(results_dir, label)
-        self._file = LineFile(_conversations_path(results_dir, label), is_kept if keep else None)
+        self._file = LineFile(conversations_path(results_dir, label), is_kept if keep else None)
 
     def record(self, attempt: Attempt, context: "CheckContext") -> None:
         seed = None if context.seed is None else jsonio.plain(context.seed)
@@ -93,7 +91,7 @@ class ConversationLog:
 
 def read_conversations(results_dir: Path, label: str, task_id: str | None = None) -> Iterator[LoggedAttempt]:
     """The attempts of the label's last run in the order they ended, one in memory at a time."""
-    path = _conversations_path(results_dir, label)
+    path = conversations_path(results_dir, label)
     if not path.is_file():
         hint = did_you_mean(label, {entry.label for entry in read_index(results_dir)})
         raise UsageError(f"{path}: no run labelled {label!r} has left its conversations here.{hint}")
@@ -104,19 +102,52 @@ def read_conversations(results_dir: Path, label: str, task_id: str | None = None
                 yield logged
 
 
+def restore_reasons(results: Results, results_dir: Path) -> None:
+    """Put back what the privacy filter cut from reasons, for the author's own terminal and nothing else."""
+
+    def texts(attempt: Attempt) -> list[str | None]:
+        return [attempt.reason, attempt.exception, *(check.reason for check in attempt.checks)]
+
+    cut = {a.id: a for a in results.attempts() if any(QUOTE_MARK in text for text in texts(a) if text)}
+    for logged in read_conversations(results_dir, results.label) if cut else ():
+        if attempt := cut.get(logged.attempt.id):
+            whole = logged.attempt
+            attempt.reason, attempt.exception, attempt.checks = whole.reason, whole.exception, whole.checks
+
+
+@contextmanager
+def _holding(results_dir: Path, label: str) -> Iterator[None]:
+    """The system lets go of the lock however the process ends, so none is ever left behind."""
+    with (_run_folder(results_dir, label) / "lock").open("w") as file:
+        try:
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise UsageError(
+                f"another run labelled {label!r} is writing to {results_dir}. Wait for it, or give this one "
+                "another --label."
+            ) from None
+        yield
+
+
 @contextmanager
 def run_log(results_dir: Path, label: str, created_at: str) -> Iterator[Path]:
-    """Copy everything logged, debug lines too, to a file of this run's own."""
+    """Take the label for this run alone, and copy all that is logged, debug lines too, to a file."""
     stamp = created_at[:23].replace(":", "")
     path = _run_folder(results_dir, label) / f"{stamp}.log"
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(SafeFormatter("%(asctime)s %(levelname)s %(message)s"))
-    log.addHandler(handler)
-    try:
-        yield path
-    finally:
-        log.removeHandler(handler)
-        handler.close()
+    with _holding(results_dir, label), closing(logging.FileHandler(path, encoding="utf-8")) as handler:
+        handler.setFormatter(SafeFormatter("%(asctime)s %(levelname)s %(message)s"))
+        log.addHandler(handler)
+        try:
+            yield path
+        finally:
+            log.removeHandler(handler)
 
 
 def add_to_index(

@@ -1,24 +1,33 @@
-"""What of a graded attempt may leave this machine: the answer and tool names, with no secret.
+"""The privacy filter: what of an attempt may leave this machine.
 
-Removing what a free-text reason repeats of the conversation, unless the answer says it too.
+That is the answer and the names of the tools, with no secret, and for a private task not even the answer.
+Text that others wrote (an exception, a server's error, a judge's or a Python check's reason) may repeat any
+of the conversation, so whatever it quotes is cut from it, unless the answer says that too.
 """
 
 import functools
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, get_args
 
 from hango_eval._util import jsonio
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import composed, shorten, well_formed
-from hango_eval.errors import AttemptError
+from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.records.results import Attempt, CheckResult
 from hango_eval.records.transcript import State, leaves
 
 if TYPE_CHECKING:
     from hango_eval.checks.base import CheckContext
 
+MAX_ANSWER_CHARACTERS = 4000
+MAX_REASON_CHARACTERS = 600
+MAX_TOOLS = 500
+QUOTE_MARK = "[…]"
+
+_FIXED_REASONS = {*get_args(State), "timeout", "no check applied", None}
+_EXCEPTION_TYPE = re.compile(r"[\w.]{0,80}[A-Z]\w{0,80}(?=:|$)")
 _WORD = re.compile(r"\w+(?:[@.-]\w+)*")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 _PHRASE_WORDS = 4
@@ -65,7 +74,8 @@ def without_quotes(reason: str, context: "CheckContext") -> str:
     words, lengths = [word[0] for word in found], range(1, _PHRASE_WORDS + 1)
     said = {run for length in lengths for run in _runs(words, length)}
     quoted = said.intersection(run for text in _unshared(context) for run in _quotable(text))
-    public = _WORD.findall(" ".join([context.final_text, *(c.name for c in context.transcript.tool_calls)]))
+    answer = "" if context.task.private else context.final_text
+    public = _WORD.findall(" ".join([answer, *(call.name for call in context.transcript.tool_calls)]))
     for length in lengths if quoted else ():
         quoted.difference_update(_runs(public, length))
     hidden = {
@@ -77,15 +87,8 @@ def without_quotes(reason: str, context: "CheckContext") -> str:
     }
     for index in sorted(hidden, reverse=True):
         start = found[index - 1].end() if index - 1 in hidden else found[index].start()
-        reason = reason[:start] + ("" if index - 1 in hidden else "[…]") + reason[found[index].end() :]
+        reason = reason[:start] + ("" if index - 1 in hidden else QUOTE_MARK) + reason[found[index].end() :]
     return reason
-
-
-MAX_ANSWER_CHARACTERS = 4000
-MAX_REASON_CHARACTERS = 600
-MAX_TOOLS = 500
-
-_FIXED_REASONS = {*get_args(State), "timeout", "no check applied", None}
 
 
 def _clean(text: str, context: "CheckContext") -> str:
@@ -104,6 +107,26 @@ def _reason(text: str | None, context: "CheckContext", *, free: bool) -> str | N
     return shorten(without_quotes(text, context) if free else text, MAX_REASON_CHARACTERS)
 
 
+def _exception(text: str, context: "CheckContext") -> str | None:
+    """Its type is kept even for a private task, once it is known to be no word of the conversation."""
+    name = found[0] if (found := _EXCEPTION_TYPE.match(text := _clean(text, context))) else ""
+    if not name.endswith(("Error", "Exception")) and any(name in said for said in _unshared(context)):
+        name = ""
+    if context.task.private:
+        return name or None
+    return shorten(name + without_quotes(text[len(name) :], context), MAX_REASON_CHARACTERS)
+
+
+@contextmanager
+def filtering_errors(context: "CheckContext") -> Iterator[None]:
+    """An error that ends the run goes to the results and every report, as an attempt's reason does."""
+    try:
+        yield
+    except NoVerdictError as error:
+        error.args = (without_quotes(_clean(str(error), context), context),)
+        raise
+
+
 @functools.lru_cache(maxsize=1024)
 def _shared(kind: str, score: float | None, reason: str | None, name: str | None) -> CheckResult:
     """Most attempts' checks end alike, and one object each would be half of a run's memory."""
@@ -114,6 +137,7 @@ def make_public(attempt: Attempt, context: "CheckContext") -> None:
     """Rewrite `attempt` for the journal and the results file."""
     if attempt.reason not in _FIXED_REASONS:
         attempt.reason = _reason(attempt.reason, context, free=True)
+    attempt.exception = attempt.exception and _exception(attempt.exception, context)
     attempt.checks = [
         _shared(result.kind, result.score, _reason(result.reason, context, free=check.free_text), result.name)
         for result, check in zip(attempt.checks, context.task.checks, strict=False)

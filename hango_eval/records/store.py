@@ -1,15 +1,23 @@
 """Reading and writing results files."""
 
+import itertools
+import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 from hango_eval._util import jsonio
+from hango_eval._util.log import log
 from hango_eval._util.text import safe_name
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
+from hango_eval.records.journal import SCORED, previous_folder
 from hango_eval.records.results import FORMAT_VERSION, Results
 from hango_eval.settings import Settings
 
 MAX_RESULTS_MEGABYTES = 256
+# The actions take an artifact of up to 100 MB, which also holds the report.
+_USUAL_MEGABYTES = 64
+_SHORTER_TEXTS = (1000, 200, 0)
 
 
 def results_path(results_dir: Path, label: str) -> Path:
@@ -38,9 +46,49 @@ def read_results(path: Path) -> Results:
     return parse_results(jsonio.read_bytes(path, MAX_RESULTS_MEGABYTES), str(path))
 
 
+def _set_aside(path: Path) -> None:
+    """Results that hold a scored attempt were paid for, so they are moved and never overwritten."""
+    if not path.is_file() or not SCORED.search(path.read_bytes()):
+        return
+    saved = previous_folder(path.parent) / path.name
+    if saved.exists():
+        written = datetime.fromtimestamp(saved.stat().st_mtime, UTC)
+        names = (f"{saved.stem}.{written:%Y%m%dT%H%M%S}-{number}.json" for number in itertools.count(1))
+        saved.rename(next(free for name in names if not (free := saved.with_name(name)).exists()))
+    shutil.copy2(path, saved)
+
+
+def _cut(text: str | None, length: int) -> str | None:
+    if text is None or len(text) <= length:
+        return text
+    return text[:length] + "…" if length else None
+
+
+def _shorten(results: Results, length: int) -> None:
+    for attempt in results.attempts():
+        attempt.final_text, attempt.exception = (
+            _cut(attempt.final_text, length),
+            _cut(attempt.exception, length),
+        )
+        attempt.tools = attempt.tools and attempt.tools[: length // 10] if length else None
+        attempt.checks = [c.model_copy(update={"reason": _cut(c.reason, length)}) for c in attempt.checks]
+
+
+def _serialised(results: Results) -> bytes:
+    """Texts decide no verdict, so they give way when the file would be too large to read back."""
+    data = Results.__pydantic_serializer__.to_json(results, indent=1)
+    for length in _SHORTER_TEXTS:
+        if len(data) <= _USUAL_MEGABYTES * jsonio.MEGABYTE:
+            break
+        log.info("To keep the results file small, its texts are cut to %d characters.", length)
+        _shorten(results, length)
+        data = Results.__pydantic_serializer__.to_json(results)
+    return data
+
+
 def write_results(results: Results, results_dir: Path) -> Path:
     path = results_path(results_dir, results.label)
     with jsonio.replacing(path) as file:
-        file.write(Results.__pydantic_serializer__.to_json(results, indent=1))
-        file.write(b"\n")
+        file.writelines([_serialised(results), b"\n"])
+        _set_aside(path)
     return path

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hango_eval.errors import Owner
+
 State = Literal["succeeded", "failed", "cancelled", "awaiting_approval"]
 Observation = Literal["tools", "files", "tokens", "cost"]
 """What a target may or may not be able to see."""
@@ -140,6 +142,8 @@ class Transcript:
     """The files that were looked for; None marks one that does not exist."""
     listed_files: bool = False
     """Whether `files` also has those that the agent is known to have touched, as Python checks need."""
+    error: tuple[str, Owner] | None = None
+    """What stopped the attempt from being run or read to its end, and whose fault that is."""
 
     @property
     def last(self) -> Turn:

@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from hango_eval import usercode
-from hango_eval._util.log import log
+from hango_eval._util.log import excerpt, in_private_task, log
 from hango_eval.checks.base import CheckContext, Judge
 from hango_eval.errors import AttemptError
+from hango_eval.records.privacy import filtering_errors
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import Transcript, Turn
-from hango_eval.runner.grading import grade, ungraded
+from hango_eval.runner.blame import raise_unless_agents
+from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
 from hango_eval.targets.base import AttemptContext, Session, Target
 
@@ -46,7 +48,7 @@ async def _tearing_down(attempt: AttemptContext, reference: str, seconds: float)
         try:
             await _hook("teardown", reference, attempt.seed, seconds)
         except AttemptError as error:
-            log.warning("%s: %s", attempt.task.id, error)
+            log.warning("%s: %s", attempt.task.id, excerpt(str(error), 600) or "teardown failed")
 
 
 async def _next_turn(attempt: AttemptContext, transcript: Transcript) -> Turn | None:
@@ -72,6 +74,7 @@ async def converse(session: Session, attempt: AttemptContext, transcript: Transc
         seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
         transcript.steps.append(turn)
         await session.send(turn, seconds_left)
+        raise_unless_agents(turn, attempt.task.expected_states)
         _check_lateness(transcript, timeout)
         if turn.state != "succeeded" or turn.timed_out:
             break
@@ -88,7 +91,9 @@ async def run_attempt(
     """`store` gets the graded attempt before any clean-up, so that a stop in there loses nothing."""
     task, started_at = attempt.task, now()
     context = CheckContext(task, Transcript([]), attempt.nonce, judge=judge, timeout=timeout)
+    in_private_task.set(task.private)  # Each attempt has an asyncio task, and so a context, of its own.
     async with AsyncExitStack() as stack:
+        stack.enter_context(filtering_errors(context))
         try:
             session = await stack.enter_async_context(target.open(attempt))
             if task.teardown:
@@ -99,8 +104,7 @@ async def run_attempt(
                 context.seed = attempt.seed
             await converse(session, attempt, context.transcript, timeout)
         except AttemptError as error:
-            graded = ungraded(context, error)
-        else:
-            graded = await grade(context)
+            context.transcript.error = str(error), error.owner
+        graded = await grade(context)
         graded.id, graded.started_at = attempt.id, started_at
         store(graded, context)

@@ -5,21 +5,25 @@ that scored below 1, makes it a failure whatever else could not be measured: oth
 broke both the agent and the measuring would drop out of the rates.
 """
 
+from dataclasses import replace
+from itertools import takewhile
+
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval.checks.base import Check, CheckContext, Outcome
-from hango_eval.errors import AttemptError, EvalError
+from hango_eval.errors import AttemptError, EvalError, Owner
 from hango_eval.records.results import Attempt, CheckResult
 from hango_eval.records.transcript import Transcript
 
 
-def unscored(transcript: Transcript, error: AttemptError | None = None) -> Attempt:
+def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | None = "harness") -> Attempt:
     """An error, with whatever is known of the attempt."""
     usage = transcript.usage
     return Attempt(
         status="error",
-        reason=str(error) if error else None,
-        owner=error.owner if error else None,
+        reason=reason,
+        owner=owner,
+        exception=transcript.failure,
         run_id=transcript.run_id,
         trace_id=transcript.trace_id,
         turns=transcript.turns,
@@ -34,28 +38,32 @@ def unscored(transcript: Transcript, error: AttemptError | None = None) -> Attem
 
 def _run_failure(context: CheckContext) -> str | None:
     """How the agent's run went wrong, whatever the checks say."""
-    transcript, task = context.transcript, context.task
+    transcript, task, state = context.transcript, context.task, context.transcript.state
+    if transcript.error and transcript.error[1] == "provider":
+        return None
     if transcript.timed_out:
         return "timeout"
-    cut_short = len(transcript.steps) < len(task.all_steps)
-    return transcript.state if cut_short or transcript.state not in task.expected_states else None
+    if state == "succeeded" and transcript.error:  # It may have had more steps to go.
+        return None
+    return state if len(transcript.steps) < len(task.all_steps) or state not in task.expected_states else None
 
 
-def _fail(attempt: Attempt, reason: str | None, score: float = 0.0) -> Attempt:
-    attempt.status, attempt.reason, attempt.score, attempt.owner = "failed", reason, score, None
-    return attempt
-
-
-def ungraded(context: CheckContext, error: AttemptError) -> Attempt:
-    """An attempt that could not be read to its end. A run known to have failed is still a failure."""
-    transcript, attempt = context.transcript, unscored(context.transcript, error)
-    if transcript.timed_out or transcript.state not in {None, "succeeded", *context.task.expected_states}:
-        log.debug("%s: %s", context.task.id, error)
-        return _fail(attempt, _run_failure(context))
-    return attempt
+def _judged_despite_error(check: Check, context: CheckContext) -> CheckContext:
+    """What the check may still read of an attempt that broke off. Raises AttemptError if nothing."""
+    transcript = context.transcript
+    assert transcript.error
+    whole = len(transcript.steps) == len(context.task.all_steps) and transcript.error[1] == "harness"
+    if whole and transcript.state and transcript.last.replies and not check.free_text:
+        return context
+    seen = replace(transcript, steps=list(takewhile(lambda turn: turn.saw_tools, transcript.steps)))
+    if seen.steps and check.stands_early(seen):
+        return replace(context, transcript=seen)
+    raise AttemptError("not judged: the attempt broke off")
 
 
 async def _evaluate(check: Check, context: CheckContext) -> Outcome:
+    if context.transcript.error:
+        context = _judged_despite_error(check, context)
     try:
         outcome = check.evaluate(context)
         if not isinstance(outcome, Outcome):
@@ -75,32 +83,33 @@ async def _evaluate(check: Check, context: CheckContext) -> Outcome:
 
 
 async def grade(context: CheckContext) -> Attempt:
-    task, attempt = context.task, unscored(context.transcript)
-    errors = []
+    task, transcript = context.task, context.transcript
+    attempt, errors = unscored(transcript, owner=None), [transcript.error] if transcript.error else []
     for check, name in zip(task.checks, task.check_names, strict=True):
         try:
             outcome = await _evaluate(check, context)
         except AttemptError as error:
             outcome = Outcome(None, str(error))
-            errors.append(AttemptError(f"{name}: {error}", owner=error.owner))
+            errors.append((f"{name}: {error}", error.owner))
         score = None if outcome.score is None else float(outcome.score)
         attempt.checks.append(CheckResult(kind=check.kind, score=score, reason=outcome.reason, name=name))
         if outcome.judge_tokens is not None:
             attempt.judge_tokens = (attempt.judge_tokens or 0) + outcome.judge_tokens
-
-    if failure := _run_failure(context):
-        return _fail(attempt, failure)
-    scores = [check.score for check in attempt.checks if check.score is not None]
-    if scores and min(scores) < 1:
-        return _fail(attempt, None, sum(scores) / len(scores))
-    if context.transcript.answer_missing:
+    if transcript.answer_missing:
         errors.append(
-            AttemptError("the run succeeded, but its messages hold no answer for the checks to read")
+            ("the run succeeded, but its messages hold no answer for the checks to read", "harness")
         )
-    if errors:
-        attempt.reason, attempt.owner = str(errors[0]), errors[0].owner
+
+    scores = [check.score for check in attempt.checks if check.score is not None]
+    if failure := _run_failure(context):
+        attempt.status, attempt.score, attempt.reason = "failed", 0.0, failure
+    elif scores and min(scores) < 1:
+        attempt.status, attempt.score = "failed", sum(scores) / len(scores)
+    elif errors:
+        attempt.reason, attempt.owner = errors[0]
+        attempt.checks = [] if transcript.error else attempt.checks
     elif scores:
         attempt.status, attempt.score = "passed", 1.0
     else:
-        _fail(attempt, "no check applied")
+        attempt.status, attempt.score, attempt.reason = "failed", 0.0, "no check applied"
     return attempt

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Iterator, Sequence
 
 from hango_eval import usercode
-from hango_eval._util.log import log
+from hango_eval._util.blocking import run_blocking
+from hango_eval._util.log import in_private_task, log
 from hango_eval._util.text import shorten
 from hango_eval.checks.base import CheckContext, Judge
-from hango_eval.errors import AttemptError, UsageError
+from hango_eval.errors import UsageError
+from hango_eval.records.journal import set_aside
 from hango_eval.records.logs import ConversationLog, LoggedAttempt, read_conversations
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results
@@ -19,15 +21,9 @@ from hango_eval.suite.task import Task
 
 async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
     if logged.inputs_fingerprint != context.task.inputs_fingerprint:
-        attempt = unscored(
-            logged.transcript, AttemptError("not captured: the task's input or setup has changed since")
-        )
-    elif not logged.attempt.checks:  # It could not be read to its end.
-        attempt = logged.attempt
+        attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
     elif logged.seed_converted and context.task.has_python_check:
-        attempt = unscored(
-            logged.transcript, AttemptError("not captured: the seed, which was not plain JSON")
-        )
+        attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
     else:
         attempt = await grade(context)
     attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at
@@ -39,6 +35,7 @@ async def _grade_all(
 ) -> dict[str | None, Attempt]:
     graded: dict[str | None, Attempt] = {}
     stored = read_conversations(settings.results_dir, label)
+    set_aside(settings.results_dir, settings.label)
     conversations = ConversationLog(settings.results_dir, settings.label)
 
     async def work(shared: Iterator[LoggedAttempt]) -> None:
@@ -47,6 +44,7 @@ async def _grade_all(
                 context = CheckContext(
                     task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
                 )
+                in_private_task.set(task.private)
                 context.secrets_removed = logged.secrets_removed
                 attempt = graded[logged.attempt.id] = await _grade_again(logged, context)
                 conversations.record(attempt, context)
@@ -77,8 +75,10 @@ def rescore(
 ) -> Results:
     by_id = {task.id: task for task in tasks}
     with usercode.captured_output():
-        graded = asyncio.run(_grade_all(old.label, by_id, settings, judge))
-    lost = Attempt(status="error", reason="not captured: its conversation is not in the local logs")
+        graded = run_blocking(_grade_all(old.label, by_id, settings, judge))
+    lost = Attempt(
+        status="error", owner="harness", reason="not captured: its conversation is not in the local logs"
+    )
     rescored = [
         plan.blank_result(by_id[ran.id]).model_copy(
             update={

@@ -1,7 +1,4 @@
-"""Running attempts side by side, and stopping them.
-
-What holds a run back: a busy server, the budget, and errors that keep coming.
-"""
+"""Running attempts side by side, and what holds them back: a busy server, the budget, errors, a signal."""
 
 import asyncio
 import signal
@@ -18,6 +15,7 @@ from hango_eval.records.results import Attempt
 from hango_eval.suite.task import Task
 
 _ERRORS_IN_A_ROW = 16
+_SECONDS_BETWEEN_STARTS = 0.001
 
 
 class Throttle:
@@ -79,12 +77,8 @@ class ErrorStreak:
         self._task_ids.add(task_id)
         self._length += 1
         if self._length >= _ERRORS_IN_A_ROW and len(self._task_ids) >= self._enough_tasks:
-            self.refusal = (
-                f"{self._length} attempts in a row ended in errors, the last with: {attempt.reason}"
-            )
-
-
-_SECONDS_BETWEEN_STARTS = 0.001
+            cause = attempt.reason or attempt.exception or f"a fault of the {attempt.owner}"
+            self.refusal = f"{self._length} attempts in a row ended in errors, the last with: {cause}"
 
 
 class Scheduler:
@@ -106,14 +100,21 @@ class Scheduler:
     async def run(self, tasks: Iterable[Task]) -> None:
         """Make one attempt per item, in order, until all are done or the run is stopped."""
         self._waiting.extend(tasks)
-        # One at a time: attempts that start together also end together, and then queue for the CPU.
-        while self._start_one():
-            await asyncio.sleep(_SECONDS_BETWEEN_STARTS)
+        try:
+            # One at a time: attempts that start together also end together, and then queue for the CPU.
+            while self._start_one():
+                await asyncio.sleep(_SECONDS_BETWEEN_STARTS)
+            await self._all_ended()
+        except asyncio.CancelledError:
+            self.abort("it was interrupted")
+            await self._all_ended()
+        if self._crash:
+            raise self._crash
+
+    async def _all_ended(self) -> None:
         while self._live:
             self._idle.clear()
             await self._idle.wait()
-        if self._crash:
-            raise self._crash
 
     def abort(self, reason: str) -> None:
         """Cancel the live attempts and start no more."""

@@ -66,8 +66,7 @@ def test_resume_repeats_no_finished_attempt_even_after_a_torn_line(cli, run, han
     with (tmp_path / JOURNAL).open("a") as journal:
         journal.write('{"task": "greet", "ke')
 
-    for _ in range(2):
-        assert run("--repeat", 4, "--resume").returncode == 0
+    assert run("--repeat", 4, "--resume").returncode == 0
 
     attempts = attempts_by_task(tmp_path)["greet"]
     assert sum(attempt["cost_micro_cents"] for attempt in attempts) == 4 * DOLLAR
@@ -129,13 +128,13 @@ def test_runs_that_erred_count_against_the_budget_even_after_a_resume(run, hango
     assert len(hango.runs) == 1
 
 
-def test_without_resume_nothing_is_reused(run, hango, tmp_path):
+def test_nothing_is_reused_without_resume_or_from_a_run_that_finished(run, hango, tmp_path):
     write_task(tmp_path)
     run()
     run()
     run("--resume")
 
-    assert (len(hango.runs), len(attempts_by_task(tmp_path)["greet"])) == (2, 1)
+    assert (len(hango.runs), len(attempts_by_task(tmp_path)["greet"])) == (3, 1)
 
 
 def test_a_spent_budget_stops_the_run_and_counts_resumed_attempts(run, hango, tmp_path):

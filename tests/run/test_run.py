@@ -97,7 +97,7 @@ def test_a_step_that_fails_ends_the_attempt_even_if_that_state_was_asked_for(run
     assert len(hango.runs) == 1
 
 
-@pytest.mark.parametrize("state", ["failed", "cancelled", "awaiting_approval"])
+@pytest.mark.parametrize("state", ["failed", "awaiting_approval"])
 def test_a_state_that_was_not_asked_for_fails_whatever_the_checks_say(run, tmp_path, state):
     write_task(tmp_path, "greet", script={"state": state})
 
@@ -126,12 +126,12 @@ def test_attempts_overlap_up_to_the_concurrency(run, hango, tmp_path):
     assert hango.most_live == 3
 
 
-def test_three_failures_keep_their_three_reasons(run, hango, tmp_path):
+def test_two_failures_keep_their_two_reasons(run, hango, tmp_path):
     write_task(tmp_path, "greet")
-    states = ["failed", "cancelled", "awaiting_approval"]
+    states = ["failed", "awaiting_approval"]
     hango.agent = lambda turn: Answer(state=states[turn.number])
 
-    run("--repeat", 3)
+    run("--repeat", 2)
 
     assert {attempt["reason"] for attempt in attempts_by_task(tmp_path)["greet"]} == set(states)
 

@@ -1,0 +1,40 @@
+"""Running a coroutine from blocking code, wherever that is called."""
+
+import asyncio
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """`asyncio.run`, also where a loop is running already, as in a notebook. An interrupt cancels it."""
+    if not _loop_is_running():
+        return asyncio.run(coroutine)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(coroutine)
+
+    async def wait() -> Result:
+        return await task
+
+    def run() -> Result:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(wait())
+
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(run)
+        try:
+            return outcome.result()
+        except KeyboardInterrupt:
+            if not outcome.done():
+                loop.call_soon_threadsafe(task.cancel)
+            raise
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
