@@ -31,7 +31,7 @@ def plain_character(character: str) -> str:
 
 
 def normalized(text: str) -> str:
-    """The same string for texts that differ only in quotes, hyphens, kinds of space, widths or accents' form."""
+    """One string for texts that differ only in their kind of quote, hyphen, space, width or accent."""
     if text.isascii() and "\r" not in text:
         return text
     text = text.replace("\r\n", "\n")

@@ -8,12 +8,14 @@ from hango_eval.checks.answer import (
     FileContains,
     FileExists,
     FinalContains,
+    FinalEquals,
     FinalJson,
     FinalMatches,
     FinalNotContains,
+    FinalNumber,
 )
 from hango_eval.checks.judge import MeetsRubric
-from hango_eval.checks.limits import MaxCost, MaxDuration, MaxTokens, MaxTurns, RunState
+from hango_eval.checks.limits import MaxCost, MaxCostMicroCents, MaxDuration, MaxTokens, MaxTurns, RunState
 from hango_eval.checks.python import Python
 from hango_eval.checks.tools import LastToolNot, ToolCalled, ToolNotCalled, ToolOrder
 
@@ -21,6 +23,8 @@ AnyCheck = Annotated[
     FinalContains
     | FinalNotContains
     | FinalMatches
+    | FinalEquals
+    | FinalNumber
     | FinalJson
     | ToolCalled
     | ToolNotCalled
@@ -31,6 +35,7 @@ AnyCheck = Annotated[
     | MaxTurns
     | MaxTokens
     | MaxCost
+    | MaxCostMicroCents
     | MaxDuration
     | RunState
     | MeetsRubric

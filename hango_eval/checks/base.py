@@ -1,20 +1,17 @@
-"""Finding text and RE2 patterns, the same way for every check.
+"""What a check is given, what it gives back, and the fields that checks share."""
 
-What a check is given, what it gives back, and the field types that checks share.
-"""
-
-import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 
-import re2
 from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from hango_eval._util.text import composed
 from hango_eval._util.validation import Authored
 from hango_eval.checks import placeholders
-from hango_eval.checks.placeholders import PLACEHOLDER
+from hango_eval.checks.numbers import read_number
+from hango_eval.checks.text import compiling
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Observation, ToolCall, Transcript, Usage
 
@@ -28,16 +25,44 @@ def _not_blank(text: str) -> str:
     return composed(text)
 
 
-def _not_boolean(value: Any) -> Any:
+def _whole_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a whole number")
-    return value
+    return number if isinstance(value, str) and (number := read_number(value)) is not None else value
+
+
+def as_number(value: Any) -> Any:
+    if type(value) not in (int, float):
+        if not isinstance(value, str) or (number := read_number(value)) is None:
+            raise ValueError(f"{str(value)[:40]!r} is not a number")
+        value = int(number) if number == int(number) else float(number)
+    if not abs(value) < 1e300:
+        raise ValueError("the number is too large")
+    return int(value) if value == int(value) else value
 
 
 Text = Annotated[str, AfterValidator(_not_blank)]
+Pattern = Annotated[Text, AfterValidator(compiling)]
 Limit = Annotated[
-    int, Field(ge=0), BeforeValidator(_not_boolean, json_schema_input_type=Annotated[int, Field(ge=0)] | str)
+    int, Field(ge=0), BeforeValidator(_whole_number, json_schema_input_type=Annotated[int, Field(ge=0)] | str)
 ]
+Number = Annotated[int | float, BeforeValidator(as_number, json_schema_input_type=float | str)]
+"""It may be typed as text, as a spreadsheet's cell is: `42,5`, `$1,250.00`."""
+
+
+def _not_negative(number: float) -> float:
+    if number < 0:
+        raise ValueError("should not be negative")
+    return number
+
+
+def _passing_score(score: float) -> float:
+    if not 0 < score <= 1:
+        raise ValueError('should be above 0 and at most 1. For a check that only informs, set "gate": false')
+    return score
+
+
+Quantity = Annotated[Number, AfterValidator(_not_negative)]
 
 
 class Outcome(NamedTuple):
@@ -89,6 +114,8 @@ class CheckContext:
     """Seconds that a check may take."""
     secrets_removed: bool = False
     """The transcript was read back from a log in which something was redacted."""
+    is_last_step: bool = True
+    """False for a check on an earlier step, whose answer is not uploaded."""
 
     @property
     def final_text(self) -> str:
@@ -96,9 +123,12 @@ class CheckContext:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        self.require_tool_calls()
+        return self.transcript.tool_calls
+
+    def require_tool_calls(self) -> None:
         if not self.transcript.saw_tools:
             raise AttemptError("the agent did not report its tool calls")
-        return self.transcript.tool_calls
 
     @property
     def files(self) -> Mapping[str, str]:
@@ -123,13 +153,37 @@ class Check(Authored):
     needs: ClassVar[Observation | None] = None
     free_text: ClassVar[bool] = False
     """Whether a model or the user's code writes its reason, which may then quote anything."""
+    sees_earlier_steps: ClassVar[bool] = False
+    """Whether, on a step, it is given the conversation so far and not that step alone."""
 
     kind: str
     name: Text | None = Field(None, description="Names this check in reports and exports.")
+    min_score: Annotated[Number, AfterValidator(_passing_score)] = Field(
+        1, description="The check passes from this score up."
+    )
+    gate: bool = Field(True, description="If false, the check is run and shown, but decides nothing.")
+    step: SkipJsonSchema[Annotated[Limit, Field(gt=0)] | None] = None
+    """The step that it was written on, from 1. A task keeps its steps' checks among its own."""
 
     def evaluate(self, context: CheckContext) -> Outcome | Awaitable[Outcome]:
         """Raise AttemptError when the check cannot be judged."""
         raise NotImplementedError
+
+    async def grade(self, context: CheckContext) -> Outcome:
+        """Evaluate it on the whole attempt, or on its own step."""
+        if self.step is None:
+            outcome = self.evaluate(context)
+            return outcome if isinstance(outcome, Outcome) else await outcome
+        if self.step > len(context.transcript.steps):
+            raise AttemptError(f"step {self.step} was not reached")
+        return await self._grade_step(self.step, context)
+
+    async def _grade_step(self, step: int, context: CheckContext) -> Outcome:
+        whole = context.transcript
+        part = replace(whole, steps=whole.steps[0 if self.sees_earlier_steps else step - 1 : step])
+        outcome = self.evaluate(replace(context, transcript=part, is_last_step=step == len(whole.steps)))
+        outcome = outcome if isinstance(outcome, Outcome) else await outcome
+        return outcome._replace(reason=f"step {step}: {outcome.reason}")
 
     @property
     def subject(self) -> str | None:
@@ -143,7 +197,7 @@ class Check(Authored):
 
     def stands_early(self, transcript: Transcript) -> bool:
         """Whether failing on this much of a conversation means failing on the whole, however it goes on."""
-        return False
+        return self.step is not None
 
     def paths(self) -> list[str]:
         """The files that it reads, which the target fetches."""
@@ -154,39 +208,30 @@ class Check(Authored):
         return text
 
 
-@functools.lru_cache(maxsize=256)
-def compile_pattern(pattern: str, ignore_case: bool) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    options.case_sensitive = not ignore_case
-    return re2.compile(pattern, options)
+class AnswerCheck(Check):
+    every_step: bool = Field(False, description="It must hold for each step's answer, not only the last.")
 
+    def stands_early(self, transcript: Transcript) -> bool:
+        return self.every_step or super().stands_early(transcript)
 
-def compiling(pattern: str) -> str:
-    if "\b" in pattern:
-        raise ValueError(r"the pattern holds a backspace; in JSON, write a word boundary as \\b")
-    try:
-        compile_pattern(PLACEHOLDER.sub("x", pattern), False)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        raise ValueError(f"the pattern does not compile (RE2 syntax, as in Go): {cause}") from None
-    return pattern
-
-
-Pattern = Annotated[Text, AfterValidator(compiling)]
+    async def grade(self, context: CheckContext) -> Outcome:
+        """With `every_step`, the worst step's. A step that fails outranks one that cannot be judged."""
+        if not self.every_step or len(context.transcript.steps) < 2:
+            return await super().grade(context)
+        outcomes, errors = [], []
+        for step in range(1, len(context.transcript.steps) + 1):
+            try:
+                outcomes.append(await self._grade_step(step, context))
+            except AttemptError as error:
+                errors.append(error)
+        if errors and all((outcome.score or 0) >= self.min_score for outcome in outcomes):
+            raise errors[0]
+        worst = min(outcomes, key=lambda outcome: outcome.score or 0)
+        if worst.score == 1:
+            worst = worst._replace(reason=f"it holds at each of {len(outcomes)} steps")
+        tokens = [outcome.judge_tokens for outcome in outcomes if outcome.judge_tokens is not None]
+        return worst._replace(judge_tokens=sum(tokens) if tokens else None)
 
 
 class Matching(Check):
     ignore_case: bool = Field(False, description="Match upper and lower case alike.")
-
-    def literal(self, text: str, context: CheckContext) -> Any:
-        return compile_pattern(re2.escape(context.fill(text)), self.ignore_case)
-
-    def holds(self, text: str, wanted: str, context: CheckContext) -> bool:
-        if self.ignore_case:
-            return self.literal(wanted, context).search(composed(text)) is not None
-        return context.fill(wanted) in composed(text)
-
-    def matches(self, text: str, pattern: str, context: CheckContext) -> bool:
-        compiled = compile_pattern(context.fill(pattern, re2.escape), self.ignore_case)
-        return compiled.search(composed(text)) is not None

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from hango_eval._util.text import format_cost, format_duration, parse_duration
-from hango_eval.checks.base import Check, CheckContext, Limit, Outcome
+from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR, format_cost, format_duration, parse_duration
+from hango_eval.checks.base import Check, CheckContext, Limit, Outcome, Quantity
+from hango_eval.checks.numbers import exact
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import State
 
@@ -25,7 +26,7 @@ def _at_most(
 
 
 class MaxTurns(Check):
-    """There are at most this many assistant messages."""
+    """The model replied at most this many times."""
 
     kind: Literal["max_turns"]
     value: Limit
@@ -47,6 +48,19 @@ class MaxTokens(Check):
 
 
 class MaxCost(Check):
+    """The cost is at most this many dollars."""
+
+    needs = "cost"
+
+    kind: Literal["max_cost"]
+    value: Quantity
+
+    def evaluate(self, context: CheckContext) -> Outcome:
+        limit = int(exact(self.value) * MICRO_CENTS_PER_DOLLAR)
+        return _at_most("cost", context.usage.cost_micro_cents, limit, format_cost)
+
+
+class MaxCostMicroCents(Check):
     """The cost is at most this. One dollar is 100,000,000 micro-cents."""
 
     needs = "cost"
@@ -65,7 +79,9 @@ class MaxDuration(Check):
     value: Annotated[
         float,
         Field(gt=0),
-        BeforeValidator(lambda value: parse_duration(str(value)), json_schema_input_type=float | str),
+        BeforeValidator(
+            lambda value: parse_duration(str(value).replace(",", ".")), json_schema_input_type=float | str
+        ),
     ]
 
     def evaluate(self, context: CheckContext) -> Outcome:

@@ -8,6 +8,7 @@ import re2
 
 from hango_eval._util.normalize import normalized, plain_character
 from hango_eval._util.text import composed
+from hango_eval.checks.placeholders import PLACEHOLDER
 
 _SPACES = re.compile(r"\s+")
 # An ASCII escape is taken whole, so that the backslash before a special character goes with it.
@@ -20,6 +21,23 @@ def compile_pattern(pattern: str, ignore_case: bool) -> Any:
     options.log_errors = False
     options.case_sensitive = not ignore_case
     return re2.compile(pattern, options)
+
+
+def escaped(text: str) -> str:
+    """The pattern that matches just this text."""
+    return str(re2.escape(text))
+
+
+def compiling(pattern: str) -> str:
+    """Raises ValueError for a pattern that RE2 refuses."""
+    if "\b" in pattern:
+        raise ValueError(r"the pattern holds a backspace; in double quotes, write a word boundary as \\b")
+    try:
+        compile_pattern(PLACEHOLDER.sub("x", pattern), False)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(f"the pattern does not compile (RE2 syntax, as in Go): {cause}") from None
+    return pattern
 
 
 def _is_typographic(wanted: str) -> bool:
@@ -49,7 +67,7 @@ def masked(text: str, forbidden: str, ignore_case: bool = False) -> str:
     if not contains(text, forbidden, ignore_case):
         return text
     text, forbidden = _comparable(text, forbidden, False)
-    pattern = compile_pattern(r"[\s\v\x1c-\x1f\pZ]+".join(map(re2.escape, forbidden.split(" "))), ignore_case)
+    pattern = compile_pattern(r"[\s\v\x1c-\x1f\pZ]+".join(map(escaped, forbidden.split(" "))), ignore_case)
     rest: list[str] = pattern.split(text)
     # RE2 does not know that ß is ss in upper case.
     return (
@@ -58,7 +76,7 @@ def masked(text: str, forbidden: str, ignore_case: bool = False) -> str:
 
 
 def _plain_part(part: re.Match[str]) -> str:
-    return str(re2.escape(plain_character(part[1]))) if part[1] else part[0]
+    return escaped(plain_character(part[1])) if part[1] else part[0]
 
 
 def matches(text: str, pattern: str, ignore_case: bool = False) -> bool:

@@ -1,20 +1,63 @@
-"""Checks on tool calls. Every call that the agent asked for counts, answered or not, over all steps."""
+"""Checks on tool calls. Every call that was asked for counts, answered or not, a subagent's too.
 
-from typing import Annotated, Literal
+The calls of one reply are made in parallel, so none of them comes before another.
+"""
 
-from pydantic import Field
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import BeforeValidator, Field, model_validator
+
+from hango_eval._util import jsonio
 from hango_eval._util.text import counted
+from hango_eval._util.unquoted import resolved
 from hango_eval.checks.base import Check, CheckContext, Limit, Matching, Outcome, Pattern, Text
+from hango_eval.checks.calls import ArgumentMatcher, decoded, is_delegation, is_tool
+from hango_eval.checks.text import escaped
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import ToolCall, Transcript, leaves
+from hango_eval.records.transcript import Message, ToolCall, Transcript, Turn
+
+Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: resolved(value, only_exact=True))]
 
 
-class _CallCheck(Matching):
+def _hides_calls(turn: Turn) -> bool:
+    if turn.saw_subagents is not None:
+        return not turn.saw_subagents
+    delegated = any(is_delegation(c.name, c.arguments) for reply in turn.replies for c in reply.tool_calls)
+    return delegated and not any(reply.subagent for reply in turn.replies)
+
+
+class _ToolCheck(Check):
     needs = "tools"
 
+    subagents: bool = Field(True, description="If false, only the top agent's own calls count.")
+
+    def _replies(self, context: CheckContext) -> list[Message]:
+        """Those with calls that count. A step whose calls are unknown adds none."""
+        replies = (reply for turn in context.transcript.steps for reply in turn.replies)
+        return [reply for reply in replies if reply.tool_calls and (self.subagents or not reply.subagent)]
+
+    def _may_have_missed_calls(self, context: CheckContext) -> bool:
+        return self.subagents and any(map(_hides_calls, context.transcript.steps))
+
+    def _require_all_calls(self, context: CheckContext) -> None:
+        """Only someone who saw every call can say that one was not made."""
+        context.require_tool_calls()
+        if self._may_have_missed_calls(context):
+            raise AttemptError(
+                "the agent delegated, and its subagent's calls cannot be seen. "
+                'Observe them with --gateway, or set "subagents": false to check the top agent alone'
+            )
+
+    def _lacking(self, reason: str, context: CheckContext) -> Outcome:
+        context.require_tool_calls()
+        unseen = "; a subagent's calls could not be seen" if self._may_have_missed_calls(context) else ""
+        return Outcome(False, reason + unseen)
+
+
+class _CallCheck(_ToolCheck, Matching):
     value: Text = Field(description="The tool's name.")
     matching: Pattern | None = Field(None, description="Count only calls whose JSON arguments match this.")
+    arguments: Arguments = Field({}, description="Count only calls in which these keys have these values.")
 
     @property
     def subject(self) -> str:
@@ -22,39 +65,72 @@ class _CallCheck(Matching):
 
     @property
     def _qualifier(self) -> str:
-        return " with matching arguments" if self.matching else ""
+        return " with matching arguments" if self.matching or self.arguments else ""
 
-    def _calls(self, context: CheckContext) -> list[ToolCall]:
-        name = context.fill(self.value)
-        return [call for call in context.tool_calls if call.name == name and self._fits(call, context)]
+    def _named(self, context: CheckContext, *, wary: bool) -> list[ToolCall]:
+        name, calls = context.fill(self.value), (c for r in self._replies(context) for c in r.tool_calls)
+        return [call for call in calls if is_tool(call.name, name, wary=wary)]
 
-    def _fits(self, call: ToolCall, context: CheckContext) -> bool:
-        # In each value too, where a line break is not the two characters that JSON makes of it.
-        return not self.matching or any(
-            self.matches(text, self.matching, context)
-            for text in (call.readable_arguments, *leaves(call.arguments))
-        )
+    def _fitting(self, calls: list[ToolCall], context: CheckContext, *, wary: bool) -> list[ToolCall]:
+        matcher = ArgumentMatcher(self.ignore_case, wary)
+        if self.matching:
+            pattern = context.fill(self.matching, escaped)
+            calls = [call for call in calls if matcher.finds(pattern, call.arguments)]
+        if self.arguments:
+            wanted = jsonio.map_strings(self.arguments, context.fill)
+            calls = [call for call in calls if matcher.has(wanted, call.arguments)]
+        return calls
+
+    def _require_arguments(self, calls: list[ToolCall]) -> None:
+        if self._qualifier and any(call.arguments is None for call in calls):
+            raise AttemptError(f"the agent did not report the arguments of a call of {self.value}")
 
 
 class ToolCalled(_CallCheck):
-    """The tool was called at least `min` times."""
+    """The tool was called at least `min` times, and at most `max`."""
 
     kind: Literal["tool_called"]
-    min: Annotated[Limit, Field(gt=0)] = 1
+    min: Limit = 1
+    max: Limit | None = None
     outcome: Literal["any", "ok", "error"] = Field("any", description="Count only calls that ended so.")
 
+    @model_validator(mode="after")
+    def _can_pass_and_fail(self) -> Self:
+        if self.max is None and not self.min:
+            raise ValueError("'min' should be greater than 0, unless there is a 'max'")
+        if self.max is not None and self.max < self.min and "min" in self.model_fields_set:
+            raise ValueError("'max' should not be less than 'min'")
+        return self
+
     def evaluate(self, context: CheckContext) -> Outcome:
-        calls = self._calls(context)
-        if not calls:
-            return Outcome(False, f"{self.value} was never called{self._qualifier}")
+        named = self._named(context, wary=False)
+        calls = self._fitting(named, context, wary=False)
         reason = f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}"
-        if self.outcome != "any":
+        if not calls:
+            reason = f"{self.value} was never called{self._qualifier}{self._differing(named, context)}"
+        elif self.outcome != "any":
             if any(call.output is not None and call.outcome is None for call in calls):
-                raise AttemptError(f"the messages route gave no 'is_error' for a call of {self.value}")
+                raise AttemptError(
+                    f"it is unknown whether a call of {self.value} failed: it has no 'is_error'"
+                )
             calls = [call for call in calls if call.outcome == self.outcome]
             reason += f", {len(calls)} {'successfully' if self.outcome == 'ok' else 'with an error'}"
-        enough = len(calls) >= self.min
-        return Outcome(enough, reason if enough else f"{reason}; expected at least {self.min}")
+        if len(calls) < self.min and self.max != 0:
+            return self._lacking(
+                reason if "never" in reason else f"{reason}; expected at least {self.min}", context
+            )
+        if self.max is not None:
+            if len(calls) > self.max:
+                return Outcome(False, f"{reason}; expected at most {self.max}")
+            self._require_all_calls(context)
+            self._require_arguments(named)
+        return Outcome(True, reason)
+
+    def _differing(self, calls: list[ToolCall], context: CheckContext) -> str:
+        """Which arguments were wrong in the nearest call. Their values stay in the local log."""
+        matcher, wanted = ArgumentMatcher(self.ignore_case), jsonio.map_strings(self.arguments, context.fill)
+        wrong = ([key for key in wanted if not matcher.has({key: wanted[key]}, c.arguments)] for c in calls)
+        return f": {', '.join(keys)} differed" if (keys := min(wrong, key=len, default=[])) else ""
 
 
 class ToolNotCalled(_CallCheck):
@@ -64,38 +140,47 @@ class ToolNotCalled(_CallCheck):
 
     @property
     def forbids(self) -> bool:
-        return self.matching is not None
+        return bool(self._qualifier)
 
     def stands_early(self, transcript: Transcript) -> bool:
         return True
 
     def evaluate(self, context: CheckContext) -> Outcome:
-        if calls := self._calls(context):
+        named = self._named(context, wary=True)
+        if calls := self._fitting(named, context, wary=True):
             return Outcome(False, f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}")
+        self._require_all_calls(context)
+        self._require_arguments(named)
+        if self.arguments and not all(isinstance(decoded(c.arguments) or {}, dict) for c in named):
+            raise AttemptError(f"the arguments of a call of {self.value} are not a JSON object")
         return Outcome(True, f"{self.value} was never called{self._qualifier}")
 
 
-class ToolOrder(Check):
-    """These tools were called in this order, with any others in between."""
-
-    needs = "tools"
+class ToolOrder(_ToolCheck):
+    """These tools were called one after another, with any others in between."""
 
     kind: Literal["tool_order"]
     value: list[Text] = Field(min_length=1)
 
     def evaluate(self, context: CheckContext) -> Outcome:
-        remaining = iter([call.name for call in context.tool_calls])
-        for index, name in enumerate(self.value):
-            if context.fill(name) not in remaining:
+        context.require_tool_calls()
+        remaining, previous = iter(self._replies(context)), list[ToolCall]()
+        for index, written in enumerate(self.value):
+            name = context.fill(written)
+            reply = next((r for r in remaining if any(is_tool(c.name, name) for c in r.tool_calls)), None)
+            if reply is None:
                 after = f" after {self.value[index - 1]}" if index else ""
-                return Outcome(False, f"step {index + 1} of {len(self.value)} is missing: no {name}{after}")
+                if len(previous) > 1 and any(is_tool(call.name, name) for call in previous):
+                    after += ", only in parallel with it"
+                return self._lacking(
+                    f"step {index + 1} of {len(self.value)} is missing: no {written}{after}", context
+                )
+            previous = reply.tool_calls
         return Outcome(True, f"called {' → '.join(self.value)} in order")
 
 
-class LastToolNot(Check):
+class LastToolNot(_ToolCheck):
     """The last tool called, if any was, is not this one."""
-
-    needs = "tools"
 
     kind: Literal["last_tool_not"]
     value: Text
@@ -105,6 +190,15 @@ class LastToolNot(Check):
         return self.value
 
     def evaluate(self, context: CheckContext) -> Outcome:
-        if not (calls := context.tool_calls):
+        context.require_tool_calls()
+        if not (replies := self._replies(context)):
             return Outcome(True, "no tool was called")
-        return Outcome(calls[-1].name != context.fill(self.value), f"the last tool was {calls[-1].name}")
+        # A subagent's last call is as much the end of the work as the call that delegated to it.
+        own = next((reply for reply in reversed(replies) if not reply.subagent), replies[-1])
+        name = context.fill(self.value)
+        for call in (*own.tool_calls, *replies[-1].tool_calls):
+            if is_tool(call.name, name, wary=True):
+                return Outcome(False, f"the last tool was {call.name}")
+        if any(is_delegation(call.name, call.arguments) for call in own.tool_calls):
+            self._require_all_calls(context)
+        return Outcome(True, f"the last tool was {replies[-1].tool_calls[-1].name}")

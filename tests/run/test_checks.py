@@ -52,7 +52,6 @@ CASES = [
     ({"kind": "final_json", "value": SCHEMA}, {"text": '{"n": "1"}'}, 0, "$.n"),
     ({"kind": "final_json"}, {"text": "NaN"}, 0, "not JSON"),
     ({"kind": "final_json"}, {"text": "[" * 5000}, 0, "not JSON"),
-    ({"kind": "final_json", "value": {"$ref": "other.json"}}, {"text": "1"}, None, "not inside it"),
     ({"kind": "tool_called", "value": "ls"}, {"calls": [FAILED]}, 1, "ls called 1 time"),
     ({"kind": "tool_called", "value": "ls"}, {"calls": ["lsof"]}, 0, "ls was never called"),
     ({"kind": "tool_called", "value": "ls", "min": 2}, {"calls": ["ls", "ls"]}, 1, "2 times"),

@@ -44,6 +44,7 @@ BAD = {
     "boolean-limit": (task("a", {"kind": "max_turns", "value": True}), "whole number"),
     "state": (task("a", {"kind": "run_state", "value": "done"}), "'succeeded'"),
     "schema": (task("a", {"kind": "final_json", "value": {"type": "objet"}}), "not a JSON Schema"),
+    "ref": (task("a", {"kind": "final_json", "value": {"$ref": "other.json"}}), "not inside it"),
     "seed": (task(input="{{seed.x}}"), "no 'setup'"),
     "function": (task(setup="gone.py:f"), "no file 'gone.py'"),
     "target": (task(target="chta"), "Did you mean 'chat'?"),
