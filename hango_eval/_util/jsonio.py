@@ -16,6 +16,7 @@ from hango_eval.errors import UsageError
 MAX_NESTING = 100
 MEGABYTE = 1024 * 1024
 
+_NOT_UNICODE = "the text is not UTF-8 or UTF-16; save it as UTF-8"
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -37,10 +38,18 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def strict_decoder(number: Callable[[str], Any] | None = None) -> json.JSONDecoder:
+    """For what a person typed, where a repeated key is a mistake. `number` reads each number's digits."""
+    return json.JSONDecoder(
+        parse_float=number or _finite,
+        parse_int=number,
+        parse_constant=_refuse_constant,
+        object_pairs_hook=_refuse_repeats,
+    )
+
+
 _REPLY_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
-_FILE_DECODER = json.JSONDecoder(
-    parse_float=_finite, parse_constant=_refuse_constant, object_pairs_hook=_refuse_repeats
-)
+_FILE_DECODER = strict_decoder()
 
 
 def _too_deep(value: Any) -> bool:
@@ -96,7 +105,7 @@ def plain(value: Any) -> Any:
         return well_formed(repr(value))
 
 
-def _explain(error: json.JSONDecodeError) -> str:
+def explain(error: json.JSONDecodeError, first_line: int = 1) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not error.doc.strip():
         return "the file is empty"
@@ -110,7 +119,7 @@ def _explain(error: json.JSONDecodeError) -> str:
         cause = "a backslash in a JSON string must be doubled (\\\\)"
     else:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')}"
-    return f"line {error.lineno}, column {error.colno}: {cause}"
+    return f"line {first_line + error.lineno - 1}, column {error.colno}: {cause}"
 
 
 def parse_document(data: bytes, source: str) -> Any:
@@ -118,9 +127,9 @@ def parse_document(data: bytes, source: str) -> Any:
     try:
         return parse(data, _FILE_DECODER)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{source}: {_explain(error)}") from None
+        raise UsageError(f"{source}: {explain(error)}") from None
     except UnicodeDecodeError:
-        raise UsageError(f"{source}: the text is not UTF-8 or UTF-16; save it as UTF-8") from None
+        raise UsageError(f"{source}: {_NOT_UNICODE}") from None
     except ValueError as error:
         raise UsageError(f"{source}: {error}") from None
 
@@ -137,6 +146,13 @@ def read_bytes(path: Path, max_megabytes: int) -> bytes:
     if len(data) > limit:
         raise UsageError(f"{path}: the file is larger than the limit of {max_megabytes} MB")
     return bytes(data)
+
+
+def read_text(path: Path, max_megabytes: int) -> str:
+    try:
+        return decode(read_bytes(path, max_megabytes))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: {_NOT_UNICODE}") from None
 
 
 def read_document(path: Path, max_megabytes: int) -> Any:

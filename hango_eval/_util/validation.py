@@ -8,10 +8,18 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from hango_eval.errors import UsageError, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
+Location = tuple[str | int, ...]
+"""The keys and indexes that lead to a value in a document."""
 
 _MAX_FAULTS_PER_FILE = 20
 # What other eval tools call our keys.
-_SYNONYMS = {"prompt": "input", "question": "input", "assert": "checks", "assertions": "checks"}
+_SYNONYMS = {
+    "prompt": "input",
+    "question": "input",
+    "assert": "checks",
+    "assertions": "checks",
+    "tests": "cases",
+}
 
 
 class Authored(BaseModel):
@@ -40,11 +48,22 @@ class Authored(BaseModel):
         return did_you_mean(_SYNONYMS.get(key, key), cls._known_keys)
 
 
-def _describe(fault: Mapping[str, Any]) -> str:
-    path, context = list(fault["loc"]), fault.get("ctx", {})
+class InvalidValueError(ValueError):
+    """What is wrong with one value of a document."""
+
+    def __init__(self, location: Location, cause: str, key: str | None = None) -> None:
+        """`key` is the one below `location` that the cause is about."""
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+        super().__init__(f"{place}: {cause}" if place else cause)
+        self.location = location if key is None else (*location, key)
+
+
+def _describe(fault: Mapping[str, Any]) -> InvalidValueError:
+    path, context, key = list(fault["loc"]), fault.get("ctx", {}), None
     match fault["type"]:
         case "extra_forbidden":
-            cause = f"unknown key {path.pop()}"
+            cause = f"unknown key {path[-1]}"
+            key = str(path.pop())[1:].partition("'")[0]
         case "missing":
             cause = f"{path.pop()!r} is missing"
         case "union_tag_invalid":
@@ -64,13 +83,16 @@ def _describe(fault: Mapping[str, Any]) -> str:
             cause = "should not be empty"
         case _:
             cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
-    return f"{place}: {cause}" if place else cause
+    return InvalidValueError(tuple(path), cause, key)
+
+
+def faults_in(error: ValidationError) -> list[InvalidValueError]:
+    faults = error.errors(include_input=False, include_url=False)
+    return [_describe(fault) for fault in faults[:_MAX_FAULTS_PER_FILE]]
 
 
 def validate(model: type[Model], data: Any, source: str, context: Any = None) -> Model:
     try:
         return model.model_validate(data, context=context)
     except ValidationError as error:
-        faults = error.errors(include_input=False, include_url=False)[:_MAX_FAULTS_PER_FILE]
-        raise UsageError("\n".join(f"{source}: {_describe(fault)}" for fault in faults)) from None
+        raise UsageError("\n".join(f"{source}: {fault}" for fault in faults_in(error))) from None

@@ -9,7 +9,7 @@ import functools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from hango_eval._util import jsonio
 from hango_eval._util.redaction import redact
@@ -128,9 +128,9 @@ def filtering_errors(context: "CheckContext") -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _shared(kind: str, score: float | None, reason: str | None, name: str | None) -> CheckResult:
+def _shared(**fields: Any) -> CheckResult:
     """Most attempts' checks end alike, and one object each would be half of a run's memory."""
-    return CheckResult(kind=kind, score=score, reason=reason, name=name)
+    return CheckResult(**fields)
 
 
 def make_public(attempt: Attempt, context: "CheckContext") -> None:
@@ -139,7 +139,7 @@ def make_public(attempt: Attempt, context: "CheckContext") -> None:
         attempt.reason = _reason(attempt.reason, context, free=True)
     attempt.exception = attempt.exception and _exception(attempt.exception, context)
     attempt.checks = [
-        _shared(result.kind, result.score, _reason(result.reason, context, free=check.free_text), result.name)
+        _shared(**vars(result) | {"reason": _reason(result.reason, context, free=check.free_text)})
         for result, check in zip(attempt.checks, context.task.checks, strict=False)
     ]
     if context.task.private:

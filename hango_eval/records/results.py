@@ -37,10 +37,14 @@ class CheckResult(Record):
     reason: str | None = None
     name: str | None = None
     """Distinct within the task and stable across runs: the kind, with a suffix if the kind repeats."""
+    min_score: Score = optional(1.0)
+    gate: bool = optional(True)
+    """False for a check that only informs."""
 
     @property
     def failed(self) -> bool:
-        return self.score is not None and self.score < 1
+        """Whether it fails its attempt."""
+        return self.gate and self.score is not None and self.score < self.min_score
 
 
 class Attempt(Record):

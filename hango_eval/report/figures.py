@@ -100,7 +100,9 @@ def check_sign(check: CheckResult) -> str:
     """A partial score is shown, since the sign alone would hide it."""
     if check.score is None:
         return UNKNOWN
-    return "✓" if check.score == 1 else f"✗ ({check.score:.2f})" if check.score else "✗"
+    sign = "✓" if check.score >= check.min_score else "✗"
+    notes = [f"{check.score:.2f}"] * (0 < check.score < 1) + ["not gated"] * (not check.gate)
+    return f"{sign} ({', '.join(notes)})" if notes else sign
 
 
 def attempt_facts(attempt: Attempt) -> str:

@@ -1,7 +1,7 @@
 """From a transcript to a graded attempt. Checks see the original text, before any redaction.
 
 An attempt is an error only when nothing shows that the agent failed. A run that crashed, or one check
-that scored below 1, makes it a failure whatever else could not be measured: otherwise a change that
+that failed, makes it a failure whatever else could not be measured: otherwise a change that
 broke both the agent and the measuring would drop out of the rates.
 """
 
@@ -55,9 +55,14 @@ def _judged_despite_error(check: Check, context: CheckContext) -> CheckContext:
     whole = len(transcript.steps) == len(context.task.all_steps) and transcript.error[1] == "harness"
     if whole and transcript.state and transcript.last.replies and not check.free_text:
         return context
-    seen = replace(transcript, steps=list(takewhile(lambda turn: turn.saw_tools, transcript.steps)))
+    # A forbidden call counts even in the step that broke off; anything else needs a step that ended.
+    forbids_call = check.kind == "tool_not_called"
+    steps = takewhile(
+        lambda turn: turn.saw_tools if forbids_call else turn.state == "succeeded", transcript.steps
+    )
+    seen = replace(transcript, steps=list(steps))
     if seen.steps and check.stands_early(seen):
-        return replace(context, transcript=seen)
+        return replace(context, transcript=seen, is_last_step=False)
     raise AttemptError("not judged: the attempt broke off")
 
 
@@ -65,9 +70,7 @@ async def _evaluate(check: Check, context: CheckContext) -> Outcome:
     if context.transcript.error:
         context = _judged_despite_error(check, context)
     try:
-        outcome = check.evaluate(context)
-        if not isinstance(outcome, Outcome):
-            outcome = await outcome
+        outcome = await check.grade(context)
     except (AttemptError, EvalError):
         raise
     except Exception as error:
@@ -90,9 +93,18 @@ async def grade(context: CheckContext) -> Attempt:
             outcome = await _evaluate(check, context)
         except AttemptError as error:
             outcome = Outcome(None, str(error))
-            errors.append((f"{name}: {error}", error.owner))
+            errors += [(f"{name}: {error}", error.owner)] if check.gate else []
         score = None if outcome.score is None else float(outcome.score)
-        attempt.checks.append(CheckResult(kind=check.kind, score=score, reason=outcome.reason, name=name))
+        attempt.checks.append(
+            CheckResult(
+                kind=check.kind,
+                score=score,
+                reason=outcome.reason,
+                name=name,
+                min_score=check.min_score,
+                gate=check.gate,
+            )
+        )
         if outcome.judge_tokens is not None:
             attempt.judge_tokens = (attempt.judge_tokens or 0) + outcome.judge_tokens
     if transcript.answer_missing:
@@ -100,16 +112,16 @@ async def grade(context: CheckContext) -> Attempt:
             ("the run succeeded, but its messages hold no answer for the checks to read", "harness")
         )
 
-    scores = [check.score for check in attempt.checks if check.score is not None]
+    scores = [check.score for check in attempt.checks if check.gate and check.score is not None]
     if failure := _run_failure(context):
         attempt.status, attempt.score, attempt.reason = "failed", 0.0, failure
-    elif scores and min(scores) < 1:
+    elif any(check.failed for check in attempt.checks):
         attempt.status, attempt.score = "failed", sum(scores) / len(scores)
     elif errors:
         attempt.reason, attempt.owner = errors[0]
         attempt.checks = [] if transcript.error else attempt.checks
-    elif scores:
-        attempt.status, attempt.score = "passed", 1.0
+    elif scores or not any(check.gate for check in task.checks):
+        attempt.status, attempt.score = "passed", sum(scores) / len(scores) if scores else 1.0
     else:
         attempt.status, attempt.score, attempt.reason = "failed", 0.0, "no check applied"
     return attempt
