@@ -4,11 +4,20 @@ The file is uploaded, so it holds no conversation beyond the answer and tool nam
 stored. A key that is added to a released format is declared with `optional`.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
 from hango_eval._util.text import composed
 from hango_eval.errors import Owner, UsageError
@@ -73,6 +82,46 @@ class Attempt(Record):
     """In ISO 8601. Exports date the attempt by it."""
     id: str | None = None
     """Random. It ties the attempt to its conversation in the local logs."""
+    replayed: bool = optional(False)
+    """Its model calls were answered from the baseline's recording, so it is no new evidence."""
+
+
+def _read_counts(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch("([0-9]{1,9})/([0-9]{1,9})", value)
+    if not match or int(match[1]) > int(match[2]):
+        raise ValueError("should be passes and attempts, such as 5/6")
+    return int(match[1]), int(match[2])
+
+
+def _read_runs(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch("([0-9]{1,9}:[0-9]{1,5}/[1-9][0-9]{0,4}( |$)){1,100}", value):
+        raise ValueError("should be runs with their passes and attempts, such as '1:6/6 2:5/6'")
+    entries = (entry.split(":") for entry in value.split())
+    return dict(sorted((int(run), _read_counts(counts)) for run, counts in entries))
+
+
+def _written_runs(runs: dict[int, tuple[int, int]]) -> str:
+    return " ".join(f"{run}:{passes}/{scored}" for run, (passes, scored) in runs.items())
+
+
+PassCounts = Annotated[
+    tuple[int, int], BeforeValidator(_read_counts), PlainSerializer("{0[0]}/{0[1]}".format)
+]
+
+
+class TaskHistory(Record):
+    """A task's passes and scored attempts on the baseline branch, stored as short texts."""
+
+    runs: Annotated[dict[int, tuple[int, int]], BeforeValidator(_read_runs), PlainSerializer(_written_runs)]
+    """By the number of the run."""
+    earlier: PassCounts = optional((0, 0))
+    """The sum of older runs, which drift is measured against."""
+    pool: PassCounts
+    """What the next change is compared with."""
 
 
 class TaskResult(Record):
@@ -86,6 +135,17 @@ class TaskResult(Record):
     """Changes when the inputs or the checks do."""
     agent_fingerprint: str | None = None
     """Changes when the task's `agent` or target does."""
+    critical: bool = optional(False)
+    gate: bool = optional(True)
+    repeat: int | None = optional()
+    planned: Annotated[int, Field(ge=1)] | None = optional()
+    """In a gated run, how many scored attempts were decided on beforehand. Any others are follow-ups."""
+    history: TaskHistory | None = optional()
+
+    @property
+    def cleared(self) -> bool:
+        """Replay showed that the change does not reach this task."""
+        return any(attempt.replayed for attempt in self.attempts)
 
     @property
     def scored(self) -> list[Attempt]:
@@ -101,6 +161,57 @@ class Shard(Record):
     count: int = Field(ge=1, le=9999)
     plan: str
     """A digest of the whole split. Parts of one run agree on it."""
+
+
+class Acceptance(Record):
+    """Says that a change lowers or removes these tasks on purpose."""
+
+    id: str
+    reason: str
+    tasks: list[TaskId]
+    all: bool = optional(False)
+    """It also makes the next recording the branch's new level."""
+
+
+class StoredRules(Record):
+    """The rules that a run was gated by. Without `confidence` it was the exact rule."""
+
+    max_regression: float = Field(0, ge=0, le=100)
+    fail_on_task_regression: bool = optional(False)
+    fail_on_drift: bool = optional(False)
+    fail_under: Score | None = optional()
+    max_cost_increase: Annotated[float, Field(ge=0)] | None = optional()
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] | None = None
+
+
+class RunPoint(Record):
+    """One recorded run of the baseline branch."""
+
+    number: int
+    commit: str | None = None
+    created_at: str | None = None
+    pass_rate: Score
+    attempts: Amount
+    """Live, scored ones."""
+
+
+class Drift(Record):
+    """The branch's pass rate is significantly below its own earlier level."""
+
+    before: Score
+    after: Score
+    last_good: str | None = None
+    first_bad: str | None = None
+    """The fall began after the first of these commits, and no later than the second."""
+    collapse: bool = optional(False)
+    since: int
+    """The number of the first run that does not count towards the earlier level."""
+
+
+class History(Record):
+    runs: list[RunPoint] = Field(min_length=1)
+    """Oldest first, up to the run that holds it."""
+    drift: Drift | None = optional()
 
 
 class Results(Record):
@@ -119,6 +230,11 @@ class Results(Record):
     judge_model: str | None = None
     timeout: float | None = optional()
     """The seconds that the agent had for an attempt."""
+    rules: StoredRules | None = optional()
+    acceptances: list[Acceptance] = optional([])
+    """All that were in the tasks folder. Those that the baseline lists too are spent."""
+    history: History | None = optional()
+    """Only a recording run has one."""
 
     @model_validator(mode="after")
     def _ids_are_distinct(self) -> Self:
@@ -176,5 +292,7 @@ def merge(parts: Sequence[Results], label: str) -> Results:
         stop_reason="; ".join(stops) or None,
         unselected=sorted({task_id for part in parts for task_id in part.unselected} - tasks.keys()),
         timeout=parts[0].timeout,
+        rules=parts[0].rules,
+        acceptances=parts[0].acceptances,
         judge_model=next((part.judge_model for part in parts if part.judge_model), None),
     )
