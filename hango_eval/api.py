@@ -80,6 +80,7 @@ def run(
     baseline: Location | None = None,
     resume: bool | None = None,
     budget: float | None = None,
+    price: Words | None = None,
     shard: str | None = None,
     push: Words | None = None,
     trace_url: str | None = None,

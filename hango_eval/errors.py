@@ -34,9 +34,10 @@ class NoVerdictError(EvalError):
 class AttemptError(Exception):
     """One attempt could not be scored, through no fault of the agent."""
 
-    def __init__(self, *args: object, owner: Owner = "harness") -> None:
+    def __init__(self, *args: object, owner: Owner = "harness", tokens: int | None = None) -> None:
+        """`tokens` are what the judge or the simulated user spent on getting nowhere."""
         super().__init__(*args)
-        self.owner = owner
+        self.owner, self.tokens = owner, tokens
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6, most: int = 1) -> str:

@@ -12,37 +12,50 @@ from hango_eval._util.options import (
     Options,
     duration,
     flag,
+    header,
     link_template,
     names,
     number,
     one_of,
     option,
     plain,
+    price,
     secret,
     shard,
     some_of,
     url,
+    url_with_query,
     version,
     whole_number,
 )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class JudgeSettings(Options):
-    prefix = "HANGO_EVAL_JUDGE_"
+class ModelSettings(Options):
+    """An endpoint where the gate itself calls a model."""
 
-    model: str | None = option("The one model that judges every task.", plain)
-    base_url: str | None = option("Address of its API.", url)
+    base_url: str | None = option("Address of its API.", url_with_query)
     api_key: str | None = option("Key for that API.", secret)
-    api: str = option("Which vendor's API it is.", one_of("openai", "anthropic"), default="openai")
+    api: str | None = option(
+        "The API's wire format, unless the address ends in its route.",
+        one_of("openai", "responses", "anthropic"),
+    )
+    headers: tuple[tuple[str, str], ...] = option("More headers, as `Name: value`.", header, repeatable=True)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ChatSettings(Options):
-    prefix = "HANGO_EVAL_CHAT_"
+class JudgeSettings(ModelSettings):
+    prefix = "HANGO_EVAL_JUDGE_"
 
-    base_url: str | None = option("Address of the chat target's API.", url)
-    api_key: str | None = option("Key for that API, if it needs one.", secret)
+    model: str | None = option("The one model that judges every task.", plain)
+    user_model: str | None = option(
+        "The simulated user, if it is not the judge's model.", plain, variables=("HANGO_EVAL_USER_MODEL",)
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ChatSettings(ModelSettings):
+    prefix = "HANGO_EVAL_CHAT_"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,11 +98,17 @@ class BraintrustSettings(ExportSettings):
     prefix, title, keys = "HANGO_EVAL_BRAINTRUST_", "Braintrust", ("api_key",)
 
     api_key: str | None = option("The key.", secret, variables=("BRAINTRUST_API_KEY",))
-    url: str = option(
-        "The server.", url, default="https://api.braintrust.dev", variables=("BRAINTRUST_API_URL",)
+    api_url: str | None = option("Used in place of what login gives.", url, variables=("BRAINTRUST_API_URL",))
+    app_url: str = option(
+        "Where to log in.", url, default="https://www.braintrust.dev", variables=("BRAINTRUST_APP_URL",)
     )
     project: str = option("Name of the project.", plain, default="hango-eval")
     organization: str | None = option("For a key of several.", plain, variables=("BRAINTRUST_ORG_NAME",))
+
+    @property
+    def url(self) -> str:
+        """The first address that is asked."""
+        return self.api_url or self.app_url
 
     @property
     def authorization(self) -> str:
@@ -156,6 +175,12 @@ class Settings(Rules):
     resume: bool = option("Keep the finished attempts of the last run with this label.", flag)
     budget: Fraction | None = option(
         "Start no more attempts once this much is spent.", number("0", "1000000", "$"), "DOLLARS"
+    )
+    price: tuple[tuple[str, tuple[float, ...]], ...] = option(
+        "Your own price for a model, in dollars for a million tokens. It comes before the list price.",
+        price,
+        "MODEL=INPUT,OUTPUT[,CACHED]",
+        repeatable=True,
     )
     shard: tuple[int, int] | None = option("Run part I of N, to be merged later.", shard, "I/N")
     push: tuple[str, ...] | None = option(

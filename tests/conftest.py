@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.fake_hango import FakeHango
 from tests.support.process import Cli
+from tests.support.scripted_model import ScriptedModel
 
 
 @pytest.fixture
@@ -13,6 +14,12 @@ def cli(tmp_path):
 @pytest.fixture
 def hango():
     with FakeHango() as server:
+        yield server
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as server:
         yield server
 
 

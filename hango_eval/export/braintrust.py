@@ -1,8 +1,11 @@
 """Braintrust: an experiment per run and a row per attempt."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
+from hango_eval._util import options
+from hango_eval._util.http import HttpError
 from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
 from hango_eval.export.api import Api, Json, Receipt, batches, for_each
 from hango_eval.export.run import Row, Run, known, outbound
@@ -11,8 +14,21 @@ from hango_eval.settings import BraintrustSettings
 ROWS_PER_BATCH = 90
 
 
+async def log_in(connect: Callable[[str], Api], account: BraintrustSettings) -> str:
+    """The address of the organisation's API. A team that hosts its own keeps its data off Braintrust's."""
+    async with connect(account.app_url) as app:
+        organizations = (await app.call("POST", "/api/apikey/login"))["org_info"]
+    for organization in organizations:
+        if account.organization in (None, organization["name"]):
+            try:
+                return options.url(organization.get("api_url") or "")
+            except ValueError:
+                raise HttpError("login gave no usable address; set BRAINTRUST_API_URL") from None
+    names = ", ".join(outbound(organization["name"], 100) for organization in organizations) or "none"
+    raise HttpError(f"BRAINTRUST_ORG_NAME should be one of the key's organisations: {names}")
+
+
 async def send(api: Api, account: BraintrustSettings, run: Run, base: Run | None, receipt: Receipt) -> None:
-    receipt.due["row"] = len(run.rows)
     project = await api.call(
         "POST", "/v1/project", known(name=account.project, org_name=account.organization)
     )

@@ -40,22 +40,22 @@ def deliver(results: Results, baseline: Results | None, accounts: Sequence[Accou
 
 async def _send(account: Account, receipt: Receipt, run: Run, base: Run | None) -> str | None:
     """Returns what went wrong, if anything did."""
-    limit = account.time_limit
+    limit, address = account.time_limit, account.url
+
+    def connect(url: str) -> Api:
+        nonlocal address
+        address, headers = url, {"Authorization": account.authorization}
+        return Api(url, headers, retry_for=RETRY_SECONDS, reply_timeout=REPLY_SECONDS, max_wait=limit)
+
     try:
-        async with (
-            asyncio.timeout(limit),
-            Api(
-                account.url,
-                {"Authorization": account.authorization},
-                retry_for=RETRY_SECONDS,
-                reply_timeout=REPLY_SECONDS,
-                max_wait=limit,
-            ) as api,
-        ):
+        async with asyncio.timeout(limit):
             if isinstance(account, LangfuseSettings):
-                await langfuse.send(api, account, run, receipt)
+                async with connect(account.url) as api:
+                    await langfuse.send(api, account, run, receipt)
             else:
-                await braintrust.send(api, account, run, base, receipt)
+                receipt.due["row"] = len(run.rows)
+                async with connect(account.api_url or await braintrust.log_in(connect, account)) as api:
+                    await braintrust.send(api, account, run, base, receipt)
         cause = receipt.rejection
     except HttpError as error:
         cause = str(error)
@@ -68,4 +68,4 @@ async def _send(account: Account, receipt: Receipt, run: Run, base: Run | None) 
         log.info("Sent %s to %s.", counted(len(run.rows), "attempt"), account.title)
         return None
     missing = f" Not delivered: {shortfall}." if (shortfall := receipt.shortfall()) else ""
-    return f"{account.title} at {account.url}: {cause.rstrip('.')}.{missing}"
+    return f"{account.title} at {address}: {cause.rstrip('.')}.{missing}"

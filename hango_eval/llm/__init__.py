@@ -1,1 +1,1 @@
-"""Language models over HTTP, for the judge and the chat target."""
+"""Language models: each vendor's wire format, read once for all who need it, and the gate's own calls."""

@@ -1,154 +1,174 @@
-"""Anthropic's messages API.
+"""The one way that the gate itself calls a model: for the chat target, the judge and the simulated user."""
 
-Chat completions, as OpenAI and the many servers that follow it speak them.
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
-What the two model APIs have in common.
-"""
+from hango_eval._util.http import CONNECT_SECONDS, HttpError, Reply, Service
+from hango_eval._util.log import log
+from hango_eval._util.redaction import redact
+from hango_eval.errors import AttemptError, NoVerdictError, Owner
+from hango_eval.llm.faults import Fault
+from hango_eval.llm.formats import FORMATS, format_of
+from hango_eval.llm.wire import Completion, Json, WireFormat
+from hango_eval.settings import ModelSettings
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+Role = Literal["chat", "judge", "user"]
 
-from hango_eval._util import jsonio
-from hango_eval._util.http import HttpError, Reply, Service
-from hango_eval.errors import NoVerdictError
-from hango_eval.records.transcript import ToolCall, Usage
+SMALL_OUTPUT_LIMIT = 4096
+"""What any model can write, for those that refuse to be offered more."""
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
-Json = dict[str, Any]
-
-
-@dataclass(slots=True)
-class Completion:
-    text: str
-    usage: Usage
-    cut_short: str | None = None
-    """The API's word for why the model did not answer in full, such as `length` or `refusal`."""
-    tool_calls: list[ToolCall] = field(default_factory=list)
+_ROLES: dict[Role, tuple[str, Owner]] = {
+    "chat": ("the chat endpoint", "provider"),
+    "judge": ("the judge endpoint", "judge"),
+    "user": ("the simulated user's endpoint", "harness"),
+}
 
 
-def token_count(value: Any) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**40 else None
+@dataclass(frozen=True, slots=True)
+class Call:
+    role: Role
+    url: str
+    format: WireFormat
+    headers: dict[str, str]
+    """With the key."""
+    body: Json
+
+
+Intercept = Callable[[Call, Callable[[], Awaitable[Reply]]], Awaitable[Reply]]
+
+intercept: ContextVar[Intercept | None] = ContextVar("intercept", default=None)
+"""Stands around each call of an attempt, to record or replay it. Its second argument makes the call, with
+all its retries."""
+
+
+class Answered(NamedTuple):
+    completion: Completion
+    seconds: float
+    """Of the try that was answered. Failed tries and the waits between them are not the model's time."""
 
 
 class ModelClient:
-    path: ClassVar[str]
-    substitutes: ClassVar[Mapping[str, str | None]]
-    """Parameters of `structured_request` that some servers refuse, and the name to use instead, if any."""
+    def __init__(
+        self,
+        role: Role,
+        settings: ModelSettings,
+        *,
+        retry_for: float,
+        reply_timeout: float,
+        connect_timeout: float = CONNECT_SECONDS,
+        on_throttle: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._role, self._prefix = role, settings.prefix
+        self._title, self.owner = _ROLES[role]
+        address, _, query = (settings.base_url or "").partition("?")
+        self.format = (
+            FORMATS.get(settings.api or "") or format_of(urlsplit(address).path) or FORMATS["openai"]
+        )
+        self.base_url = self.format.root(address)
+        self._path = self.format.path + (f"?{query}" if query else "")
+        usual = self.format.headers(settings.api_key)
+        self._headers = {name.lower(): value for name, value in [*usual.items(), *settings.headers]}
+        self._connect_timeout = connect_timeout
+        self._service = Service(
+            self.base_url,
+            self._headers,
+            retry_for=retry_for,
+            reply_timeout=reply_timeout,
+            connect_timeout=connect_timeout,
+            on_throttle=on_throttle,
+        )
+        self._refused: set[str] = set()
 
-    def __init__(self, role: str, base_url: str, key: str | None, **patience: Any) -> None:
-        """`role` is `judge` or `chat`, as in the names of its settings. `patience` goes to `Service`."""
-        self._role = role
-        self.service = Service(self.root(base_url.removesuffix(self.path)), self.headers(key), **patience)
+    async def close(self) -> None:
+        await self._service.close()
 
-    def root(self, base_url: str) -> str:
-        return base_url
+    async def complete(self, body: Json, within: float | None = None) -> Answered:
+        """Raises for a fault of the provider or the account. One of the request's own is in the completion.
 
-    def headers(self, key: str | None) -> dict[str, str]:
-        raise NotImplementedError
+        TimeoutError means that the model was reached, and had not answered after `within` seconds.
+        """
+        read: dict[bytes, Completion] = {}
 
-    def structured_request(self, model: str, system: str, prompt: str, schema: Json, max_tokens: int) -> Json:
-        """The body that asks for one JSON object. It has no temperature, which reasoning models refuse."""
-        raise NotImplementedError
+        def completion_in(reply: Reply) -> Completion:
+            if not reply.ok or reply.body not in read:
+                read[reply.body] = self.format.read_reply(reply.status, reply.body)
+            return read[reply.body]
 
-    def parse(self, document: Any) -> Completion:
-        raise NotImplementedError
+        def send() -> Awaitable[Reply]:
+            return self._send(body, within, lambda reply: completion_in(reply).fault)
 
-    @property
-    def route(self) -> str:
-        return f"the {self._role} endpoint: POST {self.path}"
-
-    async def post(self, body: Json) -> Reply:
-        return await self.service.retrying(self.route, lambda: self.service.send("POST", self.path, body))
-
-    def completion(self, reply: Reply) -> Completion:
-        if reply.status in (401, 402, 403):
-            raise NoVerdictError(
-                f"the {self._role} endpoint at {self.service.base_url} refused the key "
-                f"({reply.describe()}); check HANGO_EVAL_{self._role.upper()}_API_KEY"
+        if around := intercept.get():
+            reply = await around(
+                Call(self._role, self.base_url + self._path, self.format, self._headers, body), send
             )
-        if not reply.ok:
-            raise HttpError(f"{self.route}: {reply.describe()}")
-        try:
-            return self.parse(jsonio.parse(reply.body))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise HttpError(f"{self.route}: the reply is not a completion ({reply.describe()})") from None
+        else:
+            reply = await send()
+        seconds, completion = time.monotonic() - reply.sent_at, completion_in(reply)
+        if completion.fault and not completion.fault.is_callers:
+            raise self.error(completion.fault)
+        if within is not None and seconds > within:
+            raise TimeoutError
+        return Answered(completion, seconds)
 
+    def error(self, fault: Fault) -> Exception:
+        """What to raise: the whole run ends where no later call would fare better."""
+        endpoint, cause = f"{self._title} at {self.base_url}", redact(str(fault))
+        if fault.kind == "key":
+            return NoVerdictError(f"{endpoint} refused the key ({cause}); check {self._prefix}API_KEY")
+        if fault.kind == "quota":
+            return NoVerdictError(f"{endpoint} says that the account's quota or credit is spent ({cause})")
+        # Each chat task names a model of its own.
+        if fault.status == 404 and self._role != "chat":
+            model = f"HANGO_EVAL_{self._role.upper()}_MODEL"
+            return NoVerdictError(f"{endpoint}: {cause}; check {model}, {self._prefix}BASE_URL and _API")
+        if "/responses" in fault.message and self.format.name == "openai":
+            cause += f"; set {self._prefix}API=responses"
+        return AttemptError(f"{self._title}: {cause}", owner=self.owner)
 
-class ChatCompletions(ModelClient):
-    path = "/chat/completions"
-    substitutes: ClassVar = {"max_completion_tokens": "max_tokens", "response_format": None}
+    async def _send(
+        self, request: Json, within: float | None, fault_in: Callable[[Reply], Fault | None]
+    ) -> Reply:
+        def is_transient(reply: Reply) -> bool:
+            return bool((fault := fault_in(reply)) and fault.kind == "transient")
 
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
+        async def one_try() -> Reply:
+            # A connection that cannot be made has to fail first, or it would pass for a slow model.
+            async with asyncio.timeout(None if within is None else max(within, 1.5 * self._connect_timeout)):
+                return await self._service.send("POST", self._path, body, is_transient=is_transient)
 
-    def structured_request(self, model: str, system: str, prompt: str, schema: Json, max_tokens: int) -> Json:
-        return {
-            "model": model,
-            "messages": [{"role": "system", "content": system}, {"role": "user", "content": prompt}],
-            "max_completion_tokens": max_tokens,
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "reply", "schema": schema, "strict": True},
-            },
-        }
+        body = self._without(self._refused, request)
+        while True:
+            try:
+                reply = await self._service.retrying(f"{self._title}: POST {self.format.path}", one_try)
+            except HttpError as error:
+                error.owner = self.owner
+                raise
+            # A chat task's parameters are the thing under test, and are never changed.
+            if self._role == "chat" or not (fault := fault_in(reply)) or not fault.is_callers:
+                return reply
+            if (plainer := self._plainer(body, fault, reply)) == body:
+                return reply
+            log.debug("%s refused a parameter (%s)", self._title, reply.describe())
+            body = plainer
 
-    def parse(self, document: Any) -> Completion:
-        choice, usage = document["choices"][0], document.get("usage") or {}
-        message, finish = choice["message"], choice.get("finish_reason")
-        if finish == "error":  # A gateway's way to say that its provider broke off.
-            raise ValueError(finish)
-        refusal = message.get("refusal")
-        return Completion(
-            _text(message.get("content") or refusal or ""),
-            Usage(token_count(usage.get("prompt_tokens")), token_count(usage.get("completion_tokens"))),
-            "refusal" if refusal else finish if finish in ("length", "content_filter") else None,
-            [_tool_call(call.get("function") or call["custom"]) for call in message.get("tool_calls") or ()],
-        )
+    def _plainer(self, body: Json, fault: Fault, reply: Reply) -> Json:
+        """Do without what the server has said that it does not take, from now on."""
+        named = {name for name in (*self.format.substitutes, *_OUTPUT_LIMITS) if name.encode() in reply.body}
+        if fault.kind == "overlong":  # The prompt may yet fit, with less room kept for the reply.
+            return self._without({"room"}, body)
+        if unknown := named & body.keys() & self.format.substitutes.keys():
+            self._refused |= unknown
+        elif named.intersection(_OUTPUT_LIMITS):
+            self._refused.add("room")
+        return self._without(self._refused, body)
 
-
-def _text(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    return "".join(part["text"] for part in content if part["type"] == "text")
-
-
-def _tool_call(function: Json) -> ToolCall:
-    arguments = function.get("arguments", function.get("input"))
-    if isinstance(arguments, str):
-        with suppress(ValueError):  # Models do write broken JSON; a check then sees it as it is.
-            arguments = jsonio.parse(arguments)
-    return ToolCall(str(function["name"]), arguments)
-
-
-_CACHED_INPUT = ("cache_creation_input_tokens", "cache_read_input_tokens")
-
-
-class Messages(ModelClient):
-    path = "/v1/messages"
-    substitutes: ClassVar = {"output_config": None}
-
-    def root(self, base_url: str) -> str:
-        return base_url.removesuffix("/v1")
-
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"x-api-key": key or "", "anthropic-version": "2023-06-01"}
-
-    def structured_request(self, model: str, system: str, prompt: str, schema: Json, max_tokens: int) -> Json:
-        return {
-            "model": model,
-            "system": system,
-            "messages": [{"role": "user", "content": prompt}],
-            "max_tokens": max_tokens,
-            "output_config": {"format": {"type": "json_schema", "schema": schema}},
-        }
-
-    def parse(self, document: Any) -> Completion:
-        usage, stop = document.get("usage") or {}, document.get("stop_reason")
-        if (input_tokens := token_count(usage.get("input_tokens"))) is not None:
-            input_tokens += sum(token_count(usage.get(key)) or 0 for key in _CACHED_INPUT)
-        return Completion(
-            "".join(block["text"] for block in document["content"] if block["type"] == "text"),
-            Usage(input_tokens, token_count(usage.get("output_tokens"))),
-            None if stop in (None, "end_turn", "stop_sequence") else str(stop),
-        )
+    def _without(self, refused: set[str], body: Json) -> Json:
+        renamed = {name: self.format.substitutes[name] for name in refused - {"room"}}
+        small = {name: SMALL_OUTPUT_LIMIT for name in _OUTPUT_LIMITS if name in body and "room" in refused}
+        return {sent: value for name, value in (body | small).items() if (sent := renamed.get(name, name))}

@@ -33,6 +33,10 @@ class Messages(WireFormat):
     hosted_parameters = frozenset({"mcp_servers", "container", "thread"})
     substitutes: ClassVar = {"output_config": None}
 
+    def root(self, address: str) -> str:
+        # Anthropic's own SDK takes its base URL without the version.
+        return super().root(address).removesuffix("/v1") + "/v1"
+
     def headers(self, key: str | None) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 

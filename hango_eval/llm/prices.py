@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
-from hango_eval.llm.wire import Completion
+from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
 
-MICRO_CENTS_A_DOLLAR = 10**8
+if TYPE_CHECKING:
+    from hango_eval.llm.wire import Completion
 
 OwnPrices = Mapping[str, Sequence[float]]
 """By model: dollars for a million tokens of input, of output and, if it differs, of cached input."""
@@ -23,7 +25,7 @@ def base_name(model: str) -> str:
 
 
 def cost_micro_cents(
-    completion: Completion,
+    completion: "Completion",
     asked_model: str | None = None,
     url: str | None = None,
     own: OwnPrices | None = None,
@@ -36,16 +38,16 @@ def cost_micro_cents(
     tokens, models = completion.tokens, [model for model in (completion.model, asked_model) if model]
     rates = _own_rates(models, own or {})
     if rates is None and completion.billed_dollars is not None:
-        return round(completion.billed_dollars * MICRO_CENTS_A_DOLLAR)
+        return round(completion.billed_dollars * MICRO_CENTS_PER_DOLLAR)
     if tokens.input is None or tokens.output is None or not models:
         return None
     if rates is None:
         # Only the model that answered: an alias or a deployment may be named after another.
         dollars = _list_price(completion, models[0], url)
-        return None if dollars is None else round(dollars * MICRO_CENTS_A_DOLLAR)
+        return None if dollars is None else round(dollars * MICRO_CENTS_PER_DOLLAR)
     cached = min(tokens.cache_read, tokens.input) if len(rates) > 2 else 0
     millionths = (tokens.input - cached) * rates[0] + tokens.output * rates[1] + cached * rates[-1]
-    return round(millionths * MICRO_CENTS_A_DOLLAR / 1e6)
+    return round(millionths * MICRO_CENTS_PER_DOLLAR / 1e6)
 
 
 def _own_rates(models: list[str], own: OwnPrices) -> Sequence[float] | None:
@@ -54,7 +56,7 @@ def _own_rates(models: list[str], own: OwnPrices) -> Sequence[float] | None:
     return next(filter(None, found), None)
 
 
-def _list_price(completion: Completion, model: str, url: str | None) -> Decimal | None:
+def _list_price(completion: "Completion", model: str, url: str | None) -> Decimal | None:
     from genai_prices import Usage, calc_price  # Slow to import.
 
     tokens = completion.tokens

@@ -16,6 +16,7 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval._util import jsonio
+from hango_eval._util.normalize import without_reasoning
 from hango_eval.llm.faults import Fault, FaultError, classify
 
 Json = dict[str, Any]
@@ -27,10 +28,6 @@ PartKind = Literal["model", "parameter", "system", "tool", "message", "tool_resu
 END_OF_STREAM = "[DONE]"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 """What reading JSON of an unexpected shape raises."""
-
-_REASONING = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
-# Some chat templates put the opening tag in the prompt. A tag that is being quoted closes nothing.
-_END_OF_REASONING = re.compile(r"(?<![`'\" ])</think>\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +41,10 @@ class Tokens:
     cache_write_1h: int = 0
     """The dearer part of `cache_write`."""
     reasoning: int = 0
+
+    @property
+    def total(self) -> int | None:
+        return None if self.input is None or self.output is None else self.input + self.output
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,10 @@ class WireFormat(ABC):
     hosted_parameters: ClassVar[frozenset[str]]
     substitutes: ClassVar[dict[str, str | None]]
     """Parameters of `request` that some servers refuse, and the name to use instead, if there is one."""
+
+    def root(self, address: str) -> str:
+        """The base URL, from an address that may have the route too."""
+        return address.removesuffix(self.path)
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
@@ -271,16 +276,6 @@ def _names_a_file(messages: Any) -> bool:
         keys = ("content", "output", "source", "file", "image_url")
         level += [block[key] for block in blocks for key in keys if key in block]
     return False
-
-
-def without_reasoning(text: str) -> str:
-    """The answer, less the thinking that open models write ahead of it."""
-    start = 0
-    while block := _REASONING.match(text, start):
-        start = block.end()
-    if not start and (end := _END_OF_REASONING.search(text)) and "<think>" not in text[: end.start()]:
-        start = end.end()
-    return text[start:]
 
 
 def text_of(content: Any) -> str:

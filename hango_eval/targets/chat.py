@@ -1,20 +1,21 @@
-"""An agent that is just a model and a prompt: one chat completion per step."""
+"""An agent that is just a model and a prompt: one call of the model for each step."""
 
-import asyncio
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
-from hango_eval._util.http import Reply
-from hango_eval.errors import MissingSettingError, UsageError
-from hango_eval.llm.client import ChatCompletions, Json
-from hango_eval.records.transcript import Message, Observation, Transcript, Turn
+from hango_eval._util.http import CONNECT_SECONDS
+from hango_eval.errors import UsageError
+from hango_eval.llm.client import ModelClient
+from hango_eval.llm.prices import OwnPrices, cost_micro_cents
+from hango_eval.llm.wire import Completion, Json, Said, Tokens
+from hango_eval.records.transcript import Message, Observation, ToolCall, Transcript, Turn, Usage
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
 
 # A folder's shared agent may hold these for its hango tasks.
-_HANGO_KEYS = frozenset({"provider", "slug", "name", "description", "system_prompt", "subagents"})
+_HANGO_KEYS = frozenset({"provider", "slug", "name", "description", "subagents"})
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 def _faults(task: Task) -> Iterator[str]:
@@ -23,10 +24,12 @@ def _faults(task: Task) -> Iterator[str]:
         yield "the chat target needs 'agent.model'"
     if not isinstance(agent.get("system_prompt") or "", str):
         yield "'agent.system_prompt' should be a string"
-    if agent.get("messages") or agent.get("stream"):
-        yield "the chat target takes no 'agent.messages' or 'agent.stream'; use 'input' or 'steps'"
+    if agent.get("messages") or agent.get("input") or agent.get("stream"):
+        yield "the chat target takes no 'agent.messages', 'agent.input' or 'agent.stream'; use 'input' or 'steps'"
     tools = agent.get("tools") or []
-    if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
+    if not isinstance(tools, list) or not all(
+        isinstance(tool, dict) and isinstance(tool.get("function", {}), dict) for tool in tools
+    ):
         yield "for the chat target, 'agent.tools' should be a list of tool definitions, not of names"
 
 
@@ -34,67 +37,99 @@ class ChatTarget:
     def __init__(self, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> None:
         if faults := [f"{task.source}: {fault}" for task in tasks for fault in _faults(task)]:
             raise UsageError("\n".join(faults))
-        if not (base_url := settings.chat.base_url):
-            raise MissingSettingError(
-                "set HANGO_EVAL_CHAT_BASE_URL, such as https://api.openai.com/v1, in the environment or in "
-                f".env: {tasks[0].source} has the chat target"
-            )
-        self._client = ChatCompletions(
+        because = f"{tasks[0].source} has the chat target, which needs one such as https://api.openai.com/v1"
+        settings.chat.require("base_url", because=because)
+        self._prices = dict(settings.price)
+        self._client = ModelClient(
             "chat",
-            base_url,
-            settings.chat.api_key,
+            settings.chat,
             retry_for=settings.retry_for,
             reply_timeout=2 * settings.timeout,  # Never reached: a slow model fails, and is not retried.
+            connect_timeout=min(CONNECT_SECONDS, settings.timeout / 2),
             on_throttle=on_throttle,
         )
+        self._refuse_unpriced(tasks, has_budget=settings.budget is not None)
+
+    def _refuse_unpriced(self, tasks: Sequence[Task], has_budget: bool) -> None:
+        needy = {t.model: t for t in tasks if has_budget or any(check.needs == "cost" for check in t.checks)}
+        sample = Completion(tokens=Tokens(1, 1))
+        if faults := [
+            f"{task.source}: its target does not report cost, which {'--budget' if has_budget else 'a check'} "
+            f"needs, since no price is known for {model!r}. Give one: --price {model}=INPUT,OUTPUT"
+            for model, task in needy.items()
+            if cost_micro_cents(sample, model, self._client.base_url, self._prices) is None
+        ]:
+            raise UsageError("\n".join(faults))
 
     def observes(self, task: Task) -> frozenset[Observation]:
-        return frozenset({"tools", "tokens"})
+        return frozenset({"tools", "tokens", "cost"})
 
     def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
-        return nullcontext(_ChatSession(self._client, attempt.task.agent))
+        return nullcontext(_ChatSession(self._client, attempt.task.agent, self._prices))
 
     async def close(self) -> None:
-        await self._client.service.close()
+        await self._client.close()
 
 
 class _ChatSession:
-    def __init__(self, client: ChatCompletions, agent: Json) -> None:
-        self._client = client
-        self._parameters = {k: value for k, value in agent.items() if k not in _HANGO_KEYS and value != []}
-        self._opening = [{"role": "system", "content": p}] if (p := agent.get("system_prompt")) else []
-        self._history = self._opening
+    def __init__(self, client: ModelClient, agent: Json, prices: OwnPrices) -> None:
+        self._client, self._agent, self._prices = client, agent, prices
+        self._history: list[Said] = []
 
     async def send(self, turn: Turn, seconds: float) -> None:
-        earlier = self._opening if turn.new_session else self._history
-        self._history = [*earlier, {"role": "user", "content": turn.input}]
-        reply = await self._ask(self._parameters | {"messages": self._history}, seconds)
-        if reply is None:
+        self._history = [*([] if turn.new_session else self._history), ("user", turn.input)]
+        try:
+            completion, took = await self._client.complete(self._request(), within=seconds)
+        except TimeoutError:
             turn.record([])
             turn.timed_out, turn.state, turn.duration_ms = True, "cancelled", round(seconds * 1000)
             return
-        took = time.monotonic() - reply.sent_at
-        completion = self._client.completion(reply)
-        self._history.append({"role": "assistant", "content": completion.text})
-        turn.record([Message("assistant", completion.text, completion.tool_calls)])
-        turn.state, turn.usage, turn.duration_ms = "succeeded", completion.usage, round(took * 1000)
-        if completion.cut_short == "content_filter":
-            turn.state, turn.failure = "failed", "the endpoint's content filter stopped it"
+        if fault := completion.fault:
+            # Any other refusal may be the vendor's change, and not the task's.
+            if fault.kind != "overlong":
+                raise self._client.error(fault)
+            turn.record([])
+            turn.state, turn.failure, turn.duration_ms = (
+                "failed",
+                f"PromptTooLong: {fault}",
+                round(took * 1000),
+            )
+            return
+        self._history.append(("assistant", completion.text))
+        turn.record([Message("assistant", completion.text, _calls(completion))])
+        cost = cost_micro_cents(completion, self._agent["model"], self._client.base_url, self._prices)
+        turn.usage = Usage(completion.tokens.input, completion.tokens.output, cost)
+        turn.failure, turn.duration_ms = _failure(completion), round(took * 1000)
+        turn.state = "failed" if turn.failure else "succeeded"
 
     async def read_files(self, transcript: Transcript) -> None:
         """A model leaves none."""
 
-    async def _ask(self, body: Json, seconds: float) -> Reply | None:
-        """None when the model ran out of time. Failed tries and the waits between them are not its time."""
-        service = self._client.service
+    def _request(self) -> Json:
+        given = {key: value for key, value in self._agent.items() if key not in _HANGO_KEYS and value != []}
+        wire_format, limit = self._client.format, None
+        if wire_format.name != "openai":  # So that one task runs on any of the APIs.
+            limit = max((given.pop(key, None) for key in _OUTPUT_LIMITS), key=bool)
+        model, system, tools = given.pop("model"), given.pop("system_prompt", None), given.pop("tools", None)
+        return wire_format.request(model, system, self._history, tools=tools or (), max_tokens=limit) | given
 
-        async def one_try() -> Reply | None:
-            try:
-                async with asyncio.timeout(seconds) as limit:
-                    return await service.send("POST", self._client.path, body)
-            except TimeoutError:
-                if limit.expired():
-                    return None
-                raise
 
-        return await service.retrying(self._client.route, one_try)
+def _calls(completion: Completion) -> list[ToolCall]:
+    """None is run here, so only those that the provider ran have a result."""
+    results = {result.call_id: result for result in completion.tool_results}
+    return [
+        ToolCall(call.name, call.arguments, result.output, "error" if result.failed else "ok")
+        if (result := results.get(call.id))
+        else ToolCall(call.name, call.arguments)
+        for call in completion.tool_calls
+    ]
+
+
+def _failure(completion: Completion) -> str | None:
+    if completion.stop == "content_filter":
+        return "ContentFilter: the endpoint's content filter stopped the answer"
+    if completion.stop == "end" or completion.text.strip() or completion.tool_calls:
+        return None
+    if completion.stop == "length":
+        return "OutputLimit: the model reached its limit of output tokens (length) before it answered"
+    return f"NoAnswer: the model stopped before it answered ({completion.stop})"

@@ -24,7 +24,7 @@ class FakeBraintrust(Vendor):
 
     def __init__(self):
         super().__init__()
-        self.projects, self.experiments = [], {}
+        self.projects, self.experiments, self.organizations = [], {}, []
 
     @property
     def env(self):
@@ -40,6 +40,8 @@ class FakeBraintrust(Vendor):
 
     def route(self, request):
         match request.method, request.parts[1:]:
+            case "POST", ["apikey", "login"]:
+                return Response(200, {"org_info": self.organizations})
             case "POST", ["project"]:
                 self.projects.append(checked(types.ProjectCreateParams, request.json))
                 return Response(200, {"id": "project-1"})

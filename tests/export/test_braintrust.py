@@ -1,5 +1,6 @@
 import pytest
 
+from tests.export.fake_braintrust import FakeBraintrust
 from tests.export.files import check, trace, write_run
 from tests.support.builders import attempt
 from tests.support.http_server import Response
@@ -64,6 +65,21 @@ def test_the_project_and_organisation_can_be_named(tmp_path, push, braintrust):
     env = {"HANGO_EVAL_BRAINTRUST_PROJECT": "support-bot", "BRAINTRUST_ORG_NAME": "acme"}
     push(write_run(tmp_path / "main.json", {"plan": "P"}), braintrust, env=env)
     assert braintrust.projects == [{"name": "support-bot", "org_name": "acme"}]
+
+
+def test_the_data_goes_to_the_address_that_login_announces(tmp_path, push, braintrust):
+    path = write_run(tmp_path / "main.json", {"plan": "P"})
+    with FakeBraintrust() as app:
+        app.organizations = [
+            {"name": "cloud", "api_url": app.url},
+            {"name": "acme", "api_url": braintrust.url},
+        ]
+        env = {"BRAINTRUST_API_URL": "", "BRAINTRUST_APP_URL": app.url}
+        push(path, braintrust, env=env | {"BRAINTRUST_ORG_NAME": "acme"})
+        mistyped = push(path, braintrust, env=env | {"BRAINTRUST_ORG_NAME": "acne"}, expect=3)
+    assert len(braintrust.rows("main")) == 1
+    assert {request.path for request in app.requests} == {"/api/apikey/login"}
+    assert "organisations: cloud, acme. Not delivered: 1 of 1 row" in mistyped.stderr
 
 
 def test_2000_attempts_take_tens_of_requests(tmp_path, push, braintrust):

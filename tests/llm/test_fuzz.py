@@ -1,4 +1,4 @@
-"""No body, however mangled, makes a reader raise, return a wrong type, or take more than linear time and memory.
+"""No body, however mangled, makes a reader raise, return a wrong type, or run away with time or memory.
 
 For a long run under caps on both: `python -m tests.llm.test_fuzz ROUNDS [SEED]`.
 """

@@ -4,32 +4,26 @@ import threading
 
 import pytest
 
-from hango_eval.local.scripted import Call
 from tests.local.client import Client
-from tests.local.model_endpoint import (
-    CHAT,
-    COMPLETION_TOKENS,
-    PROMPT_TOKENS,
-    ModelEndpoint,
-    offered,
-    scripted,
-)
+from tests.local.moves import scripted
 from tests.local.outcomes import failures
 from tests.support.http_server import Response
 from tests.support.local_server import local_server
+from tests.support.scripted_model import Say, ScriptedModel, in_turn
 
 MODEL_KEY = "model-key-8d41b7"
+PROMPT_TOKENS, COMPLETION_TOKENS = Say.input_tokens, Say.output_tokens
 
 
 @pytest.fixture(scope="module")
 def running_endpoint():
-    with ModelEndpoint() as endpoint:
+    with ScriptedModel(key=None) as endpoint:
         yield endpoint
 
 
 @pytest.fixture
 def endpoint(running_endpoint):
-    running_endpoint.reset()
+    running_endpoint.script, running_endpoint.asked = scripted, []
     return running_endpoint
 
 
@@ -44,16 +38,18 @@ def server(running_endpoint):
     options = ("--model-url", running_endpoint.url, "--max-tokens", "64", "--temperature", "0")
     with local_server(*options, env=env) as running:
         yield running
-    assert {request.path for request in running_endpoint.requests} <= {CHAT}, "traces were sent"
+    assert {request.path for request in running_endpoint.requests} <= {"/chat/completions"}, (
+        "traces were sent"
+    )
 
 
 def test_the_endpoint_gets_the_settings_and_only_the_agents_tools(api, endpoint):
     agent = api.agent(model="tiny", system_prompt="Be brief.", tools=["read_file", "write_file"])
     assert api.ask(api.session(agent), "Say hello.") == "hello"
-    [request] = endpoint.asked
-    assert request["authorization"] == f"Bearer {MODEL_KEY}"
+    [asked], [request] = endpoint.asked, endpoint.bodies
+    assert asked.key == MODEL_KEY
     assert (request["model"], request["max_completion_tokens"], request["temperature"]) == ("tiny", 64, 0)
-    assert offered(request) == ["read_file", "write_file"]
+    assert asked.tools == ["read_file", "write_file"]
     assert request["messages"][0]["content"] == "Be brief."
 
 
@@ -61,12 +57,11 @@ def test_a_key_meant_for_openai_is_not_sent_elsewhere(endpoint):
     options = ("--model-url", endpoint.url, "--model", "mine")
     with local_server(*options, env={"OPENAI_API_KEY": "sk-private"}) as server, Client(server) as api:
         api.run(api.session(api.agent(model="the-agents")), "Say hello.")
-    assert [(each["authorization"], each["model"]) for each in endpoint.asked] == [("Bearer none", "mine")]
+    assert [(each.key, each.model) for each in endpoint.asked] == [("none", "mine")]
 
 
 def test_a_tool_that_was_not_offered_cannot_be_called(api, endpoint):
-    moves = iter([Call("write_file", {"file_path": "/a.txt", "content": "x"}), "done"])
-    endpoint.answer = lambda _: next(moves)
+    endpoint.script = in_turn(Say(calls=[("write_file", {"file_path": "/a.txt", "content": "x"})]), "done")
     session = api.session(api.agent(tools=["ls"]))
     api.run(session, "Go.")
     assert api.messages(session)[2]["is_error"] is True
@@ -77,7 +72,7 @@ def test_a_subagent_has_its_own_tools_and_its_calls_are_paid_for(api, endpoint):
     helper = {"name": "helper", "description": "Helps.", "tools": ["ls"]}
     session = api.session(api.agent(tools=["task"], subagents=[helper]))
     run = api.run(session, "Ask the helper subagent to say hello.")
-    assert [offered(request) for request in endpoint.asked] == [["task"], ["ls"], ["task"]]
+    assert [asked.tools for asked in endpoint.asked] == [["task"], ["ls"], ["task"]]
     assert [message["role"] for message in api.messages(session)] == [
         "user",
         "assistant",
@@ -97,7 +92,7 @@ def test_a_summary_is_paid_for_and_is_no_message(api, endpoint):
 
 def test_a_live_run_holds_its_session_until_it_is_cancelled(api, endpoint):
     asked, release = threading.Event(), threading.Event()
-    endpoint.answer = lambda _: (asked.set(), release.wait(30), "late")[-1]
+    endpoint.script = lambda _: (asked.set(), release.wait(30), "late")[-1]
     session = api.session()
     run_id = api.start(session, "Take your time.").json()["id"]
     assert asked.wait(30)
@@ -106,15 +101,13 @@ def test_a_live_run_holds_its_session_until_it_is_cancelled(api, endpoint):
         assert api.post(f"/runs/{run_id}/cancel").json()["state"] == "cancelled"
         assert stream.read().endswith(b'{"state": "cancelled"}\n\n')
     release.set()
-    endpoint.answer = scripted
+    endpoint.script = scripted
     assert api.ask(session, "Say hello.") == "hello"
     assert "late" not in [message["content"] for message in api.messages(session)]
 
 
 def test_an_endpoints_refusal_fails_the_run_without_showing_the_key(api, endpoint, server):
-    endpoint.answer = lambda request: Response(
-        401, {"error": {"message": f"bad key {request['authorization']}"}}
-    )
+    endpoint.script = lambda asked: Response(401, {"error": {"message": f"bad key Bearer {asked.key}"}})
     run = api.run(api.session(), "Say hello.")
     assert run["state"] == "failed"
     for text in (run["failure"], server.log_file.read_text()):
@@ -128,18 +121,19 @@ def test_the_suite_passes_through_the_endpoint(cli, server, endpoint):
 
 def test_a_summary_that_loses_the_word_fails_the_compaction_task(cli, server, endpoint):
     def forgetful(request):
-        summarising = "Messages to summarize" in str(request["messages"])
+        summarising = "Messages to summarize" in str(request.messages)
         return "The booking reference is forgotten." if summarising else scripted(request)
 
-    endpoint.answer = forgetful
+    endpoint.script = forgetful
     assert failures(cli, server) == {"long-conversation-compaction": ["final_contains"]}
 
 
 def test_a_subagent_that_never_runs_fails_the_delegation_task(cli, server, endpoint):
     def misdirected(request):
-        move = scripted(request)
-        wrong = isinstance(move, Call) and move.tool == "task"
-        return Call("task", {**move.arguments, "subagent_type": "nobody"}) if wrong else move
+        match move := scripted(request):
+            case Say(calls=[("task", arguments)]):
+                return Say(calls=[("task", arguments | {"subagent_type": "nobody"})])
+        return move
 
-    endpoint.answer = misdirected
+    endpoint.script = misdirected
     assert failures(cli, server) == {"delegate-to-subagent": ["final_contains"]}

@@ -3,17 +3,18 @@
 import subprocess
 import sys
 
-from tests.local.model_endpoint import ModelEndpoint
+from tests.local.moves import scripted
 from tests.support.docs import ROOT
+from tests.support.scripted_model import ScriptedModel
 
 
 def test_it_counts_false_alarms_and_catches_and_does_no_trial_twice(tmp_path):
-    with ModelEndpoint() as endpoint:
+    with ScriptedModel(scripted, key=None) as endpoint:
         command = [sys.executable, ROOT / "benchmarks" / "real_model.py", "--out", tmp_path]
         command += ["--model-url", endpoint.url, "--model", "stand-in"]
         command += ["--baseline-repeat", "6", "--trials", "1", "--regression-trials", "1"]
         table = subprocess.check_output(command, text=True)
-        endpoint.reset()
+        endpoint.asked.clear()
         assert subprocess.check_output(command, text=True) == table
         assert endpoint.asked == []
     assert "`save-word` 6/6" in table

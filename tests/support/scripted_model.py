@@ -12,6 +12,7 @@ streamed if that asks. This module shares no code with the product, so that each
 
 import itertools
 import json
+import re
 from dataclasses import dataclass, replace
 
 from tests.support import model_replies
@@ -75,6 +76,11 @@ class Asked:
     @property
     def input(self):
         return self.inputs[-1]
+
+    @property
+    def parts(self):
+        """(tag, text) for each part of what a judge or a simulated user is shown."""
+        return [(tag, text) for tag, _, text in re.findall(r"(?s)<(\w+)-(\w+)>\n(.*?)\n</\1-\2>", self.input)]
 
     @property
     def results(self):
