@@ -50,6 +50,8 @@ inputs:
     description: Keep the finished attempts of the last run with this label.
   budget:
     description: Start no more attempts once this much is spent.
+  price:
+    description: Your own price for a model, in dollars for a million tokens. It comes before the list price. One a line.
   shard:
     description: Run part I of N, to be merged later.
   push:
@@ -131,6 +133,7 @@ runs:
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_RESUME: ${{ inputs.resume }}
         INPUT_BUDGET: ${{ inputs.budget }}
+        INPUT_PRICE: ${{ inputs.price }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_PUSH: ${{ inputs.push }}
         INPUT_TRACE-URL: ${{ inputs.trace-url }}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, ClassVar, Self
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from hango_eval._util import jsonio, redaction
 from hango_eval._util.text import composed, parse_duration
@@ -234,8 +234,6 @@ def url(text: str) -> str:
 def url_with_query(text: str) -> str:
     """Azure's endpoints, for one, need `?api-version=…`."""
     address, _, query = text.partition("?")
-    for name, value in parse_qsl(query):
-        _register_if_credential(name, value)
     if not re.fullmatch(r"[!\"$-~]*", query):
         raise ValueError("the URL's query must have no spaces, '#' or characters outside ASCII")
     return url(address) + (f"?{query}" if query else "")
@@ -245,13 +243,8 @@ def header(text: str) -> tuple[str, str]:
     # The text is never repeated, since it may be a key.
     if not (match := re.fullmatch(r"([\w-]+) *: *([ -~]+)", text, re.ASCII)):
         raise ValueError("each line should be 'Name: value', in ASCII")
-    _register_if_credential(match[1], match[2])
+    redaction.register_named(match[2], match[1])
     return match[1], match[2]
-
-
-def _register_if_credential(name: str, value: str) -> None:
-    if re.search("key|token|secret|auth|cookie|^sig|^code$", name, re.IGNORECASE):
-        redaction.register(value.rpartition(" ")[2])
 
 
 def price(text: str) -> tuple[str, tuple[float, ...]]:

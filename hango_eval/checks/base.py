@@ -75,7 +75,8 @@ class Outcome(NamedTuple):
 class Judge(Protocol):
     model: str
 
-    async def assess(self, request: str, rubric: str, answer: str) -> Outcome: ...
+    async def assess(self, conversation: list[tuple[str, str]], rubric: str, answer: str) -> Outcome:
+        """`conversation` is what led up to the answer: the kind and the text of each piece."""
 
     async def close(self) -> None: ...
 

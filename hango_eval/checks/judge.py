@@ -5,12 +5,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from hango_eval.checks.base import Check, CheckContext, Outcome, Text
+from hango_eval.checks.base import AnswerCheck, CheckContext, Outcome, Text
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Observation, Turn
 
 
-class MeetsRubric(Check):
+class MeetsRubric(AnswerCheck):
     """The judge finds that the answer, in the light of the conversation, meets a rubric."""
 
     free_text = True
@@ -19,6 +19,10 @@ class MeetsRubric(Check):
     kind: Literal["judge"]
     value: Text = Field(description="The rubric: what a good answer does, in plain words.")
     tools: bool = Field(False, description="Also show the judge the tool calls and their results.")
+
+    @property
+    def needs(self) -> Observation | None:  # type: ignore[override]
+        return "tools" if self.tools else None
 
     async def evaluate(self, context: CheckContext) -> Outcome:
         if not context.final_text.strip():

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 from hango_eval._util.http import CONNECT_SECONDS, HttpError, Reply, Service
 from hango_eval._util.log import log
-from hango_eval._util.redaction import redact
 from hango_eval.errors import AttemptError, NoVerdictError, Owner
 from hango_eval.llm.faults import Fault
 from hango_eval.llm.formats import FORMATS, format_of
@@ -118,7 +117,7 @@ class ModelClient:
 
     def error(self, fault: Fault) -> Exception:
         """What to raise: the whole run ends where no later call would fare better."""
-        endpoint, cause = f"{self._title} at {self.base_url}", redact(str(fault))
+        endpoint, cause = f"{self._title} at {self.base_url}", str(fault)
         if fault.kind == "key":
             return NoVerdictError(f"{endpoint} refused the key ({cause}); check {self._prefix}API_KEY")
         if fault.kind == "quota":

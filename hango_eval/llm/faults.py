@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from hango_eval._util.text import shorten
+from hango_eval._util.log import excerpt
 
 FaultKind = Literal["transient", "quota", "key", "declined", "unreadable", "overlong", "invalid"]
 """
@@ -60,7 +60,9 @@ class Fault:
         return self.kind in ("overlong", "invalid")
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, [self.status and f"HTTP {self.status}", shorten(self.message, 200)]))
+        """Fit for a message: with no secret, and none of the vendor's words during a private task."""
+        status = self.status and f"HTTP {self.status}"
+        return ": ".join(filter(None, [status, excerpt(self.message)])) or "an error in its reply"
 
 
 class FaultError(Exception):

@@ -25,7 +25,7 @@ def _faults(task: Task) -> Iterator[str]:
     if not isinstance(agent.get("system_prompt") or "", str):
         yield "'agent.system_prompt' should be a string"
     if agent.get("messages") or agent.get("input") or agent.get("stream"):
-        yield "the chat target takes no 'agent.messages', 'agent.input' or 'agent.stream'; use 'input' or 'steps'"
+        yield "the chat target takes no 'messages', 'input' or 'stream' in 'agent'; use 'input' or 'steps'"
     tools = agent.get("tools") or []
     if not isinstance(tools, list) or not all(
         isinstance(tool, dict) and isinstance(tool.get("function", {}), dict) for tool in tools
@@ -52,9 +52,9 @@ class ChatTarget:
 
     def _refuse_unpriced(self, tasks: Sequence[Task], has_budget: bool) -> None:
         needy = {t.model: t for t in tasks if has_budget or any(check.needs == "cost" for check in t.checks)}
-        sample = Completion(tokens=Tokens(1, 1))
+        sample, need = Completion(tokens=Tokens(1, 1)), "--budget" if has_budget else "a check"
         if faults := [
-            f"{task.source}: its target does not report cost, which {'--budget' if has_budget else 'a check'} "
+            f"{task.source}: its target does not report cost, which {need} "
             f"needs, since no price is known for {model!r}. Give one: --price {model}=INPUT,OUTPUT"
             for model, task in needy.items()
             if cost_micro_cents(sample, model, self._client.base_url, self._prices) is None
