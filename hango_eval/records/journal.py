@@ -42,6 +42,11 @@ def _journal_path(results_dir: Path, label: str) -> Path:
     return results_dir / "journal" / f"{safe_name(label)}.jsonl"
 
 
+def takes_path(results_dir: Path, label: str) -> Path:
+    """Where `--replay` journals each live attempt's model calls."""
+    return _journal_path(results_dir, label).with_suffix(".takes")
+
+
 def whole_lines(path: Path) -> Iterator[bytes]:
     """Every line but a half-written last one."""
     with suppress(FileNotFoundError), path.open("rb") as file:
@@ -73,7 +78,7 @@ def set_aside(results_dir: Path, label: str, *, copy: bool = False) -> None:
     places = _journal_path, conversations_path
     if not any(SCORED.search(line) for place in places for line in whole_lines(place(results_dir, label))):
         return
-    for place in (*places, _finished_marker):
+    for place in (*places, takes_path, _finished_marker):
         current, saved = place(results_dir, label), place(previous_folder(results_dir), label)
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.unlink(missing_ok=True)

@@ -21,6 +21,7 @@ from pydantic import (
 
 from hango_eval._util.text import composed
 from hango_eval.errors import Owner, UsageError
+from hango_eval.records.replay import PartKind, Reason
 
 FORMAT_VERSION = 1
 
@@ -124,6 +125,31 @@ class TaskHistory(Record):
     """What the next change is compared with."""
 
 
+class Difference(Record):
+    part: PartKind
+    name: str = optional("")
+    """Of the header, the parameter or the tool; a message's role; or the two models."""
+    caller: str = optional("target")
+    """Whose call it was, if not the agent's: `judge`, `user`, `setup` or `check`."""
+    before: str | None = optional()
+    """The part's digest, by which the local logs know its text. None for a part that was added."""
+    after: str | None = optional()
+    varies: bool = optional(False)
+    """Whether the agent sends it differently each time, with no change to its code."""
+    mask: str | None = optional()
+    """A pattern for `--replay-ignore` that would hide what varies."""
+
+
+class TaskReplay(Record):
+    live_because: Reason | None = optional()
+    """None for a task that was cleared, and in a run with no baseline."""
+    differences: list[Difference] = optional([])
+    recording: str | None = optional()
+    """The digest of the task's line in the recording beside this file."""
+    not_recorded: Reason | None = optional()
+    """Why it has no such line."""
+
+
 class TaskResult(Record):
     id: TaskId
     model: str | None = None
@@ -141,6 +167,7 @@ class TaskResult(Record):
     planned: Annotated[int, Field(ge=1)] | None = optional()
     """In a gated run, how many scored attempts were decided on beforehand. Any others are follow-ups."""
     history: TaskHistory | None = optional()
+    replay: TaskReplay | None = optional()
 
     @property
     def cleared(self) -> bool:
@@ -235,6 +262,8 @@ class Results(Record):
     """All that were in the tasks folder. Those that the baseline lists too are spent."""
     history: History | None = optional()
     """Only a recording run has one."""
+    replay_ignore: list[str] = optional([])
+    """The patterns that were masked before requests were compared."""
 
     @model_validator(mode="after")
     def _ids_are_distinct(self) -> Self:
@@ -293,6 +322,7 @@ def merge(parts: Sequence[Results], label: str) -> Results:
         unselected=sorted({task_id for part in parts for task_id in part.unselected} - tasks.keys()),
         timeout=parts[0].timeout,
         rules=parts[0].rules,
+        replay_ignore=parts[0].replay_ignore,
         acceptances=parts[0].acceptances,
         judge_model=next((part.judge_model for part in parts if part.judge_model), None),
     )

@@ -1,7 +1,9 @@
-"""Reading and writing results files."""
+"""Reading and writing results files, and the recordings beside them."""
 
 import itertools
 import shutil
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from hango_eval.records.results import FORMAT_VERSION, Results
 from hango_eval.settings import Settings
 
 MAX_RESULTS_MEGABYTES = 256
+MAX_RECORDING_MEGABYTES = 64
+"""The tasks that do not fit are left out of it, and so go live."""
 # The actions take an artifact of up to 100 MB, which also holds the report.
 _USUAL_MEGABYTES = 64
 _SHORTER_TEXTS = (1000, 200, 0)
@@ -22,6 +26,25 @@ _SHORTER_TEXTS = (1000, 200, 0)
 
 def results_path(results_dir: Path, label: str) -> Path:
     return results_dir / f"{safe_name(label)}.json"
+
+
+def recording_path(results_file: Path) -> Path:
+    return results_file.with_suffix(".replay")
+
+
+def read_recording(results_file: Path) -> bytes | None:
+    """The recording beside a results file, if there is one. Too large a file is cut, and so found damaged."""
+    with suppress(OSError), recording_path(results_file).open("rb") as file:
+        return file.read(MAX_RECORDING_MEGABYTES * jsonio.MEGABYTE)
+    return None
+
+
+def write_recording(pieces: Iterable[bytes], results_file: Path) -> None:
+    """It comes before the results that vouch for it. The last run's goes where its results are about to."""
+    with jsonio.replacing(path := recording_path(results_file)) as file:
+        file.writelines(pieces)
+        if path.is_file():
+            shutil.copy2(path, previous_folder(path.parent) / path.name)
 
 
 def parse_results(data: bytes, source: str) -> Results:

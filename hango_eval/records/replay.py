@@ -1,0 +1,55 @@
+"""The names that the results file has for why a task went live, and for what differed in its replay."""
+
+from typing import Literal
+
+Reason = Literal[
+    "differs",
+    # No replay was tried, because of the run:
+    "asked",
+    "no_recording",
+    "damaged",
+    "other_release",
+    "stale",
+    # or because something other than the agent has changed:
+    "new",
+    "edited",
+    "judge",
+    "timeout",
+    "masks",
+    "watched",
+    "critical",
+    "resumed",
+    # or because the baseline's attempts could not be recorded:
+    "private",
+    "unobserved",
+    "untied",
+    "other_route",
+    "unreadable",
+    "hosted",
+    "alias",
+    "secret",
+    "too_few",
+    "too_large",
+]
+
+PartKind = Literal[
+    # Of a request. `order` is that of its parts, and `request` is anything that no part shows.
+    "address",
+    "header",
+    "model",
+    "parameter",
+    "system",
+    "tool",
+    "message",
+    "tool_result",
+    "order",
+    "request",
+    # Of an attempt whose requests were the same, as far as they went.
+    "more_calls",
+    "fewer_calls",
+    "other_route",
+    "ending",
+    "answer",
+    "tool_calls",
+    "checks",
+]
