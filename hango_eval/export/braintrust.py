@@ -7,14 +7,14 @@ from urllib.parse import quote, urlencode
 from hango_eval._util import options
 from hango_eval._util.http import HttpError
 from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
-from hango_eval.export.api import Api, Json, Receipt, batches, for_each
-from hango_eval.export.run import Row, Run, known, outbound
+from hango_eval.export.client import ExportClient, Json, Receipt, batches, for_each
+from hango_eval.export.rows import ExportedRun, Row, known, outbound
 from hango_eval.settings import BraintrustSettings
 
 ROWS_PER_BATCH = 90
 
 
-async def log_in(connect: Callable[[str], Api], account: BraintrustSettings) -> str:
+async def log_in(connect: Callable[[str], ExportClient], account: BraintrustSettings) -> str:
     """The address of the organisation's API. A team that hosts its own keeps its data off Braintrust's."""
     async with connect(account.app_url) as app:
         organizations = (await app.call("POST", "/api/apikey/login"))["org_info"]
@@ -28,29 +28,35 @@ async def log_in(connect: Callable[[str], Api], account: BraintrustSettings) -> 
     raise HttpError(f"BRAINTRUST_ORG_NAME should be one of the key's organisations: {names}")
 
 
-async def send(api: Api, account: BraintrustSettings, run: Run, base: Run | None, receipt: Receipt) -> None:
-    project = await api.call(
+async def send(
+    client: ExportClient,
+    account: BraintrustSettings,
+    run: ExportedRun,
+    base: ExportedRun | None,
+    receipt: Receipt,
+) -> None:
+    project = await client.call(
         "POST", "/v1/project", known(name=account.project, org_name=account.organization)
     )
     base_id = base_to_fill = None
     if base and base.rows and base.id != run.id:
         # An experiment that the baseline's own run made is left alone: `base` may pool several runs.
         query = urlencode({"project_id": project["id"], "experiment_name": _name(base)})
-        if found := (await api.find(f"/v1/experiment?{query}")).get("objects"):
+        if found := (await client.find(f"/v1/experiment?{query}")).get("objects"):
             base_id = found[0]["id"]
         else:
             receipt.due["baseline row"] = len(base.rows)
-            base_id = base_to_fill = await _experiment(api, project["id"], base)
-    experiment_id = await _experiment(api, project["id"], run, base_id)
-    await _insert(api, experiment_id, run, receipt, "row")
+            base_id = base_to_fill = await _experiment(client, project["id"], base)
+    experiment_id = await _experiment(client, project["id"], run, base_id)
+    await _insert(client, experiment_id, run, receipt, "row")
     if base and base_to_fill:
-        await _insert(api, base_to_fill, base, receipt, "baseline row")
-    url = (await api.find(f"{_path(experiment_id)}/summarize")).get("experiment_url", "")
+        await _insert(client, base_to_fill, base, receipt, "baseline row")
+    url = (await client.find(f"{_path(experiment_id)}/summarize")).get("experiment_url", "")
     if url.startswith(("https://", "http://")):
         receipt.link = ("Braintrust experiment", outbound(url))
 
 
-def _name(run: Run) -> str:
+def _name(run: ExportedRun) -> str:
     # A taken name returns the old experiment, so the label alone would mix two runs.
     return f"{run.label}-{run.id[:8]}"
 
@@ -59,7 +65,9 @@ def _path(experiment_id: str) -> str:
     return f"/v1/experiment/{quote(experiment_id, safe='')}"
 
 
-async def _experiment(api: Api, project_id: str, run: Run, base_id: str | None = None) -> str:
+async def _experiment(
+    client: ExportClient, project_id: str, run: ExportedRun, base_id: str | None = None
+) -> str:
     body = known(
         project_id=project_id,
         name=_name(run),
@@ -68,17 +76,19 @@ async def _experiment(api: Api, project_id: str, run: Run, base_id: str | None =
         metadata={"label": run.label},
         public=False,
     )
-    experiment = await api.call("POST", "/v1/experiment", body)
+    experiment = await client.call("POST", "/v1/experiment", body)
     if base_id and experiment.get("base_exp_id", base_id) != base_id:
-        await api.call("PATCH", _path(experiment["id"]), {"base_exp_id": base_id})
+        await client.call("PATCH", _path(experiment["id"]), {"base_exp_id": base_id})
     return str(experiment["id"])
 
 
-async def _insert(api: Api, experiment_id: str, run: Run, receipt: Receipt, noun: str) -> None:
+async def _insert(
+    client: ExportClient, experiment_id: str, run: ExportedRun, receipt: Receipt, noun: str
+) -> None:
     started = run.started or datetime.now(UTC)
     await for_each(
         batches((_event(row, started) for row in run.rows), ROWS_PER_BATCH),
-        lambda batch: api.submit(
+        lambda batch: client.submit(
             receipt, noun, len(batch), f"{_path(experiment_id)}/insert", {"events": batch}
         ),
     )

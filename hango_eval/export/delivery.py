@@ -8,8 +8,8 @@ from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import counted
 from hango_eval.export import Account, Published, braintrust, langfuse
-from hango_eval.export.api import Api, Receipt
-from hango_eval.export.run import Run
+from hango_eval.export.client import ExportClient, Receipt
+from hango_eval.export.rows import ExportedRun
 from hango_eval.records.results import Results
 from hango_eval.settings import LangfuseSettings
 
@@ -19,10 +19,10 @@ REPLY_SECONDS = 15
 
 def deliver(results: Results, baseline: Results | None, accounts: Sequence[Account]) -> Published:
     receipts = {account: Receipt() for account in accounts}
-    run = Run.of(results)
+    run = ExportedRun.of(results)
     # A task that has just become private is still in the clear in the baseline.
     private = {task.id for task in results.tasks if task.private}
-    base = Run.of(baseline, withheld=private) if baseline else None
+    base = ExportedRun.of(baseline, withheld=private) if baseline else None
     if not run.rows:
         log.info("Nothing is exported: the run has no attempts outside private tasks.")
         return Published()
@@ -38,24 +38,26 @@ def deliver(results: Results, baseline: Results | None, accounts: Sequence[Accou
     )
 
 
-async def _send(account: Account, receipt: Receipt, run: Run, base: Run | None) -> str | None:
+async def _send(account: Account, receipt: Receipt, run: ExportedRun, base: ExportedRun | None) -> str | None:
     """Returns what went wrong, if anything did."""
     limit, address = account.time_limit, account.url
 
-    def connect(url: str) -> Api:
+    def connect(url: str) -> ExportClient:
         nonlocal address
         address, headers = url, {"Authorization": account.authorization}
-        return Api(url, headers, retry_for=RETRY_SECONDS, reply_timeout=REPLY_SECONDS, max_wait=limit)
+        return ExportClient(
+            url, headers, retry_for=RETRY_SECONDS, reply_timeout=REPLY_SECONDS, max_wait=limit
+        )
 
     try:
         async with asyncio.timeout(limit):
             if isinstance(account, LangfuseSettings):
-                async with connect(account.url) as api:
-                    await langfuse.send(api, account, run, receipt)
+                async with connect(account.url) as client:
+                    await langfuse.send(client, account, run, receipt)
             else:
                 receipt.due["row"] = len(run.rows)
-                async with connect(account.api_url or await braintrust.log_in(connect, account)) as api:
-                    await braintrust.send(api, account, run, base, receipt)
+                async with connect(account.api_url or await braintrust.log_in(connect, account)) as client:
+                    await braintrust.send(client, account, run, base, receipt)
         cause = receipt.rejection
     except HttpError as error:
         cause = str(error)

@@ -85,7 +85,7 @@ def test_tool_calls_and_results_are_shown_only_on_request(tmp_path, cli, model):
     (tmp_path / "agent.py").write_text(
         "def answer(text):\n"
         "    call = {'name': 'lookup', 'arguments': {'order': 7}, 'output': 'Shipped from Tromsø.'}\n"
-        "    return {'final_text': 'It has shipped.', 'tool_calls': [call]}\n"
+        "    return {'text': 'It has shipped.', 'tool_calls': [call]}\n"
         "def opaque(text):\n"
         "    return 'It has shipped.'\n",
         encoding="utf-8",

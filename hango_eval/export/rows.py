@@ -97,7 +97,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Run:
+class ExportedRun:
     id: str
     """The same each time that one run is sent, and different for two runs under one label."""
     label: str

@@ -50,7 +50,7 @@ class Receipt:
         return ", ".join(f"{count:,} of {counted(self.due[noun], noun)}" for noun, count in missing.items())
 
 
-class Api(Service):
+class ExportClient(Service):
     async def call(self, method: str, path: str, body: Any = None) -> Json:
         return parse_reply(f"{method} {path}", await self.request(method, path, body))
 
