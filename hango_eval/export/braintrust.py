@@ -119,6 +119,7 @@ def _event(row: Row, run_started: datetime) -> Json:
             **row.metadata,
             trace_id=row.agent_trace_id,
             tools=attempt.tools and [outbound(tool) for tool in attempt.tools[:200]],
+            ungated=[score.name for score in scores if not score.gate] or None,
             reasons={score.name: score.reason for score in scores if score.reason},
         ),
         span_attributes={"name": row.task, "type": "eval"},

@@ -24,7 +24,7 @@ def deliver(results: Results, baseline: Results | None, accounts: Sequence[Accou
     private = {task.id for task in results.tasks if task.private}
     base = ExportedRun.of(baseline, withheld=private) if baseline else None
     if not run.rows:
-        log.info("Nothing is exported: the run has no attempts outside private tasks.")
+        log.info("Nothing is exported: the run has no live attempts outside private tasks.")
         return Published()
 
     async def send_all() -> list[str | None]:

@@ -152,7 +152,8 @@ def _scores(dataset: Dataset, version: Version) -> Iterator[tuple[Json, datetime
                     value=score.value,
                     dataType="NUMERIC",
                     comment=score.reason,
-                    metadata={"label": dataset.run.label, "task": row.task, "repeat": row.repeat},
+                    metadata={"label": dataset.run.label, "task": row.task, "repeat": row.repeat}
+                    | ({} if score.gate else {"gate": False}),
                 )
                 yield body, row.started(dataset.run_started)
 

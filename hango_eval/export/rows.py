@@ -1,4 +1,4 @@
-"""A results file as the services see it: no private tasks, no secrets, and ids that never change."""
+"""A results file as the services see it: live attempts of public tasks, under ids that never change."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -32,6 +32,7 @@ class Score:
     name: str
     value: float | None
     reason: str | None
+    gate: bool = True
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Row:
 
     id: str
     task: str
-    model: str | None
+    about_task: dict[str, Any]
     repeat: int
     attempt: Attempt
 
@@ -61,7 +62,9 @@ class Row:
 
     @property
     def reason(self) -> str | None:
-        return self.attempt.reason and outbound(self.attempt.reason)
+        attempt = self.attempt
+        causes = [attempt.reason, attempt.exception if attempt.status == "failed" else None]
+        return outbound(": ".join(filter(None, causes))) or None
 
     @property
     def error(self) -> str | None:
@@ -73,7 +76,8 @@ class Row:
             task=self.task,
             repeat=self.repeat,
             status=self.attempt.status,
-            model=self.model,
+            owner=self.attempt.owner,
+            **self.about_task,
             run_id=self.attempt.run_id and outbound(self.attempt.run_id),
         )
 
@@ -92,7 +96,7 @@ class Row:
             while name in taken:
                 name = f"{stem}_{next(suffixes.setdefault(stem, count(2)))}"
             taken.add(name)
-            scores.append(Score(name, check.score, check.reason and outbound(check.reason)))
+            scores.append(Score(name, check.score, check.reason and outbound(check.reason), check.gate))
         return [*scores, Score(TASK_SCORE, self.attempt.score, self.reason or self.attempt.status)]
 
 
@@ -120,9 +124,16 @@ class ExportedRun:
 
 
 def _rows(run_id: str, task: TaskResult) -> Iterator[Row]:
-    name, model = outbound(task.id), task.model and outbound(task.model)
-    for repeat, attempt in enumerate(task.attempts, 1):
-        yield Row(digest(f"{run_id} {repeat} {task.id}", 32), name, model, repeat, attempt)
+    name = outbound(task.id)
+    about = known(
+        model=task.model and outbound(task.model),
+        file=task.file and outbound(task.file),
+        critical=task.critical or None,
+        gate=None if task.gate else False,
+    )
+    # A replayed attempt was exported when it was live, and would count twice.
+    for repeat, attempt in enumerate((attempt for attempt in task.attempts if not attempt.replayed), 1):
+        yield Row(digest(f"{run_id} {repeat} {task.id}", 32), name, about, repeat, attempt)
 
 
 def parse_time(text: str | None) -> datetime | None:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from hango_eval.export.api import MAX_BATCH_BYTES, batches
+from hango_eval.export.client import MAX_BATCH_BYTES, batches
 from tests.export import fake_braintrust, fake_langfuse
 from tests.export.files import check, on_version_3, on_version_4, trace, write_run
 from tests.support.builders import attempt

@@ -5,8 +5,8 @@ from datetime import datetime
 
 import pytest
 
-from tests.export.files import on_version_3, on_version_4
-from tests.support.builders import attempts_by_task, write_results, write_task
+from tests.export.files import check, on_version_3, on_version_4, write_run
+from tests.support.builders import attempt, attempts_by_task, write_results, write_task
 from tests.support.docs import blocks_in
 from tests.support.http_server import Response
 
@@ -20,15 +20,35 @@ def test_scores_land_on_the_traces_and_the_report_links_there(tmp_path, run, lan
 
     assert done.returncode == 1
     attempts = attempts_by_task(tmp_path)["greet"]
-    for attempt in attempts:
-        scores = [(check["name"], check["score"]) for check in attempt["checks"]]
-        assert langfuse.scores_on(attempt["trace_id"]) == sorted([*scores, ("task_score", 0.5)])
+    for each in attempts:
+        scores = [(check["name"], check["score"]) for check in each["checks"]]
+        assert langfuse.scores_on(each["trace_id"]) == sorted([*scores, ("task_score", 0.5)])
     assert len(langfuse.readable) == 2
     dates = {datetime.fromisoformat(attempt["started_at"]) for attempt in attempts}
     assert {score["timestamp"] for score in langfuse.scores.values()} == dates
     assert f"{langfuse.url}/project/project-1/traces/{attempts[0]['trace_id']}" in done.stdout
     assert langfuse.links[0][0] in done.stdout
     assert not braintrust.requests
+
+
+def test_cases_ungated_checks_and_crashes_are_sent_and_replayed_attempts_are_not(
+    tmp_path, push, langfuse, braintrust
+):
+    tasks = {
+        "refunds/a b": [attempt(replayed=True), attempt(checks=[check("judge", 0.0, gate=False)])],
+        "refunds/a-b": [attempt("failed", reason="failed", exception="KeyError: 'id'")],
+        "cleared": [attempt(replayed=True)],
+    }
+    path = write_run(tmp_path / "pr.json", tasks)
+    push(path, langfuse)
+    push(path, braintrust)
+
+    informed, crashed = braintrust.rows("pr")
+    assert (informed["scores"], informed["metadata"]["ungated"]) == ({"judge": 0, "task_score": 1}, ["judge"])
+    assert crashed["metadata"]["reasons"]["task_score"] == "failed: KeyError: 'id'"
+    assert len(langfuse.readable) == len(langfuse.items) == 2
+    assert [score["name"] for score in langfuse.scores.values() if "gate" in score["metadata"]] == ["judge"]
+    assert "cleared" not in langfuse.everything_received + braintrust.everything_received
 
 
 @on_version_3
