@@ -15,10 +15,9 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from hango_eval._util import jsonio, network
-from hango_eval._util.log import log
+from hango_eval._util.log import excerpt, log
 from hango_eval._util.redaction import redact
 from hango_eval._util.retry import MAX_WAIT_SECONDS, RetryPolicy, TransientError, retry_after
-from hango_eval._util.text import shorten
 from hango_eval.errors import AttemptError
 
 MAX_REPLY_MEGABYTES = 64
@@ -67,7 +66,7 @@ class Reply:
             text = str(jsonio.parse(text)["error"]["message"])
         if 300 <= self.status < 400:
             text = f"a redirect to {self.headers.get('location')}"
-        return f"HTTP {self.status}" + (f": {gist}" if (gist := shorten(redact(text), 200)) else "")
+        return f"HTTP {self.status}" + (f": {gist}" if (gist := excerpt(text)) else "")
 
 
 def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
@@ -104,11 +103,14 @@ class Service:
         *,
         retry_for: float = 20,
         reply_timeout: float = 30,
+        answers_promptly: bool = False,
         connect_timeout: float = CONNECT_SECONDS,
         max_wait: float = MAX_WAIT_SECONDS,
         on_throttle: Callable[[], None] = lambda: None,
     ) -> None:
+        """One that `answers_promptly`, unlike a model, is down if its first reply outlasts `retry_for`."""
         self.base_url = base_url
+        self._first_reply_timeout = max(retry_for, CONNECT_SECONDS + 1) if answers_promptly else None
         usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
         self._headers = httpx.Headers({**usual, **headers})
         self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
@@ -143,13 +145,16 @@ class Service:
     ) -> Reply:
         """One try, for use inside `retrying`."""
         sent_at = time.monotonic()
+        first_timeout = None if self._retries.last_success else self._first_reply_timeout
+        seconds = first_timeout or self._reply_timeout
         try:
-            async with asyncio.timeout(self._reply_timeout):
+            async with asyncio.timeout(seconds) as limit:
                 response = await self.open(method, path, body, headers)
                 reply = await self.read(response, sent_at)
         except CONNECTION_FAULTS as fault:
-            cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {self._reply_timeout:g}s"
-            if isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError):
+            cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {seconds:g}s"
+            silent = first_timeout and limit.expired() and not self._retries.last_success
+            if silent or isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError):
                 raise ServiceDownError(f"{method} {path}: {redact(cause)}") from None
             raise TransientError(cause) from None
         if is_transient(reply):

@@ -23,7 +23,7 @@ _CODING_ERROR = re.compile(
 )
 _STATUS = re.compile(
     r"\b(?:error code|status(?:[ _]?code)?|http(?:/[12]\S*)?|code|returned|error)\W{1,4}([45]\d\d)\b"
-    r"|(?:^|: )([45]\d\d)(?: [A-Z{]|$)",
+    r"|(?:^|: )([45]\d\d)(?: (?-i:[A-Z{])|$)",
     re.IGNORECASE,
 )
 _OUTAGE = re.compile(

@@ -52,7 +52,7 @@ def test_outputs_of_a_pull_request(action, github, hango, baseline):
     assert action.results(step)["git_commit"] == sha("change-1")
     assert "second" in (action.workspace / step.outputs["report-file"]).read_text(encoding="utf-8")
     assert not step.commands("error")
-    assert set(hango.agents) == {"eval-first-pr-12", "eval-second-pr-12"}
+    assert set(hango.names) == {"eval-first-pr-12", "eval-second-pr-12"}
 
 
 def test_a_plain_baseline_and_comment_take_few_calls(action, github, baseline):
@@ -71,7 +71,7 @@ def test_a_drop_on_the_baseline_branch_is_reported_and_does_not_fail(action, git
     assert "does not fail the job" in step.summary
     assert step.outputs["artifact-name"] == "hango-eval-results"
     assert action.results(step)["label"] == f"main-{sha('main-2')[:7]}"
-    assert set(hango.agents) == {"eval-first", "eval-second"}
+    assert set(hango.names) == {"eval-first", "eval-second"}
     assert not github.comments and not step.commands("error")
 
 
@@ -98,7 +98,7 @@ def test_other_events_are_gated_without_a_comment(action, github, hango, baselin
     assert step.ending == (1, "fail")
     assert "second" in step.summary and action.results(step)["tasks"]
     assert step.outputs["artifact-name"] != "hango-eval-results"
-    assert "eval-first" not in hango.agents
+    assert "eval-first" not in hango.names
     assert not github.comments
 
 

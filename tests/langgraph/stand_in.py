@@ -34,6 +34,7 @@ class Outcome:
     status: str = "success"
     thread_status: str = "idle"
     error: dict | None = None
+    pending: float = 0
     seconds: float = 0
     reported_seconds: float = 1.25
 
@@ -41,13 +42,16 @@ class Outcome:
 class Run:
     def __init__(self, body, outcome):
         self.id, self.body, self.outcome = str(uuid.uuid4()), body, outcome
-        self.ends_at = time.monotonic() + outcome.seconds
+        self.starts_at = time.monotonic() + outcome.pending
+        self.ends_at = self.starts_at + outcome.seconds
         self.cancelled = threading.Event()
 
     @property
     def status(self):
         if self.cancelled.is_set():
             return "interrupted"
+        if time.monotonic() < self.starts_at:
+            return "pending"
         return self.outcome.status if time.monotonic() >= self.ends_at else "running"
 
     def describe(self):

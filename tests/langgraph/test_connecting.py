@@ -54,7 +54,7 @@ def test_the_rest_of_the_agent_is_the_assistants_context(attempt, server):
     config = {"recursion_limit": 9, "configurable": {"tone": "dry"}}
     attempt(agent={"graph_id": "planner", "model": "m", "config": config, "context": {"user": "ada"}})
     (assistant,) = server.assistants.values()
-    assert (assistant["name"], assistant["graph_id"]) == ("eval-greet", "planner")
+    assert (assistant["name"][:-9], assistant["graph_id"]) == ("eval-greet", "planner")
     assert assistant["config"] == {"recursion_limit": 9}
     assert assistant["context"] == {"model": "m", "tone": "dry", "user": "ada"}
 

@@ -67,7 +67,6 @@ def test_the_duration_is_the_servers_own_and_the_cost_is_unknown(attempt, server
     ("status", "thread_status", "reason"),
     [
         ("success", "interrupted", "awaiting_approval"),
-        ("interrupted", "interrupted", "cancelled"),
         ("error", "error", "failed"),
         ("timeout", "error", "failed"),
     ],
@@ -78,13 +77,27 @@ def test_a_run_that_does_not_finish_is_the_agents_failure(attempt, server, statu
     assert (result["status"], result["reason"], len(server.runs)) == ("failed", reason, 1)
 
 
-def test_the_graphs_error_goes_to_the_local_log(attempt, server, cli, tmp_path):
+def test_the_graphs_error_is_the_attempts_exception(attempt, server, cli):
     error = {"error": "KeyError", "message": "no such model"}
     server.graph = lambda _: Outcome([], {"messages": []}, "error", "error", error)
     result = attempt()
     assert (result["reason"], result["tokens"]) == ("failed", None)
     assert "no such model" in cli("show", "local", "greet").stdout
-    assert "no such model" not in (tmp_path / "evals/results/local.json").read_text()
+    assert result["exception"] == "KeyError: no such model"
+
+
+def test_a_run_that_the_server_or_the_provider_ends_is_an_error(attempt, server):
+    server.graph = lambda text: Outcome([ai(text)], status="interrupted", thread_status="interrupted")
+    assert attempt()["owner"] == "harness"
+    error = {"error": "OpenAIRateLimitError", "message": "An internal error occurred"}
+    server.graph = lambda _: Outcome([], {}, "error", "error", error)
+    assert attempt()["owner"] == "provider"
+
+
+def test_time_in_the_queue_is_not_the_agents(attempt, server):
+    server.graph = lambda text: Outcome([ai(text)], pending=4, reported_seconds=4)
+    result = attempt(options=("--timeout", "2s"))
+    assert result["status"] == "passed" and result["duration_ms"] < 2000
 
 
 def test_a_timeout_cancels_the_run(attempt, server):

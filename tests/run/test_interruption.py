@@ -89,7 +89,7 @@ def test_resume_reruns_changed_tasks_and_errors_only(run, hango, tmp_path):
 
     assert run("--resume").returncode == 0
 
-    again = sorted(served.turn.agent["slug"] for served in list(hango.runs.values())[5:])
+    again = sorted(served.turn.agent["slug"][:-9] for served in list(hango.runs.values())[5:])
     assert again == ["eval-agent", "eval-check", "eval-erred", "eval-input"]
     assert [len(attempts) for attempts in attempts_by_task(tmp_path).values()] == [1] * 5
 

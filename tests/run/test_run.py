@@ -42,10 +42,10 @@ def test_repeats_are_separate_sessions_and_runs_of_one_agent(run, hango, tmp_pat
 
     assert len(hango.sessions) == len(hango.runs) == 5
     assert len({served.turn.input for served in hango.runs.values()}) == 5
-    assert list(hango.agents) == ["eval-greet"]
+    assert hango.names == ["eval-greet"]
 
 
-def test_the_agent_is_passed_through_with_its_slug_forced_and_is_replaced(run, hango, tmp_path):
+def test_the_agent_is_passed_through_with_its_slug_forced_and_replaces_no_other(run, hango, tmp_path):
     agent = {
         "slug": "prod",
         "model": "m",
@@ -58,7 +58,9 @@ def test_the_agent_is_passed_through_with_its_slug_forced_and_is_replaced(run, h
 
     run("--namespace", "pr-7")
 
-    assert hango.agents == {"eval-greet-pr-7": agent | {"slug": "eval-greet-pr-7"}}
+    old, new = hango.agents
+    assert hango.names == ["eval-greet-pr-7"] * 2
+    assert hango.agents == {old: {"model": "old", "slug": old}, new: agent | {"slug": new}}
 
 
 def test_steps_add_up_and_a_second_session_gets_an_agent_of_its_own(run, hango, tmp_path):

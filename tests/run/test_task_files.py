@@ -170,8 +170,9 @@ def test_defaults_supply_the_agent_and_checks_to_the_folders_below(run, hango, t
 
     run()
 
-    assert hango.agents["eval-a"] == {"model": "m", "system_prompt": "top", "slug": "eval-a"}
-    assert hango.agents["eval-b"] == {"model": "own", "system_prompt": "sub", "slug": "eval-b"}
+    agents = {agent.pop("slug")[:-9]: agent for agent in hango.agents.values()}
+    assert agents["eval-a"] == {"model": "m", "system_prompt": "top"}
+    assert agents["eval-b"] == {"model": "own", "system_prompt": "sub"}
     kinds = [[check["kind"] for check in t["attempts"][0]["checks"]] for t in read_results(tmp_path)["tasks"]]
     assert kinds == [["max_turns"], ["final_contains", "max_turns"]]
 

@@ -20,12 +20,15 @@ KEY = "hg-test-0123456789abcdef"
 class Answer:
     text: str | None = "ok"
     calls: list = field(default_factory=list)
-    """Each is a name, or a dict with `name` and any of `arguments`, `output` and `is_error`."""
+    """Each is a name, or a dict with `name` and any of `arguments`, `output`, `is_error` and `run_id`."""
     files: dict = field(default_factory=dict)
     state: str = "succeeded"
     seconds: float = 0
     tokens: int = 120
     cost: int | None = 5000
+    queued: float = 0
+    """Seconds in the server's queue, before `seconds`."""
+    error: object = None
 
 
 @dataclass
@@ -46,13 +49,16 @@ class Run:
     def __init__(self, session, turn, answer):
         self.id, self.trace_id = f"run-{uuid.uuid4()}", uuid.uuid4().hex
         self.session, self.turn, self.answer = session, turn, answer
-        self.ends_at = time.monotonic() + answer.seconds
+        self.starts_at = time.monotonic() + answer.queued
+        self.ends_at = self.starts_at + answer.seconds
         self.cancelled = threading.Event()
 
     @property
     def state(self):
         if self.cancelled.is_set():
             return "cancelled"
+        if time.monotonic() < self.starts_at:
+            return "queued"
         return self.answer.state if time.monotonic() >= self.ends_at else "running"
 
     def describe(self):
@@ -61,6 +67,7 @@ class Run:
             "session_id": self.session["id"],
             "state": self.state,
             "trace_id": self.trace_id,
+            "error": self.answer.error,
         }
 
     def messages(self):
@@ -69,8 +76,9 @@ class Run:
             call = {"name": call} if isinstance(call, str) else call
             made = {"id": f"call-{index}", "name": call["name"], "arguments": call.get("arguments", {})}
             reply = {"tool_call_id": made["id"], "is_error": call.get("is_error", False)}
-            said.append({"role": "assistant", "content": "", "tool_calls": [made]})
-            said.append({"role": "tool", "content": call.get("output", "done"), **reply})
+            run = {"run_id": call.get("run_id", self.id)}
+            said.append({"role": "assistant", "content": "", "tool_calls": [made], **run})
+            said.append({"role": "tool", "content": call.get("output", "done"), **reply, **run})
         if self.answer.text is not None and self.state == self.answer.state:
             said.append({"role": "assistant", "content": self.answer.text, "tool_calls": None})
         return [{"id": f"{self.id}-{n}", "run_id": self.id, **message} for n, message in enumerate(said)]
@@ -98,6 +106,11 @@ class FakeHango(StandIn):
     @property
     def env(self):
         return {"HANGO_EVAL_BASE_URL": self.url, "HANGO_EVAL_API_KEY": self.key}
+
+    @property
+    def names(self):
+        """The agents' slugs, without the digest that ends each."""
+        return [slug.rpartition("-")[0] for slug in self.agents]
 
     def handle(self, request):
         return self.intercept(request, self.serve)
@@ -177,6 +190,9 @@ class FakeHango(StandIn):
         )
 
     def events(self, run, after):
+        if run.state == "queued":
+            yield b'event: run.state\ndata: {"state": "queued"}\n\n'
+            run.cancelled.wait(run.starts_at - time.monotonic())
         if after < 1:
             yield b'id: 1\nevent: run.state\ndata: {"state": "running"}\n\n'
         while run.state == "running" and not self.stopping.is_set():

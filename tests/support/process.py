@@ -10,7 +10,9 @@ _FOREIGN = ("HANGO_EVAL_", "LANGFUSE_", "BRAINTRUST_", "GITHUB_", "INPUT_", "NO_
 
 def clean_environment(extra=None):
     kept = {
-        k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN) and not k.lower().endswith("_proxy")
+        k: v
+        for k, v in os.environ.items()
+        if not k.startswith(_FOREIGN) and k != "CI" and not k.lower().endswith("_proxy")
     }
     return kept | {name: str(value) for name, value in (extra or {}).items()}
 

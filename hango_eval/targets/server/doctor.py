@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -91,7 +90,7 @@ class Doctor:
         return f"{self._run.id}; a repeat of the request gave the same run"
 
     async def _read_run(self) -> str:
-        await self._api.wait(self._run, time.monotonic() + self._timeout)
+        await self._api.wait(self._run, self._timeout)
         if self._run.state is None:
             raise AttemptError(
                 "it was still live at --timeout. If it had ended, set states in an API profile."

@@ -1,6 +1,6 @@
-"""A route of an agent server: its description, and requests made from that.
+"""A route of an agent server: making requests from its description, and reading fields from the replies.
 
-Reading fields out of replies. One that is absent is an error, never empty or zero.
+A field that is absent is an error, never empty or zero.
 """
 
 import functools
@@ -24,22 +24,26 @@ _ABSENT = object()
 _TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
 
 
+def _search(expression: str) -> Callable[[Any], Any]:
+    import jmespath
+
+    compiled, last_name = jmespath.compile(expression), re.findall(r"[\w-]+", expression)[-1:]
+
+    def search(document: Any) -> Any:
+        value = compiled.search(document)
+        # `||` says that the field may be left out; otherwise a null needs its key to be there.
+        if value is None and "||" not in expression and last_name:
+            return None if f'"{last_name[0]}":' in json.dumps(document) else _ABSENT
+        return value
+
+    return search
+
+
 @functools.cache
 def compile_field(expression: str) -> Callable[[Any], Any]:
-    """Raises ValueError. JMESPath itself cannot tell null from absent."""
+    """Raises ValueError. Plain paths do without JMESPath, which is slow and cannot tell null from absent."""
     if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", expression):
-        import jmespath
-
-        compiled, last_name = jmespath.compile(expression), re.findall(r"[\w-]+", expression)[-1:]
-
-        def search(document: Any) -> Any:
-            value = compiled.search(document)
-            # `||` says that the field may be left out; otherwise a null needs its key to be there.
-            if value is None and "||" not in expression and last_name:
-                return None if f'"{last_name[0]}":' in json.dumps(document) else _ABSENT
-            return value
-
-        return search
+        return _search(expression)
     keys = expression.split(".")
 
     def follow(value: Any) -> Any:

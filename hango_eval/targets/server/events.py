@@ -1,9 +1,11 @@
 """Waiting for a run. Its event stream only says when to look; the state comes from the run itself."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
+from typing import Literal
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
@@ -15,9 +17,14 @@ from hango_eval.errors import AttemptError
 from hango_eval.targets.server import Run
 
 MAX_EVENT_MEGABYTES = 16
+MAX_QUEUE_MINUTES = 30
 
 # A stream may stay silent about the end, so the run is also read this often, then less often.
 _FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 2.0, 10.0
+# A stream begins with the run's past events. One that comes this soon says nothing of when it happened.
+_CATCHING_UP_SECONDS = 0.05
+
+News = Literal["started", "ended"] | None
 
 
 class StreamError(AttemptError):
@@ -45,13 +52,13 @@ class _Metered(httpx.AsyncByteStream):
 
 
 class EventStream:
-    def __init__(self, service: Service, path: str, is_end: Callable[[ServerSentEvent], bool]) -> None:
+    def __init__(self, service: Service, path: str, news_in: Callable[[ServerSentEvent], News]) -> None:
         """With an empty `path` there is no stream, and the run is polled."""
-        self._service, self._path, self._is_end = service, path, is_end
+        self._service, self._path, self._news_in = service, path, news_in
         self._last_id, self._listen_from = "", 0.0
         self._response: httpx.Response | None = None
 
-    async def listen(self) -> None:
+    async def listen(self, run: Run) -> None:
         """Return once the end is announced, resuming after the last event seen. Call `close` after."""
         headers = {"Accept": "text/event-stream", "Cache-Control": "no-store"}
         if self._last_id and self._last_id.isprintable():
@@ -61,13 +68,17 @@ class EventStream:
             if response.status_code != 200:
                 reply = await self._service.read(response)
                 raise StreamError(reply.describe(), reply.retry_after)
-            metered = _Metered(response)
+            metered, opened_at = _Metered(response), time.monotonic()
             source = EventSource(httpx.Response(200, headers=_STREAM_HEADERS, stream=metered))
             async with aclosing(source.aiter_sse()) as events:
                 async for event in events:
                     metered.pending, self._last_id = 0, event.id or self._last_id
-                    if self._is_end(event):
+                    if (news := self._news_in(event)) == "ended":
                         return
+                    if news == "started" and run.queued:
+                        if (now := time.monotonic()) - opened_at > _CATCHING_UP_SECONDS:
+                            run.seen(queued=True, at=now)
+                        run.seen(queued=False, at=now)
         except CONNECTION_FAULTS as fault:
             raise StreamError(str(fault)) from None
         raise StreamError("the stream closed without announcing the run's end")
@@ -77,10 +88,10 @@ class EventStream:
             self._response = None
             await response.aclose()
 
-    async def _announced(self, seconds: float) -> bool:
+    async def _announced(self, run: Run, seconds: float) -> bool:
         try:
             async with asyncio.timeout(seconds):
-                await self.listen()
+                await self.listen(run)
         except TimeoutError:
             return False
         except StreamError as error:
@@ -91,14 +102,18 @@ class EventStream:
         self._listen_from = time.monotonic() + _FIRST_LOOK_SECONDS
         return True
 
-    async def follow(self, run: Run, refresh: Callable[[Run], Awaitable[None]], deadline: float) -> None:
-        """Update `run` through `refresh` until it has ended or the deadline has passed."""
-        look_after, pause, seen_live = _FIRST_LOOK_SECONDS, 0.0, run.started_at
+    async def follow(self, run: Run, refresh: Callable[[Run], Awaitable[None]], seconds: float) -> None:
+        """Update `run` through `refresh` until it has ended, or has been out of the queue for `seconds`."""
+        look_after, pause = _FIRST_LOOK_SECONDS, 0.0
+        sent_at = seen_live = run.started_at
         while True:
             began = time.monotonic()
+            # The moment when a run leaves the queue is known only as well as the last look.
+            patience = min(_FIRST_LOOK_SECONDS, max(0.3, seconds / 20)) if run.queued else look_after
+            patience = min(patience, _deadline(run, seconds) - began)
             try:
                 listening = self._path and began >= self._listen_from
-                announced = listening and await self._announced(min(look_after, deadline - began))
+                announced = listening and await self._announced(run, patience)
                 looked_at = time.monotonic()
                 # Before closing: by now the stream has usually ended, so its connection is kept.
                 await refresh(run)
@@ -108,13 +123,21 @@ class EventStream:
                 run.ended_at = looked_at if announced else time.monotonic()
                 run.end_doubt = (began if announced else run.ended_at) - seen_live
                 return
-            if looked_at >= deadline:
+            if looked_at >= _deadline(run, seconds):
                 return
+            if run.queued and looked_at - sent_at > MAX_QUEUE_MINUTES * 60:
+                raise AttemptError(
+                    f"the run was still in the server's queue after {MAX_QUEUE_MINUTES} minutes"
+                )
             seen_live = time.monotonic()
-            if looked_at - began >= look_after:
-                look_after, pause = min(look_after * 2, _LAST_LOOK_SECONDS), 0
-            await asyncio.sleep(min(pause, deadline - seen_live))
+            if looked_at - began >= patience:
+                look_after, pause = min(max(patience * 2, _FIRST_LOOK_SECONDS), _LAST_LOOK_SECONDS), 0
+            await asyncio.sleep(min(pause, patience, _deadline(run, seconds) - seen_live))
             pause = min(pause * 1.5 + 0.02, 1)
+
+
+def _deadline(run: Run, seconds: float) -> float:
+    return math.inf if run.queued else run.started_at + run.queue_doubt + seconds
 
 
 # The standard lets a stream start with a byte-order mark.

@@ -1,7 +1,4 @@
-"""The hango API, with every route and field taken from a profile.
-
-What a run used, from a route that may be late or may not filter at all.
-"""
+"""The hango API, with every route and field taken from a profile."""
 
 import asyncio
 import math
@@ -9,6 +6,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 from httpx_sse import ServerSentEvent
@@ -18,16 +16,21 @@ from hango_eval._util.http import MAX_REPLY_MEGABYTES, Service
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.records.transcript import Observation, State, Usage
 from hango_eval.settings import Settings
-from hango_eval.targets.server import Conversation, Run
+from hango_eval.targets.server import Conversation, Run, failure_text
 from hango_eval.targets.server.endpoint import Endpoint
-from hango_eval.targets.server.events import EventStream, StreamError
+from hango_eval.targets.server.events import EventStream, News, StreamError
 from hango_eval.targets.server.messages import MessageReader
 from hango_eval.targets.server.profile import Profile
 
+MAX_PAGES = 10_000
+
+_PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
 _PAUSES_FOR_LATE_USAGE = (0.05, 0.1, 0.2, 0.4, 0.75, 1.5, 2)
 
 
 class UsageMeter:
+    """What a run used, from a route that may be late or may not filter at all."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._filter_proven = False
@@ -79,11 +82,6 @@ class UsageMeter:
         return Usage(*amounts)
 
 
-MAX_PAGES = 10_000
-
-_PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
-
-
 def _open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
     route = profile.routes["create_session"]
     assert settings.base_url and route
@@ -91,7 +89,9 @@ def _open_service(profile: Profile, settings: Settings, on_throttle: Callable[[]
     version = re.match(r"(/api)?/v\d+(?=/)", route.path)
     base_url = settings.base_url.removesuffix(version[0]) if version else settings.base_url
     auth = {name: value.replace("{api_key}", settings.api_key or "") for name, value in profile.auth.items()}
-    return Service(base_url, auth, retry_for=settings.retry_for, on_throttle=on_throttle)
+    return Service(
+        base_url, auth, retry_for=settings.retry_for, answers_promptly=True, on_throttle=on_throttle
+    )
 
 
 class HangoApi:
@@ -141,23 +141,26 @@ class HangoApi:
     async def start_run(self, agent_id: str, session_id: str, text: str, key: str) -> Run:
         endpoint = self._routes["start_run"]
         reply = await endpoint.send(agent_id=agent_id, session_id=session_id, input=text, key=key)
-        run_id = str(endpoint.fields.read(endpoint.document(reply), "id", str, int))
-        doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
-        return Run(run_id, session_id, reply.sent_at, start_doubt=doubt)
+        document = endpoint.document(reply)
+        run = Run(str(endpoint.fields.read(document, "id", str, int)), session_id, reply.sent_at)
+        run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
+        with suppress(AttemptError):  # A server need not give the state here.
+            run.queued = self._states.get(endpoint.fields.read(document, "state", str)) == "queued"
+        return run
 
     async def find_run(self, run_id: str) -> Run:
         endpoint = self._routes["read_run"]
         document = await endpoint.fetch(run_id=run_id, session_id="")
         return Run(run_id, endpoint.fields.read(document, "session_id", str, int), time.monotonic())
 
-    async def wait(self, run: Run, deadline: float) -> None:
-        await self._stream(run).follow(run, self._refresh, deadline)
+    async def wait(self, run: Run, seconds: float) -> None:
+        await self._stream(run).follow(run, self._refresh, seconds)
 
     async def check_stream(self, run: Run) -> None:
         if endpoint := self._routes.get("events"):
             stream = self._stream(run)
             try:
-                await stream.listen()
+                await stream.listen(run)
             except StreamError as error:
                 raise AttemptError(
                     f"{endpoint.title}: {error}. Set routes.events, state_event and states in an API profile."
@@ -168,29 +171,34 @@ class HangoApi:
     def _stream(self, run: Run) -> EventStream:
         endpoint = self._routes.get("events")
         path = endpoint.path(run_id=run.id, session_id=run.session_id) if endpoint else ""
-        return EventStream(self._service, path, self._announces_end)
+        return EventStream(self._service, path, self._news_in)
 
-    def _announces_end(self, event: ServerSentEvent) -> bool:
+    def _news_in(self, event: ServerSentEvent) -> News:
         if event.event != self._state_event:
-            return False
+            return None
         try:
-            return (
-                self._states.get(self._routes["events"].fields.read(jsonio.parse(event.data), "state", str))
-                != "live"
+            state = self._states.get(
+                self._routes["events"].fields.read(jsonio.parse(event.data), "state", str)
             )
         except (ValueError, AttemptError):
-            return False
+            return None
+        return None if state == "queued" else "started" if state == "live" else "ended"
 
     async def _refresh(self, run: Run) -> None:
         endpoint = self._routes["read_run"]
-        document = await endpoint.fetch(run_id=run.id, session_id=run.session_id)
+        reply = await endpoint.send(run_id=run.id, session_id=run.session_id)
+        document = endpoint.document(reply)
         name = endpoint.fields.read(document, "state", str)
         if (state := self._states.get(name)) is None:
             raise AttemptError(
                 f"{endpoint.title} gave the unknown state {name[:40]!r}. Set states in an API profile."
             )
         run.trace_id = endpoint.fields.read(document, "trace_id", str, may_be_absent=True) or None
-        run.state = None if state == "live" else cast(State, state)
+        run.seen(queued=state == "queued", at=reply.sent_at)
+        run.state = None if state in ("live", "queued") else cast(State, state)
+        if state in ("failed", "cancelled"):
+            with suppress(AttemptError):  # An account that cannot be read must not hide the failure.
+                run.failure = failure_text(endpoint.fields.read(document, "failure", str, dict))
 
     async def cancel(self, run: Run) -> None:
         endpoint = self._routes["cancel_run"]

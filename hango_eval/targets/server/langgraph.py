@@ -1,12 +1,4 @@
-"""The LangGraph server's API, as the gate's own.
-
-Starting a run once, on a server that has no idempotency key.
-
-The key goes in the run's metadata, and a request is repeated only after the thread's runs show that it
-did not arrive. If it arrives late, the `reject` strategy turns away whichever copy comes second.
-
-A task's `agent`, as an assistant: one of the server's graphs, with a context.
-"""
+"""The LangGraph server's API, as the gate's own: assistants for agents, threads for sessions, and runs."""
 
 import json
 import time
@@ -16,18 +8,27 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, cast
 
+from httpx_sse import ServerSentEvent
+
 from hango_eval._util.http import Reply, Service
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, UsageError, did_you_mean
 from hango_eval.records.transcript import Observation, State, Usage
 from hango_eval.settings import Settings
-from hango_eval.targets.server import Conversation, Run
+from hango_eval.targets.server import Conversation, Run, failure_text
 from hango_eval.targets.server.endpoint import refuse_if_unauthorised, stopping_if_down
-from hango_eval.targets.server.events import EventStream
+from hango_eval.targets.server.events import EventStream, News
 from hango_eval.targets.server.langgraph_threads import Routes, Threads, input_id, listed
 
 # The server makes one assistant of its own for each graph.
 _ONE_PER_GRAPH = {"metadata": {"created_by": "system"}, "limit": 1000}
+_KEY = "hango_eval_key"
+_ENDED: dict[str, State] = {
+    "success": "succeeded",
+    "error": "failed",
+    "timeout": "failed",
+    "interrupted": "cancelled",
+}
 
 
 def _take_object(holder: dict[str, Any], key: str) -> dict[str, Any]:
@@ -38,6 +39,8 @@ def _take_object(holder: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 class Assistants:
+    """A task's `agent` becomes an assistant: one of the server's graphs, with a context."""
+
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self._graphs: list[str] = []
@@ -87,10 +90,13 @@ class Assistants:
             endpoint.expect_success(reply)
 
 
-_KEY = "hango_eval_key"
-
-
 class Starter:
+    """Starts a run once, on a server that has no idempotency key.
+
+    The key goes in the run's metadata, and a request is repeated only after the thread's runs show that it
+    did not arrive. If it arrives late, the `reject` strategy turns away whichever copy comes second.
+    """
+
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self._sent_at: dict[str, float] = {}
@@ -106,24 +112,26 @@ class Starter:
             "stream_mode": ["custom"],
         }
 
-        async def one_try() -> str:
+        async def one_try() -> Any:
             if key in self._sent_at and (earlier := await self._find(thread_id, key)):
                 return earlier
             self._sent_at[key] = time.monotonic()
             reply = await self._send("POST", endpoint.path(thread_id=thread_id), body)
             if reply.status == 409 and (earlier := await self._find(thread_id, key)):
                 return earlier
-            return str(endpoint.fields.read(endpoint.document(reply), "run_id", str))
+            return endpoint.document(reply)
 
         with stopping_if_down(service):
-            return Run(await service.retrying(endpoint.title, one_try), thread_id, self._sent_at[key])
+            document = await service.retrying(endpoint.title, one_try)
+        run_id = endpoint.fields.read(document, "run_id", str)
+        return Run(run_id, thread_id, self._sent_at[key], queued=document.get("status") == "pending")
 
-    async def _find(self, thread_id: str, key: str) -> str | None:
+    async def _find(self, thread_id: str, key: str) -> dict[str, Any] | None:
         endpoint = self._routes.list_runs
         reply = await self._send("GET", endpoint.path(thread_id=thread_id))
         for run in listed(endpoint, endpoint.document(reply)):  # Newest first.
             if isinstance(metadata := run.get("metadata"), dict) and metadata.get(_KEY) == key:
-                return str(endpoint.fields.read(run, "run_id", str))
+                return run
         return None
 
     async def _send(self, method: str, path: str, body: object = None) -> Reply:
@@ -132,13 +140,8 @@ class Starter:
         return reply
 
 
-_LIVE = ("pending", "running")
-_ENDED: dict[str, State] = {
-    "success": "succeeded",
-    "error": "failed",
-    "timeout": "failed",
-    "interrupted": "cancelled",
-}
+def _news_in(event: ServerSentEvent) -> News:
+    return "started" if event.event == "metadata" else None
 
 
 class LangGraphApi:
@@ -147,7 +150,13 @@ class LangGraphApi:
     def __init__(self, settings: Settings, on_throttle: Callable[[], None]) -> None:
         assert settings.base_url
         auth = {"x-api-key": settings.api_key} if settings.api_key else {}
-        service = Service(settings.base_url, auth, retry_for=settings.retry_for, on_throttle=on_throttle)
+        service = Service(
+            settings.base_url,
+            auth,
+            retry_for=settings.retry_for,
+            answers_promptly=True,
+            on_throttle=on_throttle,
+        )
         self._routes = Routes(service)
         self._assistants, self._starter = Assistants(self._routes), Starter(self._routes)
         self._threads = Threads(self._routes, keep=2 * settings.concurrency)
@@ -181,18 +190,21 @@ class LangGraphApi:
         await self._threads.rewind(thread_id, run_id)
         return Run(run_id, thread_id, time.monotonic())
 
-    async def wait(self, run: Run, deadline: float) -> None:
+    async def wait(self, run: Run, seconds: float) -> None:
         path = self._routes.events.path(thread_id=run.session_id, run_id=run.id)
         # No event announces the end: the stream closes, which also makes `follow` look.
-        await EventStream(self._routes.service, path, lambda _: False).follow(run, self._refresh, deadline)
+        created_at = run.started_at
+        await EventStream(self._routes.service, path, _news_in).follow(run, self._refresh, seconds)
         if run.state is not None:
             # By the server's clock, since the stream of a run that has already ended is slow to close.
-            run.ended_at, run.end_doubt = run.started_at + self._seconds.pop(run.id), 0
+            run.ended_at, run.end_doubt = max(run.started_at, created_at + self._seconds.pop(run.id)), 0
 
     async def _refresh(self, run: Run) -> None:
         endpoint = self._routes.read_run
-        document = await endpoint.fetch(thread_id=run.session_id, run_id=run.id)
-        if (status := endpoint.fields.read(document, "status", str)) in _LIVE:
+        reply = await endpoint.send(thread_id=run.session_id, run_id=run.id)
+        status = endpoint.fields.read(document := endpoint.document(reply), "status", str)
+        run.seen(queued=status == "pending", at=reply.sent_at)
+        if status in ("pending", "running"):
             return
         if (state := _ENDED.get(status)) is None:
             raise AttemptError(f"{endpoint.title} gave the unknown status {status[:40]!r}")
@@ -203,7 +215,7 @@ class LangGraphApi:
         if thread.status == "interrupted" and (state == "succeeded" or thread.asks):
             state = "awaiting_approval"
         if state == "failed":
-            run.failure = f"{status}: {thread.error}"
+            run.failure = failure_text(thread.error) or status
         run.state, self._seconds[run.id] = state, self._duration(document)
 
     def _duration(self, run: Any) -> float:

@@ -1,9 +1,4 @@
-"""Fetching threads. One reply holds a run's outcome, messages, files and tokens, so it is kept.
-
-What a thread's state says: the conversation, the files and the tokens.
-
-The routes of a LangGraph server that the gate uses.
-"""
+"""A LangGraph server's routes and threads. A thread's state has a run's messages, files and tokens."""
 
 import base64
 import itertools

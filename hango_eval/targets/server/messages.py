@@ -47,30 +47,36 @@ class MessageReader:
         return name if self._from_profile else None
 
     def read(self, stored: Iterable[Any], last_run_id: str) -> Conversation:
+        """Messages that name another run are an earlier run's, a later run's or, in between, a subagent's."""
         fields, conversation = self._message, Conversation([])
         calls: dict[str | int | None, ToolCall] = {}
-        for item in stored:
-            role = self._role(item)
-            run_id = fields.read(item, "run_id", str, int, may_be_absent=True) or None
-            in_run = run_id is None or str(run_id) == last_run_id
-            if conversation.run_start is not None and role == "user" and not in_run:
-                break
-            if conversation.run_start is None and in_run and run_id is not None:
+        items = [(item, fields.read(item, "run_id", str, int, may_be_absent=True) or None) for item in stored]
+        own = [index for index, (_, run_id) in enumerate(items) if run_id and str(run_id) == last_run_id]
+        for index, (item, run_id) in enumerate(items):
+            role, in_run = self._role(item), run_id is None or str(run_id) == last_run_id
+            if own and index == own[0]:
                 conversation.run_start = len(conversation.messages)
+            if own and index > own[-1] and role == "user" and not in_run:
+                break
+            subagent = (bool(own) and index > own[0] and not in_run) or self._is_subagents(item)
             if role == "tool":
                 self._answer(item, calls)
-            elif role == "user":
+            elif role == "user" and not subagent:
                 conversation.messages.append(Message("user", self._content(item)))
                 conversation.answered = False
             elif role == "assistant":
                 listed = fields.read(item, "tool_calls", list, may_be_absent=True) or ()
                 made = [self._tool_call(call, calls) for call in listed]
-                message = Message("assistant", self._content(item, may_be_absent=bool(made)), made)
-                # Once the run has begun, a message of any other is a subagent's.
-                message.subagent = not in_run and conversation.run_start is not None
-                conversation.messages.append(message)
-                conversation.answered |= in_run
+                text = self._content(item, may_be_absent=bool(made))
+                conversation.messages.append(Message("assistant", text, made, subagent=subagent))
+                conversation.answered |= in_run and not subagent
         return conversation
+
+    def _is_subagents(self, item: Any) -> bool:
+        fields = self._message
+        return fields.has("subagent") and bool(
+            fields.read(item, "subagent", bool, str, int, may_be_absent=True)
+        )
 
     def _role(self, item: Any) -> str:
         name = self._message.read(item, "role", str)

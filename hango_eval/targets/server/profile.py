@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hango_eval._util import jsonio
+from hango_eval._util import jsonio, redaction
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError, did_you_mean
 from hango_eval.targets.server.endpoint import VARIABLE, Headers, Route
@@ -69,8 +69,13 @@ def _faults(profile: Profile) -> Iterator[str]:
 def load_profile(path: str | None) -> Profile:
     document, faults = jsonio.parse(BUILT_IN.read_bytes()), list[str]()
     if path:
-        document = _overlay(document, jsonio.read_document(Path(path), max_megabytes=1), "", faults)
+        changes = jsonio.read_document(Path(path), max_megabytes=1)
+        redaction.register_named(changes)
+        document = _overlay(document, changes, "", faults)
     profile = validate(Profile, document, path or BUILT_IN.name)
     if faults := faults + list(_faults(profile)):
         raise UsageError("\n".join(f"{path}: {fault}" for fault in faults))
+    for value in profile.auth.values():  # Whatever its header is called, a literal here is a key.
+        if "{api_key}" not in value:
+            redaction.register(value.rpartition(" ")[2])
     return profile

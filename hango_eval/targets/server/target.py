@@ -18,6 +18,11 @@ from hango_eval.targets.server import Run, ServerApi
 from hango_eval.targets.server.hango import HangoApi
 from hango_eval.targets.server.profile import load_profile
 
+MAX_FILES_FROM_CALLS = 50
+# Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
+_STOPPING_SECONDS = 1.5
+_VAGUE_SECONDS = 2.5
+
 
 def _require(settings: Settings, *names: str) -> None:
     if missing := [name for name in names if not getattr(settings, name)]:
@@ -38,12 +43,6 @@ def connect(settings: Settings, on_throttle: Callable[[], None] = lambda: None) 
     profile = load_profile(settings.api_profile)
     _require(settings, "base_url", *(["api_key"] if profile.auth else []))
     return HangoApi(profile, settings, on_throttle)
-
-
-MAX_FILES_FROM_CALLS = 50
-# Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
-_STOPPING_SECONDS = 1.5
-_VAGUE_SECONDS = 2.5
 
 
 def agent_slug(*parts: str | None) -> str:
@@ -95,17 +94,18 @@ class ServerTarget:
                     self._server_checked = True
 
     async def _shared_agent(self, task: Task) -> str:
-        async with self._locks[task.id]:
-            if task.id not in self._agent_ids:
-                slug = agent_slug(task.id, self._settings.namespace)
-                self._agent_ids[task.id] = await self._api.upsert_agent(slug, task.agent)
-        return self._agent_ids[task.id]
+        # With its definition in its name, no run on the tenant can put another agent in its place.
+        slug = agent_slug(task.id, self._settings.namespace, task.agent_fingerprint[:8])
+        async with self._locks[slug]:
+            if slug not in self._agent_ids:
+                self._agent_ids[slug] = await self._api.upsert_agent(slug, task.agent)
+        return self._agent_ids[slug]
 
 
 def _record_time(run: Run, turn: Turn) -> None:
     """Retries leave the agent's time in doubt. When the bounds are far apart, the duration is unknown."""
     likely = (run.ended_at or time.monotonic()) - run.started_at
-    least, most = likely - run.end_doubt, likely + run.start_doubt
+    least, most = max(0, likely - run.end_doubt - run.queue_doubt), likely + run.start_doubt
     turn.duration_range_ms = round(least * 1000), round(most * 1000)
     turn.duration_ms = None if most - least > max(_VAGUE_SECONDS, least) else round(likely * 1000)
 
@@ -138,7 +138,7 @@ class _ServerSession:
         try:
             run = await asyncio.shield(started)
             turn.run_id, turn.trace_id = run.id, run.trace_id
-            await self._api.wait(run, run.started_at + seconds)
+            await self._api.wait(run, seconds)
         except BaseException:
             if not started.done() or (not started.cancelled() and not started.exception()):
                 await _tidy("cancel a run", self._cancel(started), _STOPPING_SECONDS)
