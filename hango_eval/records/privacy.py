@@ -91,7 +91,8 @@ def without_quotes(reason: str, context: "CheckContext") -> str:
     return reason
 
 
-def _clean(text: str, context: "CheckContext") -> str:
+def masked(text: str, context: "CheckContext") -> str:
+    """Without secrets, and without whatever one of the task's checks forbids."""
     text = redact(text)
     for check in context.task.checks:
         if check.forbids:
@@ -103,13 +104,13 @@ def _clean(text: str, context: "CheckContext") -> str:
 def _reason(text: str | None, context: "CheckContext", *, free: bool) -> str | None:
     if text is None or context.task.private:
         return None
-    text = _clean(text, context)
+    text = masked(text, context)
     return shorten(without_quotes(text, context) if free else text, MAX_REASON_CHARACTERS)
 
 
 def _exception(text: str, context: "CheckContext") -> str | None:
     """Its type is kept even for a private task, once it is known to be no word of the conversation."""
-    name = found[0] if (found := _EXCEPTION_TYPE.match(text := _clean(text, context))) else ""
+    name = found[0] if (found := _EXCEPTION_TYPE.match(text := masked(text, context))) else ""
     if not name.endswith(("Error", "Exception")) and any(name in said for said in _unshared(context)):
         name = ""
     if context.task.private:
@@ -123,7 +124,7 @@ def filtering_errors(context: "CheckContext") -> Iterator[None]:
     try:
         yield
     except NoVerdictError as error:
-        error.args = (without_quotes(_clean(str(error), context), context),)
+        error.args = (without_quotes(masked(str(error), context), context),)
         raise
 
 
@@ -145,7 +146,7 @@ def make_public(attempt: Attempt, context: "CheckContext") -> None:
     if context.task.private:
         attempt.final_text = None
     elif attempt.final_text:
-        text = _clean(attempt.final_text, context)
+        text = masked(attempt.final_text, context)
         attempt.final_text = (
             text if len(text) <= MAX_ANSWER_CHARACTERS else text[:MAX_ANSWER_CHARACTERS] + "…"
         )

@@ -156,6 +156,9 @@ class TaskResult(Record):
     attempts: list[Attempt]
     file: str | None = None
     """The task's file, relative to the working directory of the run."""
+    folder: str = optional("")
+    """Below the tasks folder."""
+    tags: tuple[str, ...] = optional(())
     private: bool = False
     fingerprint: str | None = None
     """Changes when the inputs or the checks do."""

@@ -56,6 +56,8 @@ def blank_result(task: Task) -> TaskResult:
         model=task.model,
         attempts=[],
         file=well_formed(os.path.relpath(task.file)).replace(os.sep, "/") if task.file else None,
+        folder=well_formed(task.folder),
+        tags=tuple(task.tags),
         private=task.private,
         fingerprint=task.fingerprint,
         agent_fingerprint=task.agent_fingerprint,
