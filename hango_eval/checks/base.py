@@ -182,7 +182,8 @@ class Check(Authored):
     async def _grade_step(self, step: int, context: CheckContext) -> Outcome:
         whole = context.transcript
         part = replace(whole, steps=whole.steps[0 if self.sees_earlier_steps else step - 1 : step])
-        outcome = self.evaluate(replace(context, transcript=part, is_last_step=step == len(whole.steps)))
+        is_last = context.is_last_step and step == len(whole.steps)
+        outcome = self.evaluate(replace(context, transcript=part, is_last_step=is_last))
         outcome = outcome if isinstance(outcome, Outcome) else await outcome
         return outcome._replace(reason=f"step {step}: {outcome.reason}")
 

@@ -92,7 +92,7 @@ async def grade(context: CheckContext) -> Attempt:
         try:
             outcome = await _evaluate(check, context)
         except AttemptError as error:
-            outcome = Outcome(None, str(error))
+            outcome = Outcome(None, str(error), error.tokens)
             errors += [(f"{name}: {error}", error.owner)] if check.gate else []
         score = None if outcome.score is None else float(outcome.score)
         attempt.checks.append(
