@@ -5,11 +5,11 @@ on:
   merge_group:
   push:
     branches: [main]
-  schedule:
-    - cron: "17 4 * * 1" # keeps the baseline from expiring
   workflow_dispatch:
-
-permissions: {}
+  workflow_call: # from evals-weekly.yml
+    inputs:
+      fail-on-drift:
+        type: boolean
 
 concurrency:
   group: evals-${{ github.ref }}
@@ -18,7 +18,6 @@ concurrency:
 # Set here, so that the shards and the gate cannot disagree.
 env:
   HANGO_EVAL_BASE_URL: ${{ vars.HANGO_EVAL_BASE_URL }}
-  HANGO_EVAL_CONFIDENCE: "0.95"
   HANGO_EVAL_FAIL_ON_TASK_REGRESSION: "true"
 
 jobs:
@@ -30,23 +29,16 @@ jobs:
         shard: [1, 2, 3, 4]
     permissions:
       contents: read
-      actions: read # to fetch main's results
+      actions: read # to fetch the baseline
       pull-requests: read # to see whether this pull request sets up the workflow
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - id: evals
-        uses: ./.github/actions/hango-eval
+      - uses: ./.github/actions/hango-eval/host
         with:
           api-key: ${{ secrets.HANGO_EVAL_API_KEY }}
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
-      - uses: actions/upload-artifact@v7
-        if: ${{ !cancelled() && steps.evals.outputs.results-file }}
-        with:
-          name: ${{ steps.evals.outputs.artifact-name }}
-          path: ${{ steps.evals.outputs.results-file }}
-          overwrite: true # when a failed shard is run again
 
   gate: # make this the required check
     needs: shard
@@ -54,25 +46,18 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       contents: read
-      actions: read # to fetch main's results
+      actions: read # to fetch the baseline
       pull-requests: write # to comment
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: hango-eval-results-shard-*
           path: evals/results/shards
-      - id: evals
-        uses: ./.github/actions/hango-eval
+      - uses: ./.github/actions/hango-eval/host
         with:
           api-key: ${{ secrets.HANGO_EVAL_API_KEY }} # to add attempts where the evidence is unclear
           merge: evals/results/shards
-      - uses: actions/upload-artifact@v7
-        if: ${{ !cancelled() && steps.evals.outputs.results-file }}
-        with:
-          name: ${{ steps.evals.outputs.artifact-name }}
-          path: |
-            ${{ steps.evals.outputs.results-file }}
-            ${{ steps.evals.outputs.report-file }}
+          fail-on-drift: ${{ inputs.fail-on-drift }}

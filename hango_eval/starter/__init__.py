@@ -1,21 +1,127 @@
-"""The files that `init` puts in a repository."""
+"""The files that `init` puts in a repository: a first task and the workflows that fit its agent."""
 
 import json
+import re
+import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from hango_eval.errors import UsageError
+from hango_eval.starter.agent import Agent, starter_agent
+
+__all__ = ["LOCAL_ACTION", "Agent", "set_up", "starter_agent"]
 
 LOCAL_ACTION = "./.github/actions/hango-eval"
 
 _IGNORED = ("evals/results/", ".env")
+_VENV_ON_PATH = 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
+_PYTHON_INSTALLERS = {
+    "uv.lock": ["pipx install uv && uv sync --locked", _VENV_ON_PATH],
+    "poetry.lock": ["pipx install poetry && POETRY_VIRTUALENVS_IN_PROJECT=true poetry install", _VENV_ON_PATH],
+    "requirements.txt": ["pip install -r requirements.txt"],
+    "pyproject.toml": ["pip install -e ."],
+}
+_NODE_INSTALLERS = {
+    "pnpm-lock.yaml": ["corepack pnpm install --frozen-lockfile"],
+    "yarn.lock": ["corepack yarn install"],
+    "package-lock.json": ["npm ci"],
+    "package.json": ["npm install"],
+}
+_SERVER_STARTERS = {
+    f"{prefix}compose.{suffix}": ["docker compose up --build --wait"]
+    for prefix in ("", "docker-")
+    for suffix in ("yaml", "yml")
+}
+_NO_SERVER = "echo 'Replace this step with one that starts your server in the background.' && false"
+
+
+def set_up(agent: Agent, action: str) -> Iterator[str]:
+    """Write what is missing in the working directory, saying what became of each file."""
+    for name, text in {
+        "evals/tasks/hello.json": json.dumps(agent.first_task(), indent=2, ensure_ascii=False) + "\n",
+        ".env.example": _template("env.example"),
+        ".github/workflows/evals.yml": _workflow(agent, action),
+        ".github/workflows/evals-weekly.yml": _template("evals-weekly.yml"),
+    }.items():
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith("weekly.yml") and b"workflow_call" not in path.with_name("evals.yml").read_bytes():
+            continue  # It could not call the workflow that was already there.
+        try:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+            yield f"created  {name}"
+        except FileExistsError:
+            yield f"kept     {name}"
+    yield _ignore(Path(".gitignore"))
 
 
 def _template(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
-def starter_agent() -> dict[str, Any]:
-    return dict(json.loads(_template("hello.json"))["agent"])
+def _workflow(agent: Agent, action: str) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    location, at, reference = action.partition("@")
+    if action.startswith("docker://"):
+        if agent.needs_the_runner:
+            raise UsageError("--action: an image cannot reach this agent; name the action's repository")
+    elif agent.kind not in ("hango", "langgraph") and not location.endswith("/host"):
+        location = location.rstrip("/") + "/host"
+    branch = _default_branch()
+    # GitHub's own expressions have jinja's usual braces.
+    jinja = Environment(
+        variable_start_string="<<",
+        variable_end_string=">>",
+        line_statement_prefix="%",
+        keep_trailing_newline=True,
+        undefined=StrictUndefined,
+    )
+    return jinja.from_string(_template("evals.yml.jinja")).render(
+        agent=agent,
+        action=location + at + reference,
+        in_container=not location.endswith("/host"),
+        branch=branch if re.fullmatch(r"[a-z][\w/-]{3,}", branch) else json.dumps(branch),
+        **_installation(agent),
+    )
+
+
+def _installation(agent: Agent) -> dict[str, Any]:
+    """The steps that make the agent runnable, guessed from the files that are there."""
+
+    def first_present(installers: dict[str, list[str]]) -> list[str]:
+        return next((commands for name, commands in installers.items() if Path(name).exists()), [])
+
+    if agent.kind not in ("python", "command"):
+        start = first_present(_SERVER_STARTERS) or [_NO_SERVER]
+        return {"python": "", "commands": start if agent.local_url else []}
+    commands = first_present(_PYTHON_INSTALLERS)
+    is_pinned = Path(".python-version").exists()
+    python = "python-version-file: .python-version" if is_pinned else 'python-version: "3.13"'
+    if agent.kind == "python":
+        return {"python": python, "commands": commands}
+    return {"python": python if commands else "", "commands": commands + first_present(_NODE_INSTALLERS)}
+
+
+def _git(*arguments: str) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(["git", *arguments], text=True, stderr=subprocess.DEVNULL, timeout=5).strip()
+    return ""
+
+
+def _default_branch() -> str:
+    """Only a clone records the remote's. Otherwise it is a usual name that exists, or the current branch."""
+    if remote := _git("symbolic-ref", "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("refs/remotes/origin/")
+    existing = _git("for-each-ref", "--format=%(refname)", "refs/remotes/origin", "refs/heads").split()
+    for place in ("refs/remotes/origin", "refs/heads"):
+        for name in ("main", "master", "trunk", "develop"):
+            if f"{place}/{name}" in existing:
+                return name
+    return _git("branch", "--show-current") or "main"
 
 
 def _ignore(path: Path) -> str:
@@ -26,21 +132,3 @@ def _ignore(path: Path) -> str:
     with path.open("a", encoding="utf-8") as file:
         file.write(("" if data.endswith(b"\n") or not data else "\n") + "\n".join(missing) + "\n")
     return f"updated  {path} ({', '.join(missing)})"
-
-
-def set_up(action: str) -> Iterator[str]:
-    """Write what is missing in the working directory, saying what became of each file."""
-    for name, text in {
-        "evals/tasks/hello.json": _template("hello.json"),
-        ".env.example": _template("env.example"),
-        ".github/workflows/evals.yml": _template("workflow.yml").replace(LOCAL_ACTION, action),
-    }.items():
-        path = Path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-            yield f"created  {name}"
-        except FileExistsError:
-            yield f"kept     {name}"
-    yield _ignore(Path(".gitignore"))

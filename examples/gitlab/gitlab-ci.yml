@@ -1,0 +1,43 @@
+# Save as .gitlab-ci.yml, with a copy of hango-eval in vendor/hango-eval and your agent's keys as CI/CD variables.
+# Add a weekly pipeline schedule on the default branch: it runs live, and fails on drift.
+# Merge requests have no verdict until the default branch has recorded a baseline.
+evals:
+  image: python:3.13
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  before_script:
+    - pip install -r requirements.txt
+    - bash vendor/hango-eval/host/install.sh /opt/gate
+    - ln -s /opt/gate/bin/hango-eval /usr/local/bin/
+  script:
+    - | # Fetch the default branch's newest results and recording.
+      mkdir -p baseline
+      newest=$CI_API_V4_URL/projects/$CI_PROJECT_ID/jobs/artifacts/$CI_DEFAULT_BRANCH/raw/evals/results
+      for file in evals.json evals.replay; do
+        reply=$(curl --silent --show-error --retry 3 --header "JOB-TOKEN: $CI_JOB_TOKEN" --output "baseline/$file" \
+          --write-out '%{http_code} %{redirect_url}' "$newest/$file?job=$CI_JOB_NAME")
+        case $reply in
+          200*) ;;
+          # Not --location, which would send the token to the storage host.
+          30*) curl --silent --show-error --retry 3 --fail --output "baseline/$file" "${reply#* }" ;;
+          404*) rm -f "baseline/$file" ;;
+          *) echo "$file could not be fetched: HTTP $reply"; exit 3 ;;
+        esac
+      done
+    - |
+      [ "$CI_COMMIT_BRANCH" != "$CI_DEFAULT_BRANCH" ] || export HANGO_EVAL_RECORD=true
+      [ "$CI_PIPELINE_SOURCE" != schedule ] || export HANGO_EVAL_LIVE=true HANGO_EVAL_FAIL_ON_DRIFT=true
+    # The recording holds the model's replies, tool arguments and reasoning, and no prompt or tool result.
+    - >
+      hango-eval run --python python --label evals --baseline baseline/evals.json --replay
+      --fail-on-task-regression --report evals/results/evals.html --report evals/results/evals.xml
+  artifacts:
+    when: always
+    expose_as: Agent evals
+    paths:
+      - evals/results/evals.html
+      - evals/results/evals.json
+      - evals/results/evals.replay
+    reports:
+      junit: evals/results/evals.xml
