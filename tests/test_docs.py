@@ -60,7 +60,9 @@ def test_the_readmes_first_run(shell, tmp_path):
 
 
 def test_the_readmes_workflow_is_the_one_that_init_writes():
-    assert files_in("README.md")[".github/workflows/evals.yml"] == text_of("hango_eval/starter/workflow.yml")
+    assert files_in("README.md")[".github/workflows/evals.yml"] == text_of(
+        "examples/workflows/in-process.yml"
+    )
 
 
 def test_the_tour_of_the_command_line(shell):

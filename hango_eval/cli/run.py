@@ -1,5 +1,6 @@
 """`run` and `rescore`: the commands that grade attempts."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 
 _GATE = list(declared(Rules))
 _OTHERS = [name for name in declared(Settings) if name not in (*_GATE, "select")]
+_UNGATED = (
+    "::warning title=Agent evals::Nothing was gated against a baseline, because `run` was given none. "
+    "Use `hango-eval ci`, which finds it, comments on the pull request and sets the job's status."
+)
 
 
 @click.command()
@@ -29,7 +34,10 @@ def run_command(selectors: tuple[str, ...], **given: str | None) -> int:
 
     from hango_eval.pipeline import evaluate
 
-    return finish(evaluate(settings))
+    exit_code = finish(evaluate(settings))
+    if os.environ.get("GITHUB_ACTIONS") == "true" and not (settings.baseline or settings.shard):
+        click.echo(_UNGATED, err=True)
+    return exit_code
 
 
 def finish(evaluation: "Evaluation") -> int:

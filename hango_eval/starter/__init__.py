@@ -19,7 +19,10 @@ _IGNORED = ("evals/results/", ".env")
 _VENV_ON_PATH = 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
 _PYTHON_INSTALLERS = {
     "uv.lock": ["pipx install uv && uv sync --locked", _VENV_ON_PATH],
-    "poetry.lock": ["pipx install poetry && POETRY_VIRTUALENVS_IN_PROJECT=true poetry install", _VENV_ON_PATH],
+    "poetry.lock": [
+        "pipx install poetry && POETRY_VIRTUALENVS_IN_PROJECT=true poetry install",
+        _VENV_ON_PATH,
+    ],
     "requirements.txt": ["pip install -r requirements.txt"],
     "pyproject.toml": ["pip install -e ."],
 }
@@ -108,7 +111,9 @@ def _installation(agent: Agent) -> dict[str, Any]:
 
 def _git(*arguments: str) -> str:
     with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(["git", *arguments], text=True, stderr=subprocess.DEVNULL, timeout=5).strip()
+        return subprocess.check_output(
+            ["git", *arguments], text=True, stderr=subprocess.DEVNULL, timeout=5
+        ).strip()
     return ""
 
 

@@ -45,6 +45,10 @@ def merge_group(base_commit="main-1"):
     return Trigger("merge_group", "refs/heads/gh-readonly-queue/main/pr-12-abc", "queued", payload)
 
 
+def read_outputs(files):
+    return dict(line.split("=", 1) for line in (files / "output").read_text(encoding="utf-8").splitlines())
+
+
 class Step:
     """One use of the action."""
 
@@ -55,8 +59,7 @@ class Step:
         self.log = self.process.communicate(timeout=120)[0]
         self.code = self.process.returncode
         self.summary = (self.files / "summary").read_text(encoding="utf-8")
-        lines = (self.files / "output").read_text(encoding="utf-8").splitlines()
-        self.outputs = dict(line.split("=", 1) for line in lines)
+        self.outputs = read_outputs(self.files)
         assert self.outputs.keys() <= ACTION["outputs"].keys()
         self.ending = (self.code, self.outputs.get("verdict"))
         print(self.log)  # pytest shows it when a test fails
@@ -67,10 +70,12 @@ class Step:
 
 
 class Runner:
-    def __init__(self, folder, github, server):
+    def __init__(self, folder, github, server=None):
         self.folder, self.workspace, self.github = folder, folder / "workspace", github
         self.workspace.mkdir()
-        self.use(server)
+        self.inputs = {}
+        if server:
+            self.use(server)
         self.attempts = Counter()
         """By run. A step that is given a run's id is in its next attempt."""
         self.launch = lambda variables: (ENTRYPOINT, variables)
@@ -81,8 +86,8 @@ class Runner:
     def __call__(self, trigger=None, **options):
         return self.start(trigger, **options).wait()
 
-    def start(self, trigger=None, *, run_id=None, env=None, **inputs):
-        trigger = trigger or pull_request()
+    def begin(self, trigger, run_id):
+        """The run's id, and the folder of the files that the runner gives a step."""
         if run_id is None:
             run_id = self.github.start_run(trigger.name)
             self.github.head = trigger.payload.get("pull_request", {}).get("head", {}).get("sha")
@@ -93,9 +98,13 @@ class Runner:
         (files / "event.json").write_text(json.dumps(trigger.payload | repository))
         for name in ("output", "summary"):
             (files / name).touch()
-        command, variables = self.launch(
-            self._variables(trigger, run_id, files) | self._input_variables(inputs) | (env or {})
-        )
+        return run_id, files
+
+    def start(self, trigger=None, *, run_id=None, env=None, **inputs):
+        trigger = trigger or pull_request()
+        run_id, files = self.begin(trigger, run_id)
+        given = {f"INPUT_{name.upper()}": text for name, text in self.input_texts(inputs).items()}
+        command, variables = self.launch(self.variables(trigger, run_id, files) | given | (env or {}))
         process = subprocess.Popen(
             command,
             cwd=self.workspace,
@@ -108,7 +117,9 @@ class Runner:
 
     def upload(self, step):
         """What the workflow's upload-artifact step does."""
-        paths = [self.workspace / step.outputs[name] for name in ("results-file", "report-file")]
+        paths = [
+            self.workspace / path for name, path in step.outputs.items() if name.endswith("-file") and path
+        ]
         return self.github.upload(
             zipped({path.name: path.read_bytes() for path in paths}),
             name=step.outputs["artifact-name"],
@@ -120,16 +131,15 @@ class Runner:
     def results(self, step):
         return json.loads((self.workspace / step.outputs["results-file"]).read_bytes())
 
-    def _input_variables(self, inputs):
+    def input_texts(self, inputs):
         defaults = {name: declared.get("default", "") for name, declared in ACTION["inputs"].items()}
         given = {name.replace("_", "-"): str(value) for name, value in (self.inputs | inputs).items()}
         assert given.keys() <= defaults.keys()
         return {
-            f"INPUT_{name.upper()}": value.replace("${{ github.token }}", TOKEN)
-            for name, value in (defaults | given).items()
+            name: value.replace("${{ github.token }}", TOKEN) for name, value in (defaults | given).items()
         }
 
-    def _variables(self, trigger, run_id, files):
+    def variables(self, trigger, run_id, files):
         return {
             "CI": "true",
             "HOME": str(files),

@@ -39,7 +39,7 @@ def test_the_base_commit_is_preferred_and_then_its_nearest_ancestor(action, gith
     github.upload(HALF, commit="main-1", run_id=oldest["workflow_run"]["id"])
     step = action(pull_request(base_commit="main-3"))
     assert used(step) == 1 and sha("main-2")[:7] in step.summary
-    assert f"{sha('main-3')[:7]} has no usable run" in step.summary
+    assert f"`{sha('main-3')[:7]}` has no usable run" in step.summary
 
 
 def test_a_later_commit_that_broke_the_same_task_never_serves(action, github, hango, passing):

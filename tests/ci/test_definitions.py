@@ -18,12 +18,18 @@ from hango_eval.ci.inputs import OPTIONS
 from scripts.sync_inputs import synced
 from tests.ci.runner import ACTION, ROOT
 from tests.support import github_openapi
+from tests.support.process import Cli
 
-WORKFLOWS = [
-    *ROOT.glob(".github/workflows/*.yml"),
-    *ROOT.glob("examples/workflows/*.yml"),
-    ROOT / "hango_eval/starter/workflow.yml",
-]
+WEEKLY = ROOT / "hango_eval/starter/evals-weekly.yml"
+STARTED = {
+    "hango": ["--action", "docker://ghcr.io/acme/hango-eval@sha256:" + "0" * 64],
+    "langgraph": [],
+    "chat": [],
+    "app:agent": [],
+    "node agent.mjs": [],
+    "http://localhost:8000/chat": [],
+    "https://agent.example/chat": [],
+}
 
 
 def need(present, what):
@@ -81,32 +87,45 @@ def test_the_stand_in_is_held_to_githubs_description():
             github_openapi.checked(*route, query, None, 200, reply)
 
 
-def test_action_yml_follows_githubs_schema():
-    check(
-        tool("check-jsonschema"), "--builtin-schema", "vendor.github-actions", "action.yml", "host/action.yml"
-    )
+@pytest.mark.parametrize(
+    ("schema", "files"),
+    [
+        ("github-actions", ["action.yml", "host/action.yml"]),
+        ("gitlab-ci", ["examples/gitlab/gitlab-ci.yml"]),
+        ("compose-spec", ["examples/compose/compose.yaml"]),
+    ],
+)
+def test_files_follow_their_services_schemas(schema, files):
+    check(tool("check-jsonschema"), "--builtin-schema", f"vendor.{schema}", *files)
 
 
-def test_zizmor():
-    check(
-        tool("zizmor"),
-        "--offline",
-        "--config",
-        ".github/zizmor.yml",
-        "action.yml",
-        "host/action.yml",
-        *WORKFLOWS,
-    )
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """Every workflow that we ship or write. A linter checks inputs only in a repository that has the action."""
+    top = tmp_path_factory.mktemp("repository")
+    shutil.copytree(ROOT / ".github", top / ".github")
+    for place in (top, top / ".github/actions/hango-eval"):
+        shutil.copytree(ROOT / "host", place / "host")
+        for name in ("action.yml", "Dockerfile"):
+            shutil.copy(ROOT / name, place)
+    workflows = top / ".github/workflows"
+    for example in (WEEKLY, *ROOT.glob("examples/workflows/*.yml")):
+        shutil.copy(example, workflows / f"example-{example.name}")
+    for number, (target, options) in enumerate(STARTED.items()):
+        project = tmp_path_factory.mktemp("project")
+        (project / ("uv.lock" if number % 2 else "poetry.lock")).touch()
+        assert Cli(project)("init", "--target", target, *options).returncode == 0
+        shutil.copy(project / ".github/workflows/evals.yml", workflows / f"started-{number}.yml")
+    check("git", "init", cwd=top)
+    return top
 
 
-@pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda path: path.name)
-def test_actionlint(workflow, tmp_path):
+def test_zizmor(repository):
+    workflows = repository.glob(".github/workflows/*")
+    options = ["--offline", "--config", ROOT / ".github/zizmor.yml"]
+    check(tool("zizmor"), *options, "action.yml", "host/action.yml", *workflows)
+
+
+def test_actionlint(repository):
     need(shutil.which("actionlint"), "actionlint")
-    # It checks inputs and outputs against an action only inside a repository that has the action.
-    for folder in (".git", ".github/workflows", ".github/actions/hango-eval"):
-        (tmp_path / folder).mkdir(parents=True)
-    for name in ("action.yml", "Dockerfile"):
-        shutil.copy(ROOT / name, tmp_path)
-        shutil.copy(ROOT / name, tmp_path / ".github/actions/hango-eval")
-    shutil.copy(workflow, tmp_path / ".github/workflows")
-    check("actionlint", cwd=tmp_path)
+    check("actionlint", cwd=repository)

@@ -1,42 +1,12 @@
-"""`init`, `add`, `schema` and `rescore`."""
+"""`add`, `schema` and `rescore`."""
 
 import json
 
 import jsonschema
 import pytest
-import yaml
 
 from tests.run.test_task_files import BAD
 from tests.support.builders import attempts_by_task, read_results, task, write_json, write_task
-from tests.support.docs import ROOT
-
-WORKFLOW = ".github/workflows/evals.yml"
-
-
-def uses(tmp_path):
-    return yaml.safe_load((tmp_path / WORKFLOW).read_text())["jobs"]["evals"]["steps"][1]["uses"]
-
-
-def test_init_gives_a_suite_that_runs_and_says_how_to_place_the_action(cli, run, tmp_path):
-    done = cli("init")
-
-    assert run("--fail-under", 1).returncode == 0
-    assert uses(tmp_path).removeprefix("./") in done.stdout
-    assert (tmp_path / ".env.example").read_text() == (ROOT / ".env.example").read_text()
-    assert (tmp_path / ".gitignore").read_text().split() == ["evals/results/", ".env"]
-
-
-def test_init_overwrites_nothing(cli, tmp_path):
-    (tmp_path / ".gitignore").write_text("/.env\nnode_modules")
-    (tmp_path / ".env.example").write_text("MINE=1")
-
-    cli("init", "--action", "acme/hango-eval@v1")
-    cli("init")
-
-    assert uses(tmp_path) == "acme/hango-eval@v1"
-    assert (tmp_path / ".env.example").read_text() == "MINE=1"
-    assert (tmp_path / ".gitignore").read_text() == "/.env\nnode_modules\nevals/results/\n"
-    assert cli("init", "--action", "x\n  run: y").returncode == 2
 
 
 def added(tmp_path, done):

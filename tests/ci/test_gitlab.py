@@ -1,0 +1,100 @@
+"""The GitLab example's own script, against a stand-in for the route that serves a branch's newest artifact."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import builders
+from tests.support.docs import ROOT
+from tests.support.http_server import Response, StandIn
+from tests.support.scripted_model import ScriptedModel
+
+JOB = yaml.safe_load((ROOT / "examples/gitlab/gitlab-ci.yml").read_text(encoding="utf-8"))["evals"]
+TOKEN = "glcbt-the-jobs-token"
+AGENT = """
+import httpx, os
+
+def answer(text):
+    body = {"model": "m", "messages": [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]}
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, headers=headers)
+    return reply.json()["choices"][0]["message"]["content"]
+"""
+
+pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+
+
+class GitLab(StandIn):
+    def __init__(self):
+        super().__init__()
+        self.files, self.status = {}, 302
+
+    def handle(self, request):
+        if request.parts[0] == "storage":
+            return (
+                Response(403)
+                if "JOB-TOKEN" in request.headers
+                else Response(200, self.files[request.query["key"]])
+            )
+        path = request.path.removeprefix("/api/v4/projects/7/jobs/artifacts/main/raw/")
+        if request.headers.get("JOB-TOKEN") != TOKEN:
+            return Response(401)
+        if path not in self.files or request.query != {"job": "evals"}:
+            return Response(404, {"message": "404 Not found"})
+        return Response(self.status, headers={"Location": f"{self.url}/storage?key={path}"})
+
+
+@pytest.fixture
+def gitlab():
+    with GitLab() as server:
+        yield server
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel(lambda asked: "hello" if asked.system == "Greet." else "no") as server:
+        yield server
+
+
+@pytest.fixture
+def pipeline(tmp_path_factory, gitlab, model):
+    def run(source, prompt="Greet."):
+        checkout = tmp_path_factory.mktemp("checkout")
+        (checkout / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
+        for task_id in "abc":
+            builders.write_task(checkout, task_id, target="agent:answer", input=f"Say hello, {task_id}.")
+        variables = model.env | {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "CI_API_V4_URL": f"{gitlab.url}/api/v4",
+            "CI_PROJECT_ID": "7",
+            "CI_DEFAULT_BRANCH": "main",
+            "CI_JOB_NAME": "evals",
+            "CI_JOB_TOKEN": TOKEN,
+            "CI_PIPELINE_SOURCE": source,
+            **({} if source == "merge_request_event" else {"CI_COMMIT_BRANCH": "main"}),
+        }
+        model.asked.clear()
+        command = ["bash", "-eo", "pipefail", "-c", "\n".join(JOB["script"])]
+        code = subprocess.run(command, cwd=checkout, env=variables, check=False).returncode
+        if code == 0 and "CI_COMMIT_BRANCH" in variables:
+            paths = [*JOB["artifacts"]["paths"], JOB["artifacts"]["reports"]["junit"]]
+            gitlab.files = {path: (checkout / path).read_bytes() for path in paths}
+        return code, len(model.asked) > 0
+
+    return run
+
+
+def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab):
+    paid, free = True, False
+    assert pipeline("merge_request_event") == (2, free)
+    assert pipeline("push") == (0, paid)
+    assert pipeline("merge_request_event") == (0, free)
+    assert pipeline("merge_request_event", "Refuse.") == (1, paid)
+    assert pipeline("schedule") == (0, paid)
+    gitlab.status = 403
+    assert pipeline("push") == (3, free)
