@@ -52,7 +52,7 @@ def _ask() -> Agent:
 def _next_steps(agent: Agent) -> Iterator[str]:
     env_file = "Copy .env.example to .env and fill in"
     if agent.kind == "http":
-        yield "In evals/tasks/hello.json, make `body` what your endpoint takes, and `answer` where it replies."
+        yield "In evals/tasks/hello.json, fit `body` and `answer` to what your endpoint takes and returns."
         yield f"Start the server. Then: hango-eval run --base-url {agent.base_url}"
     elif agent.is_server:
         profile = " --api-profile langgraph" if agent.kind == "langgraph" else ""

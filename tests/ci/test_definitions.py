@@ -101,7 +101,7 @@ def test_files_follow_their_services_schemas(schema, files):
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """Every workflow that we ship or write. A linter checks inputs only in a repository that has the action."""
+    """Every workflow that we ship or write, beside the actions, so that their inputs are checked."""
     top = tmp_path_factory.mktemp("repository")
     shutil.copytree(ROOT / ".github", top / ".github")
     for place in (top, top / ".github/actions/hango-eval"):

@@ -1,4 +1,4 @@
-"""The GitLab example's own script, against a stand-in for the route that serves a branch's newest artifact."""
+"""The GitLab example's own script, against a stand-in that serves a branch's newest artifact."""
 
 import os
 import shutil
@@ -20,7 +20,8 @@ AGENT = """
 import httpx, os
 
 def answer(text):
-    body = {"model": "m", "messages": [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]}
+    messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
+    body = {"model": "m", "messages": messages}
     headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
     reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, headers=headers)
     return reply.json()["choices"][0]["message"]["content"]

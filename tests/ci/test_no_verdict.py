@@ -59,14 +59,17 @@ def test_a_missing_key_is_bad_usage_and_dotenv_is_not_read(action, hango, green_
 
 
 @pytest.mark.parametrize(
-    ("trigger", "words"),
-    [(pull_request(fork=True), "from a fork"), (pull_request(actor="dependabot[bot]"), "from Dependabot")],
+    ("trigger", "words", "token"),
+    [
+        (pull_request(fork=True), "from a fork", "read-only"),
+        (pull_request(actor="dependabot[bot]"), "from Dependabot", "pull-requests: write"),
+    ],
 )
-def test_a_run_without_secrets_is_explained(action, github, baseline, trigger, words):
+def test_a_run_without_secrets_is_explained(action, github, baseline, trigger, words, token):
     github.intercept = lambda request, serve: serve(request) if request.method == "GET" else refusal(403)
     step = action(trigger, api_key="")
     assert step.ending == (3, "inconclusive") and words in step.summary
-    assert "read-only" in step.commands("warning")[0]
+    assert token in step.commands("warning")[0]
 
 
 def test_a_fork_that_needs_no_secret_is_gated(action, baseline):

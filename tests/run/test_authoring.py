@@ -7,6 +7,7 @@ import pytest
 
 from tests.run.test_task_files import BAD
 from tests.support.builders import attempts_by_task, read_results, task, write_json, write_task
+from tests.support.docs import ROOT
 
 
 def added(tmp_path, done):

@@ -122,8 +122,8 @@ class GitHub:
             return self._comment.post(markdown) if self._comment else ""
         except GitHubError as error:
             advice = ""
-            if error.forbidden and self._event.outsider:
-                advice = f" The token of a pull request from {self._event.outsider} is read-only."
+            if error.forbidden and self._event.outsider == "a fork":
+                advice = " The token of a pull request from a fork is read-only."
             elif error.forbidden:
                 advice = " Add 'pull-requests: write' to the job's permissions."
             self.annotate(
