@@ -1,10 +1,34 @@
-"""Every way that a hango server may misbehave, all at once and seeded."""
+"""Making the hango stand-in misbehave: on one route, or in every way at once and seeded."""
 
 import random
 import threading
 
 from tests.support.fake_hango import error
 from tests.support.http_server import DROP, Response
+
+QUICKLY = ("--retry-for", "0.5s")
+
+
+def on(hango, ending, reply):
+    """Answer the route whose path ends so with `reply(normal response)`."""
+    hango.intercept = lambda request, serve: (
+        reply(serve(request)) if request.path.endswith(ending) else serve(request)
+    )
+
+
+def stable(attempt):
+    return {
+        k: v for k, v in attempt.items() if k not in ("id", "started_at", "run_id", "trace_id", "duration_ms")
+    }
+
+
+def renamed(old, new):
+    def rename(value):
+        if isinstance(value, dict):
+            return {new if key == old else key: rename(item) for key, item in value.items()}
+        return [rename(item) for item in value] if isinstance(value, list) else value
+
+    return lambda normal: Response(normal.status, rename(normal.body))
 
 
 class Faults:

@@ -1,6 +1,7 @@
 """Starting the real command line, cut off from the developer's own settings."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -34,6 +35,10 @@ class Cli:
                 process.kill()
         assert "Traceback" not in (stderr or ""), stderr
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
 
 def wait_until(condition, seconds=60):

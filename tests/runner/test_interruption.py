@@ -4,15 +4,17 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
 
-from tests.run.test_bad_server import on, stable
-from tests.support.builders import attempts_by_task, read_results, write_task
-from tests.support.fake_hango import Answer, error, scripted
+from tests.support.faults import on, stable
+from tests.support.builders import attempts_by_task, read_results, write_json, write_task
+from tests.support.fake_hango import Answer, FakeHango, error, scripted
 from tests.support.faults import Faults
-from tests.support.process import wait_until
+from tests.support.process import clean_environment, wait_until
 
 DOLLAR = 100_000_000
 JOURNAL = "evals/results/journal/local.jsonl"
@@ -92,6 +94,62 @@ def test_resume_reruns_changed_tasks_and_errors_only(run, hango, tmp_path):
     again = sorted(served.turn.agent["slug"][:-9] for served in list(hango.runs.values())[5:])
     assert again == ["eval-agent", "eval-check", "eval-erred", "eval-input"]
     assert [len(attempts) for attempts in attempts_by_task(tmp_path).values()] == [1] * 5
+
+
+def test_resume_keeps_only_attempts_at_the_same_thing_and_a_wrong_resume_loses_none(cli, run, hango, tmp_path):
+    stop_after_two_of_four(cli, hango, tmp_path, signal.SIGKILL)
+    write_json(tmp_path / "p.json", {"routes": {"events": None}})
+    stopped = ("--repeat", 4, "--resume", "--budget", 0)
+
+    with FakeHango() as other:
+        for changed in (("--base-url", other.url), ("--timeout", "9s"), ("--api-profile", "p.json")):
+            run(*stopped, *changed)
+            assert attempts_by_task(tmp_path) == {"greet": []}
+    run(*stopped)
+
+    assert len(attempts_by_task(tmp_path)["greet"]) == 2
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_resume_notices_an_edit_to_a_module_that_the_agent_imports(cli, tmp_path, in_git):
+    (tmp_path / "words.py").write_text("WORD = 'hello'")
+    agent = "import words\ndef answer(_): return {'text': words.WORD, 'cost_micro_cents': 10**8}"
+    (tmp_path / "agent.py").write_text(agent)
+    write_task(tmp_path, target="agent.py:answer")
+    for command in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm t") * in_git:
+        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
+
+    def answers(budget):
+        cli("run", "--repeat", 3, "--concurrency", 1, "--resume", "--budget", budget)
+        return [attempt["final_text"] for attempt in attempts_by_task(tmp_path)["greet"]]
+
+    assert answers(budget=1) == ["hello"]
+    (tmp_path / "notes.txt").write_text("The agent may write files as it runs.")
+    assert answers(budget=0) == ["hello"]
+    (tmp_path / "words.py").write_text("WORD = 'goodbye'")
+    assert answers(budget=9) == ["goodbye"] * 3
+
+
+def test_a_run_works_inside_a_running_event_loop_and_stops_on_an_interrupt(hango, tmp_path):
+    write_task(tmp_path)
+    hango.agent = lambda _: Answer("hello", seconds=600 if hango.runs else 0)
+    cell = (
+        "import asyncio, hango_eval\n"
+        "async def cell():\n"
+        "    print(hango_eval.run(fail_under=1).verdict.outcome)\n"
+        "    try: hango_eval.run()\n"
+        "    except KeyboardInterrupt: print('interrupted')\n"
+        "asyncio.new_event_loop().run_until_complete(cell())"
+    )
+    options = {"cwd": tmp_path, "env": clean_environment(hango.env), "stdout": subprocess.PIPE, "text": True}
+
+    with subprocess.Popen([sys.executable, "-c", cell], **options) as notebook:
+        wait_until(lambda: len(hango.runs) == 2 or notebook.poll() is not None)
+        notebook.send_signal(signal.SIGINT)
+        assert notebook.communicate()[0].split() == ["pass", "interrupted"]
+
+    assert [served.state for served in hango.runs.values()] == ["succeeded", "cancelled"]
+    assert not read_results(tmp_path)["complete"]
 
 
 def test_a_stopped_run_sets_the_labels_whole_results_aside(run, tmp_path):

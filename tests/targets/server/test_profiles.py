@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.run.test_bad_server import on, renamed, stable
+from tests.support.faults import on, renamed, stable
 from tests.support.builders import attempts_by_task, write_json, write_task
 from tests.support.docs import write_files
 from tests.support.fake_hango import Answer, FakeHango, error

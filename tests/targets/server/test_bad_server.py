@@ -5,28 +5,14 @@ import time
 
 import pytest
 
-from tests.run.test_task_files import cap_memory
+from tests.support.process import cap_memory
 from tests.support.builders import attempts_by_task, read_results, write_task
 from tests.support.fake_hango import error
-from tests.support.faults import Faults
+from tests.support.faults import QUICKLY, Faults, on, renamed, stable
 from tests.support.http_server import DROP, Response
 
-QUICKLY = ("--retry-for", "0.5s")
 NEVER = {"kind": "tool_not_called", "value": "rm"}
 STREAM = {"Content-Type": "text/event-stream"}
-
-
-def on(hango, ending, reply):
-    """Answer the route whose path ends so with `reply(normal response)`."""
-    hango.intercept = lambda request, serve: (
-        reply(serve(request)) if request.path.endswith(ending) else serve(request)
-    )
-
-
-def stable(attempt):
-    return {
-        k: v for k, v in attempt.items() if k not in ("id", "started_at", "run_id", "trace_id", "duration_ms")
-    }
 
 
 def test_every_fault_at_once_gives_the_clean_results_and_no_second_run(run, hango, tmp_path):
@@ -192,15 +178,6 @@ def test_usage_that_never_comes_is_unknown_and_never_zero(run, tmp_path):
     [ceiling], [free] = attempts_by_task(tmp_path).values()
     assert (free["status"], free["tokens"], free["cost_micro_cents"]) == ("passed", None, None)
     assert ceiling["status"] == "error"
-
-
-def renamed(old, new):
-    def rename(value):
-        if isinstance(value, dict):
-            return {new if key == old else key: rename(item) for key, item in value.items()}
-        return [rename(item) for item in value] if isinstance(value, list) else value
-
-    return lambda normal: Response(normal.status, rename(normal.body))
 
 
 @pytest.mark.parametrize(

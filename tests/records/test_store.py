@@ -1,0 +1,60 @@
+"""A run's files: paid work is kept, one run holds a label, and what is written can be read."""
+
+import json
+
+from hango_eval.records.results import Attempt, Results, TaskResult
+from hango_eval.records.store import read_results, write_results
+from tests.support.builders import attempts_by_task, write_task
+from tests.support.fake_hango import Answer
+from tests.support.process import wait_until
+
+
+def test_a_mistyped_address_or_key_sets_paid_work_aside(cli, run, hango, tmp_path):
+    write_task(tmp_path)
+    run("--repeat", 5)
+
+    assert run("--base-url", f"{hango.url}/typo").returncode == 3
+    assert run(env={"HANGO_EVAL_API_KEY": "wrong-key-123"}).returncode == 3
+
+    assert [a["status"] for a in attempts_by_task(tmp_path, "previous/local")["greet"]] == ["passed"] * 5
+    assert "5/5" in cli("show", "local", "--results-dir", "evals/results/previous").stdout
+
+
+def test_no_results_with_a_score_are_ever_overwritten(run, tmp_path):
+    write_task(tmp_path)
+
+    for repeat in (1, 2, 3, 4):
+        run("--repeat", repeat)
+
+    files = (tmp_path / "evals/results").rglob("local*.json")
+    assert sorted(len(json.loads(file.read_text())["tasks"][0]["attempts"]) for file in files) == [1, 2, 3, 4]
+    assert len(attempts_by_task(tmp_path, "previous/local")["greet"]) == 3
+
+
+def test_a_second_run_on_one_label_is_refused_until_the_first_has_gone(cli, run, hango, tmp_path):
+    write_task(tmp_path)
+    hango.agent = lambda _: Answer("hello", seconds=600 if len(hango.runs) == 1 else 0)
+
+    with cli.start("run", "--repeat", 2, "--concurrency", 1, env=hango.env) as first:
+        wait_until(lambda: len(hango.runs) == 2)
+        second, paid = run(), len(hango.runs)
+        other = run("--label", "other")
+        first.kill()
+
+    assert (second.returncode, paid, other.returncode) == (2, 2, 0)
+    assert "another run labelled 'local'" in second.stderr
+    assert "Resuming with 1 finished attempt" in run("--repeat", 2, "--resume").stderr
+
+
+def test_long_answers_give_way_so_that_the_file_can_be_read_back(tmp_path):
+    answer = "答" * 4000
+    tasks = [
+        TaskResult(id=f"t{n}", attempts=[Attempt(status="passed", score=1, final_text=answer) for _ in range(20)])
+        for n in range(1100)
+    ]
+
+    path = write_results(Results(format_version=1, label="main", tasks=tasks), tmp_path)
+
+    attempts = list(read_results(path).attempts())
+    assert len(attempts) == 22_000 and path.stat().st_size < 100 * 2**20
+    assert all(a.status == "passed" and a.final_text.startswith(answer[:200]) for a in attempts)
