@@ -41,8 +41,12 @@ def run_command(selectors: tuple[str, ...], **given: str | None) -> int:
 
 
 def finish(evaluation: "Evaluation") -> int:
+    from hango_eval.records.logs import restore_reasons
     from hango_eval.report.terminal import print_report
 
+    # Every file has been written by now. A CI job's log is as good as uploaded.
+    if not (os.environ.get("CI") or os.environ.get("GITHUB_ACTIONS")):
+        restore_reasons(evaluation.results, evaluation.path.parent)
     print_report(evaluation.verdict, evaluation.context)
     if not evaluation.results.complete:
         log.error("the run stopped: %s", evaluation.results.stop_reason)

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.faults import on
 from tests.support.builders import attempts_by_task, read_results, write_json, write_task
 from tests.support.fake_hango import Answer, error
+from tests.support.faults import on
 
 LEAKY_CHECKS = """
 def quotes(attempt):
@@ -62,7 +62,9 @@ def test_the_results_hold_the_answer_and_tool_names_and_no_other_conversation(ru
 
 
 def test_a_reason_is_whole_on_the_authors_own_terminal_and_nowhere_else(run, tmp_path):
-    (tmp_path / "amount.py").write_text("def check(a): return False, f'amount was {a.tool_calls[0].arguments}'")
+    (tmp_path / "amount.py").write_text(
+        "def check(a): return False, f'amount was {a.tool_calls[0].arguments}'"
+    )
     script = {"calls": [{"name": "refund", "arguments": [142.55]}]}
     write_task(tmp_path, "greet", {"kind": "python", "value": "amount.py:check"}, script=script)
 
@@ -74,7 +76,9 @@ def test_a_reason_is_whole_on_the_authors_own_terminal_and_nowhere_else(run, tmp
 
 @pytest.mark.parametrize("status", [400, 403, 503])
 @pytest.mark.parametrize("private", [False, True])
-def test_an_error_that_repeats_the_input_and_stops_the_run_leaks_nothing(run, hango, tmp_path, status, private):
+def test_an_error_that_repeats_the_input_and_stops_the_run_leaks_nothing(
+    run, hango, tmp_path, status, private
+):
     write_task(tmp_path, input="Is my zebra tax return late?", private=private)
     hango.intercept = lambda request, serve: (
         error(status, f"refused: {request.json['input'][: 11 if private else None]}")
@@ -181,7 +185,13 @@ def test_a_secret_is_known_by_its_name_wherever_it_is_kept(run, hango, tmp_path)
     hango.key, in_agent, on_import = "literal-profile-key", "agent-key-0042", "set-on-import-7"
     write_json(tmp_path / "p.json", {"auth": {"Authorization": f"Bearer {hango.key}"}})
     (tmp_path / "up.py").write_text(f"import os\nos.environ['LATE_API_KEY'] = {on_import!r}\ndef up(): pass")
-    secrets = [*variables.values(), *(secret for _, secret in inside.values()), hango.key, in_agent, on_import]
+    secrets = [
+        *variables.values(),
+        *(secret for _, secret in inside.values()),
+        hango.key,
+        in_agent,
+        on_import,
+    ]
     write_task(tmp_path, agent={"mcp": [{"headers": {"X-Api-Key": in_agent}}]}, setup="up.py:up")
     hango.agent = lambda _: Answer(" ".join(secrets))
     variables |= {name: text.format(secret) for name, (text, secret) in inside.items()}
@@ -202,7 +212,9 @@ def test_an_ordinary_word_is_hidden_only_where_it_is_written_as_a_credential(run
         "AUTH_PROVIDER": "azure-ad",
     }
     plain = "hello: postgres should pass, with no password, for customer_id 100000000 on azure-ad"
-    write_task(tmp_path, "postgres", script={"text": f"{plain} at {variables['BROKER_URL']}, PGPASSWORD=postgres"})
+    write_task(
+        tmp_path, "postgres", script={"text": f"{plain} at {variables['BROKER_URL']}, PGPASSWORD=postgres"}
+    )
 
     done = run(env=variables)
 

@@ -49,7 +49,9 @@ def test_a_second_run_on_one_label_is_refused_until_the_first_has_gone(cli, run,
 def test_long_answers_give_way_so_that_the_file_can_be_read_back(tmp_path):
     answer = "答" * 4000
     tasks = [
-        TaskResult(id=f"t{n}", attempts=[Attempt(status="passed", score=1, final_text=answer) for _ in range(20)])
+        TaskResult(
+            id=f"t{n}", attempts=[Attempt(status="passed", score=1, final_text=answer) for _ in range(20)]
+        )
         for n in range(1100)
     ]
 

@@ -9,9 +9,9 @@ from hango_eval.checks.base import CheckContext
 from hango_eval.checks.limits import MaxDuration
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Transcript, Turn
-from tests.support.faults import QUICKLY, on
 from tests.support.builders import attempts_by_task, read_results, write_json, write_task
 from tests.support.fake_hango import Answer, error
+from tests.support.faults import QUICKLY, on
 from tests.support.http_server import Response
 
 NEVER = {"kind": "tool_not_called", "value": "rm"}

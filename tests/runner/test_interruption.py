@@ -10,10 +10,9 @@ import time
 
 import pytest
 
-from tests.support.faults import on, stable
 from tests.support.builders import attempts_by_task, read_results, write_json, write_task
 from tests.support.fake_hango import Answer, FakeHango, error, scripted
-from tests.support.faults import Faults
+from tests.support.faults import Faults, on, stable
 from tests.support.process import clean_environment, wait_until
 
 DOLLAR = 100_000_000
@@ -96,7 +95,9 @@ def test_resume_reruns_changed_tasks_and_errors_only(run, hango, tmp_path):
     assert [len(attempts) for attempts in attempts_by_task(tmp_path).values()] == [1] * 5
 
 
-def test_resume_keeps_only_attempts_at_the_same_thing_and_a_wrong_resume_loses_none(cli, run, hango, tmp_path):
+def test_resume_keeps_only_attempts_at_the_same_thing_and_a_wrong_resume_loses_none(
+    cli, run, hango, tmp_path
+):
     stop_after_two_of_four(cli, hango, tmp_path, signal.SIGKILL)
     write_json(tmp_path / "p.json", {"routes": {"events": None}})
     stopped = ("--repeat", 4, "--resume", "--budget", 0)

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from tests.support.process import cap_memory
 from tests.support.builders import attempts_by_task, read_results, write_task
 from tests.support.fake_hango import error
 from tests.support.faults import QUICKLY, Faults, on, renamed, stable
 from tests.support.http_server import DROP, Response
+from tests.support.process import cap_memory
 
 NEVER = {"kind": "tool_not_called", "value": "rm"}
 STREAM = {"Content-Type": "text/event-stream"}

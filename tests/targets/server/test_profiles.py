@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.support.faults import on, renamed, stable
 from tests.support.builders import attempts_by_task, write_json, write_task
 from tests.support.docs import write_files
 from tests.support.fake_hango import Answer, FakeHango, error
+from tests.support.faults import on, renamed, stable
 from tests.support.http_server import Request, Response
 
 STATES = {"running": "busy", "succeeded": "done"}
