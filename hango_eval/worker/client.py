@@ -1,0 +1,150 @@
+"""One worker, as the gate sees it: requests go out in batches, and each comes back as a future."""
+
+import asyncio
+import itertools
+import json
+import os
+import pickle
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hango_eval._util import children
+from hango_eval._util.log import log
+from hango_eval.worker.inside import link
+
+Handlers = Mapping[str, Callable[[Any], Any]]
+"""What answers each topic of `link.notify` and `link.ask`."""
+
+_SCRIPT = Path(__file__).parent / "inside" / "main.py"
+_MAX_MESSAGE_MEGABYTES = 256
+
+
+class Worker:
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers, self._loop = handlers, asyncio.get_running_loop()
+        self._numbers = itertools.count(1)
+        self._batch: list[tuple[str, int, dict[str, Any]]] = []
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self.ending: str | None = None
+        """How it ended, once it has."""
+
+    def request(self, operation: str, fields: dict[str, Any]) -> tuple[int, asyncio.Future[Any]]:
+        """The request's number, and its reply, which is None if the worker ends first."""
+        number, reply = next(self._numbers), self._loop.create_future()
+        if self.ending:
+            reply.set_result(None)
+        else:
+            self._waiting[number] = reply
+            self.tell(operation, fields, number)
+        return number, reply
+
+    def tell(self, operation: str, fields: dict[str, Any], number: int = 0) -> None:
+        if not self._batch:
+            self._loop.call_soon(self._flush)
+        self._batch.append((operation, number, fields))
+
+    def _flush(self) -> None:
+        batch, self._batch = self._batch, []
+        if not self.ending:
+            self._transmit(batch)
+
+    def _take(self, messages: list[Any]) -> None:
+        for topic, number, payload in messages:
+            if topic != "reply":
+                self._handle(topic, number, payload)
+            elif (reply := self._waiting.pop(number, None)) and not reply.done():
+                reply.set_result(payload)
+
+    def _handle(self, topic: str, number: int | None, payload: Any) -> None:
+        answer = None
+        try:
+            if handler := self._handlers.get(topic):
+                answer = handler(payload)
+        finally:
+            if number is not None:
+                self.tell("answer", {"answer": answer}, number)
+
+    def _end(self, ending: str) -> None:
+        self.ending = self.ending or ending
+        waiting, self._waiting = self._waiting, {}
+        for reply in waiting.values():
+            if not reply.done():
+                reply.set_result(None)
+
+    async def start(self) -> None:
+        """Raises OSError."""
+        raise NotImplementedError
+
+    def _transmit(self, batch: list[Any]) -> None:
+        raise NotImplementedError
+
+    async def close(self, within: float) -> None:
+        """Let it end in its own time, so that its `atexit` functions run, but kill it after `within` seconds."""
+        raise NotImplementedError
+
+
+class WorkerProcess(Worker):
+    def __init__(self, handlers: Handlers, python: str, environment: Mapping[str, str]) -> None:
+        super().__init__(handlers)
+        self._python, self._environment = python, environment
+        self._lines = children.Lines(self._read)
+        self._child: children.Child | None = None
+
+    async def start(self) -> None:
+        command = self._python, "-u", str(_SCRIPT)
+        self._child = await children.Child(self._feed).start(command, {**os.environ, **self._environment})
+        self._child.ended.add_done_callback(lambda ended: self._end(children.describe_exit(ended.result())))
+
+    def _feed(self, data: bytes) -> None:
+        self._lines.feed(data)
+        if len(self._lines) > _MAX_MESSAGE_MEGABYTES * 1024 * 1024 and self._child:
+            self._lines.discard()
+            self.ending = f"returned more than the limit of {_MAX_MESSAGE_MEGABYTES} MB"
+            self._child.kill()
+
+    def _read(self, lines: bytes) -> None:
+        for line in lines.split(b"\n"):
+            if line.startswith(b'[["'):
+                self._take(json.loads(line))
+            elif line and not self.ending:  # What the interpreter printed as it started.
+                children.show(line)
+
+    def _transmit(self, batch: list[Any]) -> None:
+        if self._child and not self._child.stdin.is_closing():
+            self._child.stdin.write(pickle.dumps(batch, protocol=5))
+
+    async def close(self, within: float) -> None:
+        if self._child:
+            self._child.stdin.close()
+            await self._child.end(within)
+            log.debug("a worker %s", self.ending)
+        self._end("was stopped")
+
+
+class WorkerThread(Worker):
+    """For callables, which exist only in the caller's process. What hangs in it can only be abandoned."""
+
+    def __init__(self, handlers: Handlers, callables: Mapping[str, Any]) -> None:
+        from hango_eval.worker.inside.server import Server
+
+        super().__init__(handlers)
+        self._channel = link.Channel(self._write)
+        self._server = Server(self._channel, callables)
+
+    async def start(self) -> None:
+        link.channel = link.channel or self._channel
+        threading.Thread(target=self._server.serve, daemon=True).start()
+
+    def _write(self, line: bytes) -> None:
+        if not self.ending:
+            self._loop.call_soon_threadsafe(self._take, json.loads(line))
+
+    def _transmit(self, batch: list[Any]) -> None:
+        self._server.receive(batch)
+
+    async def close(self, within: float) -> None:
+        if not self.ending:
+            self._end("was stopped")
+            self._server.stop()

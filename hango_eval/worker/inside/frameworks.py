@@ -1,0 +1,250 @@
+"""Calling the agents of pydantic-ai, the OpenAI Agents SDK and LangChain, and reading their results.
+
+Objects are known by the names of their classes, so no framework is imported that the agent did not import.
+"""
+
+import importlib
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from hango_eval.worker.inside.values import as_text, plain
+
+
+@dataclass
+class Conversation:
+    """What one session of an attempt carries from step to step."""
+
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
+    last_result: Any = None
+    seen_messages: set[str] = field(default_factory=set)
+
+
+def _is_a(value: Any, package: str, *names: str) -> bool:
+    return any(
+        base.__name__ in names and base.__module__.partition(".")[0] == package for base in type(value).__mro__
+    )
+
+
+def _member(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+class _Run:
+    """One step of an agent, in the form that the gate reads."""
+
+    def __init__(self) -> None:
+        self.replies: list[dict[str, Any]] = []
+        self.delegated = False
+        self._unanswered: dict[str, dict[str, Any]] = {}
+
+    def reply(self, text: str) -> None:
+        self.replies.append({"text": plain(text), "tool_calls": []})
+
+    def call(self, call_id: str, name: str, arguments: Any) -> None:
+        made = {"id": call_id, "name": name, "arguments": plain(arguments), "output": None, "is_error": None}
+        self._unanswered[call_id] = made
+        self.replies[-1]["tool_calls"].append(made)
+
+    def result(self, call_id: str, output: Any, is_error: bool | None) -> None:
+        if made := self._unanswered.pop(call_id, None):
+            made.update(output="" if output is None else as_text(output), is_error=is_error)
+
+    def ending(self, answer: Any, usage: Any, *, waiting: bool) -> dict[str, Any]:
+        # Frameworks count 0 when the provider gave no usage.
+        tokens = {name: _member(usage, name) for name in ("input_tokens", "output_tokens")}
+        return {
+            "text": "" if waiting or answer is None else as_text(answer),
+            "state": "awaiting_approval" if waiting else "succeeded",
+            "replies": self.replies,
+            "delegated": self.delegated,
+            **(tokens if any(tokens.values()) else {}),
+        }
+
+
+# pydantic-ai
+
+
+async def _run_pydantic_ai(agent: Any, text: str, conversation: Conversation) -> Any:
+    earlier = conversation.last_result
+    return await agent.run(text, message_history=earlier.all_messages() if earlier else None)
+
+
+async def _read_pydantic_ai(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+    run = _Run()
+    for message in result.new_messages():
+        if message.kind == "response":
+            run.reply("".join(part.content for part in message.parts if part.part_kind == "text"))
+        for part in message.parts:
+            if part.part_kind.endswith("tool-call"):
+                run.call(part.tool_call_id, part.tool_name, part.args or {})
+            elif part.part_kind.endswith("tool-return"):
+                run.result(part.tool_call_id, part.content, getattr(part, "outcome", "success") != "success")
+            elif part.part_kind == "retry-prompt":
+                run.result(part.tool_call_id, part.content, True)
+    usage = result.usage if hasattr(result.usage, "input_tokens") else result.usage()  # A method in 1.x.
+    return run.ending(result.output, usage, waiting=_is_a(result.output, "pydantic_ai", "DeferredToolRequests"))
+
+
+# The OpenAI Agents SDK
+
+_STOCK_TOOL_ERRORS = ("An error occurred while running the tool", "Tool execution was not approved")
+
+
+async def _run_agents_sdk(agent: Any, text: str, conversation: Conversation) -> Any:
+    runner = importlib.import_module("agents").Runner
+    if earlier := conversation.last_result:  # After a handoff, the user is talking to the other agent.
+        return await runner.run(earlier.last_agent, [*earlier.to_input_list(), {"role": "user", "content": text}])
+    return await runner.run(agent, text)
+
+
+def _tool_failed(tool: Any, output: Any) -> bool | None:
+    """The SDK has no flag for it: a tool that raises answers with a stock sentence, or with its own."""
+    if isinstance(output, str):
+        timed_out = tool is not None and output.startswith(f"Tool '{tool.name}' timed out after")
+        if timed_out or output.startswith(_STOCK_TOOL_ERRORS):
+            return True
+        wording = getattr(tool, "_failure_error_function", None)
+        if wording and getattr(wording, "__name__", "") != "default_tool_error_function":
+            return None
+    return False
+
+
+async def _read_agents_sdk(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+    if not getattr(result, "is_complete", True):
+        async for _ in result.stream_events():
+            pass
+    run, names = _Run(), {}
+    for response in result.raw_responses:
+        messages = [item for item in response.output if _member(item, "type") == "message"]
+        run.reply("".join(_member(part, "text") or "" for item in messages for part in _member(item, "content")))
+        for item in response.output:
+            if (kind := _member(item, "type") or "").endswith("_call"):
+                call_id = _member(item, "call_id") or _member(item, "id")
+                names[call_id] = _member(item, "name") or kind.removesuffix("_call")
+                arguments = _member(item, "arguments") or _member(item, "input") or _member(item, "action")
+                run.call(call_id, names[call_id], arguments)
+                if not _member(item, "call_id"):  # The provider ran it.
+                    failed = bool(_member(item, "error")) or _member(item, "status") == "failed"
+                    run.result(call_id, _member(item, "output") or _member(item, "error"), failed)
+    for item in result.new_items:
+        if item.type in ("tool_call_output_item", "handoff_output_item"):
+            call_id, output = _member(item.raw_item, "call_id"), _member(item.raw_item, "output")
+            tool = next((tool for tool in item.agent.tools if tool.name == names.get(call_id)), None)
+            run.result(call_id, output, _tool_failed(tool, output))
+            run.delegated |= getattr(tool, "_is_agent_tool", False)
+    waiting = bool(getattr(result, "interruptions", None))
+    return run.ending(result.final_output, result.context_wrapper.usage, waiting=waiting)
+
+
+# LangChain and LangGraph
+
+
+def _messages(result: Any) -> list[Any] | None:
+    """The messages of a graph's state, or the one that a chat model or a chain gave."""
+    if _is_a(result, "langchain_core", "BaseMessage"):
+        return [result]
+    state = result.value if _is_a(result, "langgraph", "GraphOutput") else result
+    messages = _member(state, "messages")
+    if isinstance(messages, list) and messages and _is_a(messages[-1], "langchain_core", "BaseMessage"):
+        return messages
+    return None
+
+
+def _text_of(message: Any) -> str:
+    blocks = [message.content] if isinstance(message.content, str) else message.content
+    return "".join(b if isinstance(b, str) else b["text"] if b.get("type") == "text" else "" for b in blocks)
+
+
+async def _run_langchain(agent: Any, text: str, conversation: Conversation) -> Any:
+    question = importlib.import_module("langchain_core.messages").HumanMessage(text)
+    earlier, config = conversation.last_result, {"configurable": {"thread_id": conversation.id}}
+    if _is_a(agent, "langgraph", "Pregel"):
+        if not earlier or agent.checkpointer:
+            return await agent.ainvoke({"messages": [question]}, config)
+        return await agent.ainvoke({**earlier, "messages": [*earlier["messages"], question]}, config)
+    history = [*(_messages(earlier) or ()), question]
+    if _is_a(getattr(agent, "bound", agent), "langchain_core", "BaseChatModel"):
+        return {"messages": [*history, await agent.ainvoke(history, config)]}
+    # A chain has inputs of its own, and whatever memory it keeps.
+    keys = agent.get_input_jsonschema().get("required", ())
+    return await agent.ainvoke({keys[0]: text} if len(keys) == 1 else text, config)
+
+
+async def _read_langchain(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+    messages = _messages(result) or []
+    # Earlier turns come back too.
+    asked = [place for place, m in enumerate(messages) if m.type == "human" and _text_of(m) == text]
+    new = [m for m in messages[asked[-1] if asked else 0 :] if m.id not in conversation.seen_messages]
+    conversation.seen_messages.update(message.id for message in new if message.id)
+    run, usages = _Run(), []
+    for message in new:
+        if _is_a(message, "langchain_core", "AIMessage"):
+            run.reply(_text_of(message))
+            usages.append(message.usage_metadata)
+            for call in (*message.tool_calls, *message.invalid_tool_calls):
+                run.call(call["id"], call["name"] or "", call["args"])
+                run.delegated |= call["name"] == "task" and "subagent_type" in (call["args"] or ())
+        elif message.type == "tool":
+            run.result(message.tool_call_id, _text_of(message), message.status == "error")
+    usage = all(usages) and {key: sum(each[key] for each in usages) for key in ("input_tokens", "output_tokens")}
+    answer = _member(result, "structured_response")
+    if answer is None:
+        answer = next((reply["text"] for reply in reversed(run.replies) if reply["text"].strip()), "")
+    waiting = bool(_member(result, "__interrupt__") or getattr(result, "interrupts", None))
+    return run.ending(answer, usage, waiting=waiting)
+
+
+class Framework(NamedTuple):
+    is_agent: Callable[[Any], bool]
+    is_result: Callable[[Any], bool]
+    run: Callable[[Any, str, Conversation], Any]
+    read: Callable[[Any, str, Conversation], Any]
+
+
+FRAMEWORKS = (
+    Framework(
+        lambda value: _is_a(value, "pydantic_ai", "AbstractAgent", "Agent"),
+        lambda value: _is_a(value, "pydantic_ai", "AgentRunResult"),
+        _run_pydantic_ai,
+        _read_pydantic_ai,
+    ),
+    Framework(
+        lambda value: _is_a(value, "agents", "Agent"),
+        lambda value: _is_a(value, "agents", "RunResultBase"),
+        _run_agents_sdk,
+        _read_agents_sdk,
+    ),
+    Framework(
+        lambda value: _is_a(value, "langchain_core", "Runnable"),
+        lambda value: _messages(value) is not None,
+        _run_langchain,
+        _read_langchain,
+    ),
+)
+
+
+def is_agent(value: Any) -> bool:
+    return any(framework.is_agent(value) for framework in FRAMEWORKS)
+
+
+def objection(value: Any) -> str | None:
+    """Why an object that a framework made cannot be a target, if that can be told without running it."""
+    if _is_a(value, "langgraph", "StateGraph"):
+        return "it is a graph that has not been compiled; name what its compile() returns"
+    if _is_a(value, "langgraph", "Pregel") and "messages" not in value.channels:
+        return "the graph's state has no 'messages'; name a function that calls it"
+    if _is_a(value, "strands", "Agent"):
+        return "a Strands agent keeps one history for all callers; name a function that builds one and asks it"
+    return None
+
+
+async def answer(returned: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+    """Run `returned` if it is an agent, and read it if it is, or gives, a framework's result."""
+    for framework in FRAMEWORKS:
+        if framework.is_agent(returned):
+            returned = conversation.last_result = await framework.run(returned, text, conversation)
+        if framework.is_result(returned):
+            return {"run": await framework.read(returned, text, conversation)}
+    return {"value": plain(returned)}

@@ -1,0 +1,90 @@
+"""The script that the gate starts. It reads requests on stdin and answers on stdout."""
+
+import importlib.util
+import os
+import pickle
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, Any
+
+_SECONDS_TO_EXIT = 5
+
+
+def _mount_package() -> None:
+    """Make `hango_eval` importable without putting the gate's other packages on the path."""
+    folder = __file__
+    for _ in range(3):
+        folder = os.path.dirname(folder)  # noqa: PTH120
+    spec = importlib.util.spec_from_file_location("hango_eval", f"{folder}/__init__.py")
+    assert spec and spec.loader
+    package = sys.modules["hango_eval"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+
+    from hango_eval.errors import AttemptError, EvalError
+    from hango_eval.worker.inside.context import Case, CheckContext
+
+    vars(package).update(AttemptError=AttemptError, EvalError=EvalError, Case=Case, CheckContext=CheckContext)
+
+
+def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Keep stdin and stdout for the gate. Users' code reads nothing, and all that it prints goes to stderr."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    return requests, replies
+
+
+def _report_variables() -> None:
+    """Have the gate know of each variable that is set, and so redact it, before it can be printed."""
+    from hango_eval.worker.inside import link
+
+    putenv = os.putenv
+
+    def reporting(name: Any, value: Any) -> None:
+        link.ask("environment", {os.fsdecode(name): os.fsdecode(value)}).result()
+        putenv(name, value)
+
+    os.putenv = reporting
+
+
+def main() -> None:
+    if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):  # noqa: PTH120
+        del sys.path[0]
+    requests, replies = _take_pipes()
+    _mount_package()
+
+    from hango_eval.worker.inside import imports, link
+    from hango_eval.worker.inside.server import Server
+
+    def write(line: bytes) -> None:
+        with suppress(OSError):  # The gate has gone, which `read` finds out too.
+            replies.write(line)
+            replies.flush()
+
+    def read() -> None:
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                server.receive(pickle.load(requests))
+        server.stop()
+        # A gate that was killed cannot end what hangs in here.
+        threading.Event().wait(_SECONDS_TO_EXIT)
+        with suppress(AttributeError, OSError):  # Windows has no groups.
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+    link.channel = link.Channel(write)
+    server = Server(link.channel)
+    if os.name == "posix":
+        os.register_at_fork(after_in_child=lambda: setattr(link, "channel", None))
+    _report_variables()
+    imports.distrust_fresh_bytecode()
+    threading.Thread(target=read, daemon=True).start()
+    server.serve()
+
+
+if __name__ == "__main__":
+    main()
