@@ -64,6 +64,10 @@ class Child(asyncio.SubprocessProtocol):
     def stdin(self) -> asyncio.WriteTransport:
         return cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
 
+    @property
+    def has_exited(self) -> bool:
+        return self._transport.get_returncode() is not None
+
     async def end(self, within: float, *, terminate: bool = False) -> None:
         """Wait for it to end, and kill it after `within` seconds."""
         if terminate and not self.ended.done():

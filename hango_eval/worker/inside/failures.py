@@ -29,9 +29,9 @@ _CONNECTION_CLASSES = {
     *("NetworkError", "RemoteProtocolError", "TimeoutException", "ProxyError"),  # httpx
     *("ClientConnectionError", "ClientPayloadError", "EndpointConnectionError"),  # aiohttp and botocore
 }
-_NO_KEY = re.compile(
+MISSING_KEY = re.compile(
     r"[A-Z]_API_KEY\W{0,2} environment variable|api_key client option must be set"
-    r"|Could not resolve authentication method|^Missing credentials|^'\w+_API_KEY'$"
+    r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
 )
 _DATABASE_CLASSES = {"OperationalError", "InterfaceError", "ConnectionFailure"}
 _UNREACHABLE = re.compile(r"connect|unable to open|is locked|server|host|timed? ?out", re.I)
@@ -72,7 +72,7 @@ def _kind(error: BaseException) -> Kind | None:
     if from_an_sdk or status in _OUTAGE_STATUSES:
         fault = classify(status, getattr(error, "body", None) or message)
         return "own" if fault.is_callers else "no_quota" if fault.kind == "quota" else "outage"
-    if _NO_KEY.search(message):
+    if MISSING_KEY.search(message):
         return "no_key"
     if isinstance(error, ImportError) or (classes & _DATABASE_CLASSES and _UNREACHABLE.search(message)):
         return "setting"

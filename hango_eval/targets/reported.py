@@ -1,0 +1,69 @@
+"""What an agent says of its own step: a Python target's dict, a framework's result, an HTTP reply's fields."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from pydantic import Field
+
+from hango_eval._util import jsonio
+from hango_eval._util.validation import Authored
+from hango_eval.records.transcript import Message, State, ToolCall, Turn, Usage
+
+
+class ReportedCall(Authored):
+    name: str
+    id: str | None = None
+    arguments: Any = None
+    output: Any = ""
+    """None if it was never answered."""
+    is_error: bool | None = False
+
+    def as_call(self) -> ToolCall:
+        arguments, output = self.arguments, self.output
+        if isinstance(arguments, str):
+            with suppress(ValueError):
+                arguments = jsonio.parse(arguments)
+        if output is not None and not isinstance(output, str):
+            output = json.dumps(output, ensure_ascii=False)
+        outcome = None if self.is_error is None else "error" if self.is_error else "ok"
+        return ToolCall(self.name, arguments, output, outcome, id=self.id)  # type: ignore[arg-type]
+
+
+class Report(Authored):
+    """What is left out is unknown."""
+
+    text: str
+    state: State = "succeeded"
+    tool_calls: list[ReportedCall] | None = None
+    turns: int | None = Field(None, ge=0)
+    input_tokens: int | None = Field(None, ge=0)
+    output_tokens: int | None = Field(None, ge=0)
+    cost_micro_cents: int | None = Field(None, ge=0)
+    trace_id: str | None = None
+
+    def record(self, turn: Turn) -> None:
+        calls = [Message("assistant", "", [call.as_call()]) for call in self.tool_calls or ()]
+        turn.replies = [*calls, Message("assistant", self.text)]
+        turn.saw_tools, turn.reply_count = self.tool_calls is not None, self.turns
+        turn.state, turn.trace_id = self.state, self.trace_id
+        turn.usage = Usage(self.input_tokens, self.output_tokens, self.cost_micro_cents)
+
+
+class _Reply(Authored):
+    text: str
+    tool_calls: list[ReportedCall]
+
+
+class FrameworkReport(Report):
+    """A framework shows each reply of the model, and so which calls were made together."""
+
+    replies: list[_Reply]
+    delegated: bool
+
+    def record(self, turn: Turn) -> None:
+        super().record(turn)
+        turn.record([Message("assistant", r.text, [c.as_call() for c in r.tool_calls]) for r in self.replies])
+        turn.saw_subagents = not self.delegated
+        if self.text.strip() and self.text != turn.answer:  # A structured output, or a tool's.
+            turn.replies.append(Message("assistant", self.text))
