@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from hango_eval import pipeline, report
 from hango_eval._util.log import log, log_to_stderr
 from hango_eval._util.options import Given, declared, load_dotenv
-from hango_eval.checks.base import CheckContext
 from hango_eval.errors import AttemptError, EvalError, UsageError
 from hango_eval.gate.verdict import Verdict
 from hango_eval.pipeline import Evaluation
@@ -17,12 +16,10 @@ from hango_eval.report.prose import Context
 from hango_eval.settings import Rules, Settings
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext
+from hango_eval.worker.inside.context import Case, CheckContext
 
 __all__ = ["AttemptError", "Case", "CheckContext", "EvalError", "Evaluation", "Results", "Task", "Verdict"]
 
-Case = AttemptContext
-"""What `setup` and a Python target are given as `case`."""
 Location = str | os.PathLike[str]
 Suite = Location | Iterable[Task | Mapping[str, Any]]
 Duration = float | str
@@ -67,6 +64,7 @@ def run(
     base_url: str | None = None,
     api_key: str | None = None,
     api_profile: Location | None = None,
+    python: Location | None = None,
     select: Words | None = None,
     only: Words | None = None,
     label: str | None = None,

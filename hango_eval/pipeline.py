@@ -24,7 +24,7 @@ from hango_eval.report.prose import Context
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
-from hango_eval.suite.loading import import_functions, load_tasks
+from hango_eval.suite.loading import load_tasks
 from hango_eval.suite.selection import select
 from hango_eval.suite.task import Task
 
@@ -132,7 +132,6 @@ def evaluate_again(label: str, settings: Settings) -> Evaluation:
         raise UsageError("give the rescored run a --label of its own, so that the original is kept")
     old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
     tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
-    import_functions(tasks)
     judge = open_judge(tasks, settings)
     baseline = FileStore(settings.baseline, settings).fetch(set()) if settings.baseline else None
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:

@@ -115,6 +115,13 @@ class BraintrustSettings(ExportSettings):
         return f"Bearer {self.api_key}"
 
 
+def interpreter(text: str) -> str:
+    """A program, or the folder of a virtual environment."""
+    path = Path(text).expanduser()
+    inside = (path / name for name in ("bin/python", "Scripts/python.exe"))
+    return str(next(filter(Path.is_file, inside), path if text.startswith("~") else text))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Rules(Options):
     """When the gate fails."""
@@ -151,6 +158,9 @@ class Settings(Rules):
     api_key: str | None = option("Key for the agent server.", secret, "KEY")
     api_profile: str | None = option(
         "A file that describes a server whose API differs from hango's, or 'langgraph'.", str, "FILE"
+    )
+    python: str | None = option(
+        "Interpreter that runs the tasks' Python code, if not the gate's own.", interpreter, "PATH"
     )
     tasks: Path = option("Folder of task files.", Path, "DIR", "evals/tasks")
     select: tuple[str, ...] = option(

@@ -47,7 +47,9 @@ def show(output: bytes) -> None:
 class Child(asyncio.SubprocessProtocol):
     """A process in a group of its own. When it ends, so does the group."""
 
-    def __init__(self, on_stdout: Callable[[bytes], object], on_stderr: Callable[[bytes], object] = show) -> None:
+    def __init__(
+        self, on_stdout: Callable[[bytes], object], on_stderr: Callable[[bytes], object] = show
+    ) -> None:
         """`on_stderr` gets whole lines."""
         self._on_stdout, self._on_stderr, self._stderr = on_stdout, on_stderr, Lines(on_stderr)
         self.ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()

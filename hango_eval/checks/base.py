@@ -1,6 +1,6 @@
 """What a check is given, what it gives back, and the fields that checks share."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 
@@ -14,6 +14,7 @@ from hango_eval.checks.numbers import read_number
 from hango_eval.checks.text import compiling
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Observation, ToolCall, Transcript, Usage
+from hango_eval.worker.inside.context import Files
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
@@ -81,26 +82,6 @@ class Judge(Protocol):
     async def close(self) -> None: ...
 
 
-class _Files(Mapping[str, str]):
-    def __init__(self, transcript: Transcript) -> None:
-        self._transcript = transcript
-
-    def __getitem__(self, path: str) -> str:
-        if path not in self._transcript.files and not self._transcript.listed_files:
-            raise AttemptError(f"{path} was not captured when the agent ran")
-        if (content := self._transcript.files.get(path)) is None:
-            raise KeyError(path)
-        return content
-
-    def __iter__(self) -> Iterator[str]:
-        if not self._transcript.listed_files:
-            raise AttemptError("the agent's files were not captured when it ran")
-        return (path for path, content in self._transcript.files.items() if content is not None)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-
 @dataclass(slots=True)
 class CheckContext:
     """One attempt, as a check sees it. Reading what was not observed makes the attempt an error."""
@@ -117,6 +98,8 @@ class CheckContext:
     """The transcript was read back from a log in which something was redacted."""
     is_last_step: bool = True
     """False for a check on an earlier step, whose answer is not uploaded."""
+    seed_converted: bool = False
+    """The seed was not plain JSON, so `seed` is only a picture of it."""
 
     @property
     def final_text(self) -> str:
@@ -133,7 +116,7 @@ class CheckContext:
 
     @property
     def files(self) -> Mapping[str, str]:
-        return _Files(self.transcript)
+        return Files(self.transcript)
 
     @property
     def usage(self) -> Usage:

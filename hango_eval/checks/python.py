@@ -1,15 +1,15 @@
 """A check written as a Python function."""
 
-from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from hango_eval import usercode
-from hango_eval._util.log import log
-from hango_eval._util.text import well_formed
+from hango_eval._util import jsonio
+from hango_eval._util.unquoted import JsonObject
 from hango_eval.checks.base import Check, CheckContext, Outcome, Text
 from hango_eval.errors import AttemptError
+from hango_eval.records.transcript import ToolCall
+from hango_eval.worker.references import FunctionReference, Use
 
 
 class Python(Check):
@@ -18,8 +18,9 @@ class Python(Check):
     free_text = True
 
     kind: Literal["python"]
-    value: usercode.FunctionReference
+    value: FunctionReference
     files: list[Text] = Field([], description="Files to fetch, besides those named in tool calls.")
+    keywords: JsonObject = Field({}, alias="with", description="Keyword arguments for the function.")
 
     @property
     def subject(self) -> str:
@@ -29,24 +30,34 @@ class Python(Check):
     def forbids(self) -> bool:
         return True  # It may.
 
+    @property
+    def function(self) -> Use:
+        return Use(self.value, "check", tuple(self.keywords))
+
     def paths(self) -> list[str]:
         return self.files
 
     async def evaluate(self, context: CheckContext) -> Outcome:
+        from hango_eval.worker.pool import UserCodeError, current_lease
+
+        calls: list[ToolCall] | AttemptError
         try:
-            return self._outcome(await usercode.call(self.value, context, within=context.timeout))
+            calls = context.tool_calls
+        except AttemptError as error:  # Only a function that reads them is affected.
+            calls = error
+        try:
+            reply = await current_lease.get().call(
+                self.function,
+                context.timeout,
+                name=self.subject,
+                observed=(context.transcript, context.final_text, context.inputs, calls),
+                keywords=jsonio.map_strings(self.keywords, context.fill),
+            )
         except TimeoutError:
             raise AttemptError(f"{self.subject} did not return within --timeout", owner="check") from None
-        except usercode.UserCodeError as error:
-            if isinstance(error.__cause__, AttemptError):
-                raise AttemptError(str(error.__cause__), owner="check") from None
-            log.debug("%s raised", self.value, exc_info=error.__cause__)
-            return Outcome(0, f"{self.subject} raised {error}")
-
-    def _outcome(self, returned: Any) -> Outcome:
-        score, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, None)
-        if score is not None and not (isinstance(score, Real) and 0 <= float(score) <= 1):
-            shown = score if isinstance(score, Real) else f"a {type(score).__name__}"
-            return Outcome(0, f"{self.subject} returned {shown}, not a bool, a score from 0 to 1 or None")
-        reason = reason or f"{self.subject} returned {score}"
-        return Outcome(None if score is None else float(score), well_formed(str(reason)))
+        except UserCodeError as error:
+            if error.kind == "own":
+                return Outcome(0, f"{self.subject} raised {error}")
+            cause = str(error) if error.kind == "declared" else f"{self.subject} could not run: {error}"
+            raise AttemptError(cause, owner="check") from None
+        return Outcome(*reply["value"])

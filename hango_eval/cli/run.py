@@ -61,7 +61,15 @@ def finish(evaluation: "Evaluation") -> int:
 @click.argument("old_label", metavar="LABEL")
 @click.option("--label", metavar="NEW", required=True, help="Name of the rescored run.")
 @flags.with_settings(
-    "tasks", "only", "results_dir", "baseline", "concurrency", "timeout", "retry_for", *declared(Rules)
+    "python",
+    "tasks",
+    "only",
+    "results_dir",
+    "baseline",
+    "concurrency",
+    "timeout",
+    "retry_for",
+    *declared(Rules),
 )
 def rescore_command(old_label: str, **given: str | None) -> int:
     """Grade a past run against edited checks, with no agent run."""

@@ -16,15 +16,18 @@ from hango_eval.settings import Settings
 
 @click.command()
 @click.argument("selectors", metavar="[SELECTOR]...", nargs=-1)
-@flags.with_settings("tasks", "only")
+@flags.with_settings("tasks", "only", "python")
 def list_command(selectors: tuple[str, ...], **given: str | None) -> None:
     """Validate the tasks and list them. Needs no server."""
-    from hango_eval.suite.loading import import_functions, load_tasks
+    from hango_eval.suite.loading import load_tasks
     from hango_eval.suite.selection import select
 
     settings = flags.settings_from(given, selectors)
     tasks = select(load_tasks(settings.tasks), settings.select, settings.only)
-    import_functions(tasks)
+    if any(task.functions for task in tasks):
+        from hango_eval.worker.pool import try_importing
+
+        try_importing(tasks, settings.python)
     rows = [
         (
             task.id,

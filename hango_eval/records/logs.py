@@ -67,14 +67,13 @@ class ConversationLog:
         self._file = LineFile(conversations_path(results_dir, label), is_kept if keep else None)
 
     def record(self, attempt: Attempt, context: "CheckContext") -> None:
-        seed = None if context.seed is None else jsonio.plain(context.seed)
         logged = LoggedAttempt(
             task=context.task.id,
             attempt=attempt,
             transcript=context.transcript,
             nonce=context.nonce,
-            seed=seed,
-            seed_converted=repr(seed) != repr(context.seed),
+            seed=context.seed,
+            seed_converted=context.seed_converted,
             inputs_fingerprint=context.task.inputs_fingerprint,
             secrets_removed=context.secrets_removed,
         )

@@ -31,6 +31,8 @@ class ToolCall:
     """None when the call was never answered."""
     outcome: Literal["ok", "error"] | None = None
     """None when the call was never answered, or the server does not say."""
+    id: str | None = None
+    """The model provider's name for the call, where it is known."""
 
     @property
     def readable_arguments(self) -> str:

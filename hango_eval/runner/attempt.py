@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from hango_eval import usercode
 from hango_eval._util.log import excerpt, in_private_task, log
 from hango_eval.checks.base import CheckContext, Judge
 from hango_eval.errors import AttemptError
@@ -15,24 +14,25 @@ from hango_eval.runner.blame import raise_unless_agents
 from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
 from hango_eval.targets.base import AttemptContext, Session, Target
+from hango_eval.worker.pool import UserCodeError, current_lease
+from hango_eval.worker.references import Use
 
 _TEARDOWN_SECONDS_WHEN_STOPPING = 1.0
 _GRACE_SECONDS = 0.5
 
 
-async def _hook(name: str, reference: str, argument: object, seconds: float) -> object:
+async def _hook(function: Use, seconds: float) -> None:
     try:
-        return await usercode.call(reference, argument, within=seconds)
+        await current_lease.get().call(function, seconds)
     except TimeoutError:
-        raise AttemptError(f"{name} did not return within {seconds:g}s") from None
-    except usercode.UserCodeError as error:
-        log.debug("%s raised", reference, exc_info=error.__cause__)
-        raise AttemptError(f"{name} raised {error}") from None
+        raise AttemptError(f"{function.role} did not return within {seconds:g}s") from None
+    except UserCodeError as error:
+        raise AttemptError(f"{function.role} {'raised' if error.kind else 'failed:'} {error}") from None
 
 
 async def _set_up(attempt: AttemptContext, seconds: float) -> None:
     if attempt.task.setup:
-        attempt.seed = await _hook("setup", attempt.task.setup, attempt, seconds)
+        await _hook(Use(attempt.task.setup, "setup"), seconds)
         for name in attempt.task.placeholders:  # So that a missing one costs no run.
             attempt.fill(f"{{{{{name}}}}}")
 
@@ -46,7 +46,7 @@ async def _tearing_down(attempt: AttemptContext, reference: str, seconds: float)
         raise
     finally:
         try:
-            await _hook("teardown", reference, attempt.seed, seconds)
+            await _hook(Use(reference, "teardown"), seconds)
         except AttemptError as error:
             log.warning("%s: %s", attempt.task.id, excerpt(str(error), 600) or "teardown failed")
 
@@ -98,13 +98,11 @@ async def run_attempt(
             session = await stack.enter_async_context(target.open(attempt))
             if task.teardown:
                 await stack.enter_async_context(_tearing_down(attempt, task.teardown, timeout))
-            try:
-                await _set_up(attempt, timeout)
-            finally:
-                context.seed = attempt.seed
+            await _set_up(attempt, timeout)
             await converse(session, attempt, context.transcript, timeout)
         except AttemptError as error:
             context.transcript.error = str(error), error.owner
+        context.seed, context.seed_converted = attempt.seed, attempt.seed_converted
         graded = await grade(context)
         graded.id, graded.started_at = attempt.id, started_at
         store(graded, context)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
-from hango_eval import usercode
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import in_private_task, log
 from hango_eval._util.text import shorten
@@ -17,21 +16,26 @@ from hango_eval.runner import plan
 from hango_eval.runner.grading import grade, unscored
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
+from hango_eval.targets.base import AttemptContext
+from hango_eval.worker.pool import Workers
 
 
-async def _grade_again(logged: LoggedAttempt, context: CheckContext) -> Attempt:
+async def _grade_again(logged: LoggedAttempt, context: CheckContext, workers: Workers) -> Attempt:
     if logged.inputs_fingerprint != context.task.inputs_fingerprint:
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
     elif logged.seed_converted and context.task.has_python_check:
         attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
     else:
-        attempt = await grade(context)
+        attempt = await workers.undisturbed(
+            lambda: AttemptContext(context.task, nonce=logged.nonce, seed=logged.seed),
+            lambda _: grade(context),
+        )
     attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at
     return attempt
 
 
 async def _grade_all(
-    label: str, tasks: dict[str, Task], settings: Settings, judge: Judge | None
+    label: str, tasks: dict[str, Task], settings: Settings, judge: Judge | None, workers: Workers
 ) -> dict[str | None, Attempt]:
     graded: dict[str | None, Attempt] = {}
     stored = read_conversations(settings.results_dir, label)
@@ -45,8 +49,11 @@ async def _grade_all(
                     task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
                 )
                 in_private_task.set(task.private)
-                context.secrets_removed = logged.secrets_removed
-                attempt = graded[logged.attempt.id] = await _grade_again(logged, context)
+                context.secrets_removed, context.seed_converted = (
+                    logged.secrets_removed,
+                    logged.seed_converted,
+                )
+                attempt = graded[logged.attempt.id] = await _grade_again(logged, context, workers)
                 conversations.record(attempt, context)
                 make_public(attempt, context)
 
@@ -74,8 +81,12 @@ def rescore(
     old: Results, tasks: Sequence[Task], unselected: list[str], settings: Settings, judge: Judge | None
 ) -> Results:
     by_id = {task.id: task for task in tasks}
-    with usercode.captured_output():
-        graded = run_blocking(_grade_all(old.label, by_id, settings, judge))
+
+    async def grade_all() -> dict[str | None, Attempt]:
+        async with Workers(tasks, settings.python, settings.timeout, roles=("check",)) as workers:
+            return await _grade_all(old.label, by_id, settings, judge, workers)
+
+    graded = run_blocking(grade_all())
     lost = Attempt(
         status="error", owner="harness", reason="not captured: its conversation is not in the local logs"
     )

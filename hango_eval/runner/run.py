@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 
-from hango_eval import usercode
 from hango_eval._util import redaction
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
@@ -20,10 +19,10 @@ from hango_eval.runner.progress import showing_progress
 from hango_eval.runner.resume import resume_keys
 from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle
 from hango_eval.settings import Settings
-from hango_eval.suite.loading import import_functions
 from hango_eval.suite.task import Task
 from hango_eval.targets import open_targets
 from hango_eval.targets.base import AttemptContext
+from hango_eval.worker.pool import Workers
 
 Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
 """Given the attempts so far, how many more to start per task; nothing when the run is done."""
@@ -37,15 +36,14 @@ class Runner:
         self.judge_model = self._judge.model if self._judge else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
         self._targets = open_targets(tasks, settings, self._throttle.ease_off)
-        import_functions(tasks)
-        redaction.register_environment()  # A task's code may have set a key on import.
+        self._workers = Workers(tasks, settings.python, settings.timeout)
         for agent in {repr(task.agent): task.agent for task in tasks}.values():
             redaction.register_named(agent)
         self.memory_writers: list[str] = []
 
     def run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
         """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends."""
-        with showing_progress() as self._progress, usercode.captured_output():
+        with showing_progress() as self._progress:
             run_blocking(self._run(tasks, results, policy))
 
     async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
@@ -56,6 +54,7 @@ class Runner:
             self._attempt, self._throttle, lambda: self._streak.refusal or self._budget.refusal
         )
         async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._workers)
             stack.enter_context(scheduler.aborting_on_signals())
             for target in self._targets.values():
                 stack.push_async_callback(target.close)
@@ -90,7 +89,10 @@ class Runner:
 
     async def _attempt(self, task: Task) -> None:
         target = self._targets[task.target.kind]
-        await run_attempt(AttemptContext(task), target, self._judge, self._settings.timeout, self._store)
+        await self._workers.undisturbed(
+            lambda: AttemptContext(task),
+            lambda attempt: run_attempt(attempt, target, self._judge, self._settings.timeout, self._store),
+        )
 
     def _store(self, attempt: Attempt, context: CheckContext) -> None:
         task = context.task

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hango_eval import usercode
 from hango_eval._util import jsonio
 from hango_eval._util.text import composed
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
 from hango_eval.suite.task import Defaults, Task, outline_faults
+from hango_eval.worker.references import is_live
 
 MAX_TASK_MEGABYTES = 16
 DEFAULTS_FILE = "_defaults.json"
@@ -111,11 +111,22 @@ class _Loader(_Collector):
         return task
 
 
+def _as_in_a_file(document: Any) -> Any:
+    """Plain JSON, but for the functions and agents that are given in place of their names."""
+    if not isinstance(document, Mapping):
+        return jsonio.plain(document)
+    keys = ("value",) if document.get("kind") == "python" else ("target", "setup", "teardown")
+    kept = {key: document[key] for key in keys if is_live(document.get(key))}
+    if isinstance(checks := document.get("checks"), list | tuple):
+        kept["checks"] = [_as_in_a_file(check) for check in checks]
+    return jsonio.plain({key: value for key, value in document.items() if key not in kept}) | kept
+
+
 def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]:
     collector, tasks = _Collector(), []
     for index, document in enumerate(documents):
         try:
-            plain = document if isinstance(document, Task) else jsonio.plain(document)
+            plain = document if isinstance(document, Task) else _as_in_a_file(document)
         except UsageError as error:
             collector.faults.append(str(error))
             continue
@@ -139,15 +150,3 @@ def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
             f"{root}: no tasks here. A task is a .json file whose name starts with neither . nor _"
         )
     return tasks
-
-
-def import_functions(tasks: Iterable[Task]) -> None:
-    """Import the tasks' Python code now, so that a fault in it costs no request."""
-    faults, users = [], {name: task for task in tasks for name in task.functions}
-    for reference, task in users.items():
-        try:
-            usercode.load(reference)
-        except usercode.UserCodeError as error:
-            faults.append(f"{task.source}: {reference} cannot be loaded: {error}")
-    if faults:
-        raise UsageError("\n".join(faults))

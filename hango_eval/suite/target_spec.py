@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, RootModel, Tag
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, RootModel, Tag
 
-from hango_eval import usercode
+from hango_eval._util.validation import Authored
 from hango_eval.errors import did_you_mean
+from hango_eval.worker.references import FunctionReference, Use, is_live, version
 
 _NAMED = ("hango", "chat")
 
@@ -22,7 +23,7 @@ class TargetSpec(BaseModel):
         return self.kind
 
     @property
-    def functions(self) -> list[str]:
+    def functions(self) -> list[Use]:
         """The Python functions that it names."""
         return []
 
@@ -39,23 +40,41 @@ class ChatSpec(TargetSpec, RootModel[Literal["chat"]]):
     kind = "chat"
 
 
-class PythonSpec(TargetSpec, RootModel[usercode.FunctionReference]):
-    """A Python function, as path/to/file.py:function."""
+class PythonSpec(TargetSpec, RootModel[FunctionReference]):
+    """A Python function or agent, as path/to/file.py:name or package.module:name."""
 
     kind = "python"
 
     @property
     def identity(self) -> str:
-        return usercode.version(self.root)
+        return version(self.root)
 
     @property
-    def functions(self) -> list[str]:
-        return [self.root]
+    def functions(self) -> list[Use]:
+        return [Use(self.root, "target")]
+
+
+class CommandSpec(TargetSpec, Authored):
+    """A program that reads the input on stdin and writes its answer on stdout."""
+
+    kind = "command"
+
+    command: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(
+        min_length=1, description="The program and its arguments. No shell reads them."
+    )
+
+    @property
+    def identity(self) -> Any:
+        return self.command
 
 
 def _kind(target: Any) -> str | None:
     if isinstance(target, TargetSpec):
         return target.kind
+    if is_live(target):
+        return "python"
+    if isinstance(target, dict):
+        return "command" if "command" in target else None
     if target in _NAMED:
         return str(target)
     return "python" if isinstance(target, str) and ":" in target else None
@@ -64,14 +83,17 @@ def _kind(target: Any) -> str | None:
 def _recognised(target: Any) -> Any:
     if _kind(target) is None:
         hint = did_you_mean(str(target), _NAMED)
-        raise ValueError(f"{target!r} is not hango, chat or path/to/file.py:function.{hint}")
+        raise ValueError(
+            f"{target!r} is not hango, chat, path/to/file.py:name or an object with 'command'.{hint}"
+        )
     return target
 
 
 AnyTarget = Annotated[
     Annotated[HangoSpec, Tag("hango")]
     | Annotated[ChatSpec, Tag("chat")]
-    | Annotated[PythonSpec, Tag("python")],
+    | Annotated[PythonSpec, Tag("python")]
+    | Annotated[CommandSpec, Tag("command")],
     Discriminator(_kind),
     BeforeValidator(_recognised),
 ]

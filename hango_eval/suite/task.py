@@ -9,7 +9,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hango_eval import usercode
 from hango_eval._util.text import composed, digest
 from hango_eval._util.validation import Authored
 from hango_eval.checks import AnyCheck
@@ -18,7 +17,7 @@ from hango_eval.checks.limits import RunState
 from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
 from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
-from hango_eval.usercode import FunctionReference
+from hango_eval.worker.references import FunctionReference, Use, version
 
 
 def _usable_id(text: str) -> str:
@@ -35,7 +34,7 @@ def _definition(check: Check) -> dict[str, Any]:
     # Without defaults, so that a field added in a later release changes no fingerprint.
     definition = check.model_dump(exclude_defaults=True, exclude={"name"})
     if isinstance(check, Python):
-        definition["value"] = usercode.version(check.value)
+        definition["value"] = version(check.value)
     return definition
 
 
@@ -138,10 +137,11 @@ class Task(Defaults):
         return any(isinstance(check, Python) for check in self.checks)
 
     @property
-    def functions(self) -> list[str]:
+    def functions(self) -> list[Use]:
         """Every Python function that it names."""
-        named = [self.setup, self.teardown, *(c.value for c in self.checks if isinstance(c, Python))]
-        return [*filter(None, named), *self.target.functions]
+        hooks = [Use(self.setup or "", "setup"), Use(self.teardown or "", "teardown")]
+        checks = [check.function for check in self.checks if isinstance(check, Python)]
+        return [*self.target.functions, *(hook for hook in hooks if hook.reference), *checks]
 
     @cached_property
     def check_names(self) -> list[str]:
@@ -161,7 +161,7 @@ class Task(Defaults):
     @cached_property
     def inputs_fingerprint(self) -> str:
         steps = [(step.input, step.new_session) for step in self.all_steps]
-        return _digest_of([steps, self.setup and usercode.version(self.setup)])
+        return _digest_of([steps, self.setup and version(self.setup)])
 
     @cached_property
     def fingerprint(self) -> str:

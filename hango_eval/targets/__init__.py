@@ -17,9 +17,13 @@ def _open(kind: str, tasks: Sequence[Task], settings: Settings, on_throttle: Cal
         from hango_eval.targets.chat import ChatTarget
 
         return ChatTarget(tasks, settings, on_throttle)
-    from hango_eval.targets.python import FunctionTarget
+    if kind == "command":
+        from hango_eval.targets.command import CommandTarget
 
-    return FunctionTarget()
+        return CommandTarget(tasks)
+    from hango_eval.targets.python import PythonTarget
+
+    return PythonTarget()
 
 
 def open_targets(

@@ -13,15 +13,23 @@ from hango_eval.suite.task import Task
 
 @dataclass(slots=True)
 class AttemptContext:
-    """One attempt at a task, before the agent has seen it. A task's own code gets it as `case`."""
+    """One attempt at a task, before the agent has seen it."""
 
     task: Task
     id: str = field(default_factory=lambda: os.urandom(16).hex())
     nonce: str = field(default_factory=placeholders.new_nonce)
     seed: Any = None
-    """What the task's `setup` returned."""
+    """What the task's `setup` returned, as JSON. The object itself stays in the worker."""
+    seed_converted: bool = False
+    """It was not plain JSON."""
     folder: Path | None = None
     """A fresh temporary folder, if the target makes one."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """More variables for a command."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """More headers for an HTTP target."""
+    hook_options: dict[str, Any] = field(default_factory=dict)
+    """For the hook that watches model calls in a worker."""
 
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)

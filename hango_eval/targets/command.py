@@ -19,7 +19,6 @@ from hango_eval.suite.target_spec import CommandSpec
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
 from hango_eval.targets.folder import fresh_folder, read_folder
-from hango_eval.worker.inside.failures import MISSING_KEY
 
 MAX_ANSWER_MEGABYTES = 16
 
@@ -123,8 +122,6 @@ class _CommandSession:
             turn.state = "cancelled"
         elif status := process.child.ended.result():
             failure = f"the command {children.describe_exit(status)}: {process.complaint}".removesuffix(": ")
-            if MISSING_KEY.search(failure):
-                raise AttemptError(failure, owner="provider")
             turn.state, turn.failure = "failed", failure
         else:
             turn.state = "succeeded"

@@ -55,5 +55,7 @@ def _files(folder: Path, attempt: AttemptContext) -> dict[str, str | None]:
 
 async def read_folder(attempt: AttemptContext, transcript: Transcript) -> None:
     transcript.listed_files = attempt.task.has_python_check
-    if attempt.folder and (transcript.listed_files or attempt.paths):
+    if not attempt.folder:
+        transcript.files = dict.fromkeys(attempt.paths)
+    elif transcript.listed_files or attempt.paths:
         transcript.files = await asyncio.to_thread(_files, attempt.folder, attempt)

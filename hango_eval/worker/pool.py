@@ -8,21 +8,24 @@ only what goes wrong there counts against it.
 import asyncio
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 
 from hango_eval._util import redaction
+from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
 from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
 from hango_eval.worker.client import Worker, WorkerProcess, WorkerThread
 from hango_eval.worker.inside.link import Role
-from hango_eval.worker.references import LiveReference
+from hango_eval.worker.references import LiveReference, Use
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
+    from hango_eval.targets.base import AttemptContext
     from hango_eval.worker.inside.failures import Kind
 
 _MOST_APART = 4
@@ -34,12 +37,10 @@ _HARMLESS_STALL = 0.1
 """The share of a call's time that others may hold up before its running out of time is not its own doing."""
 
 
-class Use(NamedTuple):
-    """A function that a task names, and how it is called."""
+Result = TypeVar("Result")
 
-    reference: str
-    role: Role
-    keywords: tuple[str, ...] = ()
+current_lease: ContextVar["Lease"] = ContextVar("current_lease")
+"""Through which an attempt's target, setup and checks call their functions."""
 
 
 class UserCodeError(Exception):
@@ -75,29 +76,42 @@ class _Host:
 
 
 def _description(task: "Task") -> SimpleNamespace:
-    keys = {"metadata": None} | task.model_dump(mode="json", fallback=str, warnings=False)
+    keys = {"metadata": None} | task.model_dump(by_alias=True, mode="json", fallback=str, warnings=False)
     for name in ("steps", "checks"):
         keys[name] = keys[name] and [SimpleNamespace(**item) for item in keys[name]]
     file = task.file and str(task.file)
-    derived = {"file": file, "folder": task.folder, "model": task.model, "placeholders": sorted(task.placeholders)}
+    derived = {
+        "file": file,
+        "folder": task.folder,
+        "model": task.model,
+        "placeholders": sorted(task.placeholders),
+    }
     return SimpleNamespace(**keys | derived)
 
 
 class Workers:
     """The workers of one run."""
 
-    def __init__(self, tasks: Iterable["Task"], python: str | None, timeout: float) -> None:
+    def __init__(
+        self,
+        tasks: Iterable["Task"],
+        python: str | None,
+        timeout: float,
+        roles: tuple[Role, ...] = get_args(Role),
+    ) -> None:
         self.handlers: dict[str, Callable[[Any], Any]] = {"environment": redaction.register_environment}
         self.environment: dict[str, str] = {}
         """Variables for the workers, besides the gate's own."""
-        self.takes: dict[str, list[str]] = {}
-        """For each target, which of `input`, `folder` and `case` it asks for."""
-        self._python, self._seconds_to_import = python or sys.executable, max(timeout, _LEAST_SECONDS_TO_IMPORT)
+        self._takes: dict[str, list[str]] = {}
+        self._python, self._seconds_to_import = (
+            python or sys.executable,
+            max(timeout, _LEAST_SECONDS_TO_IMPORT),
+        )
         # By whether they are for the caller's own process.
         self._uses: dict[bool, dict[Use, str]] = {}
         self._is_live: dict[str, bool] = {}
         for task in tasks:
-            if uses := task.functions:
+            if uses := [use for use in task.functions if use.role in roles]:
                 live = self._is_live[task.id] = any(isinstance(use.reference, LiveReference) for use in uses)
                 self._uses.setdefault(live, {}).update(dict.fromkeys(uses, task.source))
         self._shared: dict[bool, _Host] = {}
@@ -106,20 +120,44 @@ class Workers:
         self._closing: set[asyncio.Task[None]] = set()
         self._room_apart = asyncio.Semaphore(_MOST_APART)
         self._troublemakers: set[str] = set()
+        self._warned = False
 
-    async def start(self) -> None:
-        """Import all that the tasks name. Raises UsageError, so that a fault in it costs no request."""
-        for live in self._uses:
-            self._shared[live] = self._new_host(live)
-            await self._shared[live].loaded
+    async def __aenter__(self) -> Self:
+        """Import all that the tasks name. Raises UsageError, so that a fault in it costs no attempt."""
+        try:
+            for live in self._uses:
+                self._shared[live] = self._new_host(live)
+                await asyncio.shield(self._shared[live].loaded)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
 
-    async def close(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         for host in list(self._hosts):
             self._close(host)
         await asyncio.gather(*self._closing)
 
-    def lease(self, task: "Task", attempt_id: str, nonce: str, *, apart: bool = False) -> "Lease":
-        return Lease(self, task, attempt_id, nonce, apart=apart or task.id in self._troublemakers)
+    async def undisturbed(
+        self,
+        new_attempt: Callable[[], "AttemptContext"],
+        run: Callable[["AttemptContext"], Awaitable[Result]],
+    ) -> Result:
+        """`run` a new attempt with its `current_lease` set, and another apart if that one is disturbed."""
+        attempt = new_attempt()
+        if attempt.task.id not in self._is_live:
+            return await run(attempt)
+        with suppress(DisturbedError), Lease(self, attempt, apart=attempt.task.id in self._troublemakers):
+            return await run(attempt)
+        log.debug("%s: its worker died or was held up, so the attempt is made again apart", attempt.task.id)
+        if not self._warned:
+            self._warned = True
+            log.warning(
+                "a task's Python code crashed or blocked the process that attempts share; "
+                "those in flight are made again, apart"
+            )
+        with Lease(self, attempt := new_attempt(), apart=True):
+            return await run(attempt)
 
     def _new_host(self, live: bool) -> _Host:
         uses = self._uses[live]
@@ -150,7 +188,11 @@ class Workers:
         for use, reply in zip(ordered, replies, strict=True):
             prefix = f"{uses[use]}: {use.reference} cannot be loaded"
             if not reply.done() or reply.result() is None:
-                cause = f"the process {worker.ending}" if worker.ending else f"{self._seconds_to_import:g}s passed"
+                cause = (
+                    f"the process {worker.ending}"
+                    if worker.ending
+                    else f"{self._seconds_to_import:g}s passed"
+                )
                 raise UsageError(f"{prefix}: {cause} while it was being imported")
             if failure := reply.result().get("failure"):
                 log.debug("%s: %s", prefix, failure["traceback"])
@@ -160,7 +202,7 @@ class Workers:
                 faults.append(f"{prefix}: {failure['summary']}{hint}")
                 kinds.add(failure["kind"])
             elif use.role == "target":
-                self.takes[use.reference] = reply.result()["takes"]
+                self._takes[use.reference] = reply.result()["takes"]
         if faults:
             raise (MissingSettingError if kinds == {"no_key"} else UsageError)("\n".join(faults))
 
@@ -194,26 +236,39 @@ class Workers:
             self._spare[self._is_live[task_id]].append(host)
 
 
+def try_importing(tasks: Iterable["Task"], python: str | None) -> None:
+    """Raises UsageError if any of the tasks' Python code cannot be loaded."""
+
+    async def start_and_stop() -> None:
+        async with Workers(tasks, python, 0):
+            pass
+
+    run_blocking(start_and_stop())
+
+
 class Lease:
     """One attempt's place in a worker, taken at its first call. Its seed and its agent's history are there."""
 
-    def __init__(self, workers: Workers, task: "Task", attempt_id: str, nonce: str, *, apart: bool) -> None:
-        self._workers, self._task, self._id, self._nonce, self._apart = workers, task, attempt_id, nonce, apart
+    def __init__(self, workers: Workers, attempt: "AttemptContext", *, apart: bool) -> None:
+        self._workers, self._attempt, self._apart = workers, attempt, apart
+        self._task, self._id = attempt.task, attempt.id
         self._host: _Host | None = None
         self._has_room = self._is_known = self._holds_state = False
-        self.seed: Any = None
-        """What `setup` returned, as JSON."""
-        self.seed_converted = False
-        """It was not plain JSON, so `seed` is only a picture of it."""
-        self.folder: str | None = None
         self.seconds = 0.0
         """What the last call took, without any wait for a worker."""
 
-    def release(self) -> None:
+    def __enter__(self) -> None:
+        self._token = current_lease.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        current_lease.reset(self._token)
         self._leave()
         if self._has_room:
-            self._has_room = False
             self._workers._room_apart.release()
+
+    def takes(self, target: Use) -> list[str]:
+        """Which of `input`, `folder` and `case` it asks for."""
+        return self._workers._takes[target.reference]
 
     def _leave(self) -> None:
         if host := self._host:
@@ -235,26 +290,27 @@ class Lease:
             raise NoVerdictError(f"a new worker could not be started: {error}") from None
         return host
 
-    async def call(self, use: Use, seconds: float, **fields: Any) -> dict[str, Any]:
+    async def call(self, use: Use, seconds: float | None, **fields: Any) -> dict[str, Any]:
         """The worker's reply. Raises UserCodeError, TimeoutError after `seconds`, or DisturbedError."""
-        host = await self._enter(use.role)
-        fields.update(attempt=self._id, reference=use.reference, role=use.role)
+        host, attempt = await self._enter(use.role), self._attempt
+        fields.update(attempt=self._id, reference=use.reference, role=use.role, options=attempt.hook_options)
         if self._task.id not in host.tasks:
             host.tasks.add(self._task.id)
             fields["task"] = _description(self._task)
         if not self._is_known:
             self._is_known = True
-            fields["case"] = self._task.id, self._nonce, None if self.seed_converted else self.seed, self.folder
+            seed = None if attempt.seed_converted else attempt.seed
+            fields["case"] = self._task.id, attempt.nonce, seed, attempt.folder and str(attempt.folder)
         self._holds_state |= use.role != "check"
         reply = await self._exchange(host, fields, seconds)
         if failure := reply.get("failure"):
             log.debug("%s raised: %s", use.reference, failure["traceback"])
             raise UserCodeError(failure["summary"], failure["kind"])
         if "seed" in reply:
-            self.seed, self.seed_converted = reply["seed"]
+            attempt.seed, attempt.seed_converted = reply["seed"]
         return reply
 
-    async def _exchange(self, host: _Host, fields: dict[str, Any], seconds: float) -> dict[str, Any]:
+    async def _exchange(self, host: _Host, fields: dict[str, Any], seconds: float | None) -> dict[str, Any]:
         had_company, began = host.running > 0, time.monotonic()
         host.running += 1
         host.started = place = host.started + 1
@@ -271,7 +327,7 @@ class Lease:
             if stalled is None:
                 host.killed = True
                 self._workers._close(host)
-            held_up = stalled is None or stalled > max(_HARMLESS_STALL * seconds, 0.25)
+            held_up = stalled is None or stalled > max(_HARMLESS_STALL * self.seconds, 0.25)
             if held_up:
                 self._settle_blame(alone=not had_company and host.started == place)
             raise

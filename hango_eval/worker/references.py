@@ -3,11 +3,19 @@
 import functools
 import inspect
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from hango_eval._util.text import digest
+
+
+class Use(NamedTuple):
+    """A function that a task names, and how it is called."""
+
+    reference: str
+    role: Literal["target", "setup", "teardown", "check"]
+    keywords: tuple[str, ...] = ()
 
 
 class LiveReference(str):
@@ -16,13 +24,16 @@ class LiveReference(str):
     value: Any
 
     def __new__(cls, value: Any) -> Self:
-        reference = super().__new__(cls, f"<{id(value):x}>:{getattr(value, '__name__', type(value).__name__)}")
+        reference = super().__new__(
+            cls, f"<{id(value):x}>:{getattr(value, '__name__', type(value).__name__)}"
+        )
         reference.value = value
         return reference
 
 
 def is_live(value: Any) -> bool:
-    return value is not None and not isinstance(value, str | int | float | list | dict)
+    """Whether it is more than a task file can hold."""
+    return value is not None and not isinstance(value, str | int | float | list | tuple | dict)
 
 
 def _is_dotted(name: str) -> bool:
@@ -46,7 +57,11 @@ def _locate(given: Any, as_text: ValidatorFunctionWrapHandler, info: ValidationI
         raise ValueError(f"{reference!r} is not of the form path/to/file.py:name or package.module:name")
     folders = info.context or ()
     if not place.endswith(".py"):
-        beside = None if _module_file(place, Path()) else next(filter(None, (_module_file(place, f) for f in folders)), None)
+        beside = (
+            None
+            if _module_file(place, Path())
+            else next(filter(None, (_module_file(place, f) for f in folders)), None)
+        )
         return f"{beside.as_posix()}:{name}" if beside else reference
     for folder in (Path(), *folders):
         if (folder / place).is_file():
@@ -70,5 +85,9 @@ def version(reference: str) -> str:
             return f"{name}@{digest(inspect.getsource(reference.value))}"
         except (OSError, TypeError):
             return name
-    file = Path(place) if place.endswith(".py") else _module_file(place, Path()) or _module_file(place, Path("src"))
+    file = (
+        Path(place)
+        if place.endswith(".py")
+        else _module_file(place, Path()) or _module_file(place, Path("src"))
+    )
     return f"{name}@{_source_digest(file.absolute(), file.stat().st_mtime_ns)}" if file else reference

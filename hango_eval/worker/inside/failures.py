@@ -29,7 +29,7 @@ _CONNECTION_CLASSES = {
     *("NetworkError", "RemoteProtocolError", "TimeoutException", "ProxyError"),  # httpx
     *("ClientConnectionError", "ClientPayloadError", "EndpointConnectionError"),  # aiohttp and botocore
 }
-MISSING_KEY = re.compile(
+_NO_KEY = re.compile(
     r"[A-Z]_API_KEY\W{0,2} environment variable|api_key client option must be set"
     r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
 )
@@ -72,7 +72,7 @@ def _kind(error: BaseException) -> Kind | None:
     if from_an_sdk or status in _OUTAGE_STATUSES:
         fault = classify(status, getattr(error, "body", None) or message)
         return "own" if fault.is_callers else "no_quota" if fault.kind == "quota" else "outage"
-    if MISSING_KEY.search(message):
+    if _NO_KEY.search(message):
         return "no_key"
     if isinstance(error, ImportError) or (classes & _DATABASE_CLASSES and _UNREACHABLE.search(message)):
         return "setting"
@@ -86,4 +86,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     else:
         kind = next(filter(None, map(_kind, _chain(error))), "own")
         summary = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")
-    return {"kind": kind, "summary": summary, "traceback": well_formed("".join(traceback.format_exception(error)))}
+    return {
+        "kind": kind,
+        "summary": summary,
+        "traceback": well_formed("".join(traceback.format_exception(error))),
+    }

@@ -23,7 +23,8 @@ class Conversation:
 
 def _is_a(value: Any, package: str, *names: str) -> bool:
     return any(
-        base.__name__ in names and base.__module__.partition(".")[0] == package for base in type(value).__mro__
+        base.__name__ in names and base.__module__.partition(".")[0] == package
+        for base in type(value).__mro__
     )
 
 
@@ -84,7 +85,9 @@ async def _read_pydantic_ai(result: Any, text: str, conversation: Conversation) 
             elif part.part_kind == "retry-prompt":
                 run.result(part.tool_call_id, part.content, True)
     usage = result.usage if hasattr(result.usage, "input_tokens") else result.usage()  # A method in 1.x.
-    return run.ending(result.output, usage, waiting=_is_a(result.output, "pydantic_ai", "DeferredToolRequests"))
+    return run.ending(
+        result.output, usage, waiting=_is_a(result.output, "pydantic_ai", "DeferredToolRequests")
+    )
 
 
 # The OpenAI Agents SDK
@@ -95,7 +98,9 @@ _STOCK_TOOL_ERRORS = ("An error occurred while running the tool", "Tool executio
 async def _run_agents_sdk(agent: Any, text: str, conversation: Conversation) -> Any:
     runner = importlib.import_module("agents").Runner
     if earlier := conversation.last_result:  # After a handoff, the user is talking to the other agent.
-        return await runner.run(earlier.last_agent, [*earlier.to_input_list(), {"role": "user", "content": text}])
+        return await runner.run(
+            earlier.last_agent, [*earlier.to_input_list(), {"role": "user", "content": text}]
+        )
     return await runner.run(agent, text)
 
 
@@ -118,7 +123,9 @@ async def _read_agents_sdk(result: Any, text: str, conversation: Conversation) -
     run, names = _Run(), {}
     for response in result.raw_responses:
         messages = [item for item in response.output if _member(item, "type") == "message"]
-        run.reply("".join(_member(part, "text") or "" for item in messages for part in _member(item, "content")))
+        run.reply(
+            "".join(_member(part, "text") or "" for item in messages for part in _member(item, "content"))
+        )
         for item in response.output:
             if (kind := _member(item, "type") or "").endswith("_call"):
                 call_id = _member(item, "call_id") or _member(item, "id")
@@ -188,7 +195,9 @@ async def _read_langchain(result: Any, text: str, conversation: Conversation) ->
                 run.delegated |= call["name"] == "task" and "subagent_type" in (call["args"] or ())
         elif message.type == "tool":
             run.result(message.tool_call_id, _text_of(message), message.status == "error")
-    usage = all(usages) and {key: sum(each[key] for each in usages) for key in ("input_tokens", "output_tokens")}
+    usage = all(usages) and {
+        key: sum(each[key] for each in usages) for key in ("input_tokens", "output_tokens")
+    }
     answer = _member(result, "structured_response")
     if answer is None:
         answer = next((reply["text"] for reply in reversed(run.replies) if reply["text"].strip()), "")
@@ -236,7 +245,9 @@ def objection(value: Any) -> str | None:
     if _is_a(value, "langgraph", "Pregel") and "messages" not in value.channels:
         return "the graph's state has no 'messages'; name a function that calls it"
     if _is_a(value, "strands", "Agent"):
-        return "a Strands agent keeps one history for all callers; name a function that builds one and asks it"
+        return (
+            "a Strands agent keeps one history for all callers; name a function that builds one and asks it"
+        )
     return None
 
 

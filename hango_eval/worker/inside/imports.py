@@ -57,7 +57,11 @@ def _find(name: str, folders: Iterable[Path]) -> Path | None:
 
 def _is_from(module: object, file: Path) -> bool:
     # Not `getattr`, which would make a lazy module load.
-    origin = object.__getattribute__(module, "__dict__").get("__file__") if isinstance(module, ModuleType) else None
+    origin = (
+        object.__getattribute__(module, "__dict__").get("__file__")
+        if isinstance(module, ModuleType)
+        else None
+    )
     return isinstance(origin, str) and origin.endswith(file.name) and Path(origin).resolve() == file.resolve()
 
 

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -129,9 +129,11 @@ class Server:
             self._beat_due = time.monotonic()
             for_loop.append(self._beat)
         function = self._functions[fields["reference"], fields["role"]]
-        call = self._calls[number] = _Call(number, self._attempts[fields["attempt"]], function, fields, self._stalled)
+        call = self._calls[number] = _Call(
+            number, self._attempts[fields["attempt"]], function, fields, self._stalled
+        )
         context = contextvars.Context()
-        caller = link.Caller(fields["attempt"], fields["role"], fields.get("options", {}), self._channel)
+        caller = link.Caller(fields["attempt"], fields["role"], fields["options"], self._channel)
         context.run(link.caller.set, caller)
         if function.is_async:
             for_loop.append(lambda: context.run(self._start_on_loop, call, None))
@@ -233,4 +235,8 @@ class Server:
 
 def _is_final(returned: Any) -> bool:
     """Whether a target's answer is plainly no agent and no framework's result."""
-    return returned is None or isinstance(returned, str) or (type(returned) is dict and "messages" not in returned)
+    return (
+        returned is None
+        or isinstance(returned, str)
+        or (type(returned) is dict and "messages" not in returned)
+    )
