@@ -22,6 +22,8 @@ inputs:
     description: Key for the agent server.
   api-profile:
     description: A file that describes a server whose API differs from hango's, or 'langgraph'.
+  python:
+    description: "Interpreter that runs the tasks' Python code, if not the gate's own. Default: in the host action, the job's python."
   tasks:
     description: "Folder of task files. Default: evals/tasks."
   select:

@@ -22,6 +22,8 @@ inputs:
     description: Key for the agent server.
   api-profile:
     description: A file that describes a server whose API differs from hango's, or 'langgraph'.
+  python:
+    description: "Interpreter that runs the tasks' Python code, if not the gate's own. Default: in the host action, the job's python."
   tasks:
     description: "Folder of task files. Default: evals/tasks."
   select:
@@ -119,6 +121,7 @@ runs:
         INPUT_BASE-URL: ${{ inputs.base-url }}
         INPUT_API-KEY: ${{ inputs.api-key }}
         INPUT_API-PROFILE: ${{ inputs.api-profile }}
+        INPUT_PYTHON: ${{ inputs.python }}
         INPUT_TASKS: ${{ inputs.tasks }}
         INPUT_SELECT: ${{ inputs.select }}
         INPUT_ONLY: ${{ inputs.only }}
