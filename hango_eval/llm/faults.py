@@ -61,7 +61,7 @@ class Fault:
 
     def __str__(self) -> str:
         """Fit for a message: with no secret, and none of the vendor's words during a private task."""
-        status = self.status and f"HTTP {self.status}"
+        status = f"HTTP {self.status}" if self.status else ""
         return ": ".join(filter(None, [status, excerpt(self.message)])) or "an error in its reply"
 
 

@@ -79,7 +79,7 @@ class Responses(WireFormat):
 
     def _is_hosted(self, tool: Json) -> bool:
         if tool["type"] == "shell":
-            return (tool.get("environment") or {}).get("type", "local") != "local"
+            return str((tool.get("environment") or {}).get("type", "local")) != "local"
         # A tool search looks only through the definitions in the request.
         return tool["type"] not in _AGENTS_OWN_TOOLS and tool["type"] != "tool_search"
 

@@ -324,5 +324,5 @@ def openai_tokens(usage: Json, input_key: str, output_key: str) -> Tokens:
 
 def billed_dollars(usage: Json) -> float | None:
     """OpenRouter's `cost`. With the user's own key at the provider, that is only the router's fee."""
-    cost = usage.get("cost")
+    cost: Any = usage.get("cost")
     return cost if type(cost) in (int, float) and 0 <= cost < 1e6 and not usage.get("is_byok") else None
