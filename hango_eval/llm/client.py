@@ -25,7 +25,7 @@ _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _ROLES: dict[Role, tuple[str, Owner]] = {
     "chat": ("the chat endpoint", "provider"),
     "judge": ("the judge endpoint", "judge"),
-    "user": ("the simulated user's endpoint", "harness"),
+    "user": ("the simulated user's endpoint", "judge"),  # It is the judge's.
 }
 
 

@@ -79,6 +79,7 @@ class Attempt(Record):
     tools: list[str] | None = None
     """Names of the tools called, in order."""
     judge_tokens: Amount | None = None
+    user_tokens: Amount | None = optional()
     started_at: str | None = None
     """In ISO 8601. Exports date the attempt by it."""
     id: str | None = None
@@ -258,6 +259,8 @@ class Results(Record):
     """Tasks in the suite that this run left out."""
     shard: Shard | None = None
     judge_model: str | None = None
+    user_model: str | None = optional()
+    """The model that played the simulated users."""
     timeout: float | None = optional()
     """The seconds that the agent had for an attempt."""
     rules: StoredRules | None = optional()
@@ -290,6 +293,7 @@ def _refuse_unless_whole(parts: Sequence[Results]) -> None:
         ("shard counts", {shard.count for shard in shards}),
         ("commits", {part.git_commit for part in parts}),
         ("judges", {part.judge_model for part in parts if part.judge_model}),
+        ("simulated users", {part.user_model for part in parts if part.user_model}),
     ):
         if len(values) > 1:
             raise UsageError(f"cannot merge: mismatched {what}: {', '.join(sorted(map(str, values)))}")
@@ -328,4 +332,5 @@ def merge(parts: Sequence[Results], label: str) -> Results:
         replay_ignore=parts[0].replay_ignore,
         acceptances=parts[0].acceptances,
         judge_model=next((part.judge_model for part in parts if part.judge_model), None),
+        user_model=next((part.user_model for part in parts if part.user_model), None),
     )

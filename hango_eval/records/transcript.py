@@ -146,6 +146,8 @@ class Transcript:
     """Whether `files` also has those that the agent is known to have touched, as Python checks need."""
     error: tuple[str, Owner] | None = None
     """What stopped the attempt from being run or read to its end, and whose fault that is."""
+    user_tokens: int | None = None
+    """What a simulated user spent on writing the inputs."""
 
     @property
     def last(self) -> Turn:

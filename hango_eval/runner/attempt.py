@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from hango_eval._util.log import excerpt, in_private_task, log
 from hango_eval.checks.base import CheckContext, Judge
 from hango_eval.errors import AttemptError
+from hango_eval.llm.simulated_user import SimulatedUser
 from hango_eval.records.privacy import filtering_errors
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import Transcript, Turn
@@ -51,11 +52,16 @@ async def _tearing_down(attempt: AttemptContext, reference: str, seconds: float)
             log.warning("%s: %s", attempt.task.id, excerpt(str(error), 600) or "teardown failed")
 
 
-async def _next_turn(attempt: AttemptContext, transcript: Transcript) -> Turn | None:
+async def _next_turn(
+    attempt: AttemptContext, transcript: Transcript, user: SimulatedUser | None
+) -> Turn | None:
     """What the user says next; None when the conversation is over."""
-    steps, taken = attempt.task.all_steps, len(transcript.steps)
+    task, steps, taken = attempt.task, attempt.task.all_steps, len(transcript.steps)
     if taken < len(steps):
         return Turn(attempt.fill(steps[taken].input), steps[taken].new_session)
+    if user and task.user and taken < task.most_turns:
+        message = await user.next_message(attempt.fill(task.user.goal), transcript)
+        return Turn(message) if message else None
     return None
 
 
@@ -68,9 +74,15 @@ def _check_lateness(transcript: Transcript, timeout: float) -> None:
         transcript.last.timed_out = True
 
 
-async def converse(session: Session, attempt: AttemptContext, transcript: Transcript, timeout: float) -> None:
+async def converse(
+    session: Session,
+    attempt: AttemptContext,
+    transcript: Transcript,
+    timeout: float,
+    user: SimulatedUser | None = None,
+) -> None:
     """The step loop. The turns share `timeout`, and one that does not succeed is the last."""
-    while turn := await _next_turn(attempt, transcript):
+    while turn := await _next_turn(attempt, transcript, user):
         seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
         transcript.steps.append(turn)
         await session.send(turn, seconds_left)
@@ -85,6 +97,7 @@ async def run_attempt(
     attempt: AttemptContext,
     target: Target,
     judge: Judge | None,
+    user: SimulatedUser | None,
     timeout: float,
     store: Callable[[Attempt, CheckContext], None],
 ) -> None:
@@ -99,7 +112,7 @@ async def run_attempt(
             if task.teardown:
                 await stack.enter_async_context(_tearing_down(attempt, task.teardown, timeout))
             await _set_up(attempt, timeout)
-            await converse(session, attempt, context.transcript, timeout)
+            await converse(session, attempt, context.transcript, timeout, user)
         except AttemptError as error:
             context.transcript.error = str(error), error.owner
         context.seed, context.seed_converted = attempt.seed, attempt.seed_converted

@@ -32,6 +32,7 @@ def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | N
         duration_ms=transcript.duration_ms,
         final_text=transcript.final_text if transcript.last.replies else None,
         tools=[call.name for call in transcript.tool_calls] if transcript.saw_tools else None,
+        user_tokens=transcript.user_tokens,
         checks=[],
     )
 
@@ -52,7 +53,8 @@ def _judged_despite_error(check: Check, context: CheckContext) -> CheckContext:
     """What the check may still read of an attempt that broke off. Raises AttemptError if nothing."""
     transcript = context.transcript
     assert transcript.error
-    whole = len(transcript.steps) == len(context.task.all_steps) and transcript.error[1] == "harness"
+    all_sent = len(transcript.steps) == context.task.most_turns
+    whole = all_sent and transcript.error[1] == "harness"
     if whole and transcript.state and transcript.last.replies and not check.free_text:
         return context
     # A forbidden call counts even in the step that broke off; anything else needs a step that ended.

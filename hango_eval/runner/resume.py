@@ -67,7 +67,7 @@ def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> 
     otherwise = [settings.base_url, *map(os.environ.get, _MODEL_ADDRESSES)]
     local = any(task.functions or task.target.kind not in addresses for task in tasks)
     edits = _edits(tasks, settings, in_git=bool(results.git_commit), runs_local_code=local)
-    shared = repr([results.git_commit, edits, results.judge_model, settings.timeout])
+    shared = repr([results.git_commit, edits, results.judge_model, results.user_model, settings.timeout])
     return {
         task.id: digest(
             f"{task.fingerprint} {task.agent_fingerprint} {task.private} {shared} "

@@ -8,6 +8,7 @@ from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import CheckContext
 from hango_eval.llm.judge import open_judge
+from hango_eval.llm.simulated_user import open_user
 from hango_eval.records.journal import Journal
 from hango_eval.records.logs import ConversationLog
 from hango_eval.records.privacy import make_public
@@ -32,6 +33,7 @@ class Runner:
     def __init__(self, tasks: Sequence[Task], settings: Settings) -> None:
         """Checks that everything the tasks need is configured. Makes no request."""
         self._settings, self._judge = settings, open_judge(tasks, settings)
+        self._user = open_user(tasks, settings)
         self._folder = settings.results_dir.absolute()  # A task's code may change directory.
         self.judge_model = self._judge.model if self._judge else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
@@ -48,6 +50,7 @@ class Runner:
 
     async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
         results.timeout = results.timeout or self._settings.timeout
+        results.user_model = self._user.model if self._user else results.user_model
         self._by_id = {task.id: task for task in results.tasks}
         self._streak = ErrorStreak(len(tasks))
         scheduler = Scheduler(
@@ -58,8 +61,8 @@ class Runner:
             stack.enter_context(scheduler.aborting_on_signals())
             for target in self._targets.values():
                 stack.push_async_callback(target.close)
-            if self._judge:
-                stack.push_async_callback(self._judge.close)
+            for model in filter(None, (self._judge, self._user)):
+                stack.push_async_callback(model.close)
             self._open_records(tasks, results, stack)
             finished, self._round_erred = False, False
             try:
@@ -91,7 +94,9 @@ class Runner:
         target = self._targets[task.target.kind]
         await self._workers.undisturbed(
             lambda: AttemptContext(task),
-            lambda attempt: run_attempt(attempt, target, self._judge, self._settings.timeout, self._store),
+            lambda attempt: run_attempt(
+                attempt, target, self._judge, self._user, self._settings.timeout, self._store
+            ),
         )
 
     def _store(self, attempt: Attempt, context: CheckContext) -> None:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from hango_eval._util.text import composed, digest
 from hango_eval._util.validation import Authored
 from hango_eval.checks import AnyCheck
-from hango_eval.checks.base import Check, Text
+from hango_eval.checks.base import Check, Limit, Text
 from hango_eval.checks.limits import RunState
 from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
@@ -48,12 +48,19 @@ def outline_faults(fields: Mapping[str, Any]) -> list[str]:
         faults.append("give 'input' or 'steps', not both")
     if not checks:
         faults.append("'checks' is missing or empty: a task needs at least one check")
-    return faults + mistyped(str([text, steps, checks]))
+    return faults + mistyped(str([text, steps, checks, fields.get("user")]))
 
 
 class Step(Authored):
     input: Text
     new_session: bool = Field(False, description="Send this input in a fresh session of the same agent.")
+
+
+class User(Authored):
+    goal: Text = Field(description="What the user wants, with every fact that it may be asked for.")
+    max_turns: Annotated[Limit, Field(ge=1, le=100)] = Field(
+        6, description="The most messages that the agent gets, the task's own included."
+    )
 
 
 class Defaults(Authored):
@@ -79,6 +86,7 @@ class Task(Defaults):
     description: str | None = None
     input: Text | None = Field(None, description="What the agent is asked. Give this or `steps`.")
     steps: list[Step] | None = Field(None, min_length=1, description="Several inputs, sent in order.")
+    user: User | None = Field(None, description="A model that plays the user after the last input.")
 
     _file: Path | None = None
     _folder: str = ""
@@ -91,6 +99,10 @@ class Task(Defaults):
             faults.append("two checks have the same 'name'")
         if self.private and any(check.kind == "judge" for check in self.checks):
             faults.append("a private task cannot have a judge check, which sends its answer to a model")
+        if self.private and self.user:
+            faults.append("a private task cannot have a simulated user, which sends its answers to a model")
+        if self.user and self.user.max_turns < len(self.all_steps):
+            faults.append("'user.max_turns' counts the steps too, so it cannot be fewer than they are")
         if not self.setup and any(name != "nonce" for name in self.placeholders):
             faults.append("it uses {{seed…}} but has no 'setup'")
         if faults:
@@ -119,6 +131,10 @@ class Task(Defaults):
     def all_steps(self) -> list[Step]:
         return self.steps or [Step.model_construct(input=self.input or "", new_session=False)]
 
+    @property
+    def most_turns(self) -> int:
+        return self.user.max_turns if self.user else len(self.all_steps)
+
     @cached_property
     def needs_own_agent(self) -> bool:
         return self.isolate or any(step.new_session for step in self.all_steps[1:])
@@ -130,6 +146,7 @@ class Task(Defaults):
     @cached_property
     def placeholders(self) -> set[str]:
         texts = [step.input for step in self.all_steps] + [str(vars(check)) for check in self.checks]
+        texts += [self.user.goal] if self.user else []
         return set(PLACEHOLDER.findall("\n".join(texts)))
 
     @cached_property
@@ -161,7 +178,8 @@ class Task(Defaults):
     @cached_property
     def inputs_fingerprint(self) -> str:
         steps = [(step.input, step.new_session) for step in self.all_steps]
-        return _digest_of([steps, self.setup and version(self.setup)])
+        user = [self.user.goal, self.user.max_turns] if self.user else []
+        return _digest_of([steps, self.setup and version(self.setup), *user])
 
     @cached_property
     def fingerprint(self) -> str:
