@@ -122,7 +122,7 @@ def explain(error: json.JSONDecodeError, first_line: int = 1) -> str:
     return f"line {first_line + error.lineno - 1}, column {error.colno}: {cause}"
 
 
-def parse_document(data: bytes, source: str) -> Any:
+def parse_document(data: bytes | str, source: str) -> Any:
     """Parse a file that a person may have edited; errors name `source` and the cause."""
     try:
         return parse(data, _FILE_DECODER)

@@ -41,6 +41,8 @@ def normalized(text: str) -> str:
 
 def without_reasoning(text: str) -> str:
     """Remove the `<think>` blocks in which some models reason before they answer."""
+    if "<" not in text:
+        return text
     kept: list[str] = []
     start, opened = 0, None
     for tag in REASONING_TAG.finditer(text):

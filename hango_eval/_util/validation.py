@@ -55,6 +55,7 @@ class InvalidValueError(ValueError):
         """`key` is the one below `location` that the cause is about."""
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
         super().__init__(f"{place}: {cause}" if place else cause)
+        self.path, self.cause, self.key = location, cause, key
         self.location = location if key is None else (*location, key)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hango_eval._util.normalize import without_reasoning
 from hango_eval.errors import Owner
 
 State = Literal["succeeded", "failed", "cancelled", "awaiting_approval"]
@@ -100,8 +101,8 @@ class Turn:
     """The run succeeded, but the server showed no assistant message of it."""
     saw_tools: bool = False
     """Whether `replies` has the agent's tool calls. If not, they are unknown."""
-    saw_subagents: bool = True
-    """False when the agent delegated, and the subagent's calls are not in `replies`."""
+    saw_subagents: bool | None = None
+    """Whether `replies` has every call of its subagents. With None, checks look for a delegation."""
     reply_count: int | None = None
     """How often the model replied."""
     usage: Usage = field(default_factory=Usage)
@@ -118,9 +119,9 @@ class Turn:
 
     @property
     def answer(self) -> str:
-        """The agent's last message that has text."""
+        """The agent's last message that has text, reasoning aside."""
         said = (m.content for m in reversed(self.replies) if m.role == "assistant" and not m.subagent)
-        return next((text for text in said if text.strip()), "")
+        return next(filter(str.strip, map(without_reasoning, said)), "")
 
     @property
     def seconds(self) -> float:
@@ -192,10 +193,6 @@ class Transcript:
     @property
     def saw_tools(self) -> bool:
         return bool(self.steps) and all(turn.saw_tools for turn in self.steps)
-
-    @property
-    def saw_subagents(self) -> bool:
-        return all(turn.saw_subagents for turn in self.steps)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
