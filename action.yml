@@ -14,8 +14,10 @@ inputs:
     description: Fail when the mean score is below this, with or without a baseline.
   max-cost-increase:
     description: Fail when the suite costs this many percent more than in the baseline.
+  fail-on-drift:
+    description: Fail a recording run while the branch is significantly below its own earlier level.
   confidence:
-    description: Fail only on a statistically significant drop, adding attempts until that is clear. Try 0.95.
+    description: "Fail only on a significant drop, adding attempts until that is clear; 'off' fails on any. Default: 0.95."
   base-url:
     description: Address of the agent server.
   api-key:
@@ -32,10 +34,12 @@ inputs:
     description: Run exactly these task ids.
   label:
     description: "Name of this run and of its results file. Default: like pr-12-a41c7d2 or main-16199e8."
+  record:
+    description: "Make this run the next baseline, with the history of the present one. Default: true on the baseline branch."
   repeat:
-    description: "Attempts per task. Default: 1."
+    description: "The least attempts per task. Default: 1."
   max-attempts:
-    description: "With confidence, the most attempts that one task may get. Default: 40."
+    description: "The most attempts that the gate may choose for one task. Default: 40."
   timeout:
     description: "Time that the agent has for one attempt. Default: 5m."
   retry-for:

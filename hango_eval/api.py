@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from hango_eval import pipeline, report
 from hango_eval._util.log import log, log_to_stderr
-from hango_eval._util.options import Given, declared, load_dotenv
+from hango_eval._util.options import Given, declared, load_dotenv, parse_options
 from hango_eval.errors import AttemptError, EvalError, UsageError
 from hango_eval.gate.verdict import Verdict
 from hango_eval.pipeline import Evaluation
@@ -24,6 +24,7 @@ Location = str | os.PathLike[str]
 Suite = Location | Iterable[Task | Mapping[str, Any]]
 Duration = float | str
 """Seconds, or text such as `90s` or `1h30m`."""
+Confidence = float | Literal["off"]
 Words = str | Sequence[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,6 +77,7 @@ def run(
     results_dir: Location | None = None,
     namespace: str | None = None,
     baseline: Location | None = None,
+    record: bool | None = None,
     resume: bool | None = None,
     budget: float | None = None,
     price: Words | None = None,
@@ -86,7 +88,8 @@ def run(
     fail_on_task_regression: bool | None = None,
     fail_under: float | None = None,
     max_cost_increase: float | None = None,
-    confidence: float | None = None,
+    fail_on_drift: bool | None = None,
+    confidence: Confidence | None = None,
 ) -> Evaluation:
     """Run tasks and judge the results, as `hango-eval run` does. A failed gate does not raise.
 
@@ -111,13 +114,17 @@ def compare(
     fail_on_task_regression: bool | None = None,
     fail_under: float | None = None,
     max_cost_increase: float | None = None,
-    confidence: float | None = None,
+    fail_on_drift: bool | None = None,
+    confidence: Confidence | None = None,
 ) -> Verdict:
-    """Judge one run against another, as `hango-eval compare` does. Each is results, or their file."""
+    """Judge one run against another, as `hango-eval compare` does. Each is results, or their file.
+
+    The rules that the candidate was gated by are the defaults. Without any, `confidence` is off.
+    """
     given = _as_typed(locals())
     load_dotenv()
     before, after = (side if isinstance(side, Results) else Path(side) for side in (base, candidate))
-    return pipeline.compare(before, after, Rules.from_text(given)).verdict
+    return pipeline.compare(before, after, parse_options(declared(Rules), given, str)).verdict
 
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:

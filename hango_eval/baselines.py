@@ -42,13 +42,12 @@ class BaselineStore(Protocol):
 class FileStore:
     path: Path
     settings: Settings
-    recording: bool = False
 
     def fetch(self, task_ids: Set[str]) -> Baseline:
         path, settings = self.path, self.settings
         if path.resolve() == results_path(settings.results_dir, settings.label).resolve():
             raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
-        if self.recording and not path.exists():
+        if settings.record and not path.exists():
             raise NoBaselineError(f"There is no baseline: {path} does not exist.", "")
         if not (results := read_results(path)).complete:
             raise NoVerdictError(f"{path}: the baseline is incomplete; finish it with --resume")

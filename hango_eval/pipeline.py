@@ -1,19 +1,19 @@
 """Run, merge, rescore and compare, each assembled once for the command line, the API and CI."""
 
-import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hango_eval import export
 from hango_eval._util import redaction
 from hango_eval._util.log import log
 from hango_eval.baselines import BaselineStore, FileStore, find_baseline, unfit_reason
 from hango_eval.errors import MissingSettingError, UsageError
-from hango_eval.gate import comparison
+from hango_eval.gate import history
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import decide
-from hango_eval.gate.policy import next_round
+from hango_eval.gate.decision import decide, rules_of, stored
+from hango_eval.gate.policy import Policy
 from hango_eval.gate.verdict import Verdict
 from hango_eval.llm.judge import judge_warnings, open_judge
 from hango_eval.records import logs
@@ -24,6 +24,7 @@ from hango_eval.report.prose import Context
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
+from hango_eval.suite.acceptances import read_acceptances
 from hango_eval.suite.loading import load_tasks
 from hango_eval.suite.selection import select
 from hango_eval.suite.task import Task
@@ -49,15 +50,15 @@ class Evaluation(Judgement):
 
 
 def compare(
-    base: Results | Path, candidate: Results | Path, rules: Rules, *, trace_url: str | None = None
+    base: Results | Path, candidate: Results | Path, rules: Mapping[str, Any], *, trace_url: str | None = None
 ) -> Judgement:
-    """Judge one finished run against another."""
+    """Judge one finished run against another, by the rules that it was gated by except for `rules`."""
     if isinstance(base, Results):
         baseline = Baseline(base, f"the run {base.label}")
     else:
         baseline = Baseline(read_results(base), f"the file {base.name}")
     results = candidate if isinstance(candidate, Results) else read_results(candidate)
-    judged = _judge(baseline, results, rules)
+    judged = _judge(baseline, results, rules_of(results, rules))
     return replace(judged, context=replace(judged.context, trace_url=trace_url))
 
 
@@ -74,14 +75,12 @@ def evaluate(
     shards: Sequence[Path] = (),
     store: BaselineStore | None = None,
     baseline_required: bool = True,
-    recording: bool = False,
     commit: str | None = None,
 ) -> Evaluation:
     """Run the suite, or join the results files in `shards`, and judge the results.
 
-    The baseline is `settings.baseline`, else the one in `store`. `recording` marks a run on the baseline
-    branch. Bad input raises before any request; a server that is down, or a signal, gives incomplete
-    results instead.
+    The baseline is `settings.baseline`, else the one in `store`. Bad input raises before any request; a
+    server that is down, or a signal, gives incomplete results instead.
     """
     redaction.register_environment()
     runner, tasks = None, list[Task]()
@@ -89,45 +88,52 @@ def evaluate(
         results = _merged(shards, settings)
         task_ids = {task.id for task in results.tasks}
     else:
+        acceptances = [] if suite else read_acceptances(settings.tasks)
         suite = suite or load_tasks(settings.tasks)
         tasks = select(suite, settings.select, settings.only)
         runner, task_ids = Runner(tasks, settings), {task.id for task in tasks}
     services = export.choose(settings)
     plan.check_writable(settings.results_dir)
     baseline, notices = None, list[str]()
-    if store := FileStore(settings.baseline, settings, recording) if settings.baseline else store:
-        baseline, notices = find_baseline(store, task_ids, recording=recording, required=baseline_required)
+    if store := FileStore(settings.baseline, settings) if settings.baseline else store:
+        baseline, notices = find_baseline(
+            store, task_ids, recording=settings.record, required=baseline_required
+        )
     base = baseline.results if baseline else None
-    policy = functools.partial(next_round, base=base, settings=settings, recording=recording)
 
     if runner:
         tasks, results = plan.start(suite, tasks, settings, base, commit)
-        results.judge_model = runner.judge_model
-    elif settings.confidence and results.complete and policy(results.tasks):
+        results.judge_model, results.acceptances = runner.judge_model, acceptances
+    results.rules = stored(settings) if base or settings.record else None
+    policy = Policy(base, results, settings)
+    if not runner and results.complete and policy():
         tasks = plan.tasks_of(results, load_tasks(settings.tasks))
         runner = _runner_for_merged(results, tasks, settings)
 
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
         if runner:
-            log.info("%s", plan.forecast(policy(results.tasks), base, settings))
+            log.info("%s", plan.forecast(policy, base, settings))
             runner.run(plan.in_starting_order(tasks, base), results, policy)
-        else:
+        if is_recorded := settings.record and results.complete and not results.shard:
+            history.record(base, results)
+        if is_recorded or not runner:
             write_results(results, settings.results_dir)
         return _conclude(
             results,
             baseline,
             settings,
             log_path,
-            sequential=runner is not None,
-            recording=recording,
             services=services,
             notices=notices,
             warnings=plan.memory_warnings(runner.memory_writers) if runner else (),
         )
 
 
-def evaluate_again(label: str, settings: Settings) -> Evaluation:
-    """Grade the conversations of the run `label` against today's checks, under `settings.label`."""
+def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> Evaluation:
+    """Grade the conversations of the run `label` against today's checks, under `settings.label`.
+
+    No attempt can be added, so the rules are those of `compare`.
+    """
     if label == settings.label:
         raise UsageError("give the rescored run a --label of its own, so that the original is kept")
     old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
@@ -136,6 +142,9 @@ def evaluate_again(label: str, settings: Settings) -> Evaluation:
     baseline = FileStore(settings.baseline, settings).fetch(set()) if settings.baseline else None
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
         results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
+        settings = replace(settings, **asdict(rules_of(old, rules)))
+        results.rules = stored(settings) if baseline else None
+        results.acceptances, results.history = read_acceptances(settings.tasks), None
         write_results(results, settings.results_dir)
         return _conclude(results, baseline, settings, log_path)
 
@@ -158,11 +167,9 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
     return runner
 
 
-def _judge(
-    baseline: Baseline | None, results: Results, rules: Rules, *, sequential: bool = False
-) -> Judgement:
+def _judge(baseline: Baseline | None, results: Results, rules: Rules) -> Judgement:
     base = baseline.results if baseline else None
-    verdict = decide(comparison.compare(base, results), rules, sequential=sequential)
+    verdict = decide(base, results, rules)
     return Judgement(verdict, Context(baseline, tuple(judge_warnings(results, base))), verdict.exit_code)
 
 
@@ -182,25 +189,20 @@ def _conclude(
     settings: Settings,
     log_path: Path,
     *,
-    sequential: bool = False,
-    recording: bool = False,
     services: Sequence[export.Account] = (),
     notices: Sequence[str] = (),
     warnings: Sequence[str] = (),
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
     path, base = results_path(settings.results_dir, results.label), baseline.results if baseline else None
-    if results.shard:
-        # One shard's drop may be another's gain, and each extra look would raise the error rate.
-        judged = _judge(None, results, Rules())
-    else:
-        judged = _judge(baseline, results, settings, sequential=sequential)
+    # One shard's drop may be another's gain, and each extra look would raise the error rate.
+    judged = _judge(None, results, Rules()) if results.shard else _judge(baseline, results, settings)
     verdict, exit_code, notes = judged.verdict, judged.exit_code, [*warnings, *judged.context.notes]
     for note in notes:
         log.warning("%s", note)
     if results.shard:
         notes.append("This is one shard: the gate is applied once the shards are merged.")
-    elif recording:
+    elif settings.record:
         exit_code, more = _recorded(judged, results, settings)
         notices = [*notices, *more]
     logs.add_to_index(settings.results_dir, results, verdict.outcome, path, log_path)

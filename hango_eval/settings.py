@@ -10,6 +10,7 @@ from typing import ClassVar
 from hango_eval._util import redaction
 from hango_eval._util.options import (
     Options,
+    confidence_level,
     duration,
     flag,
     header,
@@ -143,9 +144,12 @@ class Rules(Options):
         number("0", "1000000", "%"),
         "PERCENT",
     )
+    fail_on_drift: bool = option(
+        "Fail a recording run while the branch is significantly below its own earlier level.", flag
+    )
     confidence: Fraction | None = option(
-        "Fail only on a statistically significant drop, adding attempts until that is clear. Try 0.95.",
-        number("0.5", "0.9999"),
+        "Fail only on a drop that is statistically significant at this level; 'off' fails on any.",
+        confidence_level,
         "LEVEL",
     )
 
@@ -170,9 +174,16 @@ class Settings(Rules):
     )
     only: tuple[str, ...] = option("Run exactly these task ids.", names, "ID,…")
     label: str = option("Name of this run and of its results file.", plain, "NAME", "local")
-    repeat: int = option("Attempts per task.", whole_number(10_000), "N", "1")
+    confidence: Fraction | None = option(
+        "Fail only on a significant drop, adding attempts until that is clear; 'off' fails on any.",
+        confidence_level,
+        "LEVEL",
+        "0.95",
+    )
+    record: bool = option("Make this run the next baseline, with the history of the present one.", flag)
+    repeat: int = option("The least attempts per task.", whole_number(10_000), "N", "1")
     max_attempts: int = option(
-        "With confidence, the most attempts that one task may get.", whole_number(10_000), "N", "40"
+        "The most attempts that the gate may choose for one task.", whole_number(10_000), "N", "40"
     )
     timeout: float = option("Time that the agent has for one attempt.", duration, "DURATION", "5m")
     retry_for: float = option("How long a failing request is retried.", duration, "DURATION", "20s")

@@ -31,12 +31,13 @@ class Option:
     variables: tuple[str, ...]
     """Where it is sought in the environment, in order."""
 
-    def read(self, given: str | Sequence[str] | None) -> Any:
-        """None when `given` is blank."""
+    def items(self, given: str | Sequence[str] | None) -> list[str]:
+        """Without blank ones, which mean that it is not set."""
         if isinstance(given, str):
             given = given.splitlines() if self.repeatable else [given]
-        if not (items := [item.strip() for item in given or () if item.strip()]):
-            return None
+        return [item.strip() for item in given or () if item.strip()]
+
+    def read(self, items: Sequence[str]) -> Any:
         return tuple(map(self.parse, items)) if self.repeatable else self.parse(",".join(items))
 
 
@@ -103,13 +104,11 @@ def parse_options(options: Mapping[str, Option], given: Given, spell: Callable[[
             *((each, os.environ.get(each)) for each in option.variables),
         ]
         for source, text in sources:
-            try:
-                value = option.read(text)
-            except ValueError as error:
-                faults.append(f"{source}: {error}")
-                break
-            if value is not None:
-                values[name] = value
+            if items := option.items(text):
+                try:
+                    values[name] = option.read(items)
+                except ValueError as error:
+                    faults.append(f"{source}: {error}")
                 break
     if faults:
         raise UsageError("\n".join(faults))
@@ -199,6 +198,17 @@ def number(lowest: str, highest: str, unit: str = "") -> Parser:
         return Fraction(digits)
 
     return parse
+
+
+def confidence_level(text: str) -> Fraction | None:
+    """YAML reads a bare `off` as false, so that means the same."""
+    if text.lower() in ("off", "false"):
+        return None
+    try:
+        level: Fraction = number("0.5", "0.9999")(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, nor 'off'") from None
+    return level
 
 
 def duration(text: str) -> float:

@@ -99,11 +99,15 @@ def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, cha
     defaults = {"label": _joined(change.subject, commit, gate), "namespace": _joined(owner, gate)}
 
     texts = {**given, **{name: typed(given, name) or default for name, default in defaults.items()}}
+    if change.recording:
+        texts["record"] = "true"
     if inputs.baseline_file:
         if given.get("baseline"):
             raise UsageError("the inputs baseline and baseline-file mean the same: give only one")
         texts["baseline"] = str(inputs.baseline_file)
     settings = Settings.from_text(texts, spell)
+    if settings.record and not change.recording:
+        raise UsageError("record: only a run on the baseline branch can record, and it does so by itself")
     if inputs.merge and settings.shard:
         raise UsageError("the inputs merge and shard belong to different jobs: give only one")
     return settings

@@ -132,7 +132,6 @@ class Job:
             store=host.prepare(settings),
             baseline_required=inputs.missing_baseline == "fail",
             shards=_shard_files(inputs.merge) if inputs.merge else (),
-            recording=host.change.recording,
             commit=host.change.commit,
         )
         verdict = evaluation.verdict

@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "run",
     "compare": "results",
     "ci": "ci",
+    "accept": "accept",
     "show": "show",
     "list": "suite",
     "doctor": "doctor",

@@ -21,14 +21,17 @@ _OPTIONS = {**declared(Rules), "trace_url": declared(Settings)["trace_url"]}
 @flags.with_options(_OPTIONS)
 @click.option("--format", type=click.Choice(report.FORMATS), default="text", show_default=True)
 def compare_command(base: Path, candidate: Path, format: str, **given: str | None) -> int:
-    """Compare two results files and exit by the verdict."""
+    """Compare two results files and exit by the verdict.
+
+    The rules that CANDIDATE was gated by are the defaults. Without any, --confidence is off.
+    """
     from hango_eval.pipeline import compare
     from hango_eval.report.screen import emit
     from hango_eval.report.terminal import print_report
 
     values = parse_options(_OPTIONS, given, flags.spell)
     trace_url = values.pop("trace_url", None)
-    judged = compare(base, candidate, Rules(**values), trace_url=trace_url)
+    judged = compare(base, candidate, values, trace_url=trace_url)
     if format == "text":
         print_report(judged.verdict, judged.context)
     else:

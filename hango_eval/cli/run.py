@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hango_eval._util.log import log
-from hango_eval._util.options import declared, plain
+from hango_eval._util.options import declared, parse_options, plain
 from hango_eval.cli import flags
 from hango_eval.settings import Rules, Settings
 
@@ -69,10 +69,11 @@ def finish(evaluation: "Evaluation") -> int:
     "concurrency",
     "timeout",
     "retry_for",
-    *declared(Rules),
 )
+@flags.with_options(declared(Rules))
 def rescore_command(old_label: str, **given: str | None) -> int:
     """Grade a past run against edited checks, with no agent run."""
     from hango_eval.pipeline import evaluate_again
 
-    return finish(evaluate_again(plain(old_label), flags.settings_from(given)))
+    rules = parse_options(declared(Rules), given, flags.spell)
+    return finish(evaluate_again(plain(old_label), flags.settings_from(given), rules))

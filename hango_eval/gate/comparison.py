@@ -1,18 +1,28 @@
-"""Two sets of results, matched task by task."""
+"""Two sets of results, task by task and in total, with the moves that are statistically significant.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+Follow-up attempts stop when a task does well, so a rate over all of them would read high. A rate here is
+therefore taken from the planned attempts. Only where the gate reports a move is it taken from the attempts
+that showed the move, so that the figures agree with the verdict.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
-from hango_eval.records.results import Results, TaskResult
-from hango_eval.stats.evidence import Counts, count_outcomes
+from hango_eval.gate.pairing import Pair, in_starting_order, outcomes, pair_up
+from hango_eval.gate.sampling import Sampling
+from hango_eval.records.results import Acceptance, Attempt, Results, TaskResult
+from hango_eval.settings import Rules
+from hango_eval.stats.counts import Change, Tally, combined, tally
+from hango_eval.stats.total import Estimate, Trend, estimate, trend_of
 
 
 @dataclass(frozen=True)
 class Baseline:
     results: Results
-    """One run, or several of main's runs pooled per task under the newest one's label and commit."""
     source: str
     """Completes "compared with …": a branch such as `main`, or `the file base.json`."""
     notes: tuple[str, ...] = ()
@@ -31,6 +41,8 @@ class Summary:
     attempts: int
     scored: int
     passed: int
+    rated: Tally
+    """The attempts that the pass rate is taken from."""
     pass_rate: Fraction | None
     score: float | None
     turns: float | None
@@ -46,43 +58,81 @@ class Row:
     base: TaskResult | None
     candidate: TaskResult | None
     before: Summary | None
+    """With a history, its counts and pass rate are pooled over the baseline's recent runs."""
     after: Summary | None
     edited: bool
     """Its inputs or checks differ from the baseline's. It is compared all the same."""
     change: Fraction | None
-    """The move in pass rate, when both sides have one."""
+    """The measured move in pass rate, when both sides have one."""
+    trend: Trend
+    """Worse or better only where that is statistically significant."""
+    accepted: Acceptance | None
+
+    @property
+    def renamed_from(self) -> str | None:
+        return self.base.id if self.base and self.base.id != self.id else None
+
+    @property
+    def gated(self) -> bool:
+        return all(task.gate for task in [self.candidate or self.base] if task)
+
+    @property
+    def critical(self) -> bool:
+        return any(task.critical for task in [self.candidate or self.base] if task)
+
+    @property
+    def cleared(self) -> bool:
+        """Replay showed it to be unchanged."""
+        return bool(self.candidate and self.candidate.cleared)
+
+    @property
+    def in_total(self) -> bool:
+        return self.change is not None and self.gated and not self.accepted
 
 
 @dataclass(frozen=True)
 class Comparison:
     base: Results | None
     candidate: Results
+    rules: Rules
+    pairs: Sequence[Pair]
+    sampling: Sampling
     rows: list[Row]
-    """Tasks that got worse come first, worst first; the others are in order of id."""
+    """Tasks whose rate is lower come first, lowest first; the others are in order of id."""
     before: Summary | None
     after: Summary
-    """Totals over the tasks scored on both sides; without any, over all of the candidate's."""
+    """Totals over the `compared` tasks; without any, over all of the candidate's."""
+    trend: Trend
 
-    @property
+    @cached_property
     def compared(self) -> list[Row]:
-        return [row for row in self.rows if row.change is not None]
+        """The tasks that are scored on both sides, and neither quarantined nor accepted."""
+        return [row for row in self.rows if row.in_total]
 
     @property
     def pass_rates(self) -> tuple[Fraction, Fraction]:
-        """Overall, before and after. Only for a comparison in which some task is scored on both sides."""
+        """Overall, before and after. Only for a comparison in which some task is `compared`."""
         assert self.before and self.before.pass_rate is not None and self.after.pass_rate is not None
         return self.before.pass_rate, self.after.pass_rate
 
+    @cached_property
+    def total(self) -> Estimate | None:
+        return self.estimate(self.rows)
 
-def outcomes(task: TaskResult) -> list[bool]:
-    return [attempt.status == "passed" for attempt in task.attempts if attempt.status != "error"]
-
-
-def count(base: Iterable[TaskResult], candidate: Iterable[TaskResult]) -> Counts:
-    """The pass counts, which are all that the statistics read."""
-    return count_outcomes(
-        {task.id: outcomes(task) for task in base}, {task.id: outcomes(task) for task in candidate}
-    )
+    def estimate(self, rows: Iterable[Row], among: int = 1) -> Estimate | None:
+        """The rates of the compared ones of these tasks. `among` is how many such groups are looked at."""
+        counts, live, unchanged, tested = self.sampling.assessment.counts, [], [], []
+        for row in rows:
+            if row.in_total and row.before and row.after:
+                if row.cleared:
+                    unchanged.append(row.before.rated)
+                else:
+                    live.append(Change(row.before.rated, row.after.rated))
+                if row.id in counts.even:
+                    tested.append(counts.even[row.id])
+        if not live and not unchanged:
+            return None
+        return estimate(live, among=among, bar=self.sampling.bar, unchanged=unchanged, tested=tested)
 
 
 def median(values: Iterable[float | None]) -> float | None:
@@ -95,14 +145,21 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
-def _task_summary(task: TaskResult) -> Summary:
-    scored, passed = task.scored, task.passes
+def planned_attempts(task: TaskResult) -> list[Attempt]:
+    return task.scored if task.cleared else in_starting_order(task)[: task.planned]
+
+
+def _summary(task: TaskResult, rated: Sequence[Attempt], pool: Tally | None = None) -> Summary:
+    """`pool` takes the place of the task's own counts."""
+    scored = task.scored
+    counts, everything = pool or tally(outcomes(rated)), pool or Tally(task.passes, len(scored))
     return Summary(
-        attempts=len(task.attempts),
-        scored=len(scored),
-        passed=passed,
-        pass_rate=Fraction(passed, len(scored)) if scored else None,
-        score=_mean([attempt.score for attempt in scored]),
+        attempts=everything.scored + len(task.attempts) - len(scored),
+        scored=everything.scored,
+        passed=everything.passes,
+        rated=counts,
+        pass_rate=Fraction(*counts) if counts.scored else None,
+        score=_mean([attempt.score for attempt in rated]),
         turns=median([attempt.turns for attempt in scored]),
         tokens=median([attempt.tokens for attempt in scored]),
         cost_micro_cents=median([attempt.cost_micro_cents for attempt in scored]),
@@ -113,12 +170,14 @@ def _task_summary(task: TaskResult) -> Summary:
 def _total(summaries: Iterable[Summary | None]) -> Summary:
     """Rates and scores are means over tasks, so that a task with more attempts weighs no more."""
     tasks = list(filter(None, summaries))
-    rates = [task.pass_rate for task in tasks if task.pass_rate is not None]
+    rates = Counter(task.rated for task in tasks if task.rated.scored)
+    summed = sum((Fraction(*counts) * count for counts, count in rates.items()), Fraction())
     return Summary(
         attempts=sum(task.attempts for task in tasks),
         scored=sum(task.scored for task in tasks),
         passed=sum(task.passed for task in tasks),
-        pass_rate=sum(rates, Fraction()) / len(rates) if rates else None,
+        rated=combined(task.rated for task in tasks),
+        pass_rate=summed / rates.total() if rates else None,
         score=_mean(task.score for task in tasks),
         turns=median(task.turns for task in tasks),
         tokens=median(task.tokens for task in tasks),
@@ -127,25 +186,44 @@ def _total(summaries: Iterable[Summary | None]) -> Summary:
     )
 
 
-def _row(task_id: str, base: TaskResult | None, candidate: TaskResult | None, unselected: set[str]) -> Row:
-    before = _task_summary(base) if base else None
-    after = _task_summary(candidate) if candidate else None
+def _row(pair: Pair, unselected: set[str], trend: Trend, depth: int | None, pools: bool) -> Row:
+    """`depth` is how many attempts to rate the task by, if not the planned ones."""
+    base, task, before, after, change = pair.base, pair.candidate, None, None, None
+    if base:
+        before = _summary(base, planned_attempts(base), pair.before if pools and base.history else None)
+    if task:
+        after = _summary(task, in_starting_order(task)[:depth] if depth else planned_attempts(task))
+        if task.cleared and before and before.rated.scored:
+            after = replace(after, rated=before.rated, pass_rate=before.pass_rate)
     presence: Presence = "shared" if base else "new"
-    if not candidate:
-        presence = "unselected" if task_id in unselected else "removed"
-    fingerprints = {task.fingerprint for task in (base, candidate) if task and task.fingerprint}
-    change = None
+    if not task:
+        presence = "unselected" if pair.id in unselected else "removed"
     if before and after and before.pass_rate is not None and after.pass_rate is not None:
         change = after.pass_rate - before.pass_rate
-    return Row(task_id, presence, base, candidate, before, after, len(fingerprints) > 1, change)
+    return Row(pair.id, presence, base, task, before, after, pair.edited, change, trend, pair.accepted)
 
 
-def compare(base: Results | None, candidate: Results) -> Comparison:
-    old = {task.id: task for task in base.tasks} if base else {}
-    new = {task.id: task for task in candidate.tasks}
-    unselected = set(candidate.unselected)
-    rows = [_row(task_id, old.get(task_id), new.get(task_id), unselected) for task_id in sorted(old | new)]
+def has_collapsed(base: Results | None) -> bool:
+    return bool(base and base.history and base.history.drift and base.history.drift.collapse)
+
+
+def compare(base: Results | None, candidate: Results, rules: Rules) -> Comparison:
+    pairs = pair_up(base, candidate)
+    sampling = Sampling(pairs, rules)
+    assessment, counts = sampling.assessment, sampling.assessment.counts
+    trend = trend_of(list(counts.even.values()), sampling.bar)
+    trends: dict[str, Trend] = dict.fromkeys(assessment.worse, "worse")
+    trends.update(dict.fromkeys(counts.better(sampling.bar), "better"))
+
+    depths = {}
+    if trend != "same" or assessment.total_is_suspect:
+        depths = {key: change.after.scored for key, change in counts.even.items()}
+    depths |= {key: counts.whole[key].after.scored for key in (*trends, *assessment.suspects)}
+    # The exact rule compares two runs as they are.
+    pools, unselected = bool(rules.confidence) or has_collapsed(base), set(candidate.unselected)
+    rows = [_row(pair, unselected, trends.get(pair.id, "same"), depths.get(pair.id), pools) for pair in pairs]
     rows.sort(key=lambda row: min(float(row.change or 0), 0))
-    compared = [row for row in rows if row.change is not None]
+    compared = [row for row in rows if row.in_total]
     before = _total(row.before for row in compared) if compared else None
-    return Comparison(base, candidate, rows, before, _total(row.after for row in compared or rows))
+    after = _total(row.after for row in compared or [row for row in rows if row.gated] or rows)
+    return Comparison(base, candidate, rules, pairs, sampling, rows, before, after, trend)

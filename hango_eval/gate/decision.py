@@ -1,247 +1,190 @@
-"""From a comparison to a verdict: which rules apply, what each finds, and which finding decides."""
+"""From two sets of results to a verdict: which rules apply, what each finds, and which finding decides."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
+from typing import Any
 
 from hango_eval.gate import findings, health
-from hango_eval.gate.comparison import Comparison, count
+from hango_eval.gate import rules as exact
+from hango_eval.gate.comparison import Comparison, compare, has_collapsed
 from hango_eval.gate.findings import Finding
+from hango_eval.gate.pairing import new_acceptances
+from hango_eval.gate.sampling import USUAL_CONFIDENCE
 from hango_eval.gate.verdict import Verdict, standings
-from hango_eval.records.results import Attempt, Results, TaskResult
+from hango_eval.records.results import Drift, Results, StoredRules
 from hango_eval.settings import Rules
-from hango_eval.stats.assessment import Assessment, assess, each_evidence, needed
-from hango_eval.stats.evidence import (
-    DEEP,
-    Change,
-    Counts,
-    Tally,
-    group_reaching,
-    task_evidence,
-    total_evidence,
-)
+from hango_eval.stats.constants import DEEP
+
+Ruling = list[Finding]
+"""What one rule found: the finding with its outcome, and then those that qualify it."""
+
+_PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline", None)
 
 
-def _mean(values: Sequence[Fraction | int]) -> Fraction:
-    return Fraction(sum(values), len(values))
+def _changes(task_ids: Iterable[str], comparison: Comparison) -> findings.TaskChanges:
+    return {task_id: comparison.sampling.assessment.counts.whole[task_id] for task_id in task_ids}
 
 
-@lru_cache(maxsize=1024)
-def _fraction(score: float) -> Fraction:
-    """The fraction that a stored float stands for, such as 2/3."""
-    return Fraction(score).limit_denominator(10**9)
-
-
-def _score(attempt: Attempt) -> Fraction:
-    return _fraction(attempt.status == "passed" if attempt.score is None else attempt.score)
-
-
-def _changes(task_ids: Iterable[str], counts: Counts) -> findings.TaskChanges:
-    return {task_id: counts.whole[task_id] for task_id in task_ids}
-
-
-def _overall(comparison: Comparison, rules: Rules) -> findings.PassRate:
-    return findings.PassRate(*comparison.pass_rates, rules.max_regression)
-
-
-def _exact_rule(comparison: Comparison, rules: Rules) -> Finding:
-    overall = _overall(comparison, rules)
-    if not overall.exceeds_allowance:
-        return replace(overall, outcome="pass")
-    fallen = tuple(row.id for row in comparison.rows if (row.change or 0) < 0)
-    return replace(overall, outcome="fail", blamed=fallen)
-
-
-def _now_failing(task_ids: Sequence[str], counts: Counts) -> Finding:
-    return findings.TasksNowFailing(_changes(task_ids, counts), outcome="fail", blamed=tuple(task_ids))
-
-
-def score_floor(tasks: Sequence[TaskResult], floor: Fraction) -> Finding:
-    """Over every task of the run, new ones too."""
-    score = _mean([_mean([_score(attempt) for attempt in task.scored]) for task in tasks])
-    return findings.ScoreFloor(score, floor, outcome="fail" if score < floor else "pass")
-
-
-def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
-    """A suite's cost is that of one average attempt at each task that both sides have."""
-    before = after = Fraction()
-    unknown = []
-    for row in comparison.compared:
-        old, new = (
-            [a.cost_micro_cents for a in task.scored] if task else [] for task in (row.base, row.candidate)
-        )
-        known = [cost for cost in old if cost is not None]
-        if not known:
-            return findings.CostUnknown((row.id,), in_baseline=True, outcome="inconclusive")
-        if None in new:
-            unknown.append(row.id)
-        before += _mean(known)
-        after += _mean([cost or 0 for cost in new])
-    if after * 100 > before * (100 + percent):
-        return findings.CostRise(before, after, percent, is_lower_bound=bool(unknown), outcome="fail")
-    return findings.CostUnknown(tuple(unknown), outcome="inconclusive") if unknown else None
-
-
-_SUSPICIOUS = 5
-_FEW = 3
-
-
-def proven_worse(counts: Counts, bar: float) -> list[str]:
-    """The tasks whose own drop is established, strongest first."""
-    return group_reaching(bar, each_evidence(counts.worse), len(counts.whole))
-
-
-def _culprits(counts: Counts, bar: float) -> list[str]:
-    """The tasks that an established drop comes from. None, when the others declined as well."""
-    if len(counts.worse) == 1:
-        return list(counts.worse)
-    proven = proven_worse(counts, bar)
-    suspects = proven or [key for key, value in each_evidence(counts.worse).items() if value >= _SUSPICIOUS]
-    if len(suspects) > max(_FEW, len(counts.whole) / 2):
-        return []
-    others = counts.even.keys() - suspects
-    rest = total_evidence(change for key, change in counts.even.items() if key in others)
-    return suspects if rest < (bar if proven else 1) else []
-
-
-def _established(
-    overall: findings.PassRate, counts: Counts, assessment: Assessment, confidence: Fraction
-) -> list[Finding]:
-    bar, significance = needed(confidence), findings.Significance(True, confidence)
-    if max(assessment.broad.evidence, assessment.local.evidence) < bar:
-        flipped = {key: change for key, change in counts.whole.items() if change.flipped}
-        proven = group_reaching(bar, each_evidence(flipped), len(counts.whole))
-        return [_now_failing(proven, counts), significance]
-    blamed = tuple(_culprits(counts, bar))
-    found = [
-        findings.Regression(overall, _changes(blamed, counts), outcome="fail", blamed=blamed),
-        significance,
-    ]
-    if not blamed and (proven := proven_worse(counts, bar)):
-        found.append(findings.ClearestTasks(tuple(proven)))
-    if not overall.exceeds_allowance:
-        found.append(findings.MaskedByGains(overall))
-    return found
-
-
-_ROUND_NUMBERS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 300, 1000, 3000, 10_000)
-
-
-def _extended(counts: Counts, extra: int) -> Counts:
-    """The counts after `extra` more attempts at each task, if its rate holds."""
-    longer = {}
-    for change in set(counts.whole.values()):
-        scored = change.after.scored + extra
-        longer[change] = Change(change.before, Tally(round(change.after.rate * scored), scored))
-    changes = {task_id: longer[change] for task_id, change in counts.whole.items()}
-    return Counts(changes, changes, counts.depth + extra)
-
-
-def way_to_settle(counts: Counts, rules: Rules, confidence: Fraction) -> Finding:
-    worse = counts.worse or counts.whole
-    useful = max(change.useful_attempts for change in worse.values())
-    for extra in sorted({min(extra, useful) for extra in _ROUND_NUMBERS if useful > 0}):
-        assessment = assess(_extended(counts, extra), rules.max_regression, rules.fail_on_task_regression)
-        if assessment.establishes(confidence) or not assessment.is_open:
-            return findings.MoreAttemptsNeeded(extra)
-    depth = max(DEEP, 2 * min(change.before.scored for change in worse.values()))
-    return findings.MoreAttemptsNeeded(depth, in_baseline=True)
-
-
-_USUAL_CONFIDENCE = Fraction(95, 100)
-
-
-def _significance(comparison: Comparison, counts: Counts) -> Finding:
+def _significance(comparison: Comparison) -> Ruling:
     """The exact rule does not test a drop, so the report says what a test would."""
-    bar = needed(_USUAL_CONFIDENCE)
-    proven = proven_worse(counts, bar)
-    if proven or total_evidence(counts.even.values()) >= bar:
-        return findings.Significance(True, _USUAL_CONFIDENCE, tuple(proven))
-    before, after = comparison.pass_rates
-    return findings.Significance(False, _USUAL_CONFIDENCE, () if after < before else tuple(counts.worse))
+    worse, (before, after) = comparison.sampling.assessment.worse, comparison.pass_rates
+    if worse or comparison.trend == "worse":
+        return [findings.Significance(True, USUAL_CONFIDENCE, tuple(worse))]
+    lower = tuple(row.id for row in comparison.compared if (row.change or 0) < 0)
+    return [findings.Significance(False, USUAL_CONFIDENCE, () if after < before else lower)] if lower else []
 
 
-def _suspects(counts: Counts, assessment: Assessment) -> list[str]:
-    worse = [task_id for task_id in assessment.open_tasks if task_id in counts.worse]
-    suspects = sorted(assessment.broken or worse, key=lambda key: -task_evidence(counts.whole[key]))
-    if assessment.broken:
-        return suspects
-    return suspects[:1] if assessment.broad.evidence < assessment.evidence else []
+def _exactly(comparison: Comparison) -> Iterator[Ruling]:
+    yield [exact.exact_total(comparison), *_significance(comparison)]
+    if comparison.rules.fail_on_task_regression and (flips := exact.exact_flips(comparison)):
+        yield [flips]
 
 
-def _tested(
-    comparison: Comparison, counts: Counts, rules: Rules, confidence: Fraction, sequential: bool
-) -> list[Finding]:
-    overall = _overall(comparison, rules)
-    assessment = assess(counts, rules.max_regression, rules.fail_on_task_regression)
-    if assessment.establishes(confidence):
-        return _established(overall, counts, assessment, confidence)
-    flipped = rules.fail_on_task_regression and any(change.flipped for change in counts.whole.values())
-    # Where nothing could be rerun, a drop that the plain rules fail on has to be cleared to pass.
-    untested = not sequential and (overall.exceeds_allowance or flipped)
-    if assessment.is_open and (assessment.leans_to_a_drop or untested):
-        suspects = _changes(_suspects(counts, assessment), counts)
-        undecided = findings.Undecided(overall, suspects, confidence, outcome="inconclusive")
-        return [undecided, way_to_settle(counts, rules, confidence)]
-    found: list[Finding] = [replace(overall, outcome="pass")]
-    if proven := proven_worse(counts, needed(confidence)):
-        found.append(findings.ToleratedDrop(_changes(proven, counts)))
-    if assessment.is_open:
-        open_tasks = [] if assessment.broad.open_tasks else assessment.open_tasks
-        found.append(findings.Undecided(overall, _changes(open_tasks, counts), confidence))
-    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
-        found.append(findings.ShallowBaseline(shallow, DEEP))
-    return found
+def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
+    overall, assessment = exact.overall(comparison), comparison.sampling.assessment
+    if assessment.fails:
+        blamed = tuple(assessment.culprits())
+        found: Ruling = [
+            findings.Regression(overall, _changes(blamed, comparison), outcome="fail", blamed=blamed),
+            findings.Significance(True, confidence),
+        ]
+        return (
+            found
+            if blamed or not assessment.worse
+            else [*found, findings.ClearestTasks(tuple(assessment.worse))]
+        )
+    if assessment.undecided:
+        undecided = findings.Undecided(
+            overall, _changes(assessment.suspects, comparison), confidence, outcome="inconclusive"
+        )
+        if extra := assessment.attempts_to_settle():
+            return [undecided, findings.MoreAttemptsNeeded(extra)]
+        depth = min(change.before.scored for change in (undecided.tasks or assessment.counts.whole).values())
+        return [undecided, findings.MoreAttemptsNeeded(max(DEEP, 2 * depth), in_baseline=True)]
+    shallow = sum(change.before.scored < DEEP for change in assessment.counts.whole.values())
+    return [replace(overall, outcome="pass"), *([findings.ShallowBaseline(shallow, DEEP)] if shallow else [])]
 
 
-def _against_baseline(
-    comparison: Comparison, base: Results, rules: Rules, sequential: bool
-) -> Iterator[list[Finding]]:
-    if shard := comparison.candidate.shard:
-        yield [findings.OneShard(shard.index, shard.count)]
-        return
-    if trouble := health.baseline_trouble(base, comparison.candidate.tasks):
+def _skipped_checks(comparison: Comparison) -> Iterator[Ruling]:
+    sampling, strict = comparison.sampling, comparison.sampling.strict
+    if not comparison.rules.confidence:
+        task_ids = [key for key, skips in sampling.skips.items() if skips.always_applied]
+    elif strict and (strict.fails or strict.undecided):
+        task_ids = list(sampling.skips)
+    else:
+        task_ids = [key for key, skips in sampling.skips.items() if skips.stopped]
+    if task_ids:
+        yield [findings.ChecksSkipped({key: tuple(sampling.skips[key].checks) for key in task_ids})]
+
+
+def _on_rates(comparison: Comparison, *, has_errors: bool) -> Iterator[Ruling]:
+    confidence, rows = comparison.rules.confidence, comparison.compared
+    yield from _skipped_checks(comparison)
+    if not rows:
+        yield [findings.NothingToCompare(outcome="pass")]
+    elif all(task.cleared for task in comparison.candidate.tasks):
+        yield [findings.AllReplayed(len(comparison.candidate.tasks), outcome="pass")]
+    elif confidence:
+        yield _tested(comparison, confidence)
+    elif not has_errors:
+        yield from _exactly(comparison)
+
+
+def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool) -> Iterator[Ruling]:
+    if trouble := health.baseline_trouble(base, comparison.pairs):
         yield [trouble]
         return
-    counts = count(base.tasks, comparison.candidate.tasks)
-    if rules.confidence is not None:
-        yield _tested(comparison, counts, rules, rules.confidence, sequential)
-    else:
-        yield [_exact_rule(comparison, rules), *([_significance(comparison, counts)] if counts.worse else [])]
-        flipped = [row.id for row in comparison.compared if counts.whole[row.id].flipped]
-        if rules.fail_on_task_regression and flipped:
-            yield [_now_failing(flipped, counts)]
-    if rules.max_cost_increase is not None and (cost := cost_increase(comparison, rules.max_cost_increase)):
+    rulings = list(_on_rates(comparison, has_errors=has_errors))
+    is_worse = any(ruling[0].outcome != "pass" for ruling in rulings)
+    drift = _drift(comparison)
+    # A task that replays a collapsed run is as bad as that run.
+    if has_collapsed(base) and drift and (is_worse or any(row.cleared for row in comparison.compared)):
+        yield [findings.Collapsed(drift)]
+        return
+    # A drop that is established in the other tasks stands. Nothing else can be said of a run with errors.
+    yield from (ruling for ruling in rulings if not has_errors or ruling[0].outcome == "fail")
+    if is_worse and (changed := exact.setup_changes(base, comparison.candidate)):
+        yield [changed]
+    percent = comparison.rules.max_cost_increase
+    if percent is not None and not has_errors and (cost := exact.cost_increase(comparison, percent)):
         yield [cost]
 
 
-def _by_rule(comparison: Comparison, rules: Rules, sequential: bool) -> Iterator[list[Finding]]:
-    """For each rule, the finding with its outcome and then those that qualify it."""
-    candidate = comparison.candidate
-    if trouble := health.run_trouble(candidate):
+def _drift(comparison: Comparison) -> Drift | None:
+    """A recording run knows the branch's present state. Any other run passes on what its baseline knew."""
+    base, run = comparison.base, comparison.candidate
+    if run.history:
+        return run.history.drift
+    if not base or not base.history or any(acceptance.all for acceptance in new_acceptances(base, run)):
+        return None
+    return base.history.drift
+
+
+def _rulings(comparison: Comparison) -> Iterator[Ruling]:
+    base, run, rules = comparison.base, comparison.candidate, comparison.rules
+    if critical := exact.critical_failures(run):
+        yield [critical]
+    if trouble := health.run_trouble(run):
         yield [trouble]
+    if not run.complete or isinstance(trouble, findings.NoTasks):
         return
-    if comparison.base is not None:
-        yield from _against_baseline(comparison, comparison.base, rules, sequential)
+    if base is None:
+        if crashes := None if trouble or run.shard else health.always_crashes(run):
+            yield [crashes]
+        elif not trouble:
+            yield [findings.NoBaseline(comparison.after.pass_rate, outcome="no-baseline")]
+    elif run.shard:
+        yield [findings.OneShard(run.shard.index, run.shard.count)]
     else:
-        yield [findings.NoBaseline(comparison.after.pass_rate, outcome="no-baseline")]
-    if rules.fail_under is not None and candidate.tasks:
-        yield [score_floor(candidate.tasks, rules.fail_under)]
+        yield from ([finding] for finding in exact.unaccepted_edits(comparison))
+        yield from _against_baseline(comparison, base, has_errors=trouble is not None)
+        yield from ([finding] for finding in exact.suite_changes(comparison))
+    if (
+        rules.fail_under is not None
+        and not trouble
+        and (floor := exact.score_floor(run.tasks, rules.fail_under))
+    ):
+        yield [floor]
 
 
-_PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline")
-
-
-def decide(comparison: Comparison, rules: Rules, *, sequential: bool = False) -> Verdict:
-    """`sequential` says that the policy chose the attempts, so that no more are to be had."""
-    by_rule = sorted(
-        _by_rule(comparison, rules, sequential), key=lambda rule: _PRECEDENCE.index(rule[0].outcome)
+def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
+    """What no rule has said yet."""
+    named = {task_id for finding in found for task_id in finding.blamed}
+    named.update(key for each in found if isinstance(each, findings.Undecided) for key in each.tasks)
+    is_silent = any(
+        isinstance(each, findings.ClearestTasks | findings.Collapsed | findings.Incomplete) for each in found
     )
-    found = [finding for rule in by_rule for finding in rule]
+    if not is_silent and (worse := [key for key in comparison.sampling.assessment.worse if key not in named]):
+        yield findings.ToleratedDrop(_changes(worse, comparison))
     errors = health.errors_in(comparison.candidate.tasks)
-    if errors and errors != getattr(found[0], "errors", None):
-        found.append(errors)
-    base = comparison.base
-    known = standings(base, depth_matters=rules.confidence is not None) if base else {}
+    if errors and all(errors != getattr(finding, "errors", None) for finding in found):
+        yield errors
+
+
+def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:
+    """The verdict depends on nothing else, so the same files and rules always give the same one."""
+    comparison = compare(base, candidate, rules)
+    rulings = list(_rulings(comparison))
+    if drift := _drift(comparison):
+        if rules.fail_on_drift and candidate.history:
+            rulings.append([findings.Drifted(drift, outcome="fail")])
+        elif not any(isinstance(ruling[0], findings.Collapsed) for ruling in rulings):
+            rulings.append([findings.Drifted(drift)])
+    rulings.sort(key=lambda ruling: _PRECEDENCE.index(ruling[0].outcome))
+    found = [finding for ruling in rulings for finding in ruling]
+    found += list(_remarks(comparison, found))
+    known = standings(base, depth_matters=bool(rules.confidence)) if base else {}
     return Verdict(tuple(found), comparison, rules, known)
+
+
+def stored(rules: Rules) -> StoredRules:
+    return StoredRules(**{name: getattr(rules, name) for name in StoredRules.model_fields})
+
+
+def rules_of(run: Results, given: Mapping[str, Any]) -> Rules:
+    """The rules that a run was gated by, or else the exact rule, with those `given` in their place."""
+    kept = {
+        name: Fraction(str(value)) if isinstance(value, float) else value for name, value in run.rules or ()
+    }
+    return Rules(**{**kept, **given})

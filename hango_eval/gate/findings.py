@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
+from typing import ClassVar, Literal
 
-from hango_eval.stats.evidence import Change
+from hango_eval.records.results import Drift
+from hango_eval.stats.counts import Change, Tally
+from hango_eval.stats.total import Trend
 
 Outcome = Literal["pass", "fail", "inconclusive", "no-baseline"]
 
@@ -19,6 +21,8 @@ class Finding:
     """What this finding alone would make the verdict. None for one that only informs."""
     blamed: tuple[str, ...] = ()
     """Ids of the tasks that it fails the gate on."""
+    in_headline: ClassVar[bool] = False
+    """Whether the first line of a report would mislead without it."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,32 @@ class TooManyErrors(Unfit):
 
 
 @dataclass(frozen=True)
+class KeepsErring(Unfit):
+    task_ids: tuple[str, ...]
+    errors: Errors
+
+
+@dataclass(frozen=True)
+class AlwaysCrashes(Unfit):
+    cause: str | None
+
+
+@dataclass(frozen=True)
+class ChecksSkipped(Unfit):
+    """Attempts pass only because checks that applied on the baseline no longer do."""
+
+    checks: Mapping[str, tuple[str, ...]]
+    """Their names, by task id."""
+
+
+@dataclass(frozen=True)
+class Collapsed(Unfit):
+    """The baseline branch has collapsed, so a run that is as bad says nothing about the change."""
+
+    drift: Drift
+
+
+@dataclass(frozen=True)
 class NothingPassed(Unfit):
     pass
 
@@ -99,6 +129,9 @@ class PassRate(Finding):
     before: Fraction
     after: Fraction
     allowance: Fraction
+    trend: Trend
+    margin: float
+    """Half the width of the 95% interval of the move."""
 
     @property
     def exceeds_allowance(self) -> bool:
@@ -108,6 +141,29 @@ class PassRate(Finding):
 @dataclass(frozen=True)
 class TasksNowFailing(Finding):
     tasks: TaskChanges
+
+
+@dataclass(frozen=True)
+class NothingToCompare(Finding):
+    """Every task that both sides have is accepted or quarantined."""
+
+
+@dataclass(frozen=True)
+class AllReplayed(Finding):
+    tasks: int
+
+
+@dataclass(frozen=True)
+class CriticalFailure(Finding):
+    tasks: Mapping[str, Tally]
+
+
+@dataclass(frozen=True)
+class NeedsAcceptance(Finding):
+    """Critical tasks were edited, removed or unmarked; or passing ones were removed or quarantined."""
+
+    task_ids: tuple[str, ...]
+    critical: bool
 
 
 @dataclass(frozen=True)
@@ -130,6 +186,54 @@ class CostRise(Finding):
 class CostUnknown(Finding):
     task_ids: tuple[str, ...]
     in_baseline: bool = False
+
+
+# How the suite, or the way it is measured, differs from the baseline's.
+
+
+@dataclass(frozen=True)
+class SuiteChange(Finding):
+    in_headline = True
+    task_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TasksRemoved(SuiteChange):
+    """Deleted, or quarantined."""
+
+
+@dataclass(frozen=True)
+class TasksEdited(SuiteChange):
+    pass
+
+
+@dataclass(frozen=True)
+class NewTasksFailing(SuiteChange):
+    pass
+
+
+@dataclass(frozen=True)
+class NotCompared(SuiteChange):
+    """Run, but without a rate on both sides."""
+
+
+@dataclass(frozen=True)
+class Accepted(SuiteChange):
+    reason: str
+    all: bool
+
+
+@dataclass(frozen=True)
+class TasksRenamed(Finding):
+    new_ids: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class SetupChanged(Finding):
+    """Each is the baseline's and the run's, where they differ."""
+
+    judges: tuple[str, str] | None
+    timeouts: tuple[float, float] | None
 
 
 # What the statistical tests say.
@@ -160,16 +264,10 @@ class ClearestTasks(Finding):
 
 
 @dataclass(frozen=True)
-class MaskedByGains(Finding):
-    """The total hides a drop behind gains that are not significant."""
-
-    overall: PassRate
-
-
-@dataclass(frozen=True)
 class ToleratedDrop(Finding):
     """A significant drop that no rule fails on."""
 
+    in_headline = True
     tasks: TaskChanges
 
 
@@ -193,3 +291,8 @@ class MoreAttemptsNeeded(Finding):
 class ShallowBaseline(Finding):
     tasks: int
     depth_needed: int
+
+
+@dataclass(frozen=True)
+class Drifted(Finding):
+    drift: Drift

@@ -1,4 +1,9 @@
-"""Why a set of results cannot be judged, or be judged against."""
+"""Why a set of results cannot be judged, or be judged against.
+
+An error is not the agent's failure, so it is left out of the rates. But errors may fall on just the attempts
+that would have failed. So where the gate chooses the attempts, a task that erred gets more until its errors
+are a small share of them, and one that never gets there leaves no verdict. Elsewhere errors have limits.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,9 +11,14 @@ from dataclasses import replace
 from fractions import Fraction
 
 from hango_eval.gate import findings
+from hango_eval.gate.pairing import Pair, pooled
 from hango_eval.records.results import Results, TaskResult
 
+SCORED_PER_ERROR = 4
+"""A broken task whose failures all turn into errors would have to pass four times for each."""
+
 MOST_ERRORS = Fraction(1, 10)
+"""Of all the attempts in a run whose errors were not made up."""
 
 
 def errors_in(tasks: Sequence[TaskResult]) -> findings.Errors | None:
@@ -19,11 +29,26 @@ def errors_in(tasks: Sequence[TaskResult]) -> findings.Errors | None:
     return findings.Errors(reasons.total(), sum(len(task.attempts) for task in tasks), commonest)
 
 
-def scoring_trouble(tasks: Sequence[TaskResult]) -> findings.Unfit | None:
-    if unscored := [task for task in tasks if all(attempt.status == "error" for attempt in task.attempts)]:
-        return findings.Unscored(tuple(task.id for task in unscored), errors_in(unscored))
-    errors = errors_in(tasks)
+def keeps_erring(task: TaskResult) -> bool:
+    scored = len(task.scored)
+    errors = len(task.attempts) - scored
+    return errors > scored if task.planned is None else errors * SCORED_PER_ERROR > scored
+
+
+def _too_many_errors(tasks: Sequence[TaskResult]) -> findings.Unfit | None:
+    errors = errors_in([task for task in tasks if task.planned is None])
     return findings.TooManyErrors(errors) if errors and errors.count > MOST_ERRORS * errors.attempts else None
+
+
+def scoring_trouble(tasks: Sequence[TaskResult]) -> findings.Unfit | None:
+    tasks = [task for task in tasks if task.gate]
+    if unscored := [task for task in tasks if not task.scored]:
+        return findings.Unscored(tuple(task.id for task in unscored), errors_in(unscored))
+    if trouble := _too_many_errors(tasks):
+        return trouble
+    erring = list(filter(keeps_erring, tasks))
+    errors = errors_in(erring)
+    return findings.KeepsErring(tuple(task.id for task in erring), errors) if errors else None
 
 
 def run_trouble(results: Results) -> findings.Unfit | None:
@@ -35,21 +60,35 @@ def run_trouble(results: Results) -> findings.Unfit | None:
     return scoring_trouble(results.tasks)
 
 
+def always_crashes(results: Results) -> findings.Unfit | None:
+    """An agent that never gets to an answer is more likely set up wrongly than poor at the tasks."""
+    scored = [attempt for task in results.tasks if task.gate for attempt in task.scored]
+    if not scored or not all(a.status == "failed" and (a.exception or a.reason) for a in scored):
+        return None
+    [(cause, _)] = Counter(attempt.exception or attempt.reason for attempt in scored).most_common(1)
+    return findings.AlwaysCrashes(cause)
+
+
 def _nothing_passed(results: Results) -> bool:
-    return all(attempt.status != "passed" for attempt in results.attempts())
+    return not any(pooled(task).passes for task in results.tasks)
 
 
-def baseline_trouble(base: Results, candidate: Sequence[TaskResult]) -> findings.Unfit | None:
+def baseline_trouble(base: Results, pairs: Sequence[Pair]) -> findings.Unfit | None:
     if not base.complete:
         return findings.Incomplete(base.stop_reason, in_baseline=True)
-    wanted = {task.id for task in candidate}
-    shared = [task for task in base.tasks if task.id in wanted]
-    if not shared:
+    shared = [pair for pair in pairs if pair.base and pair.candidate]
+    if not shared and not all(pair.accepted for pair in pairs if pair.base):
         return findings.NothingShared()
-    if _nothing_passed(base):
+    needed = [p.base for p in shared if p.base and p.candidate and p.candidate.gate and not p.accepted]
+    if needed and _nothing_passed(base):
         return findings.NothingPassed(in_baseline=True)
-    # One error is a large share of a small selection's attempts, yet no reason to distrust a sound run.
-    trouble = scoring_trouble(base.tasks) and scoring_trouble(shared)
+    needed = [task for task in needed if task.gate and not task.history]
+    trouble: findings.Unfit | None
+    if unscored := [task for task in needed if not task.scored]:
+        trouble = findings.Unscored(tuple(task.id for task in unscored), errors_in(unscored))
+    else:
+        # One error is a large share of a small selection's attempts, yet no reason to distrust a sound run.
+        trouble = _too_many_errors(base.tasks) and _too_many_errors(needed)
     return trouble and replace(trouble, in_baseline=True)
 
 

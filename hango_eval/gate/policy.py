@@ -1,107 +1,99 @@
 """Which attempts to make next. The answer depends only on the attempts so far, so a run can be resumed."""
 
 from collections.abc import Sequence
-from fractions import Fraction
-from math import ceil
 
 from hango_eval.gate import health
-from hango_eval.gate.comparison import count
-from hango_eval.gate.pooling import pool
-from hango_eval.records.results import FORMAT_VERSION, Results, TaskResult
+from hango_eval.gate.history import kept_history
+from hango_eval.gate.pairing import Pair, pair_up
+from hango_eval.gate.sampling import Sampling
+from hango_eval.records.results import Results, TaskResult
 from hango_eval.settings import Settings
-from hango_eval.stats.assessment import Assessment, assess, is_in_doubt
-from hango_eval.stats.evidence import DEEP, Change, Counts, Tally
+from hango_eval.stats.constants import DEEP, OPENING
+from hango_eval.stats.history import recorded_attempts
+from hango_eval.stats.sequential import opening
 
-OPENING = 3
-RECORDING_OPENING = 6
-"""Deeper, because a drop that main overlooks is blamed on the next pull request."""
-
-_TASK_GROWTH = 0.25
-_BROAD_GROWTH = 0.4
-_ERRORS_TO_GIVE_UP = 3
+_ERRORS_TO_GIVE_UP = 6
+"""Or twice the task's planned attempts, so that one bad round is always made up."""
 
 
-def _step(change: Change) -> int:
-    """As many attempts as would clear the task if all passed, from a quarter to all of what it has had."""
-    passes, scored = change.after
-    for extra in range(ceil(scored * _TASK_GROWTH), scored):
-        if not is_in_doubt(Change(change.before, Tally(passes + extra, scored + extra))):
-            return extra
-    return scored
+class Policy:
+    """Call it for the attempts of each round, by task id, until it asks for none."""
 
+    def __init__(self, base: Results | None, run: Results, settings: Settings) -> None:
+        self._base, self._run, self._settings = base, run, settings
+        self._pairs = pair_up(base, run)
+        self._tasks = [(pair, pair.candidate) for pair in self._pairs if pair.candidate]
+        self._is_gated = base is not None or settings.record
+        self._is_sound = base is not None and not health.baseline_trouble(base, self._pairs)
 
-def _follow_ups(counts: Counts, assessment: Assessment) -> dict[str, int]:
-    wanted = {task_id: _step(counts.whole[task_id]) for task_id in assessment.open_tasks}
-    if assessment.broad.open_tasks:
-        depth = counts.depth + ceil(counts.depth * _BROAD_GROWTH)
-        for task_id, change in counts.whole.items():
-            wanted[task_id] = max(wanted.get(task_id, 0), depth - change.after.scored)
-    return wanted
+    @property
+    def follows_up(self) -> bool:
+        """Whether outcomes decide how many attempts are made. A shard leaves that to the merge."""
+        settings = self._settings
+        return self._is_sound and bool(settings.confidence) and not settings.record and not settings.shard
 
+    def opening(self) -> dict[str, int]:
+        """The attempts that are decided on before any is seen. Only these give an unbiased rate."""
+        settings = self._settings
+        tasks = [(pair, task) for pair, task in self._tasks if not task.cleared]
+        size = len(self._tasks if settings.record else tasks) * (settings.shard[1] if settings.shard else 1)
+        if settings.record and len(tasks) < len(self._tasks):
+            kept = kept_history(self._base, self._run)
+            deep = {key for key, track in kept.items() if track.pool.scored >= DEEP}
+            tasks = [(pair, t) for pair, t in self._tasks if not t.cleared or (t.gate and t.id not in deep)]
 
-def _room(task: TaskResult, settings: Settings) -> int:
-    errors = len(task.attempts) - len(task.scored)
-    gave_up = errors >= _ERRORS_TO_GIVE_UP and 2 * errors >= len(task.attempts)
-    return 0 if gave_up else settings.max_attempts - len(task.attempts)
+        def chosen(pair: Pair, task: TaskResult) -> int:
+            if not settings.confidence or not task.gate:
+                return 1
+            if settings.record:
+                return recorded_attempts(size)
+            if not self._is_sound:
+                return 1
+            usual = opening(pair.before if pair.before.scored else None, size)
+            return max(usual, OPENING) if task.critical else usual
 
+        return {
+            task.id: max(min(chosen(pair, task), settings.max_attempts), settings.repeat, task.repeat or 1)
+            for pair, task in tasks
+        }
 
-def _fill_last_wave(wanted: dict[str, int], most: dict[str, int], concurrency: int) -> dict[str, int]:
-    """Idle slots cost no time, and attempts made in them may save a round."""
-    idle = -sum(wanted.values()) % concurrency
-    while growing := [task_id for task_id in wanted if wanted[task_id] < most[task_id]][:idle]:
-        for task_id in growing:
-            wanted[task_id] += 1
-        idle -= len(growing)
-    return wanted
+    def _more(self, task: TaskResult, wanted: int) -> int:
+        """How many attempts would bring the task to `wanted` scored ones, and outweigh its errors."""
+        live = [attempt.status for attempt in task.attempts if not attempt.replayed]
+        if task.planned is None or not task.gate:
+            return wanted - len(live)
+        errors = live.count("error")
+        if errors >= max(_ERRORS_TO_GIVE_UP, 2 * task.planned) and health.keeps_erring(task):
+            return 0
+        scored, most = len(live) - errors, self._settings.max_attempts
+        if task.planned >= most:
+            most = task.planned + errors
+        outweighing = min(errors * health.SCORED_PER_ERROR - scored, max(scored, OPENING))
+        return min(max(wanted - scored, outweighing), most - len(live))
 
+    def _round(self, wanted: dict[str, int]) -> dict[str, int]:
+        more = {task.id: self._more(task, wanted[task.id]) for _, task in self._tasks if task.id in wanted}
+        return {task_id: count for task_id, count in more.items() if count > 0}
 
-def _test(
-    tasks: Sequence[TaskResult], base: Results, settings: Settings, confidence: Fraction
-) -> dict[str, int]:
-    counts = count(base.tasks, tasks)
-    assessment = assess(counts, settings.max_regression, settings.fail_on_task_regression)
-    if assessment.establishes(confidence):
-        return {}
-    follow_ups = _follow_ups(counts, assessment)
-    wanted, most = {}, {}
-    for task in tasks:
-        if follow_ups.get(task.id):
-            useful = counts.whole[task.id].useful_attempts
-            most[task.id] = min(_room(task, settings), useful, 2 * follow_ups[task.id])
-            if most[task.id] > 0:
-                wanted[task.id] = min(follow_ups[task.id], most[task.id])
-    return _fill_last_wave(wanted, most, settings.concurrency)
-
-
-def _top_up(tasks: Sequence[TaskResult], base: Results | None, settings: Settings) -> dict[str, int]:
-    """Make the pool deep. A task that may have changed goes on until it is cleared or deep by itself."""
-    run = Results.model_construct(format_version=FORMAT_VERSION, label=settings.label, tasks=list(tasks))
-    counts = count(base.tasks if base else [], tasks)
-    follow_ups = _follow_ups(counts, assess(counts, Fraction(0), each_task=True))
-    wanted = {}
-    for task, pooled in zip(tasks, pool([run, base] if base else [run]).tasks, strict=True):
-        in_doubt = min(len(task.scored), DEEP - len(task.scored)) if follow_ups.get(task.id) else 0
-        wanted[task.id] = min(max(DEEP - len(pooled.scored), in_doubt), _room(task, settings))
-    return {task_id: extra for task_id, extra in wanted.items() if extra > 0}
-
-
-def _fill(tasks: Sequence[TaskResult], depth: int) -> dict[str, int]:
-    return {task.id: depth - len(task.attempts) for task in tasks if len(task.attempts) < depth}
-
-
-def next_round(
-    tasks: Sequence[TaskResult], base: Results | None, settings: Settings, *, recording: bool = False
-) -> dict[str, int]:
-    """How many more attempts to start per task id; empty when done. `recording` is a run on main."""
-    if settings.confidence is None:
-        return _fill(tasks, settings.repeat)
-    depth = max(RECORDING_OPENING if recording else OPENING, settings.repeat)
-    if opening := _fill(tasks, min(depth, settings.max_attempts)):
-        return opening
-    if health.scoring_trouble(tasks):
-        return {}
-    if recording:
-        return _top_up(tasks, base, settings)
-    if base is None or settings.shard or health.baseline_trouble(base, tasks):
-        return {}
-    return _test(tasks, base, settings, settings.confidence)
+    def __call__(self, tasks: Sequence[TaskResult] = ()) -> dict[str, int]:
+        """Marks each task of a gated run with its planned attempts, which the verdict needs to know."""
+        if any(task.planned is None for _, task in self._tasks):
+            planned = self.opening()
+            if not self._is_gated:
+                return self._round(planned)
+            for _, task in self._tasks:
+                task.planned = task.planned or planned.get(task.id)
+        if more := self._round({task.id: task.planned for _, task in self._tasks if task.planned}):
+            return more
+        if not self.follows_up or any(
+            task.critical and task.passes < len(task.scored) for _, task in self._tasks
+        ):
+            return {}
+        sampling = Sampling(self._pairs, self._settings)
+        wanted = sampling.assessment.wanted()
+        if sampling.strict and not sampling.assessment.fails:
+            wanted = {
+                key: max(depth, wanted.get(key, 0))
+                for key, depth in (wanted | sampling.strict.wanted()).items()
+            }
+        return self._round(wanted)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from math import sqrt
 
-from hango_eval.gate.comparison import Comparison, outcomes
-from hango_eval.gate.findings import Finding, Outcome
-from hango_eval.records.results import Results
+from hango_eval.gate.comparison import Comparison
+from hango_eval.gate.findings import Collapsed, Drifted, Finding, Outcome
+from hango_eval.gate.pairing import pooled
+from hango_eval.records.results import Drift, Results
 from hango_eval.settings import Rules
-from hango_eval.stats.evidence import DEEP, Tally, tally
+from hango_eval.stats.constants import DEEP
+from hango_eval.stats.counts import Tally
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
 
@@ -48,6 +49,11 @@ class Verdict:
         """Ids of the tasks that the gate failed on. Empty for a broad decline."""
         return tuple(dict.fromkeys(task_id for finding in self.findings for task_id in finding.blamed))
 
+    @property
+    def drift(self) -> Drift | None:
+        """How far the baseline branch is below its own earlier level, if it is."""
+        return next((each.drift for each in self.findings if isinstance(each, Drifted | Collapsed)), None)
+
     # The Python API offers the report's words as attributes. The gate itself never reads them.
 
     @property
@@ -65,25 +71,11 @@ class Verdict:
         return tuple(map(wording.sentence, self.findings[1:]))
 
 
-_Z_95 = 1.959964
-
-
-def _wilson_lower(counts: Tally) -> float:
-    if not counts.passes:
-        return 0
-    spread = _Z_95 * sqrt(counts.passes * (1 - counts.rate) + _Z_95**2 / 4)
-    return (counts.passes + _Z_95**2 / 2 - spread) / (counts.scored + _Z_95**2)
-
-
 @lru_cache(maxsize=1024)
 def _standing(counts: Tally, depth_matters: bool) -> TaskStanding:
-    return TaskStanding(
-        flaky=0 < counts.passes < counts.scored,
-        interval=(_wilson_lower(counts), 1 - _wilson_lower(counts.inverse)),
-        shallow=depth_matters and counts.scored < DEEP,
-    )
+    return TaskStanding(counts.flaky, counts.interval, shallow=depth_matters and counts.scored < DEEP)
 
 
-def standings(base: Results, *, depth_matters: bool) -> dict[str, TaskStanding]:
-    scored = ((task.id, outcomes(task)) for task in base.tasks)
-    return {task_id: _standing(tally(passed), depth_matters) for task_id, passed in scored if passed}
+def standings(results: Results, *, depth_matters: bool) -> dict[str, TaskStanding]:
+    tallies = ((task.id, pooled(task)) for task in results.tasks)
+    return {task_id: _standing(counts, depth_matters) for task_id, counts in tallies if counts.scored}

@@ -27,12 +27,12 @@ def run_suite(
         api_key=key,
         tasks=SUITE,
         label=label,
-        confidence=CONFIDENCE,
+        record=baseline is None,
         results_dir=results_dir,
         baseline=baseline,
     )
     with server.in_background():
-        evaluation = evaluate(settings, recording=baseline is None)
+        evaluation = evaluate(settings)
     if not evaluation.results.complete:
         raise NoVerdictError(f"the demo stopped: {evaluation.results.stop_reason}")
     return evaluation

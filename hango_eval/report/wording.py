@@ -3,7 +3,7 @@
 The text is plain, and may hold task ids and what a server said. Renderers escape it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from fractions import Fraction
 from functools import singledispatch
@@ -13,6 +13,7 @@ from hango_eval._util.text import counted, format_cost, shorten
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
+from hango_eval.records.results import Drift
 
 REASON_LENGTH = 300
 _LONG_HEADLINE = 120
@@ -56,10 +57,12 @@ def _level(confidence: Fraction) -> str:
 
 
 def _movement(overall: findings.PassRate) -> str:
+    """It rose or fell only where that is significant, or where the exact rule fails on it."""
     old, new = percents(overall.before, overall.after)
     if overall.before == overall.after:
         return f"pass rate held at {new}"
-    return f"pass rate {'fell' if overall.after < overall.before else 'rose'} from {old} to {new}"
+    verb = {"worse": "fell", "better": "rose", "same": "went"}[overall.trend]
+    return f"pass rate {'fell' if overall.outcome == 'fail' else verb} from {old} to {new}"
 
 
 def _against_allowance(overall: findings.PassRate) -> str:
@@ -69,11 +72,25 @@ def _against_allowance(overall: findings.PassRate) -> str:
     return f"{_movement(overall)} (allowed: {number(overall.allowance)} {points})"
 
 
+def _tasks(task_ids: Collection[str]) -> str:
+    return f"{'task' if len(task_ids) == 1 else 'tasks'} {named(task_ids)}"
+
+
+def _decline(drift: Drift) -> str:
+    """Such as `from 95% to 75%, between commits 4f1c09e and a41c7d2`."""
+    old, new = percents(Fraction(drift.before), Fraction(drift.after))
+    good, bad = (commit and commit[:7] for commit in (drift.last_good, drift.first_bad))
+    if good and good == bad:
+        return f"from {old} to {new}, with no new commit after {good}"
+    when = f", between commits {good} and {bad}" if good and bad else f", by commit {bad}" if bad else ""
+    return f"from {old} to {new}{when}"
+
+
 def _got_worse(tasks: findings.TaskChanges) -> str:
     if len(tasks) > 1:
         return f"tasks {named(tasks)} got worse"
     [(task_id, (before, after))] = tasks.items()
-    return f"task {task_id} went from {before.passes}/{before.scored} to {after.passes}/{after.scored}"
+    return f"task {task_id} went from {before} to {after}"
 
 
 def _error_count(errors: findings.Errors) -> str:
@@ -174,7 +191,10 @@ def _(run: findings.NoBaseline) -> str:
 @clause.register
 def _(overall: findings.PassRate) -> str:
     if overall.outcome != "pass" or not overall.exceeds_allowance:
-        return _against_allowance(overall)
+        is_unclear = overall.trend == "same" and overall.after > overall.before
+        return _against_allowance(overall) + (
+            ", which is not statistically significant" if is_unclear else ""
+        )
     if overall.allowance:
         return f"{_against_allowance(overall)}, but the excess is not statistically significant"
     return f"{_movement(overall)}, which is not statistically significant"
@@ -213,8 +233,11 @@ def _(cost: findings.CostUnknown) -> str:
 
 @clause.register
 def _(drop: findings.Regression) -> str:
-    cause = _got_worse(drop.tasks) if drop.tasks else "the decline is broad, across many tasks"
-    return f"{_against_allowance(drop.overall)}: {cause}" if drop.overall.exceeds_allowance else cause
+    if len(drop.tasks) > 1:
+        return f"{_tasks(drop.tasks)} regressed"
+    for task_id, (before, after) in drop.tasks.items():
+        return f"task {task_id} regressed, from {before} to {after}"
+    return f"{_against_allowance(drop.overall)}: the decline is broad, across many tasks"
 
 
 @clause.register
@@ -231,23 +254,16 @@ def _(decline: findings.ClearestTasks) -> str:
 
 
 @clause.register
-def _(masked: findings.MaskedByGains) -> str:
-    overall = _against_allowance(masked.overall)
-    return f"overall, the {overall}, but the gains that hide the drop are not statistically significant"
-
-
-@clause.register
 def _(drop: findings.ToleratedDrop) -> str:
-    return f"the drop in {named(drop.tasks)} is statistically significant, but no rule fails on it"
+    return f"{_got_worse(drop.tasks)}, which is statistically significant but breaks no rule"
 
 
 @clause.register
 def _(drop: findings.Undecided) -> str:
-    if drop.outcome == "inconclusive":
-        suspicion = _got_worse(drop.tasks) if drop.tasks else _movement(drop.overall)
-        return f"{suspicion}, which is neither confirmed nor cleared at {_level(drop.confidence)}"
-    where = f"in {named(drop.tasks)}" if drop.tasks else "overall"
-    return f"undecided: a drop {where} is not ruled out, but the evidence does not lean to one"
+    suspicion = _movement(drop.overall)
+    if drop.tasks:
+        suspicion = _got_worse(drop.tasks) if len(drop.tasks) == 1 else f"{_tasks(drop.tasks)} look worse"
+    return f"{suspicion}, which is neither confirmed nor cleared at {_level(drop.confidence)}"
 
 
 @clause.register
@@ -264,3 +280,98 @@ def _(needed: findings.MoreAttemptsNeeded) -> str:
 def _(baseline: findings.ShallowBaseline) -> str:
     where = f"under {baseline.depth_needed} attempts at {counted(baseline.tasks, 'task')}"
     return f"the baseline has {where}, where a partial drop can be missed"
+
+
+@clause.register
+def _(run: findings.KeepsErring) -> str:
+    return f"errors kept coming in {_tasks(run.task_ids)} ({_error_count(run.errors)})"
+
+
+@clause.register
+def _(run: findings.AlwaysCrashes) -> str:
+    return f"the agent did not finish any attempt{_cause(run.cause)}"
+
+
+@clause.register
+def _(skipped: findings.ChecksSkipped) -> str:
+    names = sorted({name for checks in skipped.checks.values() for name in checks})
+    checks = f"the check {names[0]} has" if len(names) == 1 else f"the checks {named(names)} have"
+    return f"{checks} stopped applying in {_tasks(skipped.checks)}, so passes there prove nothing"
+
+
+@clause.register
+def _(branch: findings.Collapsed) -> str:
+    return (
+        f"the baseline branch has collapsed {_decline(branch.drift)}, and this run is not back at its level"
+    )
+
+
+@clause.register
+def _(branch: findings.Drifted) -> str:
+    verb = "collapsed" if branch.drift.collapse else "drifted down"
+    return f"the baseline branch has {verb} {_decline(branch.drift)}"
+
+
+@clause.register
+def _(run: findings.NothingToCompare) -> str:
+    return "no task is held to the baseline"
+
+
+@clause.register
+def _(run: findings.AllReplayed) -> str:
+    return "no change reaches the model"
+
+
+@clause.register
+def _(critical: findings.CriticalFailure) -> str:
+    if len(critical.tasks) > 1:
+        return f"critical {_tasks(critical.tasks)} failed"
+    [(task_id, (passes, scored))] = critical.tasks.items()
+    return f"critical task {task_id} failed {scored - passes:,} of {counted(scored, 'attempt')}"
+
+
+@clause.register
+def _(edit: findings.NeedsAcceptance) -> str:
+    was = "was" if len(edit.task_ids) == 1 else "were"
+    if edit.critical:
+        return f"critical {_tasks(edit.task_ids)} {was} edited, removed or unmarked, with no acceptance"
+    return f"passing {_tasks(edit.task_ids)} {was} removed or quarantined, with no acceptance"
+
+
+@clause.register
+def _(tasks: findings.TasksRemoved) -> str:
+    return f"{counted(len(tasks.task_ids), 'task')} removed or quarantined: {named(tasks.task_ids)}"
+
+
+@clause.register
+def _(tasks: findings.TasksEdited) -> str:
+    return f"{counted(len(tasks.task_ids), 'task')} edited: {named(tasks.task_ids)}"
+
+
+@clause.register
+def _(tasks: findings.NewTasksFailing) -> str:
+    return f"{counted(len(tasks.task_ids), 'new task')} failing: {named(tasks.task_ids)}"
+
+
+@clause.register
+def _(tasks: findings.NotCompared) -> str:
+    return f"{counted(len(tasks.task_ids), 'task')} not compared: {named(tasks.task_ids)}"
+
+
+@clause.register
+def _(accepted: findings.Accepted) -> str:
+    tasks = "all tasks, as the new level" if accepted.all else _tasks(accepted.task_ids)
+    return f"accepted on purpose for {tasks}{_cause(accepted.reason)}"
+
+
+@clause.register
+def _(tasks: findings.TasksRenamed) -> str:
+    return f"renamed, and still compared: {named(f'{old} to {new}' for old, new in tasks.new_ids.items())}"
+
+
+@clause.register
+def _(setup: findings.SetupChanged) -> str:
+    changes = [f"the judge changed from {setup.judges[0]} to {setup.judges[1]}"] if setup.judges else []
+    if setup.timeouts:
+        changes.append(f"the timeout changed from {setup.timeouts[0]:g} s to {setup.timeouts[1]:g} s")
+    return f"{' and '.join(changes)}, which may be the cause"

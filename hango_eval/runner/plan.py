@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 from hango_eval._util.text import counted, format_cost, well_formed
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import median
+from hango_eval.gate.policy import Policy
 from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.records.transcript import Transcript
 from hango_eval.settings import Settings
@@ -61,6 +62,9 @@ def blank_result(task: Task) -> TaskResult:
         private=task.private,
         fingerprint=task.fingerprint,
         agent_fingerprint=task.agent_fingerprint,
+        critical=task.critical,
+        gate=task.gate,
+        repeat=task.repeat,
     )
 
 
@@ -103,15 +107,22 @@ def in_starting_order(tasks: Sequence[Task], base: Results | None) -> list[Task]
     return [task for _, task in longest_first(tasks, _usual(base, "duration_ms"))]
 
 
-def forecast(wanted: Mapping[str, int], base: Results | None, settings: Settings) -> str:
-    sentence = f"Running {counted(sum(wanted.values()), 'attempt')} of {counted(len(wanted), 'task')}"
-    sentence += " to begin with." if settings.confidence else "."
-    costs = _usual(base, "cost_micro_cents")
-    if priced := [task_id for task_id in wanted if task_id in costs]:
-        total = format_cost(sum(costs[task_id] * wanted[task_id] for task_id in priced))
-        rest = f", plus {counted(len(wanted) - len(priced), 'task')} of unknown cost"
+def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
+    """What the run will cost: its planned attempts, and what follow-ups may add."""
+    planned, costs = policy.opening(), _usual(base, "cost_micro_cents")
+    sentence = f"Running {counted(sum(planned.values()), 'attempt')} of {counted(len(planned), 'task')}"
+    sentence += " to begin with." if policy.follows_up else "."
+    if priced := [task_id for task_id in planned if task_id in costs]:
+        total = format_cost(sum(costs[task_id] * planned[task_id] for task_id in priced))
+        rest = f", plus {counted(len(planned) - len(priced), 'task')} of unknown cost"
         sentence += (
-            f" The baseline suggests a cost of about {total}{rest if len(priced) < len(wanted) else ''}."
+            f" The baseline suggests a cost of about {total}{rest if len(priced) < len(planned) else ''}."
+        )
+    if policy.follows_up:
+        extra = f" ({format_cost(sum(costs[task_id] for task_id in priced))})" if priced else ""
+        sentence += (
+            f" Follow-ups usually add under one attempt a task{extra}; "
+            f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     return sentence
 

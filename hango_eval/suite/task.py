@@ -77,6 +77,9 @@ class Defaults(Authored):
     teardown: FunctionReference | None = Field(None, description="Runs after each attempt, come what may.")
     isolate: bool = Field(False, description="Give each attempt a fresh agent, and so fresh memory.")
     private: bool = Field(False, description="Store no answer or reason, and export nothing.")
+    critical: bool = Field(False, description="One failed attempt fails the gate.")
+    gate: bool = Field(True, description="False runs and shows the task, but lets it decide nothing.")
+    repeat: int | None = Field(None, ge=1, le=10_000, description="The least attempts at this task.")
 
 
 class Task(Defaults):
@@ -103,6 +106,8 @@ class Task(Defaults):
             faults.append("a private task cannot have a simulated user, which sends its answers to a model")
         if self.user and self.user.max_turns < len(self.all_steps):
             faults.append("'user.max_turns' counts the steps too, so it cannot be fewer than they are")
+        if self.critical and not self.gate:
+            faults.append("a critical task cannot have 'gate' set to false")
         if not self.setup and any(name != "nonce" for name in self.placeholders):
             faults.append("it uses {{seed…}} but has no 'setup'")
         if faults:

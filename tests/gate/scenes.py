@@ -3,17 +3,21 @@
 from fractions import Fraction
 from itertools import cycle
 
-from hango_eval.gate.comparison import compare
 from hango_eval.gate.decision import decide
-from hango_eval.gate.policy import next_round
-from hango_eval.records.results import Attempt, Results, TaskResult
+from hango_eval.gate.history import record
+from hango_eval.gate.policy import Policy
+from hango_eval.records.results import Acceptance, Attempt, CheckResult, Results, TaskResult
 from hango_eval.settings import Settings
 
 ATTEMPTS = {
-    "P": Attempt(status="passed", score=1),
-    "F": Attempt(status="failed", score=0),
+    "P": Attempt(status="passed", score=1, checks=[CheckResult(kind="python", score=1)]),
+    "F": Attempt(status="failed", score=0, checks=[CheckResult(kind="python", score=0)]),
     "E": Attempt(status="error", reason="HTTP 503"),
+    "C": Attempt(status="failed", score=0, reason="failed", exception="KeyError: 'id'"),
+    "S": Attempt(status="passed", score=1, checks=[CheckResult(kind="python", score=None)]),
+    "R": Attempt(status="passed", score=1, replayed=True),
 }
+"""Passed, failed, erred, crashed, passed with its check skipped, and replayed."""
 DEEP = "P" * 20
 SURE = {"confidence": "0.95"}
 
@@ -36,21 +40,32 @@ def suite(*series, size=0, rest=None, **fields):
     return Results(format_version=1, label="run", tasks=tasks, **fields)
 
 
+def marked(results, index=0, **fields):
+    results.tasks[index] = results.tasks[index].model_copy(update=fields)
+    return results
+
+
+def accepting(*task_ids, key="a1", everything=False):
+    return [Acceptance(id=key, reason="We dropped refunds", tasks=list(task_ids), all=everything)]
+
+
 def settings(**options):
-    return Settings(**{name: Fraction(v) if isinstance(v, str) else v for name, v in options.items()})
+    """The exact rule, unless told otherwise."""
+    typed = {name: Fraction(v) if isinstance(v, str) else v for name, v in options.items()}
+    return Settings(**{"confidence": None} | typed)
 
 
-def verdict(base, candidate, *, sequential=False, **options):
-    return decide(compare(base, candidate), settings(**options), sequential=sequential)
+def verdict(base, candidate, **options):
+    return decide(base, candidate, settings(**options))
 
 
-def play(base, *patterns, size=0, recording=False, **options):
+def play(base, *patterns, size=0, run=None, **options):
     """Each task repeats its letters for as long as the policy asks. Returns the results and the rounds."""
-    patterns = [*patterns, *"P" * (size - len(patterns))]
-    agent = {f"t{index}": cycle(pattern) for index, pattern in enumerate(patterns)}
-    run, rounds = suite("", size=len(patterns)), []
-    chosen = settings(**SURE | options)
-    while wanted := next_round(run.tasks, base, chosen, recording=recording):
+    run, rounds = run or suite("", size=max(size, len(patterns))), []
+    patterns = [*patterns, *"P" * (len(run.tasks) - len(patterns))]
+    agent = {entry.id: cycle(pattern) for entry, pattern in zip(run.tasks, patterns, strict=True)}
+    policy = Policy(base, run, settings(**SURE | options))
+    while wanted := policy():
         assert min(wanted.values()) > 0
         rounds.append(wanted)
         for entry in run.tasks:
@@ -58,9 +73,17 @@ def play(base, *patterns, size=0, recording=False, **options):
     return run, rounds
 
 
-def gate(base, *patterns, size=0, **options):
-    run, _ = play(base, *patterns, size=size, **options)
-    return verdict(base, run, sequential=True, **SURE | options)
+def gate(base, *patterns, size=0, run=None, **options):
+    run, _ = play(base, *patterns, size=size, run=run, **options)
+    return verdict(base, run, **SURE | options)
+
+
+def merged(base, *patterns, size=12, run=None, commit=None, **options):
+    """The baseline after the branch has recorded one more run."""
+    run, _ = play(base, *patterns, size=size, run=run, record=True, **options)
+    run.git_commit = commit
+    record(base, run)
+    return Results.model_validate_json(run.model_dump_json())
 
 
 def depths(results):

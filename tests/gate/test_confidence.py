@@ -5,9 +5,7 @@ from random import Random
 
 import pytest
 
-from hango_eval.gate.comparison import compare
-from hango_eval.gate.decision import decide
-from tests.gate.scenes import DEEP, SURE, gate, play, settings, spread, suite, verdict
+from tests.gate.scenes import DEEP, SURE, gate, spread, suite, verdict
 
 STEADY = suite(DEEP, size=12)
 SIGNIFICANT = "The drop is statistically significant, at 95% confidence."
@@ -190,20 +188,6 @@ def test_identical_files_are_not_a_drop(series, size):
         assert verdict(same, same, confidence=level, fail_on_task_regression=True).outcome == "pass"
 
 
-def test_compare_needs_a_drop_cleared_where_a_run_needs_it_not_to_lean():
-    candidate = suite("PPF", "PPP", size=12)
-    assert verdict(STEADY, candidate, sequential=True, **SURE).outcome == "pass"
-    assert decide(compare(STEADY, candidate), settings(**SURE)).outcome == "inconclusive"
-    assert verdict(STEADY, candidate, max_regression="5", **SURE).outcome == "pass"
-    assert verdict(STEADY, suite(spread(19, 20), DEEP, size=12), **SURE).outcome == "pass"
-
-
-def test_compare_needs_a_flip_cleared_under_the_task_rule():
-    base, candidate = suite("PPF", "PFF"), suite("PFF", "PPF")
-    assert verdict(base, candidate, **SURE).outcome == "pass"
-    assert verdict(base, candidate, fail_on_task_regression=True, **SURE).outcome == "inconclusive"
-
-
 def test_a_slight_but_steady_decline_is_not_cleared():
     found = verdict(STEADY, suite(spread(19, 20), size=12), **SURE)
     assert found.headline.startswith("pass rate fell from 100% to 95%, which is neither")
@@ -244,7 +228,7 @@ def test_an_open_decline_is_not_pinned_on_one_task():
 def test_follow_ups_in_a_baseline_do_not_pass_for_a_drop():
     """Going on only with tasks that fail lifts their rates, and so the mean, above the truth."""
     base = suite(*["PPP", "PFF" + "P" * 17] * 50)
-    assert verdict(base, suite(*["PPP", "PFF"] * 50), sequential=True, **SURE).outcome != "fail"
+    assert verdict(base, suite(*["PPP", "PFF"] * 50), **SURE).outcome != "fail"
 
 
 def random_case(random):
@@ -270,16 +254,3 @@ def test_a_higher_level_never_fails_or_clears_what_a_lower_one_does_not():
         assert re.fullmatch("0+|1*3*", codes)
         seen.add(codes)
     assert {"00000", "11111", "11333"} <= seen
-
-
-def test_compare_agrees_with_a_run_that_was_decided():
-    random, seen = Random(5), set()
-    for _ in range(150):
-        base, patterns, options = random_case(random)
-        run, _ = play(base, *patterns, **options)
-        ran = verdict(base, run, sequential=True, **SURE | options)
-        if not any(note.startswith("Undecided") for note in ran.notes):
-            compared = verdict(base, run, **SURE | options)
-            assert (compared.outcome, compared.headline) == (ran.outcome, ran.headline)
-            seen.add(ran.outcome)
-    assert seen == {"pass", "fail", "inconclusive"}

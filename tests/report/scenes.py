@@ -3,7 +3,7 @@
 import json
 
 from hango_eval import report
-from hango_eval.gate.comparison import Baseline, compare
+from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.decision import decide
 from hango_eval.records.results import Results
 from hango_eval.report.prose import Context
@@ -73,9 +73,10 @@ def write(folder, base, candidate):
 def judged(base, candidate, rules=None, **context):
     """A verdict and its context, as the action would have them."""
     baseline = base and Baseline(Results.model_validate(base), "main", url="https://example.com/runs/1")
-    comparison = compare(baseline and baseline.results, Results.model_validate(candidate))
     defaults = {"baseline": baseline, "trace_url": "https://traces.example.com/{trace_id}"}
-    return decide(comparison, rules or Rules(), sequential=True), Context(**defaults | context)
+    return decide(
+        baseline and baseline.results, Results.model_validate(candidate), rules or Rules()
+    ), Context(**defaults | context)
 
 
 def rendered(format, base, candidate, rules=None, limit=None, **context):

@@ -16,7 +16,6 @@ from hango_eval.ci.github.api import Api, GitHubError
 from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
 from hango_eval.ci.github.event import BASELINE_EVENTS, Event
 from hango_eval.errors import NoVerdictError
-from hango_eval.gate import pooling
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Results
 from hango_eval.settings import Settings
@@ -24,7 +23,6 @@ from hango_eval.settings import Settings
 MAX_PAGES = 20
 """Of artifacts, and of ancestors."""
 MAX_CANDIDATES = 50
-MAX_POOLED_RUNS = 20
 _MAX_NOTES = 3
 _DELETED, _EXPIRED = 404, 410
 
@@ -45,7 +43,6 @@ class ArtifactStore:
     def fetch(self, task_ids: Set[str]) -> Baseline | None:
         try:
             search = _Search(self.api, self.event, self.name, self._base_commit(), task_ids)
-            search.pooled = self.settings.confidence is not None
             if self.settings.shard:
                 # The split follows the baseline, so all shards must see the same one, whenever they start.
                 started = self.api.get(f"/actions/runs/{self.event.run_id}")["created_at"]
@@ -131,7 +128,6 @@ class _Search:
     name: str
     base_commit: str
     task_ids: Set[str]
-    pooled: bool = False
     made_before: str | None = None
     passed_over: list[str] = field(default_factory=list)
     has_recorded: bool = False
@@ -160,8 +156,7 @@ class _Search:
             if not (results := self._read(artifact)):
                 continue
             if not (gap := gap_reason(results, self.task_ids)):
-                baseline = self._baseline(artifact, results)
-                return replace(baseline, results=self._pool(results, candidates)) if self.pooled else baseline
+                return self._baseline(artifact, results)
             # As when a change brings one more task into the workflow's selection.
             if not second_best and 2 * len(self.task_ids & set(results.unselected)) < len(self.task_ids):
                 second_best = self._baseline(artifact, results)
@@ -271,15 +266,6 @@ class _Search:
         self.passed_over.append(
             f"The run of {artifact.branch} at {artifact.commit[:7]} was passed over: {reason}."
         )
-
-    def _pool(self, newest: Results, older: Iterator[Artifact]) -> Results:
-        runs = [newest]
-        for artifact in islice(older, MAX_POOLED_RUNS - 1):
-            if pooling.is_deep_enough(runs):
-                break
-            if earlier := self._read(artifact):
-                runs.append(earlier)
-        return pooling.pool(runs)
 
 
 def _age(artifact: Artifact) -> tuple[int, str]:

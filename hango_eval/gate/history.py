@@ -1,0 +1,86 @@
+"""The baseline branch's history, which each recording run copies from its baseline and extends."""
+
+from statistics import fmean
+
+from hango_eval.gate.pairing import Pair, new_acceptances, outcomes, pair_up, pooled
+from hango_eval.records.results import Drift, History, Results, RunPoint, TaskHistory, TaskResult
+from hango_eval.stats.counts import Tally, tally
+from hango_eval.stats.history import Decline, Track, advance
+
+MOST_RUNS = 100
+"""Points kept for the trend."""
+
+
+def _live(task: TaskResult) -> Tally:
+    """A replayed attempt repeats an earlier one, so it is no new evidence."""
+    return tally(outcomes(attempt for attempt in task.attempts if not attempt.replayed))
+
+
+def _point(number: int, results: Results) -> RunPoint:
+    gated = [task for task in results.tasks if task.gate]
+    live = list(map(_live, gated))
+    counts = [own if own.scored else pooled(task) for task, own in zip(gated, live, strict=True)]
+    rates = [each.rate for each in counts if each.scored]
+    return RunPoint(
+        number=number,
+        commit=results.git_commit,
+        created_at=results.created_at,
+        pass_rate=round(fmean(rates), 6) if rates else 0,
+        attempts=sum(each.scored for each in live),
+    )
+
+
+def history_of(results: Results) -> History:
+    """A run that was not recorded is a history of one run."""
+    return results.history or History(runs=[_point(1, results)])
+
+
+def _was_judged(task: TaskResult) -> bool:
+    return any(check.kind == "judge" for attempt in task.attempts for check in attempt.checks)
+
+
+def kept_history(base: Results | None, run: Results) -> dict[str, Track]:
+    """What still holds of each task's history. An edit to the agent cuts none: it is what we measure."""
+    if base is None or any(acceptance.all for acceptance in new_acceptances(base, run)):
+        return {}
+    judge_changed = bool(base.judge_model and run.judge_model and base.judge_model != run.judge_model)
+    newest = history_of(base).runs[-1].number
+
+    def track(pair: Pair, task: TaskResult) -> Track:
+        if not task.history:
+            return Track({newest: pair.before}, pool=pair.before)
+        runs = {number: Tally(*counts) for number, counts in task.history.runs.items()}
+        return Track(runs, Tally(*task.history.earlier), pair.before)
+
+    return {
+        pair.id: track(pair, pair.base)
+        for pair in pair_up(base, run)
+        if pair.base and pair.decides and not pair.edited and not (judge_changed and _was_judged(pair.base))
+    }
+
+
+def _drift(decline: Decline, runs: list[RunPoint], earlier: Drift | None) -> Drift:
+    commits = {run.number: run.commit for run in runs}
+    return Drift(
+        before=round(decline.before, 6),
+        after=round(decline.after, 6),
+        last_good=earlier.last_good if earlier else commits.get(decline.since - 1),
+        first_bad=earlier.first_bad if earlier else commits.get(decline.surely_by),
+        collapse=decline.is_collapse,
+        since=decline.since,
+    )
+
+
+def record(base: Results | None, run: Results) -> None:
+    """Give a finished run the baseline's history, with itself added."""
+    past = history_of(base) if base else None
+    runs, drift = (past.runs, past.drift) if past else ([], None)
+    number = runs[-1].number + 1 if runs else 1
+    counts = {task.id: live for task in run.tasks if task.gate and (live := _live(task)).scored}
+    decline = Decline(drift.before, drift.after, drift.since, drift.since) if drift else None
+    tracks, decline = advance(kept_history(base, run), decline, number, counts)
+    for task in run.tasks:
+        track = tracks.get(task.id)
+        task.history = track and TaskHistory(runs=dict(track.runs), earlier=track.earlier, pool=track.pool)
+    runs = [*runs, _point(number, run)]
+    run.history = History(runs=runs[-MOST_RUNS:], drift=_drift(decline, runs, drift) if decline else None)

@@ -1,0 +1,93 @@
+"""Each task of a run beside its own past: its results on the baseline, and any acceptance of a drop."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from hango_eval.records.results import Acceptance, Attempt, Results, TaskResult
+from hango_eval.stats.counts import Tally, tally
+from hango_eval.stats.sequential import Sample
+
+
+def outcomes(attempts: Iterable[Attempt]) -> list[bool]:
+    return [attempt.status == "passed" for attempt in attempts if attempt.status != "error"]
+
+
+def pooled(task: TaskResult) -> Tally:
+    """A task's counts as a baseline: those of its history, or without one its own."""
+    return Tally(*task.history.pool) if task.history else tally(outcomes(task.attempts))
+
+
+def in_starting_order(task: TaskResult) -> list[Attempt]:
+    """Its scored attempts. They are stored as they end, and failures may end sooner or later than passes."""
+    scored = task.scored
+    if task.planned is None or len(scored) <= task.planned:
+        return scored
+    return sorted(scored, key=lambda attempt: attempt.started_at or "")
+
+
+@dataclass
+class Pair:
+    id: str
+    base: TaskResult | None
+    candidate: TaskResult | None
+    accepted: Acceptance | None
+
+    @cached_property
+    def before(self) -> Tally:
+        return pooled(self.base) if self.base else Tally(0, 0)
+
+    @property
+    def edited(self) -> bool:
+        old, new = (task and task.fingerprint for task in (self.base, self.candidate))
+        return bool(old and new and old != new)
+
+    @property
+    def decides(self) -> bool:
+        """Whether its pass rate is held to the baseline's."""
+        return bool(self.candidate and self.candidate.gate and self.before.scored and not self.accepted)
+
+    def sample(self) -> Sample:
+        assert self.candidate
+        passed = outcomes(in_starting_order(self.candidate))
+        return Sample(self.before, passed, self.candidate.planned or len(passed))
+
+
+def new_acceptances(base: Results | None, candidate: Results) -> list[Acceptance]:
+    """An acceptance is spent once a baseline has seen it."""
+    spent = {acceptance.id for acceptance in base.acceptances} if base else set()
+    return [acceptance for acceptance in candidate.acceptances if acceptance.id not in spent]
+
+
+def _unique(tasks: Iterable[TaskResult], key: Callable[[TaskResult], Hashable]) -> dict[Hashable, TaskResult]:
+    groups = defaultdict(list)
+    for task in tasks:
+        if task.fingerprint:
+            groups[key(task)].append(task)
+    return {shared: group[0] for shared, group in groups.items() if len(group) == 1}
+
+
+def _renames(gone: dict[str, TaskResult], new: dict[str, TaskResult]) -> dict[str, TaskResult]:
+    """For each new id, the one task that has gone with the same inputs and checks. Both lose their match."""
+    found = {}
+    for key in (lambda task: (task.fingerprint, task.agent_fingerprint), lambda task: task.fingerprint):
+        olds = _unique(gone.values(), key)
+        for shared, task in _unique(new.values(), key).items():
+            if shared in olds:
+                found[new.pop(task.id).id] = gone.pop(olds[shared].id)
+    return found
+
+
+def pair_up(base: Results | None, candidate: Results) -> list[Pair]:
+    """Every task that either side has, in order of id. A renamed task is one pair, under its new id."""
+    old = {task.id: task for task in base.tasks} if base else {}
+    new = {task.id: task for task in candidate.tasks}
+    gone = {key: old[key] for key in old.keys() - new.keys() - set(candidate.unselected)}
+    for task_id, task in _renames(gone, {key: new[key] for key in new.keys() - old.keys()}).items():
+        old[task_id] = old.pop(task.id)
+    accepted = {task_id: each for each in new_acceptances(base, candidate) for task_id in each.tasks}
+    return [
+        Pair(key, was := old.get(key), new.get(key), accepted.get(key) or accepted.get(was.id if was else ""))
+        for key in sorted(old | new)
+    ]

@@ -1,0 +1,99 @@
+"""Every tuned number in the statistics, with its reason.
+
+They were chosen with benchmarks/gate_simulation.py, so run it after changing one. "Evidence" is a Bayes
+factor: how many times likelier the counts are after a drop than without one.
+"""
+
+# The model.
+
+PRIOR_SHAPES = (0.05, 0.15, 0.5, 1.5, 5.0)
+"""Values of a and b in Beta(a, b). They span suites from "always or never" to "every task is flaky"."""
+
+TASK_LOSSES = {0.98: 0.44, 0.75: 0.02, 0.5: 0.53, 0.25: 0.01}
+"""Shares of its pass rate that a task may have lost, with weights. A break and a halving weigh most, as
+they are what a few attempts can catch."""
+
+TOTAL_LOSSES = {0.5: 0.1, 0.2: 0.65, 0.1: 0.15, 0.05: 0.08, 0.02: 0.015, 0.005: 0.005}
+"""The same for a suite. The slightest weigh little, as only very large runs can show them."""
+
+# The verdict.
+
+SUSPICIOUS = 5.0
+"""Evidence from which an undecided run is not green. Much lower, and harmless changes are blocked."""
+
+NEVER_PASSES = 10
+"""Failures in a row after which a task that always passed is suspect, however shallow its baseline."""
+
+LEAST_FOR_A_GAIN = 3
+"""Attempts that a task needs to be called better, so that one lucky pass is never announced."""
+
+CLOSE_ENOUGH = 0.15
+"""In tasks. A net drop this near the allowance is not chased: the baseline's own noise is as large."""
+
+# Attempts on a change.
+
+SMALL_SUITE, LARGE_SUITE = 20, 200
+"""In tasks. In a large suite one attempt each already pins down the total."""
+
+OPENING, STEADY_OPENING = 3, 4
+"""A halved task passes three attempts unnoticed one time in eight. A small suite can afford a fourth at
+its steady tasks, where an attempt says most."""
+
+STEADY_RATE, LOW_RATE = 0.95, 0.25
+"""Baseline pass rates. A task below the low one has little to lose, and is not tested by itself."""
+
+DOUBT_PER_ATTEMPT, DOUBT_PER_FLAKINESS, MOST_DOUBT = 0.03, 15.0, 1.5
+"""The futility bound: a task is let go once its evidence is under a level that rises with each attempt,
+so that none is chased for ever. It rises faster for a flaky task, whose attempts say little."""
+
+TOTAL_DOUBT, DOUBT_OVER_ALLOWANCE = 1.1, 0.2
+"""Evidence for the total above which the whole suite gets another round. Less is enough while the drop
+measures more than an allowance above zero, which a harmless change seldom does."""
+
+POSSIBLE_GAIN, POSSIBLE_TOTAL_GAIN = 20.0, 3.0
+"""Evidence of a rise, in a task or in the total, that is worth following up."""
+
+LARGE_GAIN = 0.5
+"""Before the gate fails on a task, any task whose rate looks this much higher is followed up too."""
+
+CONFIRMATION = 2.0
+"""Attempts go on until the evidence is this many times what is needed. False alarms tend to only just
+reach the bar and then fall back, so this halves them, and costs a harmless change almost nothing."""
+
+GROWTH = 0.5
+"""Each round adds this share of the attempts so far. More wastes attempts, and less wastes time."""
+
+DEEPEST_ROUND, ROUND_TO_BASELINE = 10, 3
+"""Whole-suite rounds end at 10 attempts, or 3 times the baseline's if that is more. Past that, nearly all
+of the doubt that is left is the baseline's."""
+
+FEW_SUSPECTS = 3
+"""Once the gate has failed, up to this many suspect tasks are still settled, so that it can name them."""
+
+# The baseline branch.
+
+RECORDED, RECORDED_IN_LARGE_SUITE = 6, 2
+"""Attempts at each task in a recording run. They are fixed, so that the history is unbiased."""
+
+DEEP = 20
+"""Attempts that a task's baseline needs to show a halving. Pooling stops here, as older runs are staler."""
+
+RUNS_KEPT = 20
+"""Runs whose counts are kept apart for each task. It is enough to pool `DEEP` single attempts."""
+
+CUT_ON_DROP, CUT_ON_RISE = 4.0, 30.0
+"""Evidence of a change in behaviour at which older runs leave the pool. A needless cut only makes the
+baseline shallower, whereas a missed drop is blamed on the next pull request."""
+
+DRIFT = 15.0
+"""Evidence that raises drift, as a mean over the runs at which it may have begun. Every merge is another
+look, and at this level few branches see a false alarm in 50 of them."""
+
+PLAUSIBLE = 10.0
+"""A drift may have begun at any run whose evidence is within this factor of the likeliest one's."""
+
+RECOVERED = 1.0
+"""Evidence under which drift ends. The gap to `DRIFT` keeps it from flickering."""
+
+COLLAPSE = 0.5
+"""A branch that keeps less than this share of its earlier pass rate has collapsed."""

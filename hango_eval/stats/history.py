@@ -1,0 +1,193 @@
+"""A branch's runs over time: the baseline that they add up to, and whether the branch has drifted down.
+
+The baseline has to follow the branch, or a drop that was merged would be blamed on every later change. So
+each task pools only its newest runs, back to the likeliest change in its behaviour. But a gate that only
+compares with the recent past lets a branch sink in steps too small to see. So the earlier level is kept as
+well, and drift is a significant fall below it. The level rises with the branch and never falls with it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import fsum
+from typing import NamedTuple
+
+from hango_eval.stats import constants as c
+from hango_eval.stats.counts import Change, Tally, combined
+from hango_eval.stats.tasks import Prior
+from hango_eval.stats.total import total_evidence
+
+NOTHING = Tally(0, 0)
+
+
+class Track(NamedTuple):
+    """One task's history."""
+
+    runs: Mapping[int, Tally]
+    """By the run's number, oldest first. A run that made no attempt at the task is not here."""
+    earlier: Tally = NOTHING
+    """The sum of the runs that are too old to keep apart."""
+    pool: Tally = NOTHING
+    """The baseline for the next change."""
+
+
+Tracks = Mapping[str, Track]
+
+
+@dataclass(frozen=True)
+class Decline:
+    """The branch's mean pass rate, at its earlier level and now, and the runs between which it fell."""
+
+    before: float
+    after: float
+    since: int
+    """The first run that may be below the level."""
+    surely_by: int
+
+    @property
+    def is_collapse(self) -> bool:
+        return self.after < c.COLLAPSE * self.before
+
+
+def recorded_attempts(suite_size: int) -> int:
+    return c.RECORDED if suite_size <= c.LARGE_SUITE else c.RECORDED_IN_LARGE_SUITE
+
+
+def _between(track: Track, start: int, stop: float = float("inf")) -> Tally:
+    return combined(counts for run, counts in track.runs.items() if start <= run < stop)
+
+
+def _level(track: Track, stop: int) -> Tally:
+    return combined((track.earlier, _between(track, 0, stop)))
+
+
+def _paired(tracks: Tracks, sides: Callable[[Track], tuple[Tally, Tally]]) -> list[Change]:
+    return [Change(old, new) for old, new in map(sides, tracks.values()) if old.scored and new.scored]
+
+
+def _against_level(tracks: Tracks, stop: int, start: int) -> list[Change]:
+    return _paired(tracks, lambda track: (_level(track, stop), _between(track, start)))
+
+
+def _run_numbers(tracks: Tracks) -> list[int]:
+    return sorted({run for track in tracks.values() for run in track.runs})[-c.RUNS_KEPT :]
+
+
+def _newest(runs: Mapping[int, Tally], attempts: int, start: int = 0) -> dict[int, Tally]:
+    """The fewest runs from `start` on that hold this many attempts, newest first; at least the newest."""
+    taken: dict[int, Tally] = {}
+    for run in reversed(list(runs)):
+        if attempts <= 0 or (taken and run < start):
+            break
+        taken[run], attempts = runs[run], attempts - runs[run].scored
+    return taken
+
+
+def _task_cut(window: Mapping[int, Tally], prior: Prior) -> int:
+    """The run at which a task's behaviour likeliest changed, or 0."""
+    everything, newer, cuts = combined(window.values()), NOTHING, [(1.0, 0)]
+    for run in list(window)[:-1] if everything.flaky else ():
+        newer = combined((newer, window[run]))
+        change = Change(Tally(everything.passes - newer.passes, everything.scored - newer.scored), newer)
+        rose = change.drop < 0
+        cuts.append((prior.evidence(change, rise=rose) / (c.CUT_ON_RISE if rose else c.CUT_ON_DROP), run))
+    return max(cuts)[1]
+
+
+def _suite_cut(windows: Tracks) -> int:
+    """The same for a change that is too slight to see in any one task."""
+    cuts = [(1.0, 0)]
+    for run in _run_numbers(windows)[1:]:
+        changes = _against_level(windows, run, run)
+        fell, rose = total_evidence(changes), total_evidence(changes, rise=True)
+        cuts.append((max(fell / c.CUT_ON_DROP, rose / c.CUT_ON_RISE), run))
+    return max(cuts)[1]
+
+
+def _pools(tracks: Tracks, start: int) -> dict[str, Tally]:
+    """Cuts are worked out afresh for each run, so that a needless one heals."""
+    windows = {key: _newest(track.runs, 2 * c.DEEP, start) for key, track in tracks.items()}
+    prior = Prior(combined(window.values()) for window in windows.values())
+    for key, window in windows.items():
+        while cut := _task_cut(window, prior):
+            window = windows[key] = {run: counts for run, counts in window.items() if run >= cut}
+    start = _suite_cut({key: Track(window) for key, window in windows.items()})
+    oldest_first = {key: dict(reversed(window.items())) for key, window in windows.items()}
+    return {key: combined(_newest(runs, c.DEEP, start).values()) for key, runs in oldest_first.items()}
+
+
+def _without(tracks: Tracks, start: int, stop: int) -> Tracks:
+    """Leave out these runs, and from a `start` of 0 the earlier sum too. A task keeps its newest run."""
+    return {
+        key: Track(
+            {run: counts for run, counts in runs.items() if not start <= run < min(stop, max(runs))},
+            earlier if start else NOTHING,
+        )
+        for key, (runs, earlier, _) in tracks.items()
+    }
+
+
+def _shift(splits: Mapping[int, Sequence[Change]], *, rise: bool) -> tuple[int, int] | None:
+    """The first and last run at which a significant shift may have begun. All are equally likely a priori."""
+    evidence = {run: total_evidence(changes, rise=rise) for run, changes in splits.items()}
+    if not evidence or fsum(evidence.values()) / len(evidence) < c.DRIFT:
+        return None
+    plausible = [run for run in evidence if evidence[run] * c.PLAUSIBLE >= max(evidence.values())]
+    return plausible[0], plausible[-1]
+
+
+def _recovery(tracks: Tracks, since: int) -> int | None:
+    """The run from which the branch is back at its level."""
+
+    def is_back(start: int) -> bool:
+        return total_evidence(_against_level(tracks, since, start)) < c.RECOVERED
+
+    def rise(start: int) -> float:
+        changes = _paired(tracks, lambda track: (_between(track, since, start), _between(track, start)))
+        return total_evidence(changes, rise=True)
+
+    rises = [(rise(run), run) for run in _run_numbers(tracks) if run > since and is_back(run)]
+    if rises and max(rises)[0] >= c.SUSPICIOUS:
+        return max(rises)[1]
+    return since if is_back(since) else None
+
+
+def _aged(track: Track, decline: Decline | None) -> Track:
+    """Keep the newest runs apart. Older ones join the level, unless they are below it."""
+    if len(track.runs) <= c.RUNS_KEPT:
+        return track
+    (oldest, counts), *kept = track.runs.items()
+    is_low = decline and oldest >= decline.since
+    return Track(dict(kept), track.earlier if is_low else combined((track.earlier, counts)))
+
+
+def advance(
+    tracks: Tracks, decline: Decline | None, run: int, counts: Mapping[str, Tally]
+) -> tuple[Tracks, Decline | None]:
+    """The history after one more run, and the decline that it shows. A task in neither mapping is gone."""
+    grown = dict(tracks)
+    for key, new in counts.items():
+        runs, earlier, _ = tracks.get(key) or Track({})
+        grown[key] = _aged(Track({**runs, run: new}, earlier), decline)
+    tracks = grown
+
+    if decline and (back := _recovery(tracks, decline.since)) is not None:
+        tracks, decline = _without(tracks, decline.since, back), None
+    elif not decline and counts:
+        splits = {start: _against_level(tracks, start, start) for start in _run_numbers(tracks)}
+        splits = {start: changes for start, changes in splits.items() if changes}
+        if fall := _shift(splits, rise=False):
+            decline = Decline(0, 0, *fall)
+        elif rise := _shift(splits, rise=True):
+            tracks = _without(tracks, 0, rise[0])
+
+    pools = _pools(tracks, decline.since if decline else 0)
+    if decline:
+        levels = {key: _level(track, decline.since) for key, track in tracks.items()}
+        levels = {key: level for key, level in levels.items() if level.scored}
+        before = fsum(level.rate for level in levels.values()) / len(levels)
+        after = fsum(pools[key].rate for key in levels) / len(levels)
+        decline = replace(decline, before=before, after=after)
+        if decline.is_collapse:
+            # An outage must not become the standard that changes are held to.
+            pools |= levels
+    return {key: track._replace(pool=pools[key]) for key, track in tracks.items()}, decline

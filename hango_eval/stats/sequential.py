@@ -1,0 +1,262 @@
+"""What the attempts so far establish, and where more of them could change the answer.
+
+A run opens with a few attempts at each task. After that, only a task that may have fallen gets more, and
+the whole suite only while its total may have. The policy and the verdict read the same assessment.
+
+Follow-ups go to tasks that began badly and stop when they do well, so counting them would bias a total.
+Each task's own test may read them all. The total reads only the attempts that every task was given.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from math import fsum, sqrt
+from statistics import median_high
+from typing import NamedTuple
+
+from hango_eval.stats import constants as c
+from hango_eval.stats.counts import Change, Tally, tally
+from hango_eval.stats.tasks import Prior, capped_exp, significant
+from hango_eval.stats.total import total_evidence
+
+_ROUND_NUMBERS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 300, 1000)
+
+
+def evidence_needed(confidence: Fraction) -> float:
+    return float(1 / (1 - confidence))
+
+
+def opening(before: Tally | None, suite_size: int) -> int:
+    """How many attempts a task gets before anything is known of the change."""
+    if suite_size > c.LARGE_SUITE or (before and before.rate < c.LOW_RATE):
+        return 1
+    steady = before and before.scored >= c.RECORDED and before.rate >= c.STEADY_RATE
+    return c.STEADY_OPENING if steady and suite_size <= c.SMALL_SUITE else c.OPENING
+
+
+class Sample(NamedTuple):
+    """One task's baseline, and its scored attempts in the order in which they began."""
+
+    before: Tally
+    outcomes: Sequence[bool]
+    planned: int
+    """How many of them were decided on before any was seen."""
+
+
+class Counts:
+    """A suite's counts, and which tasks they show to have moved."""
+
+    def __init__(self, samples: Mapping[str, Sample]) -> None:
+        self.whole = {key: Change(before, tally(outcomes)) for key, (before, outcomes, _) in samples.items()}
+        self.depth = min((len(sample.outcomes) for sample in samples.values()), default=0)
+        self.even = dict(self.whole)
+        """Without the follow-ups that only some tasks got."""
+        for key, (before, outcomes, planned) in samples.items():
+            if len(outcomes) > (shared := max(planned, self.depth)):
+                self.even[key] = Change(before, tally(outcomes[:shared]))
+        self.prior = Prior.of(self.whole.values())
+        tested = {key: change for key, change in self.whole.items() if change.before.rate >= c.LOW_RATE}
+        self._tested = len(tested)
+        self.drops = {key: self.prior.evidence(change) for key, change in tested.items() if change.drop > 0}
+        """The evidence for each task that looks worse."""
+
+    @cached_property
+    def rises(self) -> dict[str, float]:
+        changes = self.whole.items()
+        return {key: self.prior.evidence(change, rise=True) for key, change in changes if change.drop < 0}
+
+    def worse(self, bar: float) -> list[str]:
+        return significant(self.drops, self._tested, bar)
+
+    def better(self, bar: float) -> list[str]:
+        tried = {
+            key: e for key, e in self.rises.items() if self.whole[key].after.scored >= c.LEAST_FOR_A_GAIN
+        }
+        among = sum(change.before.passes < change.before.scored for change in self.whole.values())
+        return significant(tried, among, bar)
+
+    def suspects(self, bar: float) -> list[str]:
+        """The tasks that look too bad for a green verdict, those with a significant drop among them."""
+        vanished = (
+            key
+            for key in self.drops
+            for before, after in [self.whole[key]]
+            if before.rate == 1 and not after.passes and after.scored >= c.NEVER_PASSES
+        )
+        return list(dict.fromkeys([*self.worse(min(bar, c.SUSPICIOUS)), *vanished]))
+
+    def possible_offsets(self) -> list[str]:
+        """The tasks that may have gained enough to make up for one that broke."""
+        return [
+            key for key, rise in self.rises.items() if rise >= 1 and -self.whole[key].drop >= c.LARGE_GAIN
+        ]
+
+    def in_doubt(self) -> list[str]:
+        """The tasks that are above the futility bound."""
+        return [key for key, evidence in self.drops.items() if evidence > _futility_bound(self.whole[key])]
+
+
+def _futility_bound(change: Change) -> float:
+    per_attempt = c.DOUBT_PER_ATTEMPT + c.DOUBT_PER_FLAKINESS * (1 - change.before.rate) ** 2
+    return min(per_attempt * change.after.scored, c.MOST_DOUBT)
+
+
+class _NetDrop(NamedTuple):
+    """What some tasks lost, less what others gained, against the allowance."""
+
+    exceeds: bool
+    may_exceed: bool
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The counts, read against the rules."""
+
+    counts: Counts
+    bar: float
+    """The evidence that establishes a drop."""
+    allowance: float = 0
+    """In tasks: by how much the sum of the pass rates may fall."""
+    task_rule: bool = False
+    """Whether a task that goes from passing to failing fails the gate, whatever the others do."""
+
+    @cached_property
+    def total(self) -> float:
+        return total_evidence(self.counts.even.values(), self.allowance)
+
+    @cached_property
+    def worse(self) -> list[str]:
+        return self.counts.worse(self.bar)
+
+    @cached_property
+    def _better(self) -> list[str]:
+        return self.counts.better(self.bar)
+
+    @cached_property
+    def _rest(self) -> list[Change]:
+        moved = {*self.counts.suspects(self.bar), *self._better}
+        return [change for key, change in self.counts.even.items() if key not in moved]
+
+    @cached_property
+    def _rest_rose(self) -> float:
+        return total_evidence(self._rest, rise=True)
+
+    def _net_drop(self, fallen: list[str]) -> _NetDrop:
+        """Only significant gains make up for a loss. Otherwise a large suite's noise would hide any task."""
+        if not fallen:
+            return _NetDrop(False, False)
+        moved = [self.counts.whole[key] for key in (*fallen, *self._better)]
+        if self._rest_rose >= self.bar:
+            moved += self._rest
+        if not self.allowance and len(moved) == len(fallen):
+            return _NetDrop(True, True)
+        excess = fsum(change.drop for change in moved) - self.allowance
+        error = sqrt(fsum(self.counts.prior.variance(side) for change in moved for side in change))
+        exceeds = excess > 0 and capped_exp((excess / error) ** 2 / 2) >= self.bar
+        return _NetDrop(exceeds, exceeds or excess > c.CLOSE_ENOUGH)
+
+    def _flipped(self, fallen: list[str]) -> list[str]:
+        return [key for key in fallen if self.task_rule and self.counts.whole[key].flipped]
+
+    @cached_property
+    def at_fault(self) -> list[str]:
+        """The tasks whose significant drops break a rule."""
+        return self.worse if self._net_drop(self.worse).exceeds else self._flipped(self.worse)
+
+    @property
+    def fails(self) -> bool:
+        return self.total >= self.bar or bool(self.at_fault)
+
+    @cached_property
+    def suspects(self) -> list[str]:
+        """The tasks that may well break a rule, though that is not established."""
+        suspects = self.counts.suspects(self.bar)
+        return suspects if self._net_drop(suspects).may_exceed else self._flipped(suspects)
+
+    @property
+    def total_is_suspect(self) -> bool:
+        return self.total >= min(self.bar, c.SUSPICIOUS)
+
+    @property
+    def undecided(self) -> bool:
+        return not self.fails and (self.total_is_suspect or bool(self.suspects))
+
+    def culprits(self) -> list[str]:
+        """The tasks that a failure comes from. None, when the others declined as well."""
+        fallen = [key for key, change in self.counts.whole.items() if change.drop > 0]
+        if self.total < self.bar or len(fallen) == 1:
+            return self.at_fault or fallen
+        named = set(self.worse)
+        rest = total_evidence(change for key, change in self.counts.even.items() if key not in named)
+        is_most = len(named) > max(c.FEW_SUSPECTS, len(self.counts.whole) / 2)
+        return [] if is_most or rest >= self.bar else self.worse
+
+    def attempts_to_settle(self) -> int | None:
+        """About how many more attempts at each task would decide the run, if the rates hold.
+
+        None when no number would, since the doubt that is left is the baseline's.
+        """
+        whole = self.counts.whole
+        useful = max(
+            max(2 * c.DEEP, 10 * whole[key].before.scored) - whole[key].after.scored
+            for key in self.suspects or whole
+        )
+        for extra in (extra for extra in _ROUND_NUMBERS if extra <= useful):
+            longer = {change: _extended(change, extra) for change in set(whole.values())}
+            if not replace(self, counts=Counts({key: longer[whole[key]] for key in whole})).undecided:
+                return extra
+        return None
+
+    @property
+    def _is_final(self) -> bool:
+        """Whether the gate fails, whatever gains may still turn up."""
+        return self.total >= self.bar or bool(self._flipped(self.worse))
+
+    def _open_tasks(self) -> list[str]:
+        counts, settled = self.counts, {*self.worse, *self._better}
+        gains = [key for key, rise in counts.rises.items() if rise >= c.POSSIBLE_GAIN and key not in settled]
+        doubted = [key for key in counts.in_doubt() if key not in settled]
+        if self.fails:
+            likely = [key for key in doubted if counts.drops[key] >= c.SUSPICIOUS]
+            offsets = (
+                [] if self._is_final else [key for key in counts.possible_offsets() if key not in settled]
+            )
+            return (likely if len(likely) <= c.FEW_SUSPECTS else []) + offsets
+        # The size of a drop matters too, when there is an allowance or a gain to set against it.
+        return [*doubted, *gains, *self.suspects, *(self._better if self.suspects else ())]
+
+    def _next_depth(self) -> int:
+        """How many attempts every task should have, or 0 if the total is settled."""
+        if self.fails:
+            is_open = not self._is_final and c.POSSIBLE_TOTAL_GAIN <= self._rest_rose < self.bar
+        else:
+            looks_over = 0 < self.allowance < fsum(change.drop for change in self.counts.even.values())
+            is_open = self.total > (c.DOUBT_OVER_ALLOWANCE if looks_over else c.TOTAL_DOUBT)
+        if not is_open:
+            return 0
+        before, after = (
+            median_high(side.scored for side in sides)
+            for sides in zip(*self.counts.even.values(), strict=True)
+        )
+        return min(_grown(after), max(c.DEEPEST_ROUND, c.ROUND_TO_BASELINE * before))
+
+    def wanted(self) -> dict[str, int]:
+        """For each task that needs more, how many scored attempts it should have after the next round."""
+        stricter, whole = replace(self, bar=self.bar * c.CONFIRMATION), self.counts.whole
+        wanted = {key: _grown(whole[key].after.scored) for key in stricter._open_tasks()}
+        depth = stricter._next_depth()
+        for key, change in whole.items():
+            if change.after.scored < depth:
+                wanted[key] = max(depth, wanted.get(key, 0))
+        return wanted
+
+
+def _extended(change: Change, extra: int) -> Sample:
+    scored = change.after.scored + extra
+    passes = round(change.after.rate * scored)
+    return Sample(change.before, [True] * passes + [False] * (scored - passes), scored)
+
+
+def _grown(attempts: int) -> int:
+    return attempts + max(1, int(attempts * c.GROWTH))
