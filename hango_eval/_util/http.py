@@ -205,7 +205,8 @@ class Service:
             now = time.monotonic()
             if now - max(began, self._retries.last_success) > _QUIET_SECONDS and not self._said_waiting:
                 self._said_waiting = True
-                log.info("Waiting for %s: %s", self.base_url, error)
+                # Without the reply's body, which may repeat the request.
+                log.info("Waiting for %s: %s", self.base_url, re.sub(r"(?<=^HTTP \d{3}):.*", "", str(error)))
             log.debug("%s: %s; retrying in %.2fs", route, error, pause)
             sent_at = now + pause
 

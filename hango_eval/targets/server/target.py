@@ -150,7 +150,11 @@ class _ServerSession:
         return run
 
     async def _cancel(self, started: Awaitable[Run]) -> None:
-        await self._api.cancel(await started)
+        try:
+            run = await started
+        except (AttemptError, EvalError):
+            return  # None is known to have started.
+        await self._api.cancel(run)
 
     async def read_files(self, transcript: Transcript) -> None:
         task = self._attempt.task
