@@ -20,15 +20,25 @@ CHECKS = [
 PEERS = {
     "pydantic-evals": ("pydantic-evals", "with_pydantic_evals.py"),
     "inspect-ai": ("inspect-ai", "with_inspect_ai.py"),
-    "bare httpx": ("pydantic-evals", "bare.py"),
+    "bare glue": ("pydantic-evals", "bare.py"),
 }
+AGENT = """
+async def answer(text):
+    call = {"name": "write_file", "arguments": {"file_path": "/a.txt", "content": "teal"}}
+    usage = {"input_tokens": 90, "output_tokens": 30, "cost_micro_cents": 5000}
+    return {"text": "The note is saved. Done.", "tool_calls": [call], **usage}
+"""
 
 
-def make_suite(scratch, count, **agent):
+def make_suite(scratch, count, *, python=False, **agent):
     folder = Path(tempfile.mkdtemp(dir=scratch))
+    (folder / "agent.py").write_text(AGENT)
+    target = {"target": "agent.py:answer"} if python else {}
     for index in range(count):
         text = f"Save the word teal to /notes/{index}.txt, then say done."
-        write_task(folder, f"task-{index:04}", *CHECKS, agent={"model": "bench", **agent}, input=text)
+        write_task(
+            folder, f"task-{index:04}", *CHECKS, agent={"model": "bench", **agent}, input=text, **target
+        )
     return folder
 
 
@@ -72,13 +82,15 @@ def report(scratch, rounds, peers):
     )
     ran = {}
     for title, folder, repeat, concurrency, turns in (
-        ("12 × 3, concurrency 8", small, 3, 8, rounds * 3),
-        ("500 × 4, concurrency 32", large, 4, 32, rounds),
-        ("500 × 4, 1 s a run, concurrency 200", waiting, 4, 200, rounds),
+        ("Server, 12 × 3, concurrency 8", small, 3, 8, rounds * 3),
+        ("Server, 500 × 4, concurrency 32", large, 4, 32, rounds),
+        ("Python, 12 × 3, concurrency 8", make_suite(scratch, 12, python=True), 3, 8, rounds * 3),
+        ("Python, 500 × 4, concurrency 32", make_suite(scratch, 500, python=True), 4, 32, rounds),
+        ("Server, 500 × 4, 1 s a run, concurrency 200", waiting, 4, 200, rounds),
     ):
         costs = race(folder, repeat, concurrency, turns, peers)
         ran[folder] = costs["hango-eval"]
-        best = map(min, zip(*(costs[name] for name in peers if name != "bare httpx"), strict=True))
+        best = map(min, zip(*(costs[name] for name in peers if name != "bare glue"), strict=True))
         ratios = " / ".join(f"{own / other:.2f}" for own, other in zip(ran[folder], best, strict=True))
         print(f"| {title} | {' | '.join(map(str, costs.values()))} | {ratios} |", flush=True)
     print(

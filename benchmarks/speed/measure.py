@@ -14,12 +14,25 @@ ROOT = Path(__file__).resolve().parents[2]
 QUIET = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "OTEL_SDK_DISABLED": "true"}
 
 # A child's peak memory starts at its parent's, so commands are started from a process that stays tiny.
+# The system adds up the CPU of a command's own children, such as workers, but not their memory.
 _LAUNCHER = """
-import json, os, sys, time
-began = time.perf_counter()
+import json, os, sys, threading, time
+began, peaks = time.perf_counter(), {}
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-cost = time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+
+def watch_children():
+    while True:
+        time.sleep(0.02)
+        try:
+            for child in open(f"/proc/{pid}/task/{pid}/children").read().split():
+                peaks[child] = int(open(f"/proc/{child}/status").read().partition("VmHWM:")[2].split()[0])
+        except (OSError, IndexError):
+            pass
+
+threading.Thread(target=watch_children, daemon=True).start()
+_, status, used = os.wait4(pid, 0)
+cost = time.perf_counter() - began, used.ru_utime + used.ru_stime, (used.ru_maxrss + sum(peaks.values())) / 1024
 print(json.dumps([os.waitstatus_to_exitcode(status), *cost]))
 """
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, get_args
 
 from hango_eval._util import jsonio
+from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import composed, shorten, well_formed
 from hango_eval.errors import AttemptError, NoVerdictError
@@ -124,6 +125,7 @@ def filtering_errors(context: "CheckContext") -> Iterator[None]:
     try:
         yield
     except NoVerdictError as error:
+        log.debug("%s stops the run: %s", context.task.id, error)
         error.args = (without_quotes(masked(str(error), context), context),)
         raise
 

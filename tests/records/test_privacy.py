@@ -88,7 +88,7 @@ def test_an_error_that_repeats_the_input_and_stops_the_run_leaks_nothing(
         else serve(request)
     )
 
-    done = run("--retry-for", "0.2s", "--repeat", 16, env={"CI": "true"})
+    done = run("--retry-for", "0.2s", "--repeat", 16, "--concurrency", 1, env={"CI": "true"})
 
     results = read_results(tmp_path)
     assert done.returncode == 3 and "zebra" not in str(results) + done.stdout + done.stderr
