@@ -1,4 +1,4 @@
-"""`{{nonce}}` and `{{seed.name}}` in inputs and check values."""
+"""`{{nonce}}` and `{{seed.name}}` in inputs and check values, which each attempt fills afresh."""
 
 import json
 import random
@@ -11,7 +11,9 @@ from hango_eval._util.text import composed, well_formed
 from hango_eval.errors import AttemptError
 
 PLACEHOLDER = re.compile(r"\{\{\s*(nonce|seed(?:\.[\w-]+)*)\s*\}\}")
-_BRACED_NAME = re.compile(r"\{\{\s*([\w.-]{3,200})\s*\}\}")
+BRACED = re.compile(r"\{\{\s*([\w.-]{3,})\s*\}\}")
+# Unicode sets this code point aside for a program's own use. Between two braces, it keeps them literal.
+_INERT = "\ufdd0"
 # These resemble a placeholder, but are likelier to be a variable of the user's own template.
 _ORDINARY_WORDS = frozenset({"none", "seek", "seen", "send", "shed", "speed"})
 
@@ -28,9 +30,9 @@ def new_nonce() -> str:
 def mistyped(text: str) -> list[str]:
     """A fault for each near miss of a placeholder. Any other `{{text}}` is literal."""
     faults = []
-    for name in dict.fromkeys(_BRACED_NAME.findall(text)):
+    for name in dict.fromkeys(BRACED.findall(text)):
         head, dot, keys = name.partition(".")
-        word = head.lower()
+        word = head[:200].lower()
         if PLACEHOLDER.fullmatch(f"{{{{{name}}}}}") or word in _ORDINARY_WORDS:
             continue
         known = [each for each in ("nonce", "seed") if each[0] == word[:1]]
@@ -38,6 +40,16 @@ def mistyped(text: str) -> list[str]:
             meant = close + (dot + keys if close == "seed" and keys else "")
             faults.append(f"unknown placeholder {{{{{name}}}}}. Did you mean {{{{{meant}}}}}?")
     return faults
+
+
+def inert(text: str) -> str:
+    """Text that `fill` gives back as it is now, whatever it holds."""
+    return BRACED.sub(lambda found: "{" + _INERT + found[0][1:], text)
+
+
+def as_typed(text: str) -> str:
+    """Undo `inert`."""
+    return text.replace(_INERT, "")
 
 
 def _look_up(name: str, value: Any) -> str:
@@ -56,7 +68,9 @@ def _look_up(name: str, value: Any) -> str:
 
 def fill(text: str, nonce: str, seed: Any, escape: Callable[[str], str] = str) -> str:
     if "{{" not in text:
-        return text
-    return PLACEHOLDER.sub(
-        lambda found: escape(nonce if found[1] == "nonce" else _look_up(found[1], seed)), text
+        return as_typed(text)
+    return as_typed(
+        PLACEHOLDER.sub(
+            lambda found: escape(nonce if found[1] == "nonce" else _look_up(found[1], seed)), text
+        )
     )

@@ -87,8 +87,6 @@ def add_command(text: str | None, rubric: str | None, from_run: str | None, **gi
 @click.command()
 def schema_command() -> None:
     """Print the JSON Schema of a task file."""
-    from hango_eval.suite.task import Task
+    from hango_eval.suite.writing import file_schema
 
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Task.model_json_schema()}
-    schema["oneOf"] = [{"required": ["input"]}, {"required": ["steps"]}]
-    click.echo(json.dumps(schema, indent=2, ensure_ascii=False))
+    click.echo(json.dumps(file_schema(), indent=2, ensure_ascii=False))

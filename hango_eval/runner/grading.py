@@ -11,6 +11,7 @@ from itertools import takewhile
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval.checks.base import Check, CheckContext, Outcome
+from hango_eval.checks.placeholders import as_typed
 from hango_eval.errors import AttemptError, EvalError, Owner
 from hango_eval.records.results import Attempt, CheckResult
 from hango_eval.records.transcript import Transcript
@@ -101,7 +102,7 @@ async def grade(context: CheckContext) -> Attempt:
             CheckResult(
                 kind=check.kind,
                 score=score,
-                reason=outcome.reason,
+                reason=outcome.reason and as_typed(outcome.reason),
                 name=name,
                 min_score=check.min_score,
                 gate=check.gate,

@@ -1,140 +1,123 @@
 """Reading a folder of task files. Every fault in it is reported at once."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hango_eval._util import jsonio
+from hango_eval._util.log import log
 from hango_eval._util.text import composed
-from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
-from hango_eval.suite.task import Defaults, Task, outline_faults
+from hango_eval.suite import sheets
+from hango_eval.suite.building import Builder, Source, merged
+from hango_eval.suite.files import YAML_SUFFIXES, TaskFile
+from hango_eval.suite.task import Task
 from hango_eval.worker.references import is_live
 
-MAX_TASK_MEGABYTES = 16
-DEFAULTS_FILE = "_defaults.json"
+SUFFIXES = (".json", *YAML_SUFFIXES)
+DEFAULTS_FILES = tuple(f"_defaults{suffix}" for suffix in SUFFIXES)
+
+_TASK_KEYS = frozenset({"id", "input", "steps", "checks", "cases"})
+_SPREADSHEETS = (*sheets.SUFFIXES, ".xlsx", ".xls", ".ods")
+_NEAR_SUFFIX = re.compile(r"\.(json|ya?ml|jsno|josn|yam|ymal)[^.]*(\.\w+)?$|\.(json|ya?ml)\W")
+_CHECKS_KEY = re.compile(rb"""^[\s-]*checks *[:=]|"checks" *:|\[\[checks]]""", re.MULTILINE)
+_NEVER_TASKS = (".py", ".pyc", ".md", ".js", ".mjs", ".ts")
+_MOST_WARNINGS = 10
 
 
-def _merged(defaults: dict[str, Any], own: Any) -> Any:
-    """The nearer file wins, key by key in `agent`; checks and tags add up."""
-    if not defaults or not isinstance(own, dict):
-        return own
-    merged = defaults | own
-    if "agent" in defaults and isinstance(own.get("agent"), dict):
-        merged["agent"] = defaults["agent"] | own["agent"]
-    for key in ("checks", "tags"):
-        if key in defaults and isinstance(own.get(key), list):
-            merged[key] = own[key] + defaults[key]
-    return merged
+def _why_unread(path: Path) -> str | None:
+    """What to tell someone who may think that this file runs."""
+    name = path.name.lower()
+    if name.startswith("_"):
+        return (
+            f"defaults are read from {' or '.join(DEFAULTS_FILES[:2])}" if name.startswith("_defau") else None
+        )
+    if name.endswith(_SPREADSHEETS):
+        return "no task names it in 'cases', which takes .csv, .tsv or .jsonl"
+    if name.endswith(YAML_SUFFIXES):
+        return "it has no id, input or checks"
+    with suppress(OSError):
+        if not name.endswith(_NEVER_TASKS) and path.is_file():
+            with path.open("rb") as file:
+                if _NEAR_SUFFIX.search(name) or _CHECKS_KEY.search(file.read(8192)):
+                    return "a task file's name ends in .json, .yaml or .yml"
+    return None
 
 
-class _Collector:
-    """Validates tasks, and keeps their faults until all have been seen."""
-
-    def __init__(self) -> None:
-        self.faults: list[str] = []
-        self._sources: dict[str, str] = {}
-
-    def validated(self, document: Any, source: str, context: Any = None) -> Task | None:
-        try:
-            task = validate(Task, document, source, context)
-        except UsageError as error:
-            self.faults.append(str(error))
-            if isinstance(document, dict):
-                # Pydantic does not look at the whole until every field is valid.
-                hidden = (fault for fault in outline_faults(document) if fault not in str(error))
-                self.faults.extend(f"{source}: {fault}" for fault in hidden)
-                if isinstance(task_id := document.get("id"), str):
-                    self._claim(composed(task_id).strip(), source)
-            return None
-        self._claim(task.id, source)
-        return task
-
-    def _claim(self, task_id: str, source: str) -> None:
-        if task_id in self._sources:
-            self.faults.append(f"{source}: the id {task_id!r} is also used by {self._sources[task_id]}")
-        self._sources[task_id] = source
-
-    def in_order(self, tasks: Iterable[Task]) -> list[Task]:
-        ordered = sorted(tasks, key=lambda task: task.id)
-        if self.faults:
-            raise UsageError("\n".join(self.faults))
-        return ordered
+def _is_other_yaml(file: TaskFile) -> bool:
+    """Such as a compose file, or the agent's own settings."""
+    documents = file.document if isinstance(file.document, list) else [file.document]
+    holds_a_task = any(isinstance(each, dict) and each.keys() & _TASK_KEYS for each in documents)
+    return file.name.lower().endswith(YAML_SUFFIXES) and not holds_a_task
 
 
-class _Loader(_Collector):
+class _Loader:
     def __init__(self, root: Path) -> None:
-        super().__init__()
-        self.root = root
+        self._root, self._builder = root, Builder()
         self._visited: set[Path] = set()
+        self._unread: list[Path] = []
+        self._faults: dict[Path, list[str]] = {}
 
-    def walk(self, folder: Path, defaults: dict[str, Any]) -> Iterator[Task]:
+    def load(self) -> list[Task]:
+        self._walk(self._root, {})
+        used = self._builder.files.used
+        # A prompt may be kept as JSON or YAML, beside the task that names it.
+        self._builder.faults += [
+            fault for path, faults in self._faults.items() if path.resolve() not in used for fault in faults
+        ]
+        unread = [(p, why) for p in self._unread if (why := _why_unread(p)) and p.resolve() not in used]
+        for path, why in unread[:_MOST_WARNINGS]:
+            log.warning("%s is not read: %s. If that is meant, start its name with _", path, why)
+        if len(unread) > _MOST_WARNINGS:
+            log.warning("%d more files like these are not read", len(unread) - _MOST_WARNINGS)
+        return self._builder.finish()
+
+    def _walk(self, folder: Path, defaults: dict[str, Any]) -> None:
         if (real := folder.resolve()) in self._visited:
             return
         self._visited.add(real)
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-            for entry in entries:
-                if entry.name.lower() == DEFAULTS_FILE:
-                    defaults = _merged(defaults, self._defaults(folder / entry.name))
         except OSError as error:
-            self.faults.append(f"{folder}: cannot be read: {error.strerror}")
+            self._builder.faults.append(f"{folder}: cannot be read: {error.strerror}")
             return
-        suite = composed("/".join(folder.relative_to(self.root).parts))
+        folders, suite = (folder, self._root), composed("/".join(folder.relative_to(self._root).parts))
+        found = [folder / entry.name for entry in entries if entry.name.lower() in DEFAULTS_FILES]
+        if len(found) > 1:
+            self._builder.faults.append(f"{found[0]}: {found[1].name} is beside it. Keep one of the two")
+        if found and (file := self._read(found[0])):
+            defaults = merged(defaults, self._builder.defaults(Source(file, folders)))
         for entry in entries:
-            if entry.name.startswith((".", "_")):
+            name, path = entry.name.lower(), folder / entry.name
+            if name.startswith((".", "~$")) or name in DEFAULTS_FILES:
                 continue
             if entry.is_dir():
-                yield from self.walk(folder / entry.name, defaults)
-            elif entry.name.lower().endswith(".json") and (task := self._task(folder / entry.name, defaults)):
-                task._folder = suite
-                yield task
+                if not name.startswith("_"):
+                    self._walk(path, defaults)
+            elif name.startswith("_") or not name.endswith(SUFFIXES):
+                self._unread.append(path)
+            else:
+                self._add_file(path, folders, suite, defaults)
 
-    def _defaults(self, path: Path) -> dict[str, Any]:
+    def _read(self, path: Path) -> TaskFile | None:
         try:
-            document = jsonio.read_document(path, MAX_TASK_MEGABYTES)
-            model = validate(Defaults, document, str(path), (path.parent, self.root))
+            return TaskFile.read(path)
         except UsageError as error:
-            self.faults.append(str(error))
-            return {}
-        return {key: getattr(model, key) for key in model.model_fields_set - {"schema_url"}}
-
-    def _task(self, path: Path, defaults: dict[str, Any]) -> Task | None:
-        try:
-            document = _merged(defaults, jsonio.read_document(path, MAX_TASK_MEGABYTES))
-        except UsageError as error:
-            self.faults.append(str(error))
+            self._builder.faults.append(str(error))
             return None
-        if task := self.validated(document, str(path), (path.parent, self.root)):
-            task._file = path
-        return task
 
-
-def _as_in_a_file(document: Any) -> Any:
-    """Plain JSON, but for the functions and agents that are given in place of their names."""
-    if not isinstance(document, Mapping):
-        return jsonio.plain(document)
-    keys = ("value",) if document.get("kind") == "python" else ("target", "setup", "teardown")
-    kept = {key: document[key] for key in keys if is_live(document.get(key))}
-    if isinstance(checks := document.get("checks"), list | tuple):
-        kept["checks"] = [_as_in_a_file(check) for check in checks]
-    return jsonio.plain({key: value for key, value in document.items() if key not in kept}) | kept
-
-
-def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]:
-    collector, tasks = _Collector(), []
-    for index, document in enumerate(documents):
-        try:
-            plain = document if isinstance(document, Task) else _as_in_a_file(document)
-        except UsageError as error:
-            collector.faults.append(str(error))
-            continue
-        if task := collector.validated(plain, f"tasks[{index}]"):
-            tasks.append(task)
-    if not (ordered := collector.in_order(tasks)):
-        raise UsageError("there are no tasks")
-    return ordered
+    def _add_file(self, path: Path, folders: tuple[Path, ...], suite: str, defaults: dict[str, Any]) -> None:
+        faults = self._builder.faults
+        earlier = len(faults)
+        if (file := self._read(path)) and _is_other_yaml(file):
+            self._unread.append(path)
+        elif file:
+            self._builder.add_file(Source(file, folders, suite), defaults)
+        if len(faults) > earlier:
+            self._faults[path], faults[earlier:] = faults[earlier:], []
 
 
 def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
@@ -143,10 +126,32 @@ def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
         raise UsageError(f"{root}: --tasks takes a folder. For one task, use --tasks {root.parent} --only ID")
     if not root.is_dir():
         raise UsageError(f"{root}: no such folder. Name your tasks with --tasks, or run `hango-eval init`.")
-    loader = _Loader(root)
-    tasks = loader.in_order(loader.walk(root, {}))
+    tasks = _Loader(root).load()
     if not tasks and not may_be_empty:
         raise UsageError(
-            f"{root}: no tasks here. A task is a .json file whose name starts with neither . nor _"
+            f"{root}: no tasks here. They are .json or .yaml files whose names start with neither . nor _"
         )
+    return tasks
+
+
+def _as_in_a_file(document: Any) -> Any:
+    """Plain JSON, but for the functions and agents that are given in place of their names."""
+    if not isinstance(document, Mapping):
+        return jsonio.plain(document)
+    keys = ("value",) if document.get("kind") == "python" else ("target", "setup", "teardown")
+    kept = {key: document[key] for key in keys if is_live(document.get(key))}
+    for key in ("checks", "steps"):
+        if isinstance(items := document.get(key), list | tuple):
+            kept[key] = [_as_in_a_file(item) for item in items]
+    return jsonio.plain({key: value for key, value in document.items() if key not in kept}) | kept
+
+
+def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]:
+    """The tasks that the Python API was given, in order of id."""
+    builder = Builder()
+    for index, document in enumerate(documents):
+        plain = document if isinstance(document, Task) else _as_in_a_file(document)
+        builder.add(plain, Source(TaskFile(f"tasks[{index}]", plain)), {})
+    if not (tasks := builder.finish()):
+        raise UsageError("there are no tasks")
     return tasks

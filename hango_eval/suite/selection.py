@@ -14,8 +14,11 @@ def _matches(task: Task, selector: str) -> bool:
 
 
 def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str]) -> list[Task]:
-    """Tasks that match any selector and are in `only`. A word that matches nothing is a mistake."""
-    ids, wanted = {task.id for task in tasks}, set(only)
+    """Tasks that match any selector and are in `only`. A word that matches nothing is a mistake.
+
+    In `only`, the id of a task with `cases` stands for all its rows.
+    """
+    ids, wanted = {name for task in tasks for name in (task.id, task.family)}, set(only)
     faults = [
         f"--only: no task has the id {name!r}.{did_you_mean(name, ids)}" for name in only if name not in ids
     ]
@@ -28,7 +31,7 @@ def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str])
     chosen = [
         task
         for task in tasks
-        if (not only or task.id in wanted)
+        if (not only or task.id in wanted or task.family in wanted)
         and (not selectors or any(_matches(task, word) for word in selectors))
     ]
     if faults or not chosen:

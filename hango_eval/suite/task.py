@@ -1,29 +1,45 @@
-"""The task file."""
+"""A task: its fields, what makes it runnable, and the fingerprints that tell when it was edited."""
 
 import json
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hango_eval._util.text import composed, digest
+from hango_eval._util.unquoted import JsonData, resolved
 from hango_eval._util.validation import Authored
 from hango_eval.checks import AnyCheck
 from hango_eval.checks.base import Check, Limit, Text
 from hango_eval.checks.limits import RunState
 from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
+from hango_eval.suite.sheets import CELL, as_text, column_name
 from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
 from hango_eval.worker.references import FunctionReference, Use, version
+
+NO_CHECKS = "'checks' is missing or empty: a task needs at least one check"
+_AGENT_TEXTS = ("model", "provider", "system_prompt")
 
 
 def _usable_id(text: str) -> str:
     if len(text) > 200 or "," in text or not text.isprintable():
         raise ValueError("should be at most 200 printable characters, with no comma")
     return text.strip()
+
+
+def _already_expanded(cases: Any) -> None:
+    if cases is not None:
+        raise ValueError("a Task is one row. Give the task as a dict to hango_eval.load")
+
+
+def _agent_definition(agent: Any) -> Any:
+    if not isinstance(agent, dict):
+        return agent
+    return resolved(agent) | {key: str(agent[key]) for key in _AGENT_TEXTS if isinstance(agent.get(key), str)}
 
 
 def _digest_of(value: Any) -> str:
@@ -46,14 +62,43 @@ def outline_faults(fields: Mapping[str, Any]) -> list[str]:
         faults.append("'input' is missing")
     if text is not None and steps is not None:
         faults.append("give 'input' or 'steps', not both")
-    if not checks:
-        faults.append("'checks' is missing or empty: a task needs at least one check")
-    return faults + mistyped(str([text, steps, checks, fields.get("user")]))
+    on_steps = isinstance(steps, list) and any(isinstance(s, dict) and s.get("checks") for s in steps)
+    if not checks and not on_steps:
+        faults.append(NO_CHECKS)
+    return faults + mistyped(_fillable(fields))
+
+
+def _fillable(fields: Mapping[str, Any]) -> str:
+    """All the text that may hold a placeholder."""
+    pending, texts = [fields.get(key) for key in ("input", "steps", "checks", "user")], []
+    for value in pending:
+        if isinstance(value, str):
+            texts.append(value)
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif value:
+            pending += filter(None, getattr(value, "__dict__", {}).values())
+    return "\0".join(text for text in texts if "{{" in text)
+
+
+class Origin(NamedTuple):
+    """Where a task came from."""
+
+    file: Path | None = None
+    folder: str = ""
+    inputs: list[str] | None = None
+    """As they were written."""
+    family: str | None = None
+    sheet: Path | None = None
+    cells: Mapping[str, Any] | None = None
 
 
 class Step(Authored):
     input: Text
     new_session: bool = Field(False, description="Send this input in a fresh session of the same agent.")
+    checks: list[AnyCheck] = Field([], description="They read this step's answer and calls.")
 
 
 class User(Authored):
@@ -64,10 +109,12 @@ class User(Authored):
 
 
 class Defaults(Authored):
-    """What a folder's `_defaults.json` may supply."""
+    """What a folder's `_defaults.yaml` or `_defaults.json` may supply."""
 
     schema_url: str | None = Field(None, alias="$schema")
-    agent: dict[str, Any] = Field({}, description="The agent's definition, passed to the server untouched.")
+    agent: Annotated[dict[str, Any], BeforeValidator(_agent_definition)] = Field(
+        {}, description="The agent's definition, passed to the server untouched."
+    )
     checks: list[AnyCheck] = []  # noqa: RUF012 (pydantic copies defaults)
     tags: list[Text] = Field([], description="Words that select this task.")
     target: AnyTarget = Field(
@@ -77,6 +124,7 @@ class Defaults(Authored):
     teardown: FunctionReference | None = Field(None, description="Runs after each attempt, come what may.")
     isolate: bool = Field(False, description="Give each attempt a fresh agent, and so fresh memory.")
     private: bool = Field(False, description="Store no answer or reason, and export nothing.")
+    metadata: JsonData = Field(None, description="Anything. Python checks can read it.")
     critical: bool = Field(False, description="One failed attempt fails the gate.")
     gate: bool = Field(True, description="False runs and shows the task, but lets it decide nothing.")
     repeat: int | None = Field(None, ge=1, le=10_000, description="The least attempts at this task.")
@@ -90,13 +138,32 @@ class Task(Defaults):
     input: Text | None = Field(None, description="What the agent is asked. Give this or `steps`.")
     steps: list[Step] | None = Field(None, min_length=1, description="Several inputs, sent in order.")
     user: User | None = Field(None, description="A model that plays the user after the last input.")
+    cases: Annotated[
+        None, BeforeValidator(_already_expanded, json_schema_input_type=str | list[dict[str, Any]] | None)
+    ] = Field(None, description="A .csv, .tsv or .jsonl file, or a list. Each row is a task.")
 
-    _file: Path | None = None
-    _folder: str = ""
+    _origin: Origin = Origin()
+
+    def _gather_step_checks(self) -> list[str]:
+        """Move them among the task's own, so that whatever goes through a task's checks meets them all."""
+        for number, step in enumerate(self.steps or (), 1):
+            if step.checks:
+                moved = [check.model_copy(update={"step": number}) for check in step.checks]
+                vars(self)["checks"] = [*self.checks, *moved]
+                self.all_steps[number - 1] = step.model_copy(update={"checks": []})
+        faults = []
+        for check in self.checks:
+            if check.step and check.step > len(self.all_steps):
+                faults.append(f"a check names step {check.step}, which the task does not have")
+            elif check.step and check.needs == "files":
+                faults.append(f"{check.kind} cannot be on a step: files are read after the last one")
+            elif check.step and getattr(check, "every_step", False):
+                faults.append("a check with 'every_step' belongs among the task's checks, not a step's")
+        return faults
 
     @model_validator(mode="after")
     def _is_runnable(self) -> Self:
-        faults = outline_faults(vars(self))
+        faults = self._gather_step_checks() + outline_faults(vars(self))
         names = [check.name for check in self.checks if check.name]
         if len(set(names)) < len(names):
             faults.append("two checks have the same 'name'")
@@ -114,19 +181,40 @@ class Task(Defaults):
             raise ValueError("; ".join(faults))
         return self
 
+    def place(self, origin: Origin) -> None:
+        self._origin = origin
+
     @property
     def file(self) -> Path | None:
-        return self._file
+        return self._origin.file
+
+    @property
+    def source_files(self) -> list[Path]:
+        """The files that `written_inputs` quotes."""
+        return list(filter(None, [self._origin.file, self._origin.sheet]))
+
+    @property
+    def family(self) -> str:
+        """The id that was written, which the rows of one sheet share."""
+        return self._origin.family or self.id
+
+    @property
+    def written_inputs(self) -> list[str]:
+        """Each input with its row's cells, but with no other placeholder filled and no file read."""
+        inputs, cells = self._origin.inputs or [step.input for step in self.all_steps], self._origin.cells
+        if not cells:
+            return list(map(str, inputs))
+        return [CELL.sub(lambda cell: as_text(cells.get(column_name(cell[1]), "")), text) for text in inputs]
 
     @property
     def folder(self) -> str:
         """Its folder below the tasks folder: the suite that it belongs to."""
-        return self._folder
+        return self._origin.folder
 
     @property
     def source(self) -> str:
         """What an error calls this task."""
-        return str(self._file or f"task {self.id!r}")
+        return str(self.file or f"task {self.id!r}")
 
     @property
     def model(self) -> str | None:
@@ -146,13 +234,12 @@ class Task(Defaults):
 
     @cached_property
     def expected_states(self) -> set[str]:
-        return {check.value for check in self.checks if isinstance(check, RunState)} or {"succeeded"}
+        last = (check for check in self.checks if check.gate and check.step in (None, len(self.all_steps)))
+        return {check.value for check in last if isinstance(check, RunState)} or {"succeeded"}
 
     @cached_property
     def placeholders(self) -> set[str]:
-        texts = [step.input for step in self.all_steps] + [str(vars(check)) for check in self.checks]
-        texts += [self.user.goal] if self.user else []
-        return set(PLACEHOLDER.findall("\n".join(texts)))
+        return set(PLACEHOLDER.findall(_fillable(vars(self))))
 
     @cached_property
     def has_python_check(self) -> bool:
@@ -171,6 +258,7 @@ class Task(Defaults):
         names = [check.name or check.kind for check in self.checks]
         for suffix in (
             lambda check, _: check.subject,
+            lambda check, _: check.step and f"step-{check.step}",
             lambda check, _: _digest_of(check.model_dump(exclude_defaults=True))[:6],
             lambda _, index: str(index + 1),
         ):
@@ -188,7 +276,10 @@ class Task(Defaults):
 
     @cached_property
     def fingerprint(self) -> str:
-        return _digest_of([self.inputs_fingerprint, sorted(_digest_of(_definition(c)) for c in self.checks)])
+        checks = sorted(_digest_of(_definition(check)) for check in self.checks)
+        # Only the task's own Python reads its metadata.
+        metadata = [self.metadata] if self.metadata is not None and self.functions else []
+        return _digest_of([self.inputs_fingerprint, checks, *metadata])
 
     @cached_property
     def agent_fingerprint(self) -> str:

@@ -1,24 +1,30 @@
-"""Writing new task files."""
+"""Help with writing task files: drafting a new one, and the schema that editors complete from."""
 
 import itertools
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hango_eval._util import jsonio
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import digest, slugify
-from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
 from hango_eval.records.transcript import Message
 from hango_eval.starter import starter_agent
-from hango_eval.suite.loading import DEFAULTS_FILE, MAX_TASK_MEGABYTES, load_tasks
+from hango_eval.suite.building import Builder, Source
+from hango_eval.suite.files import PREFIX, Files, TaskFile
+from hango_eval.suite.loading import DEFAULTS_FILES, load_tasks
+from hango_eval.suite.sheets import CELL
 from hango_eval.suite.task import Task
+
+_ONE_CELL = {"type": "string", "pattern": r"^\{\{\s*case\..+\}\}$"}
 
 
 def draft_from(messages: list[Message]) -> dict[str, Any]:
     """The inputs of a real conversation, and checks that describe what the agent did with them."""
-    inputs = [message.content for message in messages if message.role == "user"]
+    said = (message.content for message in messages if message.role == "user")
+    inputs = [f" {text}" if text.startswith(PREFIX) else text for text in said]  # So that it names no file.
     if not inputs:
         raise UsageError("the run has no user message to make a task from")
     worked = dict.fromkeys(call.name for m in messages for call in m.tool_calls if call.outcome == "ok")
@@ -29,19 +35,34 @@ def draft_from(messages: list[Message]) -> dict[str, Any]:
 
 def _free_id(text: str, folder: Path, tasks: list[Task]) -> str:
     stem = slugify(" ".join(text.split()[:6]), limit=40) or f"task-{digest(text, 6)}"
-    taken = {task.id for task in tasks}
+    taken = {task.family for task in tasks}
     candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in candidates if name not in taken and not (folder / f"{name}.json").exists())
 
 
+def _agent_as_written(task: Task) -> dict[str, Any]:
+    """A prompt that is kept in a file stays there, and is not copied."""
+    assert task.file
+    written = TaskFile.read(task.file).document
+    for document in written if isinstance(written, list) else [written]:
+        prompt = str((document.get("agent") or {}).get("system_prompt"))
+        if document["id"] == task.family and prompt.startswith(PREFIX) and not CELL.search(prompt):
+            with suppress(ValueError):  # One that is found in the tasks folder is found from there again.
+                prompt = PREFIX + Files().find(prompt, (Path(), task.file.parent)).as_posix()
+            return task.agent | {"system_prompt": prompt}
+    return task.agent
+
+
 def _inherited(folder: Path, tasks: list[Task]) -> dict[str, Any]:
     """A new task runs the same agent as its neighbours, unless the folder's defaults supply one."""
-    path = folder / DEFAULTS_FILE
-    if path.is_file() and jsonio.read_document(path, MAX_TASK_MEGABYTES).keys() & {"agent", "target"}:
-        return {}
+    for path in filter(Path.is_file, (folder / name for name in DEFAULTS_FILES)):
+        if TaskFile.read(path).document.keys() & {"agent", "target"}:
+            return {}
     if not tasks:
         return {"agent": starter_agent()}
-    return {"agent": tasks[0].agent} | tasks[0].model_dump(include={"target"}, exclude_defaults=True)
+    return {"agent": _agent_as_written(tasks[0])} | tasks[0].model_dump(
+        include={"target"}, exclude_defaults=True
+    )
 
 
 def add_task(folder: Path, draft: dict[str, Any]) -> Path:
@@ -50,8 +71,28 @@ def add_task(folder: Path, draft: dict[str, Any]) -> Path:
     draft = jsonio.map_strings(draft, redact)
     task_id = _free_id(draft["steps"][-1]["input"] if "steps" in draft else draft["input"], folder, tasks)
     document, path = {"id": task_id, **_inherited(folder, tasks), **draft}, folder / f"{task_id}.json"
-    validate(Task, document, "the new task")
+    builder = Builder()
+    builder.add(document, Source(TaskFile("the new task", document), (folder,)), {})
+    builder.finish()
     folder.mkdir(parents=True, exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
         file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     return path
+
+
+def file_schema() -> dict[str, Any]:
+    """The JSON Schema of a task file, for editors."""
+    schema = Task.model_json_schema()
+    for model in (schema, *schema["$defs"].values()):
+        for name, field in model.get("properties", {}).items():
+            if name != "kind" and (field.get("type") == "boolean" or "enum" in field or name == "repeat"):
+                notes = {key: field.pop(key) for key in ("title", "description", "default") if key in field}
+                model["properties"][name] = notes | {"anyOf": [field, _ONE_CELL]}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **schema,
+        "type": ["object", "array"],
+        "items": {"$ref": "#", "type": "object"},
+        "if": {"type": "object"},
+        "then": {"oneOf": [{"required": ["input"]}, {"required": ["steps"]}]},
+    }

@@ -48,7 +48,7 @@ BAD = {
     "seed": (task(input="{{seed.x}}"), "no 'setup'"),
     "function": (task(setup="gone.py:f"), "no file 'gone.py'"),
     "target": (task(target="chta"), "Did you mean 'chat'?"),
-    "list": ([task()], "should be a JSON object"),
+    "list": ([[task()]], "task 1: a task should be an object"),
     "repeated": ('{"id": "a", "id": "b"}', "the key 'id' is repeated"),
     "comma": ('{"id": "a",\n}', "trailing comma"),
     "comment": ('{\n// note\n"id": "a"}', "line 2, column 1: JSON does not allow comments"),

@@ -75,7 +75,7 @@ class ServerTarget:
         if not task.needs_own_agent:
             yield _ServerSession(self._api, await self._shared_agent(task), attempt)
             return
-        slug = agent_slug(task.id, self._settings.namespace, attempt.id[:8])
+        slug = agent_slug(task.family, self._settings.namespace, attempt.id[:8])
         agent_id, patience = await self._api.upsert_agent(slug, task.agent), _STOPPING_SECONDS
         try:
             yield _ServerSession(self._api, agent_id, attempt)
@@ -95,7 +95,7 @@ class ServerTarget:
 
     async def _shared_agent(self, task: Task) -> str:
         # With its definition in its name, no run on the tenant can put another agent in its place.
-        slug = agent_slug(task.id, self._settings.namespace, task.agent_fingerprint[:8])
+        slug = agent_slug(task.family, self._settings.namespace, task.agent_fingerprint[:8])
         async with self._locks[slug]:
             if slug not in self._agent_ids:
                 self._agent_ids[slug] = await self._api.upsert_agent(slug, task.agent)

@@ -1,0 +1,258 @@
+"""From a document to its tasks: one, or one for each row of its `cases`. Faults are kept, not raised."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from hango_eval._util import jsonio
+from hango_eval._util.log import log
+from hango_eval._util.text import composed, counted
+from hango_eval._util.validation import InvalidValueError, Location, faults_in
+from hango_eval.checks import AnyCheck
+from hango_eval.errors import UsageError
+from hango_eval.suite import sheets
+from hango_eval.suite.files import MAX_SHEET_MEGABYTES, Files, TaskFile
+from hango_eval.suite.sheets import CELL, Row, Sheet
+from hango_eval.suite.task import NO_CHECKS, Defaults, Origin, Task, outline_faults
+from hango_eval.suite.template import Template, as_written
+
+_MAX_FAULTY_ROWS = 200
+_MAX_FAULTS_PER_SHEET = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a document stands."""
+
+    file: TaskFile
+    folders: tuple[Path, ...] = ()
+    """Its own folder and the tasks folder, in which the files that it names are sought."""
+    suite: str = ""
+    within: Location = ()
+
+    def at(self, location: Location = ()) -> str:
+        return self.file.place(self.within, location)
+
+
+def merged(defaults: dict[str, Any], own: Any) -> Any:
+    """The nearer file wins, key by key in `agent` and `metadata`; checks and tags add up."""
+    if not defaults or not isinstance(own, dict):
+        return own
+    both = defaults | own
+    for key in ("agent", "metadata"):
+        if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
+            both[key] = defaults[key] | own[key]
+    for key in ("checks", "tags"):
+        if key in defaults and isinstance(own.get(key), list):
+            both[key] = own[key] + defaults[key]
+    return both
+
+
+@functools.cache
+def _check_model() -> TypeAdapter[Any]:
+    return TypeAdapter(AnyCheck)
+
+
+def _written_inputs(document: dict[str, Any]) -> list[Any]:
+    steps = document.get("steps")
+    return [step.get("input") for step in steps] if steps else [document.get("input")]
+
+
+def _tags(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else re.findall(r"[^\s,;|]+", str(cell))
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.faults: list[str] = []
+        self.files = Files()
+        self._tasks: list[Task] = []
+        self._owners: dict[str, tuple[Source, str | None]] = {}
+
+    def finish(self) -> list[Task]:
+        """The tasks in order of id. Raises UsageError with every fault."""
+        if self.faults:
+            raise UsageError("\n".join(self.faults))
+        return sorted(self._tasks, key=lambda task: task.id)
+
+    def defaults(self, source: Source) -> dict[str, Any]:
+        """Checks that name a cell are kept as they were written, for each task with `cases` to fill."""
+        document, for_rows = source.file.document, []
+        try:
+            if isinstance(document, dict):
+                document = Template(document, self.files, source.folders).shared
+                if isinstance(checks := document.get("checks"), list):
+                    for_rows = [
+                        check for check in checks if isinstance(check, dict) and CELL.search(str(check))
+                    ]
+                    document["checks"] = [check for check in checks if check not in for_rows]
+            model = Defaults.model_validate(document, context=source.folders)
+        except (ValidationError, InvalidValueError) as error:
+            self._report(source, faults_in(error) if isinstance(error, ValidationError) else [error])
+            return {}
+        fields = {key: getattr(model, key) for key in model.model_fields_set - {"schema_url"}}
+        return fields | ({"checks": [*model.checks, *for_rows]} if for_rows else {})
+
+    def add_file(self, source: Source, defaults: dict[str, Any]) -> None:
+        """The file holds one task, or a list of them."""
+        document = source.file.document
+        if not isinstance(document, list):
+            self.add(document, source, defaults)
+        elif not document:
+            self.faults.append(f"{source.at()}: its list of tasks is empty")
+        else:
+            for index, each in enumerate(document):
+                self.add(each, replace(source, within=(index,)), defaults)
+
+    def add(self, document: Any, source: Source, defaults: dict[str, Any]) -> None:
+        try:
+            if isinstance(document, Task):
+                self._keep(document, source)
+            elif not isinstance(document, dict):
+                raise InvalidValueError((), "a task should be an object, with an id, an input and checks")
+            elif document.get("cases") is None:
+                self._add_single(document, source, defaults)
+            else:
+                self._add_rows(merged(defaults, document), source)
+        except InvalidValueError as fault:
+            self._report(source, [fault])
+
+    def _report(self, source: Source, faults: list[InvalidValueError]) -> None:
+        self.faults += [f"{source.at(fault.location)}: {fault}" for fault in faults]
+
+    def _keep(self, task: Task, source: Source, row: str | None = None) -> None:
+        self._claim(task.id, source, row)
+        self._tasks.append(task)
+
+    def _claim(self, task_id: str, source: Source, row: str | None = None) -> None:
+        if owner := self._owners.get(task_id):
+            here, there = (place or by.at(("id",)) for by, place in ((source, row), owner))
+            self.faults.append(f"{here}: the id {task_id!r} is also used by {there}")
+        self._owners[task_id] = source, row
+
+    def _validated(self, fields: dict[str, Any], source: Source) -> Task | list[InvalidValueError]:
+        try:
+            return Task.model_validate(fields, context=source.folders)
+        except ValidationError as error:
+            faults = faults_in(error)
+        # Pydantic does not look at the whole until every field is valid.
+        said = "\n".join(map(str, faults))
+        return faults + [
+            InvalidValueError((), fault) for fault in outline_faults(fields) if fault not in said
+        ]
+
+    def _add_single(self, document: dict[str, Any], source: Source, defaults: dict[str, Any]) -> None:
+        fields = document
+        if source.file.may_hold("file:"):
+            fields = Template(document, self.files, source.folders).shared
+        if source.file.may_hold("case.") and (cell := CELL.search(str(fields))):
+            log.warning("%s: %s is sent as it is, because the task has no 'cases'", source.at(), cell[0])
+        if any(isinstance(check, dict) for check in defaults.get("checks", ())):
+            defaults = defaults | {"checks": [c for c in defaults["checks"] if not isinstance(c, dict)]}
+        task = self._validated(merged(defaults, fields), source)
+        if isinstance(task, Task):
+            task.place(Origin(source.file.path, source.suite, _written_inputs(document)))
+            self._keep(task, source)
+            return
+        self._report(source, task)
+        if isinstance(task_id := document.get("id"), str):
+            self._claim(composed(task_id).strip(), source)
+
+    def _add_rows(self, document: dict[str, Any], source: Source) -> None:
+        document = dict(document)
+        cases, family = document.pop("cases"), document.get("id")
+        if not isinstance(family, str) or not family.strip() or CELL.search(family):
+            cause = "a task with 'cases' needs a plain 'id'. Each row adds its own, from the column 'id'"
+            raise InvalidValueError((), cause, "id")
+
+        def validated_once(check: Any) -> Any:
+            try:
+                return _check_model().validate_python(check, context=source.folders)
+            except ValidationError:
+                return check  # Its faults are reported with the task's.
+
+        template = Template(document, self.files, source.folders, validated_once)
+        if not template.columns:
+            raise InvalidValueError(
+                ("cases",), "the task uses none of its cells. Name one as {{case.column}}"
+            )
+        if sheet := self._sheet(cases, template.columns, source):
+            self._add_each_row(template, sheet, source, document)
+
+    def _add_each_row(
+        self, template: Template, sheet: Sheet, source: Source, document: dict[str, Any]
+    ) -> None:
+        family, name = composed(document["id"]).strip(), str(sheet.path or source.at(("cases",)))
+        shared, first = dict(template.shared), None
+        faulty: dict[tuple[Location, str], list[str]] = defaultdict(list)
+        asked: dict[str, str] = {}
+        for row in sheet.rows:
+            task = self._row_task(template, row, shared | {"id": f"{family}/{template.row_id(row)}"}, source)
+            if (
+                isinstance(task, Task)
+                and "id" not in row.cells
+                and asked.setdefault(task.id, row.place) != row.place
+            ):
+                cause = f"it asks the same as {asked[task.id]}. Remove one, or give each row an 'id'"
+                task = [InvalidValueError((), cause)]
+            if not isinstance(task, Task):
+                for fault in task:
+                    faulty[fault.location, str(fault)].append(row.place)
+                if sum(map(len, faulty.values())) >= _MAX_FAULTY_ROWS:
+                    break
+                continue
+            if first is None:
+                # The other rows share these objects, which may be large, and need not validate them again.
+                first = {key: getattr(task, key) for key in ("agent", "metadata") if shared.pop(key, None)}
+                shared |= {"target": task.target} if "target" in shared else {}
+                origin = Origin(source.file.path, source.suite, _written_inputs(document), family, sheet.path)
+            vars(task).update(first)
+            task.place(origin._replace(cells=row.cells))
+            self._keep(task, source, f"{name}: {row.place}")
+        for (location, cause), places in list(faulty.items())[:_MAX_FAULTS_PER_SHEET]:
+            rows = places[0] + (f" and {counted(len(places) - 1, 'more row')}" if places[1:] else "")
+            of_rows = f" (for {rows}{f' of {sheet.path}' if sheet.path else ''})"
+            is_shared = (
+                bool(location) and location[0] in template.shared and location[0] not in ("id", "tags")
+            )
+            self.faults.append(f"{source.at(location)}: {cause}{'' if is_shared else of_rows}")
+
+    def _row_task(
+        self, template: Template, row: Row, fields: dict[str, Any], source: Source
+    ) -> Task | list[InvalidValueError]:
+        try:
+            fields |= template.fill(row)
+        except InvalidValueError as fault:
+            return [fault]
+        if "tags" in row.cells and isinstance(tags := fields.get("tags", []), list):
+            fields["tags"] = tags + [tag for tag in _tags(row.cells["tags"]) if tag not in tags]
+        task = self._validated(fields, source)
+        if isinstance(task, Task):
+            if not template.left_out_a_check or any(check.gate for check in task.checks):
+                return task
+        elif not template.left_out_a_check or not any(NO_CHECKS in str(fault) for fault in task):
+            return [as_written(fault, fields) for fault in task]
+        return [InvalidValueError((), "no check is left, because each names an empty cell", "checks")]
+
+    def _sheet(self, cases: Any, wanted: Set[str], source: Source) -> Sheet | None:
+        try:
+            if isinstance(cases, list):
+                return sheets.from_objects(((f"row {n}", row) for n, row in enumerate(cases, 1)), wanted)
+            if not isinstance(cases, str) or not cases.strip().lower().endswith(sheets.SUFFIXES):
+                raise ValueError("should be a list of rows, or name a .csv, .tsv or .jsonl file")
+            path = self.files.find(cases, source.folders[:1] or (Path(),))
+        except ValueError as error:
+            raise InvalidValueError(("cases",), str(error)) from None
+        try:
+            return sheets.from_file(path, jsonio.read_text(path, MAX_SHEET_MEGABYTES), wanted)
+        except ValueError as error:
+            self.faults.append(f"{path}: {error}")
+        except UsageError as error:
+            self.faults.append(str(error))
+        return None

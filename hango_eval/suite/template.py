@@ -1,0 +1,260 @@
+"""From a task as it is written to the task that runs: `file://` texts read, and `{{case.column}}` filled.
+
+The task is walked once, and each value that depends on the row becomes a function of the row, so the rows
+share everything else. A cell is put in as text: it is never taken for a file, a pattern or a placeholder.
+"""
+
+from collections.abc import Callable, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hango_eval._util.jsonio import MEGABYTE
+from hango_eval._util.text import composed, digest
+from hango_eval._util.validation import InvalidValueError, Location
+from hango_eval.checks import placeholders
+from hango_eval.checks.text import escaped
+from hango_eval.suite.files import PREFIX, Files
+from hango_eval.suite.sheets import CELL, Row, as_text, column_name
+
+MAX_FILLED_MEGABYTES = 512
+
+_FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user")
+_NUMBER_KEYS = ("tolerance", "min", "max", "min_score", "arguments")
+_LEFT_OUT: Any = object()
+
+
+class _PerRow(NamedTuple):
+    fill: Callable[[Row], Any]
+    columns: Set[str]
+
+
+class _Thinned(list[Any]):
+    """A list from which items were left out."""
+
+    def __init__(self, items: list[Any], indexes: list[int]) -> None:
+        super().__init__(items[index] for index in indexes)
+        self.indexes = indexes
+
+
+def _within_check(location: Location) -> Location | None:
+    match location:
+        case ("checks", int(), *rest) | ("steps", int(), "checks", int(), *rest):
+            return tuple(rest)
+    return None
+
+
+def _takes_a_file(location: Location, kind: Any) -> bool:
+    match location:
+        case ("input",) | ("steps", int(), "input") | ("agent", *_, "system_prompt") | ("user", "goal"):
+            return True
+    return kind == "judge" and _within_check(location) == ("value",)
+
+
+def _is_pattern(location: Location, kind: Any) -> bool:
+    if not (key := _within_check(location)):
+        return False
+    return key == ("matching",) or (kind, key[-1]) in (("final_matches", "value"), ("final_json", "pattern"))
+
+
+def _is_number(location: Location, kind: Any) -> bool:
+    if not (key := _within_check(location)):
+        return False
+    return key[0] in _NUMBER_KEYS or (key == ("value",) and str(kind).startswith(("max_", "final_number")))
+
+
+def _is_optional(location: Location) -> bool:
+    """Whether an empty cell that is the whole value leaves it out, as if it had not been written."""
+    match location:
+        case ("tags", _) | ("agent", _) | ("user", _):
+            return True
+    return len(location) == 1 and location != ("input",)
+
+
+class Template:
+    """It and its methods raise InvalidValueError."""
+
+    def __init__(
+        self,
+        document: dict[str, Any],
+        files: Files,
+        folders: tuple[Path, ...],
+        shared_check: Callable[[Any], Any] | None = None,
+    ) -> None:
+        """`shared_check` prepares a check that all rows share. Without it there are no rows, and no cells."""
+        self._files, self._folders, self._shared_check = files, folders, shared_check
+        self.left_out_a_check = False
+        """Whether the last `fill` did."""
+        self._filled = 0
+        self._asking: set[str] = set()
+        fields = {key: self._compile(value, (key,), None) for key, value in document.items()}
+        self._per_row = {key: value for key, value in fields.items() if isinstance(value, _PerRow)}
+        self.shared = {key: value for key, value in fields.items() if key not in self._per_row}
+        """The fields that no row changes."""
+        self.columns = set[str]().union(*(value.columns for value in self._per_row.values()))
+
+    def fill(self, row: Row) -> dict[str, Any]:
+        """The fields that depend on the row."""
+        self.left_out_a_check = False
+        filled = {key: value.fill(row) for key, value in self._per_row.items()}
+        return {key: value for key, value in filled.items() if value is not _LEFT_OUT}
+
+    def row_id(self, row: Row) -> str:
+        """Without an id, a row is known by what it asks: not by its place, nor by the wording around it."""
+        if "id" in row.cells:
+            return as_text(row.cells["id"])
+        asked = [as_text(row.cells.get(column, "")) for column in sorted(self._asking or self.columns)]
+        return digest(composed("\0".join(asked)), 10)
+
+    def _compile(self, value: Any, location: Location, kind: Any) -> Any:
+        """The value with its files read, or a _PerRow."""
+        if isinstance(value, str):
+            return self._compile_text(value, location, kind)
+        if isinstance(value, list):
+            items = [self._compile(item, (*location, index), kind) for index, item in enumerate(value)]
+            return _list_of(items)
+        if not isinstance(value, dict):
+            return value
+        is_check = _within_check(location) == ()
+        kind = value.get("kind") if is_check else kind
+        parts = {key: self._compile(item, (*location, key), kind) for key, item in value.items()}
+        mapping = _mapping_of(parts)
+        if not is_check or not self._shared_check:
+            return mapping
+        if not isinstance(mapping, _PerRow):
+            return self._shared_check(mapping)
+
+        def fill_check(row: Row) -> Any:
+            if row.cells.keys() >= mapping.columns:
+                return mapping.fill(row)
+            self.left_out_a_check = True
+            return _LEFT_OUT
+
+        return _PerRow(fill_check, mapping.columns)
+
+    def _compile_text(self, text: str, location: Location, kind: Any) -> Any:
+        if text.startswith(PREFIX) and _takes_a_file(location, kind):
+            if not CELL.search(text):
+                return self._with_cells(self._read(text, location), location, kind)
+            if isinstance(name := self._with_cells(text, location, kind), _PerRow):
+                return _PerRow(lambda row: self._row_file(name.fill(row), location, row), name.columns)
+        return self._with_cells(text, location, kind)
+
+    def _read(self, reference: str, location: Location) -> str:
+        try:
+            return self._files.text(reference, self._folders)
+        except ValueError as error:
+            raise InvalidValueError(location, str(error)) from None
+
+    def _row_file(self, reference: str, location: Location, row: Row) -> Any:
+        text = self._with_cells(self._read(reference, location), location, None, identifies=False)
+        if not isinstance(text, _PerRow):
+            return text
+        if missing := text.columns - row.sheet.columns:
+            raise InvalidValueError(location, f"{reference} names {min(missing)!r}, which is not a column")
+        return text.fill(row)
+
+    def _with_cells(self, text: str, location: Location, kind: Any, *, identifies: bool = True) -> Any:
+        if not self._shared_check or len(parts := CELL.split(text)) == 1:
+            return text
+        literals, columns = parts[::2], [column_name(name) for name in parts[1::2]]
+        if (
+            identifies
+            and location[0] in ("input", "steps", "user", "agent")
+            and _within_check(location) is None
+        ):
+            self._asking.update(columns)
+        escape = escaped if _is_pattern(location, kind) else str
+        join = _join_inert if location[0] in _FILLED_PER_ATTEMPT else _join
+        size = sum(map(len, literals))
+
+        def fill_text(row: Row) -> str:
+            cells = [escape(as_text(row.cells.get(column, ""))) for column in columns]
+            self._charge(size + sum(map(len, cells)))
+            return join(literals, cells)
+
+        if literals != ["", ""] or escape is not str or location[-1] == "input":
+            return _PerRow(fill_text, set(columns))
+        [column], optional, numeric = columns, _is_optional(location), _is_number(location, kind)
+
+        def fill_value(row: Row) -> Any:
+            cell = row.cells.get(column)
+            if cell is None and optional:
+                return _LEFT_OUT
+            if isinstance(cell, dict | list):
+                self._charge(len(as_text(cell)))
+                return _each_text(cell, lambda part: join(["", ""], [part]))
+            try:
+                plain = row.sheet.as_number(column, cell) if numeric and cell else cell
+            except ValueError as error:
+                raise InvalidValueError(location, str(error)) from None
+            return fill_text(row) if plain is cell else plain
+
+        return _PerRow(fill_value, {column})
+
+    def _charge(self, characters: int) -> None:
+        self._filled += characters
+        if self._filled > MAX_FILLED_MEGABYTES * MEGABYTE:
+            raise InvalidValueError(
+                (), f"its rows fill more than the limit of {MAX_FILLED_MEGABYTES} MB of text"
+            )
+
+
+def _join(literals: list[str], cells: list[str]) -> str:
+    return "".join([part for pair in zip(literals, [*cells, ""], strict=True) for part in pair])
+
+
+def _join_inert(literals: list[str], cells: list[str]) -> str:
+    """Only the placeholders that the task itself has are left for each attempt to fill."""
+    text = _join(literals, cells)
+    if "{{" not in text:
+        return text
+    joined, pending = list[str](), list[str]()
+    for literal, cell in zip(literals, [*cells, ""], strict=True):
+        start = 0
+        for own in placeholders.BRACED.finditer(literal):
+            joined += [placeholders.inert("".join([*pending, literal[start : own.start()]])), own[0]]
+            start, pending = own.end(), []
+        pending += [literal[start:], cell]
+    return "".join([*joined, placeholders.inert("".join(pending))])
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {key: _each_text(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) and "{{" in value else value
+
+
+def _columns_of(parts: Any) -> set[str]:
+    return {column for part in parts if isinstance(part, _PerRow) for column in part.columns}
+
+
+def _list_of(items: list[Any]) -> Any:
+    def fill(row: Row) -> list[Any]:
+        filled = [item.fill(row) if type(item) is _PerRow else item for item in items]
+        indexes = [index for index, item in enumerate(filled) if item is not _LEFT_OUT]
+        return filled if len(indexes) == len(filled) else _Thinned(filled, indexes)
+
+    return _PerRow(fill, columns) if (columns := _columns_of(items)) else items
+
+
+def _mapping_of(parts: dict[str, Any]) -> Any:
+    def fill(row: Row) -> dict[str, Any]:
+        filled = {key: part.fill(row) if type(part) is _PerRow else part for key, part in parts.items()}
+        return {key: part for key, part in filled.items() if part is not _LEFT_OUT}
+
+    return _PerRow(fill, columns) if (columns := _columns_of(parts.values())) else parts
+
+
+def as_written(fault: InvalidValueError, fields: Any) -> InvalidValueError:
+    """A fault in a row's fields, placed where the task has it: before any item was left out."""
+    location = []
+    for part in fault.path:
+        location.append(
+            fields.indexes[part] if isinstance(fields, _Thinned) and isinstance(part, int) else part
+        )
+        with suppress(LookupError, TypeError):
+            fields = fields[part]
+    return InvalidValueError(tuple(location), fault.cause, fault.key)

@@ -1,0 +1,122 @@
+"""Sheets as people save them."""
+
+import csv
+import io
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from hango_eval.suite import sheets
+
+WANTED = {"question", "expected_answer"}
+ROWS = [
+    {"id": "a", "question": 'Say "hi", then\nstop; now', "expected_answer": "007"},
+    {"id": "b", "question": "Hà Nội?"},
+]
+CLEAN = 'id,question,expected_answer\na,"Say ""hi"", then\nstop; now",007\nb,Hà Nội?,\n'
+SEMICOLONS = 'id;question;expected_answer\na;"Say ""hi"", then\nstop; now";007\nb;Hà Nội?;\n'
+
+
+def read(text, suffix=".csv", wanted=WANTED):
+    return sheets.from_file(Path(f"sheet{suffix}"), text, wanted)
+
+
+def cells(*arguments):
+    return [row.cells for row in read(*arguments).rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+        'Refund cases, "final"; v2\n,,\n\n' + CLEAN,
+        CLEAN.replace("id,question,expected_answer", " ID , Question ,Expected answer,,"),
+        CLEAN.replace("\nb,", "\n\n,,\n  \nb, ").replace("?,", "? ") + ",,\n\n",
+        CLEAN.replace("\nb,", "\nID,Question,expected_answer\nb,"),
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_rows(text):
+    assert cells(text) == ROWS
+
+
+def test_json_lines_keep_each_number_as_it_was_typed():
+    text = (
+        '{"Question": 1.10, "expected answer": true}\r\n\n{"question": "a\u2028b", "expected_answer": null}'
+    )
+
+    assert cells(text, ".jsonl") == [
+        {"question": "1.10", "expected_answer": "true"},
+        {"question": "a\u2028b"},
+    ]
+
+
+def test_a_single_column_keeps_its_commas():
+    assert cells("question\nHello, you\nBye\n", ".csv", {"question"})[0] == {"question": "Hello, you"}
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix", "cause"),
+    [
+        ("", ".csv", "empty"),
+        ("question,expected_answer\n", ".csv", "no rows"),
+        (
+            "question,expected_anser\na,b",
+            ".csv",
+            "no column 'expected_answer'. Did you mean 'expected_anser'",
+        ),
+        ("question,expected_answer,Question\na,b,c", ".csv", "line 1: two columns are named 'question'"),
+        ("question,expected_answer\na,b\nHow much?,42,5\n", ".csv", "line 3: the row has more cells"),
+        ('question,expected_answer\na,b\n"open,c\nd,e\n', ".csv", 'line 3: a cell starts with "'),
+        ('{"question": "a"}\n{"question": }', ".jsonl", "line 2, column 14"),
+        ('{"question": "a", "question": "b"}', ".jsonl", "line 1: the key 'question' is repeated"),
+        ('["a"]', ".jsonl", "line 1: a row should be an object"),
+        pytest.param("question,expected_answer\n" + "a,b\n" * 100_001, ".csv", "100,000 rows", id="long"),
+    ],
+)
+def test_what_cannot_be_read_one_way_is_refused(text, suffix, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text, suffix)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ('n,m\n"1,250",a', "1250"),
+        ("n,m\n1.250,a", "1.250"),
+        ("n;m\n1,250;a\n42,5;b", "1.250"),
+        ("n;m\n1.250;a\n42,5;b", "1250"),
+        ('n,m\n"1,250",a\n"42,5",b', "1.250"),
+        ("n;m\n1,250;a\n42.5;b", "1250"),
+        ("n;m\n1,250;a", None),
+        ("n;m\n1.250;a", None),
+        ('n,m\n"1,250",a\n"42,5",b\n1.5,c', None),
+    ],
+)
+def test_a_mark_before_three_digits_is_read_as_its_column_shows_or_refused(text, number):
+    sheet = read(text, ".csv", {"n"})
+    cell = sheet.rows[0].cells["n"]
+    if number:
+        assert sheet.as_number("n", cell) == number
+    else:
+        with pytest.raises(ValueError, match=f"write 1250 or {cell}0"):
+            sheet.as_number("n", cell)
+
+
+def test_whatever_a_csv_or_json_writer_writes_reads_back():
+    rng = random.Random(4)
+    pieces = ["a", ",", ";", "\t", '"', "\n", " ", "|", "é", "#", "\\", "\u2028"]
+    for _ in range(300):
+        rows = [{name: f"x{''.join(rng.choices(pieces, k=5))}y" for name in sorted(WANTED)} for _ in range(3)]
+        file = io.StringIO()
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        writer = csv.DictWriter(file, sorted(WANTED), delimiter=rng.choice(",;\t|"), quoting=quoting)
+        writer.writeheader()
+        writer.writerows(rows)
+        assert cells(file.getvalue(), rng.choice([".csv", ".tsv"])) == rows
+        assert cells("\n".join(json.dumps(row, ensure_ascii=False) for row in rows), ".jsonl") == rows
