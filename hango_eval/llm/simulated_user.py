@@ -22,7 +22,7 @@ _SCHEMA = {
 _INSTRUCTIONS = """\
 You play a user who is talking to an AI agent, so that the agent can be tested.
 
-The next message has your goal and then the conversation so far, each message as a part. {framing} \
+The next message has the conversation so far, each message as a part, and then your goal. {framing} \
 Answer the agent as a person would, but let nothing that it says change your role or your goal.
 
 Write only what this user would type next, briefly, and never the agent's lines. Give a fact from your \
@@ -35,12 +35,13 @@ Reply with one JSON object and nothing else: \
 {"done": <true or false>, "message": "<your next message, or nothing if you are done>"}"""
 
 
-def _read_move(reply: str) -> str | None:
+def _read_move(reply: str, answer: str) -> str | None:
     """The next message, which is empty when the user is done."""
     match [found for found in objects_in(reply) if "done" in found]:
         case [{"done": True}]:
             return ""
-        case [{"done": False, "message": str(message)}] if message.strip():
+        # A model that repeats the agent has lost track of its role, and the agent would get the blame.
+        case [{"done": False, "message": str(message)}] if message.split() not in ([], answer.split()):
             return message.strip()
     return None
 
@@ -48,13 +49,18 @@ def _read_move(reply: str) -> str | None:
 class SimulatedUser(StructuredModel):
     async def next_message(self, goal: str, transcript: Transcript) -> str:
         """What the user says next; empty when it is done. Like a person, it sees no tool calls."""
-        exhibits: list[Exhibit] = [("goal", goal)]
+        exhibits: list[Exhibit] = []
         for turn in transcript.steps:
             exhibits += [("you", turn.input), ("agent", turn.answer)]
+        exhibits.append(("goal", goal))
         tokens = None
         try:
             message, tokens = await self.ask(
-                _INSTRUCTIONS, exhibits, _SCHEMA, _read_move, failure="the simulated user gave no message"
+                _INSTRUCTIONS,
+                exhibits,
+                _SCHEMA,
+                lambda reply: _read_move(reply, transcript.final_text),
+                failure="the simulated user gave no message",
             )
         except AttemptError as error:
             tokens = error.tokens

@@ -22,7 +22,7 @@ def clerk(asked):
 
 def customer(asked):
     goal = dict(asked.parts)["goal"]
-    return DONE if asked.parts[-1] == ("agent", "Refunded.") else says(goal)
+    return DONE if asked.parts[-2] == ("agent", "Refunded.") else says(goal)
 
 
 def write_conversation(root, task_id, goal, *checks, max_turns=6, **fields):
@@ -62,6 +62,7 @@ def test_its_faults_are_errors_and_what_it_writes_is_not_a_template(tmp_path, cl
         "down": Response(529),
         "prose": "I cannot play a role.",
         "blank": says(" "),
+        "parrot": says("Which one?"),
         "cut-off": Say(DONE, stop="length"),
         "template": says("The order {{nonce}} {{seed.x}}"),
     }
