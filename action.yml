@@ -36,6 +36,16 @@ inputs:
     description: "Name of this run and of its results file. Default: like pr-12-a41c7d2 or main-16199e8."
   record:
     description: "Make this run the next baseline, with the history of the present one. Default: true on the baseline branch."
+  gateway:
+    description: Watch a server's model calls, which it sends to this address.
+  replay:
+    description: Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.
+  live:
+    description: "Record as replay does, without replaying. Default: true in a scheduled run."
+  replay-ignore:
+    description: Mask matches of this RE2 pattern before requests are compared. One a line.
+  replay-watch:
+    description: Send every task live when these files change. One a line.
   repeat:
     description: "The least attempts per task. Default: 1."
   max-attempts:

@@ -13,7 +13,7 @@ from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.gate import findings, health
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Results
-from hango_eval.records.store import read_results, results_path
+from hango_eval.records.store import read_recording, read_results, results_path
 from hango_eval.report.wording import clause
 from hango_eval.settings import Settings
 
@@ -51,7 +51,9 @@ class FileStore:
             raise NoBaselineError(f"There is no baseline: {path} does not exist.", "")
         if not (results := read_results(path)).complete:
             raise NoVerdictError(f"{path}: the baseline is incomplete; finish it with --resume")
-        return Baseline(results, f"the file {path}")
+        return Baseline(
+            results, f"the file {path}", recording=read_recording(path) if settings.replay else None
+        )
 
     def change_adds_the_gate(self) -> bool:
         return False

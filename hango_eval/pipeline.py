@@ -1,6 +1,8 @@
 """Run, merge, rescore and compare, each assembled once for the command line, the API and CI."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,14 @@ from hango_eval.llm.judge import judge_warnings, open_judge
 from hango_eval.records import logs
 from hango_eval.records.results import Results
 from hango_eval.records.results import merge as merge_results
-from hango_eval.records.store import read_results, results_path, write_results
+from hango_eval.records.store import (
+    read_recording,
+    read_results,
+    recording_path,
+    results_path,
+    write_recording,
+    write_results,
+)
 from hango_eval.report.prose import Context
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
@@ -48,6 +57,11 @@ class Evaluation(Judgement):
     notices: tuple[str, ...] = ()
     """What became of the baseline, where that is not the usual. The context's notes hold them too."""
 
+    @property
+    def replay_path(self) -> Path | None:
+        """The recording beside the results, if the run made one."""
+        return recording_path(self.path) if any(task.replay for task in self.results.tasks) else None
+
 
 def compare(
     base: Results | Path, candidate: Results | Path, rules: Mapping[str, Any], *, trace_url: str | None = None
@@ -65,6 +79,7 @@ def compare(
 def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
     """Join the results files of a run's shards, and write the whole."""
     merged = _merged(files, settings)
+    _join_recordings(files, merged, settings)
     return merged, write_results(merged, settings.results_dir)
 
 
@@ -91,7 +106,9 @@ def evaluate(
         acceptances = [] if suite else read_acceptances(settings.tasks)
         suite = suite or load_tasks(settings.tasks)
         tasks = select(suite, settings.select, settings.only)
-        runner, task_ids = Runner(tasks, settings), {task.id for task in tasks}
+        task_ids = {task.id for task in tasks}
+        # A replay needs no key, which is known only once the baseline has been found.
+        runner = None if settings.replay else Runner(tasks, settings)
     services = export.choose(settings)
     plan.check_writable(settings.results_dir)
     baseline, notices = None, list[str]()
@@ -101,19 +118,26 @@ def evaluate(
         )
     base = baseline.results if baseline else None
 
-    if runner:
-        tasks, results = plan.start(suite, tasks, settings, base, commit)
-        results.judge_model, results.acceptances = runner.judge_model, acceptances
-    results.rules = stored(settings) if base or settings.record else None
-    policy = Policy(base, results, settings)
-    if not runner and results.complete and policy():
-        tasks = plan.tasks_of(results, load_tasks(settings.tasks))
-        runner = _runner_for_merged(results, tasks, settings)
+    with ExitStack() as stack:
+        if settings.replay and not shards:
+            from hango_eval.runner.replay import Replay
 
-    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
+            stack.enter_context((replay := Replay(settings, tasks, baseline)).standing_in_for_keys())
+            runner = Runner(tasks, settings, replay)
         if runner:
-            log.info("%s", plan.forecast(policy, base, settings))
-            runner.run(plan.in_starting_order(tasks, base), results, policy)
+            tasks, results = plan.start(suite, tasks, settings, base, commit)
+            results.judge_model, results.acceptances = runner.judge_model, acceptances
+        results.rules = stored(settings) if base or settings.record else None
+        policy = Policy(base, results, settings)
+        if not runner and results.complete and policy():
+            tasks = plan.tasks_of(results, load_tasks(settings.tasks))
+            runner = _runner_for_merged(results, tasks, settings)
+
+        log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
+        _join_recordings(shards, results, settings)
+        if runner:
+            forecast = functools.partial(plan.forecast, policy, base, settings)
+            runner.run(plan.in_starting_order(tasks, base), results, policy, forecast)
         if is_recorded := settings.record and results.complete and not results.shard:
             history.record(base, results)
         if is_recorded or not runner:
@@ -153,6 +177,15 @@ def _merged(files: Sequence[Path], settings: Settings) -> Results:
     if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
         raise UsageError("the merged file would overwrite one of its parts; give it another --label")
     return merge_results([read_results(file) for file in files], settings.label)
+
+
+def _join_recordings(files: Sequence[Path], merged: Results, settings: Settings) -> None:
+    """Each shard's recording lies beside its results file."""
+    if files and any(task.replay for task in merged.tasks):
+        from hango_eval.gateway import recording
+
+        entries = recording.joined(map(read_recording, files), merged)
+        write_recording(recording.pack(entries, merged), results_path(settings.results_dir, merged.label))
 
 
 def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Settings) -> Runner | None:

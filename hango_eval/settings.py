@@ -10,6 +10,7 @@ from typing import ClassVar
 from hango_eval._util import redaction
 from hango_eval._util.options import (
     Options,
+    address,
     confidence_level,
     duration,
     flag,
@@ -19,6 +20,7 @@ from hango_eval._util.options import (
     number,
     one_of,
     option,
+    pattern,
     plain,
     price,
     secret,
@@ -181,6 +183,20 @@ class Settings(Rules):
         "0.95",
     )
     record: bool = option("Make this run the next baseline, with the history of the present one.", flag)
+    gateway: tuple[str, int] | None = option(
+        "Watch a server's model calls, which it sends to this address.", address, "[HOST:]PORT"
+    )
+    replay: bool = option(
+        "Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.",
+        flag,
+    )
+    live: bool = option("Record as replay does, without replaying.", flag)
+    replay_ignore: tuple[str, ...] = option(
+        "Mask matches of this RE2 pattern before requests are compared.", pattern, "PATTERN", repeatable=True
+    )
+    replay_watch: tuple[str, ...] = option(
+        "Send every task live when these files change.", str, "GLOB", repeatable=True
+    )
     repeat: int = option("The least attempts per task.", whole_number(10_000), "N", "1")
     max_attempts: int = option(
         "The most attempts that the gate may choose for one task.", whole_number(10_000), "N", "40"
@@ -212,6 +228,9 @@ class Settings(Rules):
     trace_url: str | None = option(
         "Link to a trace, with {trace_id} or {run_id} in it.", link_template, "TEMPLATE"
     )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "replay", self.replay or self.live)
 
     # These have only variables. Each is read when first needed, so a fault in an unused one stops nothing.
 

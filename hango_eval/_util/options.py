@@ -264,6 +264,28 @@ def price(text: str) -> tuple[str, tuple[float, ...]]:
     return model.strip(), tuple(float(number("0", "1000000", "$")(rate)) for rate in rates.split(","))
 
 
+def address(text: str) -> tuple[str, int]:
+    """Where to listen: loopback, unless a host is given."""
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]:|([\w.-]+):)?([0-9]{1,5})", text, re.ASCII)
+    if not match or not 1 <= int(match[3]) <= 65535:
+        raise ValueError(f"{text!r} is not PORT or HOST:PORT, such as 8788")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+def pattern(text: str) -> str:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(text := plain(text), options)
+    except re2.error as error:
+        raise ValueError(
+            f"{text!r} is not an RE2 pattern: {error.args[0].decode(errors='replace')}"
+        ) from None
+    return text
+
+
 def link_template(text: str) -> str:
     if not text.startswith(("http://", "https://")) or not re.search(r"\{(trace|run)_id\}", text):
         raise ValueError(f"{text!r} is not an http(s) URL with {{trace_id}} or {{run_id}} in it")

@@ -1,6 +1,7 @@
 """`hango-eval show`: read the local logs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,19 @@ def _conversations(
         raise UsageError(f"the run {label!r} has no attempt at the task {task!r}.{hint}")
     if wanted and wanted > number:
         raise UsageError(f"--attempt: the task {task!r} has {counted(number, 'attempt')}")
+
+
+def _differences(folder: Path, label: str, task_id: str) -> Iterator["Block"]:
+    """How the task's replay went astray, if it did."""
+    from hango_eval.records.logs import read_request_parts
+    from hango_eval.records.store import read_results, results_path
+    from hango_eval.report.replay import in_full
+
+    with suppress(UsageError):  # The logs outlive their results file.
+        for task in read_results(results_path(folder, label)).tasks:
+            if task.id == task_id and task.replay and (differences := task.replay.differences):
+                digests = {side for each in differences for side in (each.before, each.after) if side}
+                yield from in_full(differences, read_request_parts(folder, digests))
 
 
 def _refuse_other_than_label(folder: Path, label: str) -> None:
@@ -82,6 +96,8 @@ def show_command(
     if label is not None:
         _refuse_other_than_label(folder, plain(label))
     if label is not None and task is not None:
+        if differences := list(_differences(folder, plain(label), plain(task))):
+            show(differences)
         for blocks in _conversations(folder, plain(label), plain(task), attempt, full):
             show(blocks)
     elif attempt:

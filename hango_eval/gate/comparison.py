@@ -7,7 +7,7 @@ that showed the move, so that the figures agree with the verdict.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
@@ -29,6 +29,8 @@ class Baseline:
     """Plain sentences for the report, such as why a newer artifact was passed over."""
     url: str | None = None
     """The workflow run that made it."""
+    recording: bytes | None = field(default=None, repr=False)
+    """The file of model calls that came with it, unchecked."""
 
 
 Presence = Literal["shared", "new", "removed", "unselected"]

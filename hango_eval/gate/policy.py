@@ -6,6 +6,7 @@ from hango_eval.gate import health
 from hango_eval.gate.history import kept_history
 from hango_eval.gate.pairing import Pair, pair_up
 from hango_eval.gate.sampling import Sampling
+from hango_eval.records.replay import FEWEST_RECORDED
 from hango_eval.records.results import Results, TaskResult
 from hango_eval.settings import Settings
 from hango_eval.stats.constants import DEEP, OPENING
@@ -44,7 +45,7 @@ class Policy:
 
         def chosen(pair: Pair, task: TaskResult) -> int:
             if not settings.confidence or not task.gate:
-                return 1
+                return FEWEST_RECORDED if settings.record and settings.replay else 1
             if settings.record:
                 return recorded_attempts(size)
             if not self._is_sound:

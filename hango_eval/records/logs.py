@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,8 @@ from hango_eval.records.transcript import Transcript
 
 if TYPE_CHECKING:
     from hango_eval.checks.base import CheckContext
+
+_REQUESTS = "requests.jsonl"
 
 
 class LoggedAttempt(Record):
@@ -99,6 +101,34 @@ def read_conversations(results_dir: Path, label: str, task_id: str | None = None
             logged = LoggedAttempt.model_validate_json(line)
             if task_id is None or logged.task == composed(task_id):
                 yield logged
+
+
+class RequestLog:
+    """The text of each part of each request, once, by the digest that a recording has of it."""
+
+    def __init__(self, results_dir: Path, label: str, *, resume: bool) -> None:
+        self._file = LineFile(_run_folder(results_dir, label) / _REQUESTS, bool if resume else None)
+        self._written: set[str] = set()
+
+    def record(self, texts: Mapping[str, str]) -> None:
+        for digest in texts.keys() - self._written:
+            self._written.add(digest)
+            self._file.append(json.dumps([digest, redact(texts[digest])]).encode())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_request_parts(results_dir: Path, digests: Collection[str]) -> dict[str, str]:
+    """The texts that any run here has logged for these digests."""
+    starts = tuple(json.dumps([digest]).encode()[:-1] for digest in digests)
+    lines = (line for path in results_dir.glob(f"logs/*/{_REQUESTS}") for line in whole_lines(path))
+    texts = {}
+    for line in lines:
+        if line.startswith(starts):
+            with suppress(ValueError):
+                digest, texts[digest] = json.loads(line)
+    return texts
 
 
 def restore_reasons(results: Results, results_dir: Path) -> None:

@@ -1,6 +1,9 @@
-"""The names that the results file has for why a task went live, and for what differed in its replay."""
+"""The terms of replay: how much is recorded, why a task goes live, and what can differ."""
 
 from typing import Literal
+
+FEWEST_RECORDED, MOST_RECORDED = 2, 6
+"""Attempts of a task in a recording. One alone would exercise too little of the agent to clear it."""
 
 Reason = Literal[
     "differs",

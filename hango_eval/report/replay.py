@@ -1,16 +1,20 @@
 """Words for replay: what the model saw differently, why a task went live, and what was saved."""
 
 import difflib
+import itertools
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hango_eval._util.text import counted, format_cost
 from hango_eval.gate.comparison import Comparison
 from hango_eval.records.replay import PartKind, Reason
-from hango_eval.records.results import Difference, Results, TaskResult
-from hango_eval.report.prose import Line, Span, brief, code, joined, listed, name
+from hango_eval.records.results import Difference, Results, TaskReplay, TaskResult
+from hango_eval.report.prose import Line, Span, Style, brief, code, joined, listed, name
 
+Words = tuple[str | Span, ...]
+
+_DIFF_STYLES: dict[str, Style] = {"-": "bad", "+": "good"}
 _MOST_NAMED = 3
 _MOST_GROUPS = 6
 
@@ -98,7 +102,11 @@ def _some(task_ids: Sequence[str]) -> Line:
     return listed(([name(task_id)] for task_id in task_ids), len(task_ids))
 
 
-def _largest_first(groups: Mapping[tuple[str | Span, ...], list[str]]) -> Iterator[Line]:
+def _grouped(said: Iterable[tuple[Words, str]]) -> Iterator[Line]:
+    """Each sentence once, with the tasks that it is true of."""
+    groups = defaultdict[Words, list[str]](list)
+    for words, task_id in said:
+        groups[words].append(task_id)
     ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
     for line, task_ids in ordered[:_MOST_GROUPS]:
         yield [*line, " (", *_some(task_ids), ")."]
@@ -106,7 +114,7 @@ def _largest_first(groups: Mapping[tuple[str | Span, ...], list[str]]) -> Iterat
         yield [f"{counted(rest, 'more task')} went live for other reasons, which the results file gives."]
 
 
-def _advice(difference: Difference) -> tuple[str | Span, ...]:
+def _advice(difference: Difference) -> Words:
     what = _part(difference.model_copy(update={"before": None, "after": None}))
     line = ("Replay cannot work while ", *what, " varies from run to run. ")
     if difference.part in ("address", "model", "parameter"):
@@ -117,42 +125,39 @@ def _advice(difference: Difference) -> tuple[str | Span, ...]:
     return (*line, "If that does not matter, mask it with ", flag)
 
 
+def _why_live(replay: TaskReplay) -> Iterator[Words]:
+    if replay.differences:
+        yield tuple(describe(replay.differences))
+    elif replay.live_because:
+        yield (f"Not replayed: {_REASONS[replay.live_because]}",)
+
+
+def _what_to_do(replay: TaskReplay, is_baseline: bool) -> Iterator[Words]:
+    yield from (_advice(difference) for difference in replay.differences if difference.varies)
+    if is_baseline and replay.not_recorded and replay.not_recorded != replay.live_because:
+        yield (f"Not recorded: {_REASONS[replay.not_recorded]}",)
+
+
 def notes(comparison: Comparison) -> Iterator[Line]:
     """Why tasks went live and what to do about it, grouped over tasks. Nothing without `--replay`."""
-    live, advice = (
-        defaultdict[tuple[str | Span, ...], list[str]](list),
-        defaultdict[tuple[str | Span, ...], list[str]](list),
-    )
-    drifted = []
-    for row in comparison.rows:
-        if not row.candidate or not (replay := row.candidate.replay):
-            continue
-        if replay.differences:
-            live[tuple(describe(replay.differences))].append(row.id)
-        elif reason := replay.live_because:
-            live[(f"Not replayed: {_REASONS[reason]}",)].append(row.id)
-            if reason in ("asked", "stale") and "worse" in (row.trend, comparison.trend):
-                drifted.append(row.id)
-        for difference in replay.differences:
-            if difference.varies:
-                advice[_advice(difference)].append(row.id)
-        is_baseline = comparison.base is None or comparison.candidate.history
-        if is_baseline and replay.not_recorded and replay.not_recorded != replay.live_because:
-            advice[(f"Not recorded: {_REASONS[replay.not_recorded]}",)].append(row.id)
-    if drifted:
+    rows = [(row, row.candidate.replay) for row in comparison.rows if row.candidate and row.candidate.replay]
+    if drifted := [
+        row.id
+        for row, replay in rows
+        if replay.live_because in ("asked", "stale")
+        and not replay.differences
+        and "worse" in (row.trend, comparison.trend)
+    ]:
         yield [
             "The model, its parameters, the system prompt and the tools are as they were recorded (",
             *_some(drifted),
             "), so the drop may be the provider's drift.",
         ]
-    yield from _largest_first(live)
-    yield from _largest_first(advice)
+    is_baseline = comparison.base is None or comparison.candidate.history is not None
+    yield from _grouped((words, row.id) for row, replay in rows for words in _why_live(replay))
+    yield from _grouped((words, row.id) for row, replay in rows for words in _what_to_do(replay, is_baseline))
     if patterns := comparison.candidate.replay_ignore:
-        yield [
-            "Ignored when requests were compared: ",
-            *joined(([code(each)] for each in patterns), ", "),
-            ".",
-        ]
+        yield ["Ignored when requests were compared: ", *joined(([code(p)] for p in patterns), ", "), "."]
 
 
 def saved(results: Results) -> str | None:
@@ -169,9 +174,15 @@ def saved(results: Results) -> str | None:
     return line
 
 
-def diff(difference: Difference, texts: Mapping[str, str]) -> list[str]:
-    """The lines of a unified diff, if `texts`, from the local logs, has both sides."""
-    sides = [texts.get(side) if side else "" for side in (difference.before, difference.after)]
-    if sides[0] is None or sides[1] is None:
-        return []
-    return list(difflib.unified_diff(sides[0].splitlines(), sides[1].splitlines(), n=2, lineterm=""))[2:]
+def in_full(differences: Sequence[Difference], texts: Mapping[str, str]) -> Iterator[Line]:
+    """For `show`: a unified diff of each part, where `texts`, from the local logs, has both sides."""
+    yield [Span("The replay went astray. ", "strong"), *describe(differences), "."]
+    for difference in differences:
+        before, after = (texts.get(side) if side else "" for side in (difference.before, difference.after))
+        if before is None or after is None:
+            yield [Span("The logs here do not have both sides of ", "quiet"), *_part(difference), "."]
+            continue
+        lines = difflib.unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm="")
+        for line in itertools.islice(lines, 2, None):
+            yield [Span(line, _DIFF_STYLES.get(line[0], "quiet"))]
+    yield []

@@ -1,12 +1,14 @@
 """A run: rounds of attempts as the policy asks for them, each stored as it ends."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from typing import TYPE_CHECKING
 
 from hango_eval._util import redaction
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import CheckContext
+from hango_eval.gateway.observer import Gateway
 from hango_eval.llm.judge import open_judge
 from hango_eval.llm.simulated_user import open_user
 from hango_eval.records.journal import Journal
@@ -25,26 +27,38 @@ from hango_eval.targets import open_targets
 from hango_eval.targets.base import AttemptContext
 from hango_eval.worker.pool import Workers
 
+if TYPE_CHECKING:
+    from hango_eval.runner.replay import Replay
+
 Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
 """Given the attempts so far, how many more to start per task; nothing when the run is done."""
 
 
 class Runner:
-    def __init__(self, tasks: Sequence[Task], settings: Settings) -> None:
+    def __init__(self, tasks: Sequence[Task], settings: Settings, replay: "Replay | None" = None) -> None:
         """Checks that everything the tasks need is configured. Makes no request."""
         self._settings, self._judge = settings, open_judge(tasks, settings)
         self._user = open_user(tasks, settings)
         self._folder = settings.results_dir.absolute()  # A task's code may change directory.
         self.judge_model = self._judge.model if self._judge else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
-        self._targets = open_targets(tasks, settings, self._throttle.ease_off)
+        self._gateway = Gateway(settings)
+        self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._gateway.around)
         self._workers = Workers(tasks, settings.python, settings.timeout)
+        self._workers.handlers |= self._gateway.switchboard.handlers
+        self._replay = replay
         for agent in {repr(task.agent): task.agent for task in tasks}.values():
             redaction.register_named(agent)
         self.memory_writers: list[str] = []
 
-    def run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
-        """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends."""
+    def run(
+        self, tasks: Sequence[Task], results: Results, policy: Policy, forecast: Callable[[], str]
+    ) -> None:
+        """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends.
+
+        `forecast` is logged before the first live attempt, when replay has shown which tasks need any.
+        """
+        self._forecast = forecast
         with showing_progress() as self._progress:
             run_blocking(self._run(tasks, results, policy))
 
@@ -53,10 +67,10 @@ class Runner:
         results.user_model = self._user.model if self._user else results.user_model
         self._by_id = {task.id: task for task in results.tasks}
         self._streak = ErrorStreak(len(tasks))
-        scheduler = Scheduler(
-            self._attempt, self._throttle, lambda: self._streak.refusal or self._budget.refusal
-        )
+        scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._gateway.close)
+            await self._gateway.start()
             await stack.enter_async_context(self._workers)
             stack.enter_context(scheduler.aborting_on_signals())
             for target in self._targets.values():
@@ -66,17 +80,43 @@ class Runner:
             self._open_records(tasks, results, stack)
             finished, self._round_erred = False, False
             try:
-                while not scheduler.stop_reason and (wanted := policy(results.tasks)):
-                    log.debug("starting a round of %d attempts", sum(wanted.values()))
-                    self._progress.plan(sum(wanted.values()))
-                    self._round_erred = False
-                    await scheduler.run(task for task in tasks for _ in range(wanted.get(task.id, 0)))
+                with self._replay_records(tasks, results):
+                    for attempts in self._rounds(tasks, results, policy):
+                        await scheduler.run(attempts)
+                        if scheduler.stop_reason:
+                            break
                 finished = not scheduler.stop_reason
             finally:
                 results.complete, results.stop_reason = finished, scheduler.stop_reason
+                if self._replay and self._gateway.switchboard.lacked_a_key and not finished:
+                    results.stop_reason = self._replay.want_of_keys
+                for task in results.tasks:
+                    task.model = task.model or self._gateway.models.get(task.id)
                 write_results(results, self._folder)
                 if finished and not self._round_erred:
                     self._journal.finish()
+
+    def _replay_records(self, tasks: Sequence[Task], results: Results) -> AbstractContextManager[None]:
+        if not self._replay:
+            return nullcontext()
+        return self._replay.open(tasks, results, self._gateway, self._journal.kept_ids)
+
+    def _rounds(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Iterator[list[Task]]:
+        """The attempts of each round. It is decided once the one before has been made."""
+        for replays in self._replay.rounds() if self._replay else ():
+            self._progress.plan(len(replays))
+            yield replays
+        if policy(results.tasks):
+            log.info("%s", self._forecast())
+        while wanted := policy(results.tasks):
+            log.debug("starting a round of %d attempts", sum(wanted.values()))
+            self._progress.plan(sum(wanted.values()))
+            self._round_erred = False
+            yield self._gateway.in_order([task for task in tasks for _ in range(wanted.get(task.id, 0))])
+
+    def _refusal(self) -> str | None:
+        """Why no more attempts may start. A replay costs nothing."""
+        return None if self._gateway.switchboard.replaying else self._streak.refusal or self._budget.refusal
 
     def _open_records(self, tasks: Sequence[Task], results: Results, stack: AsyncExitStack) -> None:
         folder, label = self._folder, self._settings.label
@@ -86,22 +126,26 @@ class Runner:
         for task_id, attempts in self._journal.resumed.items():
             self._by_id[task_id].attempts += attempts
         for attempt in (*results.attempts(), *self._journal.erred):
-            self._budget.charge(attempt)
+            if not attempt.replayed:
+                self._budget.charge(attempt)
         self._conversations = ConversationLog(folder, label, self._journal.kept_ids)
         stack.callback(self._conversations.close)
 
     async def _attempt(self, task: Task) -> None:
-        target = self._targets[task.target.kind]
-        await self._workers.undisturbed(
-            lambda: AttemptContext(task),
-            lambda attempt: run_attempt(
-                attempt, target, self._judge, self._user, self._settings.timeout, self._store
-            ),
-        )
+        await self._workers.undisturbed(lambda: AttemptContext(task), self._make)
+
+    async def _make(self, attempt: AttemptContext) -> None:
+        target, replay = self._targets[attempt.task.target.kind], self._replay
+        with replay.taping(attempt, self._store, self._log) if replay else nullcontext(self._store) as store:
+            await run_attempt(attempt, target, self._judge, self._user, self._settings.timeout, store)
+
+    def _log(self, attempt: Attempt, context: CheckContext) -> None:
+        self._conversations.record(attempt, context)
+        self._progress.note(attempt)
 
     def _store(self, attempt: Attempt, context: CheckContext) -> None:
         task = context.task
-        self._conversations.record(attempt, context)
+        self._log(attempt, context)
         if attempt.status == "error":
             self._round_erred = True
             log.debug("%s: error: %s", task.id, attempt.reason)
@@ -110,6 +154,5 @@ class Runner:
         self._by_id[task.id].attempts.append(attempt)
         self._budget.charge(attempt)
         self._streak.note(task.id, attempt)
-        self._progress.note(attempt)
         if shares_memory(task, context.transcript) and task.id not in self.memory_writers:
             self.memory_writers.append(task.id)

@@ -27,11 +27,14 @@ def _open(kind: str, tasks: Sequence[Task], settings: Settings, on_throttle: Cal
 
 
 def open_targets(
-    tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]
+    tasks: Sequence[Task],
+    settings: Settings,
+    on_throttle: Callable[[], None],
+    watched: Callable[[str, Target], Target],
 ) -> dict[str, Target]:
-    """The target for each kind of `target` among `tasks`. Makes no request."""
+    """The target for each kind of `target` among `tasks`, as `watched` wraps it. Makes no request."""
     targets = {
-        kind: _open(kind, [task for task in tasks if task.target.kind == kind], settings, on_throttle)
+        kind: watched(kind, _open(kind, [t for t in tasks if t.target.kind == kind], settings, on_throttle))
         for kind in dict.fromkeys(task.target.kind for task in tasks)
     }
     observed = [(task, targets[task.target.kind].observes(task)) for task in tasks]

@@ -134,6 +134,9 @@ class WorkerThread(Worker):
         self._server = Server(self._channel, callables)
 
     async def start(self) -> None:
+        from hango_eval.gateway import hook
+
+        hook.install()
         link.channel = link.channel or self._channel
         threading.Thread(target=self._server.serve, daemon=True).start()
 

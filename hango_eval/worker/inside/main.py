@@ -57,6 +57,7 @@ def main() -> None:
     requests, replies = _take_pipes()
     _mount_package()
 
+    from hango_eval.gateway import hook
     from hango_eval.worker.inside import imports, link
     from hango_eval.worker.inside.server import Server
 
@@ -81,6 +82,7 @@ def main() -> None:
     if os.name == "posix":
         os.register_at_fork(after_in_child=lambda: setattr(link, "channel", None))
     _report_variables()
+    hook.install()
     imports.distrust_fresh_bytecode()
     threading.Thread(target=read, daemon=True).start()
     server.serve()

@@ -1,0 +1,1 @@
+"""Observing, recording and replaying an agent's calls to its model."""

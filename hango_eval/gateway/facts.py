@@ -1,0 +1,114 @@
+"""From a step's model calls to its tool calls, turns, tokens and cost, and whose fault a failure is."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+
+from hango_eval.gateway.calls import ModelCall
+from hango_eval.llm import prices
+from hango_eval.llm.faults import Fault
+from hango_eval.llm.wire import ToolResult, ToolUse
+from hango_eval.records.transcript import Message, ToolCall, Turn, Usage
+
+
+class ToolCalls:
+    """Follows an attempt's tool calls: each is in a reply, and its result is in a later request."""
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._unanswered: dict[str, list[tuple[ToolCall, int]]] = {}
+        """By id, each with the number of replies up to its own. Some servers use an id again."""
+
+    def add(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+        """Join the calls that the model asked for with those that the target has put in `turn`."""
+        uses = [use for call in calls if call.answered for use in call.answered.tool_calls]
+        reported, numbers = _counterparts(turn, uses), itertools.count()
+        inserted: dict[int, list[Message]] = {}
+        after = -1
+        for call in calls:
+            self._answer(call.request.tool_results if call.request else [])
+            if not (completion := call.answered):
+                continue
+            # It has no text, so that the answer stays what the target says it is.
+            self._messages.append(message := Message("assistant", ""))
+            for use in completion.tool_calls:
+                if counterpart := reported.get(next(numbers)):
+                    after, seen = counterpart
+                    seen.arguments = use.arguments if seen.arguments is None else seen.arguments
+                else:
+                    message.tool_calls.append(seen := ToolCall(use.name, use.arguments, id=use.id))
+                self._unanswered.setdefault(use.id, []).append((seen, len(self._messages)))
+            self._answer(completion.tool_results)
+            if message.tool_calls:
+                inserted.setdefault(after, []).append(message)
+        for place in sorted(inserted, reverse=True):
+            turn.replies[place + 1 : place + 1] = inserted[place]
+
+    def _answer(self, results: Sequence[ToolResult]) -> None:
+        for call_id, result in {result.call_id: result for result in results}.items():
+            if waiting := self._unanswered.get(call_id):
+                call, replies_before = waiting.pop()
+                call.output = call.output or result.output
+                if call.outcome is None and result.failed is not None:
+                    call.outcome = "error" if result.failed else "ok"
+                # Whoever spoke to a model while a tool was running was that tool: a subagent.
+                for message in self._messages[replies_before:]:
+                    message.subagent = True
+
+
+def _counterparts(turn: Turn, uses: Sequence[ToolUse]) -> dict[int, tuple[int, ToolCall]]:
+    """By the index of each use that the target reported too: the place of that message, and its call."""
+    unmatched = [(place, call) for place, reply in enumerate(turn.replies) for call in reply.tool_calls]
+    found = {}
+    # The surest signs first. A target may leave arguments out, or report them as its tool took them.
+    signs: list[Callable[[ToolUse, ToolCall], bool]] = [
+        lambda use, call: call.id == use.id,
+        lambda use, call: call.arguments == use.arguments,
+        lambda use, call: True,
+    ]
+    for is_same in signs:
+        for index, use in enumerate(uses):
+            matches = (
+                at for at, (_, call) in enumerate(unmatched) if call.name == use.name and is_same(use, call)
+            )
+            if index not in found and (at := next(matches, None)) is not None:
+                found[index] = unmatched.pop(at)
+    return found
+
+
+def price(call: ModelCall, own: prices.OwnPrices | None) -> int | None:
+    if call.cost_micro_cents is None and call.request and (completion := call.answered):
+        call.cost_micro_cents = prices.cost_micro_cents(completion, call.request.model, call.url, own)
+    return call.cost_micro_cents
+
+
+def _usage(call: ModelCall, own: prices.OwnPrices | None) -> Usage:
+    if not (completion := call.completion):
+        return Usage()
+    if completion.fault:
+        return Usage(0, 0, 0)
+    return Usage(completion.tokens.input, completion.tokens.output, price(call, own))
+
+
+def count(turn: Turn, calls: Sequence[ModelCall], own: prices.OwnPrices | None) -> None:
+    """For a step of which every call was seen. A framework's own totals leave its subagents out."""
+    turn.saw_tools = turn.saw_subagents = True
+    turn.reply_count = sum(call.answered is not None for call in calls)
+    seen = functools.reduce(operator.add, (_usage(call, own) for call in calls), Usage(0, 0, 0))
+    if seen.tokens is not None:
+        turn.usage.input_tokens, turn.usage.output_tokens = seen.input_tokens, seen.output_tokens
+    if seen.cost_micro_cents is not None:
+        turn.usage.cost_micro_cents = seen.cost_micro_cents
+
+
+def providers_fault(turn: Turn, calls: Sequence[ModelCall]) -> Fault | None:
+    """A fault that no retry made good, even if the agent caught it; or any, in a step that timed out."""
+    answered = set()
+    for call in reversed(calls):
+        if not (fault := call.providers_fault):
+            if call.completion:
+                answered.add(call.conversation)
+        elif turn.timed_out or call.conversation not in answered:
+            return fault
+    return None

@@ -1,0 +1,42 @@
+"""Which requests concern a model, and where the vendors are. The worker imports it: standard library only."""
+
+import os
+import re
+
+PLACEHOLDER_KEY = "hango-eval-replay-has-no-key"
+"""Stands in for a missing key, since SDKs refuse to start without one. It is never sent anywhere."""
+
+VENDORS = {
+    "OPENAI_BASE_URL": "https://api.openai.com/v1",
+    "OPENAI_API_BASE": "https://api.openai.com/v1",  # LangChain's and LiteLLM's name for it.
+    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+}
+"""The variables that SDKs take their address from, and the address when one is unset."""
+
+GENERATING = re.compile(
+    r"(/chat/completions|/responses|/v1/messages|/v1/completions"
+    r"|:(stream)?(generateContent|rawPredict)|/model/.+/(converse|invoke)[\w-]*"  # Google, Bedrock
+    r"|:11434/api/(chat|generate)|cohere\.\w+/v\d/chat)/?$",  # Ollama, Cohere
+    re.IGNORECASE,
+)
+"""Addresses at which a model writes a reply, whether or not we can read their format."""
+
+_SUPPORTING = re.compile(r"(/embeddings|/moderations|/count_tokens|/vector_stores/.+|/responses/resp_.+)$")
+# The Agents SDK uploads its traces from a thread of its own, and no model reads them.
+_TELEMETRY = "/traces/ingest"
+
+
+def upstream(variable: str) -> str:
+    return (os.environ.get(variable, "").strip() or VENDORS[variable]).rstrip("/")
+
+
+def is_telemetry(url: str) -> bool:
+    return url.endswith(_TELEMETRY)
+
+
+def at_provider(url: str) -> bool:
+    """Whether `url`, which has no query, is part of a provider's API."""
+    bases = {*VENDORS.values(), *map(upstream, VENDORS)}
+    # A base with no path may be a host that serves the agent's tools too.
+    roots = tuple(base + ("/" if base.count("/") > 2 else "/v1/") for base in bases)
+    return not is_telemetry(url) and (url.startswith(roots) or _SUPPORTING.search(url) is not None)

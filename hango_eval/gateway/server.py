@@ -1,0 +1,194 @@
+"""The HTTP server that a command's or a server's model calls go through, on their way to the provider."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import httpx
+from aiohttp import web
+
+from hango_eval._util import jsonio
+from hango_eval._util.http import CONNECTION_FAULTS, transport_for
+from hango_eval.errors import UsageError
+from hango_eval.gateway import routes
+from hango_eval.gateway.calls import MAX_BODY_MEGABYTES, Answer, ModelCall
+
+if TYPE_CHECKING:
+    from hango_eval.gateway.switchboard import Switchboard
+
+_LOOPBACK = "127.0.0.1"
+_OF_ONE_CONNECTION = frozenset(
+    {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "transfer-encoding"}
+    | {"upgrade", "host", "expect"}
+)
+_LONGEST_HEADER = 65_536
+
+Route = Callable[[web.BaseRequest], tuple[str | None, str] | None]
+"""Gives a request's attempt, if its address says, and its URL at the provider. None for any other address."""
+
+_quiet = logging.getLogger(__name__)
+_quiet.disabled = True  # aiohttp logs a traceback for each malformed request.
+
+
+def _upstreams() -> dict[str, httpx.URL]:
+    """By variable. One that holds no URL is left out, for the agent to complain of."""
+    upstreams = {}
+    for variable in routes.VENDORS:
+        try:
+            url = httpx.URL(routes.upstream(variable))
+        except httpx.InvalidURL:
+            continue
+        if url.scheme in ("http", "https") and url.host:
+            upstreams[variable] = url
+    return upstreams
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _path(url: httpx.URL) -> str:
+    return url.raw_path.decode().rstrip("/")
+
+
+class Server:
+    def __init__(self, switchboard: "Switchboard") -> None:
+        self._switchboard, self._upstreams = switchboard, _upstreams()
+        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._runners: list[web.ServerRunner] = []
+        self._commands_url = ""
+
+    async def listen_for_commands(self) -> None:
+        self._commands_url = f"http://{_LOOPBACK}:{await self._listen(_LOOPBACK, 0, self._route_command)}"
+
+    async def listen_for_servers(self, host: str, port: int) -> None:
+        for variable in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+            if not (url := self._upstreams.get(variable)):
+                raise UsageError(f"{variable}: --gateway needs it to be an http(s) URL, or unset")
+            if url.port == port and url.host in (host, _LOOPBACK, "localhost", "::1"):
+                raise UsageError(
+                    f"{variable} names the gateway itself. Give that address to the agent's server alone; "
+                    "here, name the provider or leave it unset."
+                )
+        try:
+            await self._listen(host, port, self._route_server)
+        except OSError as error:
+            raise UsageError(f"--gateway: cannot listen on {host}:{port}: {error.strerror}") from None
+
+    async def close(self) -> None:
+        for runner in self._runners:
+            await runner.cleanup()
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    def environment(self, attempt_id: str) -> dict[str, str]:
+        """What points a command's SDKs at addresses of this attempt's own."""
+        variables = {
+            variable: f"{self._commands_url}/{attempt_id}/{variable}{_path(url)}"
+            for variable, url in self._upstreams.items()
+            if variable.endswith("_URL") or os.environ.get(variable)
+        }
+        if any(name.lower().endswith("_proxy") for name in os.environ):
+            direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+            hosts = direct if direct == "*" else ",".join(filter(None, [direct, _LOOPBACK]))
+            variables |= {"no_proxy": hosts, "NO_PROXY": hosts}
+        return variables
+
+    def _route_command(self, request: web.BaseRequest) -> tuple[str | None, str] | None:
+        _, attempt_id, variable, path, *_ = [*request.rel_url.raw_path_qs.split("/", 3), "", "", ""]
+        if not (url := self._upstreams.get(variable)) or not self._switchboard.is_open(attempt_id):
+            return None
+        if url.host == "api.anthropic.com" and not path.startswith("v1/"):
+            path = f"v1/{path}"  # Vercel's SDK takes the version to be part of the base.
+        return attempt_id, f"{_origin(url)}/{path}"
+
+    def _route_server(self, request: web.BaseRequest) -> tuple[str | None, str] | None:
+        path = request.rel_url.raw_path_qs
+        anthropic = "anthropic-version" in request.headers or path.startswith("/v1/messages")
+        url = self._upstreams["ANTHROPIC_BASE_URL" if anthropic else "OPENAI_BASE_URL"]
+        root = _path(url).removesuffix("/v1") + "/v1" if anthropic else _path(url)
+        return None, _origin(url) + root + (path[3:] if path.startswith("/v1/") else path)
+
+    async def _listen(self, host: str, port: int, route: Route) -> int:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+        server = web.Server(
+            lambda request: self._handle(request, route),
+            handler_cancellation=True,  # An agent that hangs up must stop the provider's work too.
+            auto_decompress=False,
+            access_log=None,
+            logger=_quiet,
+            max_line_size=_LONGEST_HEADER,
+            max_field_size=_LONGEST_HEADER,
+        )
+        self._runners.append(runner := web.ServerRunner(server, shutdown_timeout=0.1))
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=1024).start()
+        return int(listener.getsockname()[1])
+
+    async def _handle(self, request: web.BaseRequest, route: Route) -> web.StreamResponse:
+        if not (routed := route(request)):
+            return _respond(Answer.refusal("this address belongs to no running attempt", 404))
+        if request.headers.get("expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        try:
+            body = await request.clone(client_max_size=MAX_BODY_MEGABYTES * jsonio.MEGABYTE).read()
+        except web.HTTPRequestEntityTooLarge:
+            return _respond(Answer.refusal(f"the request is over the limit of {MAX_BODY_MEGABYTES} MB", 413))
+        attempt_id, url = routed
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        call = ModelCall(request.method, url, headers, body, not routes.is_telemetry(url))
+        watch, answer = self._switchboard.connect(call, attempt_id, "command" if attempt_id else "server")
+        if answer:
+            return _respond(answer)
+        try:
+            return await self._forward(request, call, body)
+        finally:
+            if watch:
+                asyncio.get_running_loop().call_soon(watch.settle, call)
+
+    async def _forward(self, request: web.BaseRequest, call: ModelCall, body: bytes) -> web.StreamResponse:
+        sent = [pair for pair in request.raw_headers if pair[0].decode().lower() not in _OF_ONE_CONNECTION]
+        outgoing = httpx.Request(call.method, call.url, headers=sent, content=body)
+        if (origin := _origin(outgoing.url)) not in self._transports:
+            self._transports[origin] = transport_for(outgoing.url)
+        response = web.StreamResponse()
+        try:
+            reply = await self._transports[origin].handle_async_request(outgoing)
+        except CONNECTION_FAULTS as error:
+            return _hang_up(request, call, error)
+        try:
+            call.status, call.reply_headers = reply.status_code, dict(reply.headers)
+            response.set_status(reply.status_code, reply.reason_phrase)
+            for name, value in reply.headers.multi_items():
+                if name not in _OF_ONE_CONNECTION:
+                    response.headers.add(name, value)
+            await response.prepare(request)
+            async for data in reply.aiter_raw():
+                call.receive(data)
+                await response.write(data)
+            call.read_to_the_end = True
+            await response.write_eof()
+        except httpx.RequestError as error:
+            return _hang_up(request, call, error)
+        except ConnectionError:
+            pass  # The agent has stopped listening.
+        finally:
+            await reply.aclose()
+        return response
+
+
+def _respond(answer: Answer) -> web.Response:
+    return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
+
+
+def _hang_up(request: web.BaseRequest, call: ModelCall, error: Exception) -> web.StreamResponse:
+    """The agent meets a broken connection, as it would have without us."""
+    call.error = str(error) or type(error).__name__
+    if request.transport:
+        request.transport.close()
+    return web.Response(status=502)

@@ -1,0 +1,113 @@
+"""Connects each model call, whichever way it comes, to the attempt that made it."""
+
+import base64
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from hango_eval.gateway.routes import PLACEHOLDER_KEY
+from hango_eval.gateway.watch import Door, Watch
+
+if TYPE_CHECKING:
+    from hango_eval.gateway.calls import Answer, ModelCall
+
+
+class Switchboard:
+    def __init__(self) -> None:
+        self.watches: dict[str, Watch] = {}
+        """By attempt, for as long as it runs."""
+        self.replaying = False
+        self.tying_by_content: set[Door] = {"server"}
+        """A server that passes our `traceparent` on leaves it; a worker whose threads lose context joins."""
+        self.lacked_a_key = False
+        self._abandoned: set[str] = set()
+        self._under_way: dict[str, tuple[Watch, ModelCall]] = {}
+
+    @property
+    def handlers(self) -> dict[str, Callable[[Any], Any]]:
+        """For the hook's messages, by topic."""
+        return {"model_call": self._on_call, "model_reply": self._on_reply}
+
+    def is_open(self, attempt_id: str) -> bool:
+        return attempt_id in self.watches
+
+    def forget(self, attempt_id: str) -> None:
+        watch = self.watches.pop(attempt_id)
+        if watch.cut_short:  # Its threads may still be calling.
+            self._abandoned.add(attempt_id)
+        if watch.calls:
+            self._under_way = {key: pair for key, pair in self._under_way.items() if pair[0] is not watch}
+
+    def connect(
+        self, call: "ModelCall", attempt_id: str | None, door: Door
+    ) -> "tuple[Watch | None, Answer | None]":
+        """The call's attempt, if it can be told, and the reply to give in the provider's place, if any."""
+        from hango_eval.gateway.calls import Answer
+
+        keyless = any(PLACEHOLDER_KEY in text for text in (call.url, *call.headers.values()))
+        # Reading the body takes time, so it is left until later wherever the address says enough.
+        if not keyless and (call.role == "teardown" or (not call.at_provider and call.kind == "unrelated")):
+            return None, None
+        if attempt_id in self._abandoned:
+            return None, Answer.refusal("this attempt is over")
+        watch = self.watches.get(attempt_id or "")
+        if not watch and call.role == "target":
+            watch = self._tie(call, door)
+        if watch and (answer := watch.begin(call)):
+            return watch, answer
+        if keyless:
+            self.lacked_a_key |= not self.replaying
+            answer = Answer.refusal("there is no key, and this call is not in the recording", 401)
+            call.receive_whole(answer)
+            return watch, answer
+        # Only a worker with no attempt under way is known not to be replaying: it is importing the agent.
+        if self.replaying and (door != "worker" or self.watches):
+            return None, Answer.refusal("a replay is under way, and this call belongs to no attempt")
+        return watch, None
+
+    def _tie(self, call: "ModelCall", door: Door) -> Watch | None:
+        from hango_eval.gateway.tying import likeliest
+
+        trace_id = call.headers.get("traceparent", "")[3:35]
+        if door == "server" and (watch := self.watches.get(trace_id)):
+            self.tying_by_content.discard(door)
+            return watch
+        # A thread of the worker's may also be serving a `setup` or a check.
+        running = [w for w in self.watches.values() if w.door == door and (w.in_step or door == "worker")]
+        if running and door == "worker":
+            self.tying_by_content.add(door)
+        claimants = likeliest(call, running)
+        if len(claimants) == 1:
+            call.role = "target" if claimants[0].in_step else "setup"
+            return claimants[0]
+        for watch in claimants:
+            watch.untied = True
+        return None
+
+    def _on_call(self, message: dict[str, Any]) -> Any:
+        """The hook asks before each call. It is given the reply, or told whether to report the real one."""
+        from hango_eval.gateway.calls import ModelCall
+
+        body = None if message["body"] is None else base64.b64decode(message["body"])
+        call = ModelCall(message["method"], message["url"], message["headers"], body, message["at_provider"])
+        call.role = message["role"] or call.role
+        watch, answer = self.connect(call, message["attempt"], "worker")
+        if answer:
+            return answer._asdict() | {"body": base64.b64encode(answer.body).decode()}
+        if watch:
+            self._under_way[message["id"]] = watch, call
+        return watch is not None
+
+    def _on_reply(self, message: dict[str, Any]) -> None:
+        """The hook's news of a call: its status, then each piece of its body, then its end."""
+        if message["id"] not in self._under_way:
+            return
+        watch, call = self._under_way[message["id"]]
+        if "status" in message:
+            call.status, call.reply_headers = message["status"], message["headers"]
+            call.chunked = message.get("chunked", False)
+        elif "data" in message:
+            call.receive(base64.b64decode(message["data"]))
+        else:
+            call.read_to_the_end, call.error = message["end"], message.get("error")
+            del self._under_way[message["id"]]
+            watch.settle(call)

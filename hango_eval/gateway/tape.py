@@ -1,0 +1,240 @@
+"""One attempt's model calls, being recorded or replayed."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from hango_eval._util import jsonio
+from hango_eval._util.redaction import redact
+from hango_eval.gateway import facts, matching
+from hango_eval.gateway.calls import Answer, ModelCall
+from hango_eval.gateway.matching import Digests, Masks, Part, Sent
+from hango_eval.gateway.recording import RecordedAttempt, RecordedCall
+from hango_eval.gateway.watch import Watch
+from hango_eval.llm import prices, wire
+from hango_eval.records.replay import PartKind, Reason
+from hango_eval.records.results import Attempt, Difference
+from hango_eval.records.transcript import Transcript, Turn
+
+if TYPE_CHECKING:
+    from hango_eval.checks.base import CheckContext
+    from hango_eval.targets.base import AttemptContext
+
+_KEY_VARIABLE = re.compile(r"\w*(key|token|secret)\w*", re.IGNORECASE | re.ASCII)
+_SHORTEST_SECRET = 8
+
+
+class Tape:
+    """What recording and replaying have in common. A watch shows it each call."""
+
+    def __init__(self, attempt: "AttemptContext", masks: Masks, keep: Callable[[Sent], None]) -> None:
+        """`keep` is given the text of each request, for the local logs."""
+        self.attempt, self._masks, self._keep = attempt, masks, keep
+        self.on_astray: Callable[[], None] | None = None
+
+    @property
+    def _aliases(self) -> dict[str, str]:
+        made_anew = {"folder": self.attempt.folder, "attempt": self.attempt.id}
+        return {str(value): f"{{{{hango-eval:{name}}}}}" for name, value in made_anew.items() if value}
+
+    def _describe(self, call: ModelCall) -> Sent:
+        self._keep(sent := Digests(self._masks, self._aliases).of_request(call))
+        return sent
+
+    def _ending(self, graded: Attempt, transcript: Transcript) -> dict[PartKind, str]:
+        digests = Digests(self._masks, self._aliases)
+        # Subagents that work side by side finish in any order.
+        calls = [digests.of([c.name, digests.masked(c.arguments), c.outcome]) for c in transcript.tool_calls]
+        crash = (transcript.failure or "").partition(":")[0]
+        return {
+            "ending": digests.of([transcript.state, transcript.timed_out, crash]),
+            "answer": digests.of([turn.answer for turn in transcript.steps]),
+            "tool_calls": digests.of(sorted(calls)),
+            "checks": digests.of(
+                [graded.status, sorted((c.name or "", repr(c.score)) for c in graded.checks)]
+            ),
+        }
+
+    def answer(self, call: ModelCall) -> Answer | None:
+        """The reply to give in the provider's place. None if the call is to be made."""
+        return None
+
+    def note(self, call: ModelCall) -> None:
+        """The last chance to read the call's request."""
+
+    def end_step(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+        raise NotImplementedError
+
+
+class Recorder(Tape):
+    def __init__(self, attempt: "AttemptContext", masks: Masks, keep: Callable[[Sent], None]) -> None:
+        super().__init__(attempt, masks, keep)
+        self._sent: dict[ModelCall, tuple[str, list[Part]]] = {}
+        self._model_ms: list[int] = []
+        self._credentials: set[str] = set()
+
+    def note(self, call: ModelCall) -> None:
+        if call.kind == "understood":
+            self._sent[call] = self._describe(call)[:2]
+        named = (value for name, value in call.headers.items() if matching.CREDENTIAL.search(name))
+        self._credentials.update(value.rpartition(" ")[2] for value in named if value)
+
+    def end_step(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+        waited = until = 0.0
+        for call in calls:  # Calls that overlap were waited for once.
+            waited += max(0.0, call.ended - max(until, call.started))
+            until = max(until, call.ended)
+        self._model_ms.append(round(waited * 1000))
+
+    @property
+    def key_variables(self) -> list[str]:
+        held = (name for name, value in os.environ.items() if value.strip() in self._credentials)
+        return sorted(name for name in held if _KEY_VARIABLE.fullmatch(name))
+
+    def finish(self, watch: Watch, graded: Attempt, context: "CheckContext") -> RecordedAttempt | Reason:
+        """The attempt as it is to be stored, or why it cannot be."""
+        watch.settle_all()
+        transcript = context.transcript
+        if graded.status == "error" or transcript.error or transcript.timed_out:
+            return "too_few"
+        if obstacle := next(_obstacles(watch), None):
+            return obstacle
+        calls, answered = [], {self._sent[call][0] for call in watch.calls if call.answered}
+        for call in watch.calls:
+            (key, parts), completion, reply = self._sent[call], call.completion, call.reply
+            if not call.answered and key in answered:
+                continue  # A retry made it good.
+            # Any error but this one may be gone tomorrow, or repeat the prompt.
+            if not completion or (completion.fault and completion.fault.kind != "overlong"):
+                return "too_few"
+            assert call.format and call.status and reply is not None
+            reply = reply if completion.fault else call.format.with_echo(reply, {})
+            if self._holds_a_secret(reply):
+                return "secret"
+            text = matching.replace_all(reply.decode(errors="replace"), self._aliases)
+            cost, status = facts.price(call, watch.prices), min(call.status, 400)
+            calls.append(
+                RecordedCall(
+                    role=call.role, key=key, parts=parts, status=status, reply=text, cost_micro_cents=cost
+                )
+            )
+        ending = self._ending(graded, transcript)
+        return RecordedAttempt(nonce=self.attempt.nonce, calls=calls, model_ms=self._model_ms, ending=ending)
+
+    def _holds_a_secret(self, reply: bytes) -> bool:
+        text = "\n".join([reply.decode(errors="replace"), *_joined_pieces(reply)])
+        credentials = (each for each in self._credentials if len(each) >= _SHORTEST_SECRET)
+        return redact(text) != text or any(each in text for each in credentials)
+
+
+def _obstacles(watch: Watch) -> Iterator[Reason]:
+    """Why the same requests would not prove that nothing has changed."""
+    if watch.untied:
+        yield "untied"
+    if any(call.kind == "other_route" for call in watch.calls):
+        yield "other_route"
+    if not all(call.is_readable for call in watch.calls):
+        yield "unreadable"
+    if not any(call.role == "target" for call in watch.calls):
+        yield "unobserved"
+
+
+def hidden_state(watch: Watch) -> Reason | None:
+    """What, behind the API, a change could repoint while the requests stay the same."""
+    replies = {None, *(call.answered.id for call in watch.calls if call.answered)}
+    for call in watch.calls:
+        if (request := call.request) and (completion := call.answered):
+            if request.hosted_state or request.previous_id not in replies:
+                return "hosted"
+            if completion.model and prices.base_name(completion.model) != prices.base_name(
+                request.model or ""
+            ):
+                return "alias"
+    return None
+
+
+def _joined_pieces(reply: bytes) -> Iterator[str]:
+    """The texts of a reply, with no escapes. A stream cuts them up, so pieces under one key are joined."""
+    pieces = defaultdict[str, list[str]](list)
+
+    def gather(key: str, value: Any) -> None:
+        if isinstance(value, str):
+            pieces[key].append(value)
+        elif isinstance(value, dict | list):
+            for name, item in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+                gather(name, item)
+
+    for data in (event.data for event in wire.events(reply)) if wire.is_stream(reply) else [reply]:
+        with suppress(ValueError):
+            gather("", jsonio.parse(data))
+    return ("".join(texts) for texts in pieces.values())
+
+
+class Player(Tape):
+    def __init__(
+        self, attempt: "AttemptContext", masks: Masks, keep: Callable[[Sent], None], recorded: RecordedAttempt
+    ) -> None:
+        super().__init__(attempt, masks, keep)
+        self._recorded, self._left = recorded, list(recorded.calls)
+        self._model_ms = iter(recorded.model_ms)
+        self._differences: list[Difference] = []
+        self.stray: Sent | None = None
+        """The first request that the recording does not have."""
+
+    def answer(self, call: ModelCall) -> Answer:
+        if not self._differences:
+            if answer := self._look_up(call):
+                return answer
+            for difference in self._differences:
+                difference.caller = call.role
+            if self.on_astray:
+                self.on_astray()
+        return Answer.refusal("this call is not in the recording, so the task will be run live")
+
+    def _look_up(self, call: ModelCall) -> Answer | None:
+        if call.kind != "understood" or not call.format:
+            self._differences = [Difference(part="other_route")]
+            return None
+        sent = self._describe(call)
+        for index, recorded in enumerate(self._left):
+            if recorded.key == sent.key:
+                del self._left[index]
+                call.cost_micro_cents = recorded.cost_micro_cents
+                restored = {alias: value for value, alias in self._aliases.items()}
+                body = matching.replace_all(recorded.reply, restored).encode()
+                kind = "text/event-stream" if wire.is_stream(body) else "application/json"
+                call.receive_whole(answer := Answer(recorded.status, {"content-type": kind}, body))
+                if call.answered:
+                    return answer._replace(body=call.format.with_echo(body, call.document))
+                return answer
+        self.stray = sent
+        expected = [recorded.parts for recorded in self._left if recorded.role == call.role]
+        if expected:
+            nearest = max(expected, key=lambda parts: matching.likeness(parts, sent.parts))
+            self._differences = matching.differences(nearest, sent.parts) or [Difference(part="request")]
+        else:
+            self._differences = [Difference(part="more_calls")]
+        return None
+
+    def end_step(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+        """Limits on time must count the model's, which a replay does not spend."""
+        waited = next(self._model_ms, 0)
+        if turn.duration_ms is not None:
+            turn.duration_ms += waited
+        if bounds := turn.duration_range_ms:
+            turn.duration_range_ms = bounds[0] + waited, bounds[1] + waited
+
+    def finish(self, graded: Attempt, transcript: Transcript, timeout: float) -> list[Difference]:
+        """How the attempt differed from its recording. Nothing, if it was the same."""
+        if self._differences:
+            return self._differences
+        if (transcript.duration_ms or 0) > timeout * 1000:
+            return [Difference(part="ending")]
+        ending = self._ending(graded, transcript)
+        parts = [part for part in ending if ending[part] != self._recorded.ending.get(part)]
+        if self._left and parts[:1] != ["ending"]:
+            return [Difference(part="fewer_calls", caller=self._left[0].role)]
+        return [Difference(part=part) for part in parts[:1]]

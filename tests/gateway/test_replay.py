@@ -1,0 +1,348 @@
+"""`--replay`: what is cleared, what goes live, and what the report says of it."""
+
+import gzip
+import hashlib
+import json
+import random
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.gateway.shop import COMMAND, SHIPPED, script
+from tests.support.model_replies import Say
+from tests.support.scripted_model import KEY, OVERLOADED, in_turn
+
+TWO = ("--max-attempts", 2)
+JUDGED = {"kind": "judge", "value": "It says where the order is."}
+NO_KEYS = dict.fromkeys(("OPENAI_API_KEY", "HANGO_EVAL_JUDGE_API_KEY", "HANGO_EVAL_CHAT_API_KEY"), "")
+
+
+def lines(shop, label):
+    return gzip.decompress((shop.results / f"{label}.replay").read_bytes()).splitlines(keepends=True)
+
+
+def recorded(shop, label):
+    return {task["task"]: task for task in map(json.loads, lines(shop, label)[1:])}
+
+
+def rewrite(shop, label, change, *, vouch):
+    """Edit each task's line of a recording, and with `vouch` its digest in the results too."""
+    header, *tasks = lines(shop, label)
+    changed = [json.dumps(change(json.loads(line))).encode() + b"\n" for line in tasks]
+    (shop.results / f"{label}.replay").write_bytes(gzip.compress(b"".join([header, *changed])))
+    text = (path := shop.results / f"{label}.json").read_text()
+    for pair in zip(tasks, changed, strict=True) if vouch else ():
+        text = text.replace(*(hashlib.sha256(line).hexdigest()[:32] for line in pair))
+    path.write_text(text)
+
+
+def every_kind(shop):
+    shop.task("python", SHIPPED, JUDGED, input="With {{nonce}}, find python")
+    shop.task("command", target=COMMAND)
+    shop.task("chat", {"kind": "final_contains", "value": "cannot"}, target="chat", agent={"model": "gpt-4o"})
+    shop.task("failing", {"kind": "final_contains", "value": "lost"})
+    shop.task("nested", verb="Delegate")
+    shop.knobs({"*": {"system": "Work in {folder}."}})
+
+
+def test_a_change_that_the_model_never_sees_costs_nothing_and_needs_no_key(shop):
+    every_kind(shop)
+    shop.record()
+    paid_cost = shop.attempt("python")["cost_micro_cents"]
+    with (shop.root / "agent.py").open("a") as source:
+        source.write("# A refactor.\n")
+    shop.gate("--budget", 0, "--report", "comment.md", env=NO_KEYS)
+    assert not shop.model.asked
+    assert all(len(task["attempts"]) == 6 for task in shop.tasks.values())
+    assert all(a["replayed"] and a["duration_ms"] is None for t in shop.tasks.values() for a in t["attempts"])
+    assert shop.attempt("python")["cost_micro_cents"] == paid_cost
+    assert shop.attempt("failing")["status"] == "failed"
+    for report in (shop.said, (shop.root / "comment.md").read_text()):
+        assert "no change reaches the model" in report.lower()
+        assert re.search(r"Replayed 30 attempts and ran 0 live. That saved the \S*\$0\.0", report)
+
+    shop.knobs({"*": {"system": "Work in {folder}."}, "command": {"system": "Be brief."}})
+    shop.gate(env=NO_KEYS, exits=3)
+    assert not shop.model.asked and "OPENAI_API_KEY" in shop.said
+    assert "The model's input first differs in the system prompt (command)" in shop.said
+
+
+def _changes(rng):
+    word = "".join(rng.choices("abcdefghij", k=rng.randint(1, 6)))
+    return {
+        "prompt": ({"system": f"You help shoppers.{rng.choice([' ', word, chr(10)])}"}, ("system", "system")),
+        "tool": ({"tools": {"issue_refund": word}}, ("tool", "issue_refund")),
+        "removed": ({"tools": {"delegate": None}}, ("tool", "delegate")),
+        "added": ({"tools": {word: "New."}}, ("tool", word)),
+        "parameter": ({"body": {"temperature": rng.random()}}, ("parameter", "temperature")),
+        "model": ({"body": {"model": word}}, ("model", f"gpt-4o → {word}")),
+        "header": ({"headers": {"anthropic-beta": word}}, ("header", "anthropic-beta")),
+        "result": ({"result": f"shipped {word}"}, ("tool_result", "lookup_order")),
+        "more": ({"again": rng.randint(1, 2)}, ("more_calls", None)),
+        "fewer": ({"hasty": True}, ("fewer_calls", None)),
+        "none": ({"silent": True}, ("fewer_calls", None)),
+        "after": ({"suffix": rng.choice([" ", word, "."])}, ("answer", None)),
+        "crash": ({"crash": True}, ("ending", None)),
+        "route": ({"also": "/embeddings"}, ("other_route", None)),
+    }
+
+
+def test_no_single_change_is_ever_cleared(shop):
+    rng = random.Random(16)
+    changes = {f"{kind}{n}": change for n in range(3) for kind, change in _changes(rng).items()}
+    changes["address"] = {"url": shop.model.url + "/other/v1"}, ("address", None)
+    controls = {"same": {}, "cache-hint": {"body": {"prompt_cache_key": "new"}}}
+    (shop.root / "rule.py").write_text("import limit\ndef check(context):\n    return limit.SCORE\n")
+    (shop.root / "limit.py").write_text("SCORE = 1.0\n")
+    for name in (*changes, *controls, "check", "input"):
+        shop.task(name)
+    shop.task("helper", {"kind": "python", "value": "rule.py:check"})
+    shop.record(*TWO)
+
+    shop.knobs({name: knobs for name, (knobs, _) in changes.items()} | controls)
+    shop.task("check", SHIPPED, {"kind": "max_turns", "value": 9})
+    shop.task("input", verb="Please find")
+    shop.task("new")
+    (shop.root / "limit.py").write_text("SCORE = 0.25\n")
+    shop.gate("--confidence", "off", exits=1)
+    assert shop.cleared == set(controls)
+    assert {name: shop.differences(name) for name in changes} == {n: [d] for n, (_, d) in changes.items()}
+    assert shop.differences("helper") == [("checks", None)]
+    assert [shop.reasons[name] for name in ("check", "input", "new")] == ["edited", "edited", "new"]
+    # One live attempt each, from its start: no stray call of a replay reached the provider.
+    assert sum(asked.input == "Find prompt0" for asked in shop.model.asked) == 2
+    assert sum(asked.input == "Find result0" for asked in shop.model.asked) == 2
+
+    shown = shop.cli("show", "local", "tool0").stdout
+    assert re.search(r'-\s+"description": "Refunds an order."', shown)
+    assert re.search(rf'\+\s+"description": "{changes["tool0"][0]["tools"]["issue_refund"]}"', shown)
+
+
+def test_a_change_that_shows_in_only_one_recorded_attempt_goes_live(shop):
+    paths = in_turn("It is shipped.", "It is shipped.", Say(calls=[("lookup_order", {})]), "It is shipped.")
+    shop.model.script = paths
+    shop.task("one")
+    shop.record("--concurrency", 1)
+    shop.knobs({"one": {"result": "lost"}})
+    shop.gate()
+    assert not shop.cleared and shop.differences("one") == [("tool_result", "lookup_order")]
+
+
+def test_a_regression_is_red_and_the_comment_names_the_cause(shop):
+    for name in ("a", "b", "c", "d"):
+        shop.task(name)
+    shop.record()
+    shop.knobs({"a": {"tools": {"lookup_order": None}}})
+    shop.gate("--report", "comment.md", exits=1)
+    assert shop.paid == {"a"}
+    assert (
+        "first differs in the tool `lookup_order`, which is missing" in (shop.root / "comment.md").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "env", "reason"),
+    [
+        ((), ("--replay-ignore", "x+"), {}, "masks"),
+        (("--replay-ignore", "x+"), ("--replay-ignore", "x*"), {}, "masks"),
+        ((), ("--timeout", "4m"), {}, "timeout"),
+        ((), (), {"HANGO_EVAL_JUDGE_MODEL": "another"}, "judge"),
+        ((), ("--live",), {}, "asked"),
+    ],
+)
+def test_another_setting_goes_live_without_trying(shop, before, after, env, reason):
+    shop.task("one", SHIPPED, JUDGED)
+    shop.record(*TWO, *before)
+    shop.gate(*TWO, *after, env=env, exits=None)
+    assert shop.reasons == {"one": reason} and "one" in shop.paid and not shop.cleared
+
+
+def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
+    def odd(asked):
+        name = asked.input.split()[-1]
+        replies = {
+            "alias": Say("It is shipped.", model="gpt-5"),
+            "dated": Say("It is shipped.", model="gpt-4o-2024-08-06"),
+            "secret": f"It is shipped by {KEY}.",
+            "critical": next(outcomes) if name == "critical" else None,
+        }
+        return replies.get(name) or script(asked)
+
+    outcomes = iter(["It is lost.", *["It is shipped."] * 99])
+    shop.model.script = odd
+    never = {
+        "alias": "alias",
+        "hosted": "hosted",
+        "silent": "unobserved",
+        "embeds": "other_route",
+        "secret": "secret",
+        "hush-hush": "private",
+        "critical": "critical",
+    }
+    for name in (*never, "dated"):
+        shop.task(name, private=name == "hush-hush", critical=name == "critical")
+    hosted = {"body": {"web_search_options": {"search_context_size": "low"}}}
+    shop.knobs({"hosted": hosted, "silent": {"silent": True}, "embeds": {"also": "/embeddings"}})
+    shop.record(*TWO, exits=1)
+    assert "--replay-watch" in shop.said
+    assert not any(word in b"".join(lines(shop, "main")) for word in (KEY.encode(), b"hush-hush"))
+    shop.gate(*TWO)
+    assert shop.reasons == never | {"dated": None} and shop.cleared == {"dated"}
+
+    watch = ("--replay-watch", "router/*.yaml", "--only", "alias,hosted", *TWO)
+    assert "matches no file" in shop.cli("run", "--replay", *watch, env=shop.model.env).stderr
+    (shop.root / "router").mkdir()
+    (shop.root / "router/models.yaml").write_text("gpt-4o: gpt-5")
+    shop.record(*watch)
+    shop.gate(*watch)
+    assert shop.cleared == {"alias", "hosted"}
+    (shop.root / "router/models.yaml").write_text("gpt-4o: gpt-3")
+    shop.gate(*watch)
+    assert shop.reasons == {"alias": "watched", "hosted": "watched"}
+
+
+def test_a_recording_holds_replies_and_no_prompt_or_result(shop):
+    retried = in_turn(OVERLOADED, Say(calls=[("lookup_order", {"order": "an-argument"})]), "It is shipped.")
+    shop.model.script = retried
+    shop.task("one", input="Find the input-text of one")
+    shop.knobs({"one": {"result": "result-text", "tries": 2}})
+    shop.record(*TWO, "--concurrency", 1)
+    text = b"".join(lines(shop, "main")).decode()
+    assert "an-argument" in text and "It is shipped." in text
+    assert not any(word in text for word in ("input-text", "result-text", "shoppers", "Finds an order"))
+    shop.gate()
+    assert shop.cleared == {"one"}
+
+
+def test_an_agent_that_never_repeats_itself_is_told_what_to_mask(shop):
+    shop.model.script = lambda asked: "It is shipped." if asked.results else script(asked)
+    varying = {
+        "clock": {"system": "It is {now}."},
+        "date": {"system": "{today}"},
+        "ids": {"result": "{uuid}"},
+    }
+    for name in (*varying, "changed"):
+        shop.task(name)
+    shop.knobs(varying | {"date": {"system": "1999-12-31"}})
+    shop.record(*TWO)
+    shop.knobs(varying | {"changed": {"system": "Be brief."}})
+    shop.gate(*TWO)
+    assert "while the result of lookup_order varies" in shop.said and "--replay-ignore" in shop.said
+    masks = {name: task["replay"]["differences"][0].get("mask") for name, task in shop.tasks.items()}
+    assert masks.pop("changed") is None
+    ignoring = [word for mask in masks.values() for word in ("--replay-ignore", mask)]
+    shop.record(*TWO, *ignoring)
+    shop.gate(*ignoring)
+    assert shop.cleared == set(shop.tasks) and "Ignored when requests were compared" in shop.said
+
+
+def test_masks_never_hide_the_model_or_a_parameter(shop):
+    for name in ("model", "parameter", "prompt"):
+        shop.task(name)
+    shop.knobs({"parameter": {"body": {"reasoning_effort": "low"}}})
+    everything = ("--replay-ignore", ".+", *TWO)
+    shop.record(*everything)
+    changes = {"model": {"body": {"model": "gpt-5"}}, "parameter": {"body": {"reasoning_effort": "high"}}}
+    shop.knobs(changes | {"prompt": {"system": "Anything."}})
+    shop.gate(*everything)
+    assert shop.cleared == {"prompt"}
+
+
+def test_a_recording_that_cannot_be_trusted_means_live_attempts_and_a_note(shop):
+    shop.task("one")
+    shop.record(*TWO, label="other")
+    shop.record(*TWO)
+    path = shop.results / "main.replay"
+    whole, (header, line) = path.read_bytes(), lines(shop, "main")
+    cases = [
+        (None, "no_recording"),
+        (whole[:-20], "damaged"),
+        (b"not gzip", "damaged"),
+        ((shop.results / "other.replay").read_bytes(), "damaged"),
+        (gzip.compress(header + line.replace(b"It is", b"It was")), "damaged"),
+        (gzip.compress(header.replace(b'"}', b'.1"}') + line), "other_release"),
+    ]
+    for data, reason in cases:
+        path.write_bytes(data) if data else path.unlink()
+        shop.gate(*TWO)
+        assert shop.reasons == {"one": reason} and shop.paid == {"one"} and "Not replayed" in shop.said
+
+
+def test_main_pays_only_while_its_history_is_shallow_or_its_recording_old(shop):
+    shop.task("steady")
+    shop.task("changed")
+    shop.record("--repeat", 14, label="run1")
+
+    def merge(number, *arguments):
+        shop.gate("--record", *arguments, baseline=f"run{number - 1}", label=f"run{number}")
+
+    merge(2)
+    assert shop.paid == shop.cleared == {"steady", "changed"}
+    merge(3)
+    assert not shop.paid and lines(shop, "run3") == lines(shop, "run2")
+    shop.knobs({"changed": {"system": "Be brief."}})
+    merge(4)
+    assert shop.paid == {"changed"} and recorded(shop, "run4")["steady"] == recorded(shop, "run2")["steady"]
+
+    def age(task):
+        days = timedelta(days=14 if task["task"] == "steady" else 13.9)
+        return task | {"recorded_at": (datetime.now(UTC) - days).isoformat()}
+
+    rewrite(shop, "run4", age, vouch=True)
+    shop.gate(baseline="run4")
+    assert not shop.paid
+    shop.model.script = lambda asked: "It is lost."
+    merge(5)
+    assert shop.reasons == {"steady": "stale", "changed": None}
+    assert "the drop may be the provider's drift" in shop.said
+
+
+def test_a_limit_on_time_counts_the_models_recorded_time(shop):
+    shop.task("one", {"kind": "max_duration", "value": "2m"})
+    shop.record(*TWO)
+
+    def slow(task):
+        return task | {"attempts": [attempt | {"model_ms": [150_000]} for attempt in task["attempts"]]}
+
+    rewrite(shop, "main", slow, vouch=True)
+    shop.gate()
+    assert shop.differences("one") == [("checks", None)]
+
+
+def test_shards_record_and_replay(shop):
+    for name in ("a", "b", "c"):
+        shop.task(name)
+
+    def sharded(label, *arguments):
+        paid = set()
+        for index in (1, 2):
+            shop.run("--replay", "--shard", f"{index}/2", *TWO, *arguments, label=f"{label}{index}")
+            paid |= shop.paid
+        parts = [shop.results / f"{label}{index}.json" for index in (1, 2)]
+        assert shop.cli("merge", *parts, "--label", label).returncode == 0
+        return paid
+
+    assert sharded("main", "--record") == set(recorded(shop, "main")) == {"a", "b", "c"}
+    shop.knobs({"b": {"suffix": "!"}})
+    assert sharded("change", "--baseline", shop.results / "main.json") == {"b"}
+
+
+def test_a_resumed_run_keeps_what_it_had_recorded(shop):
+    for name in ("a", "b"):
+        shop.task(name)
+    shop.record(*TWO, "--concurrency", 1, "--budget", "0.0008", exits=3)
+    assert len(shop.model.asked) == 6
+    shop.record(*TWO, "--resume")
+    assert len(shop.model.asked) == 2
+    shop.gate()
+    assert shop.cleared == {"a", "b"}
+
+
+def test_a_task_past_the_bound_goes_live(shop):
+    shop.model.script = lambda asked: "shipped " * (1_100_000 if asked.input == "Find huge" else 1)
+    for name in ("huge", "small"):
+        shop.task(name)
+    shop.record(*TWO)
+    shop.gate("--confidence", "off")
+    assert shop.reasons == {"huge": "too_large", "small": None}
