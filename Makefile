@@ -25,7 +25,13 @@ IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 demo: .venv/.product
 	$(BIN)/hango-eval demo
 
-test: .venv/.tools
+# Tests run real agents from an environment that has nothing of ours, as users do.
+build/frameworks/.installed: requirements/frameworks.txt | .venv/.product
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
+
+test: .venv/.tools build/frameworks/.installed
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/.tools
@@ -64,3 +70,4 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --n
 lock:
 	echo 'flit_core<5' | $(LOCK) - --generate-hashes --output-file requirements/runtime.txt $(ARGS)
 	$(LOCK) --extra local --group dev --output-file requirements/dev.txt $(ARGS)
+	$(subst pyproject.toml,requirements/frameworks.in,$(LOCK)) --output-file requirements/frameworks.txt $(ARGS)

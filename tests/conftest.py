@@ -1,5 +1,9 @@
+import os
+from pathlib import Path
+
 import pytest
 
+from tests.support.docs import ROOT
 from tests.support.fake_hango import FakeHango
 from tests.support.process import Cli
 from tests.support.scripted_model import ScriptedModel
@@ -21,6 +25,18 @@ def hango():
 def model():
     with ScriptedModel() as server:
         yield server
+
+
+@pytest.fixture
+def frameworks_python(monkeypatch):
+    """An interpreter with the real agent frameworks and nothing of ours. Their telemetry is off."""
+    python = Path(os.environ.get("FRAMEWORKS_PYTHON") or ROOT / "build/frameworks/bin/python").absolute()
+    if not python.exists():
+        pytest.skip("`make test` installs the frameworks; or set FRAMEWORKS_PYTHON")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
+    return python
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What an agent says of its own step: a Python target's dict, a framework's result, an HTTP reply's fields."""
+"""What an agent says of its own step, in a function's dict, a framework's result or an HTTP reply."""
 
 import json
 from contextlib import suppress

@@ -76,7 +76,7 @@ class _Host:
 
 
 def _description(task: "Task") -> SimpleNamespace:
-    keys = {"metadata": None} | task.model_dump(by_alias=True, mode="json", fallback=str, warnings=False)
+    keys = task.model_dump(by_alias=True, mode="json", fallback=str, warnings=False)
     for name in ("steps", "checks"):
         keys[name] = keys[name] and [SimpleNamespace(**item) for item in keys[name]]
     file = task.file and str(task.file)
@@ -163,7 +163,9 @@ class Workers:
         uses = self._uses[live]
         worker: Worker
         if live:
-            given = {u.reference: u.reference.value for u in uses if isinstance(u.reference, LiveReference)}
+            given: dict[str, Any] = {
+                u.reference: u.reference.value for u in uses if isinstance(u.reference, LiveReference)
+            }
             worker = WorkerThread(self.handlers, given)
         else:
             worker = WorkerProcess(self.handlers, self._python, self.environment)
@@ -247,7 +249,7 @@ def try_importing(tasks: Iterable["Task"], python: str | None) -> None:
 
 
 class Lease:
-    """One attempt's place in a worker, taken at its first call. Its seed and its agent's history are there."""
+    """One attempt's place in a worker, taken at its first call. Its seed and its history are there."""
 
     def __init__(self, workers: Workers, attempt: "AttemptContext", *, apart: bool) -> None:
         self._workers, self._attempt, self._apart = workers, attempt, apart

@@ -125,22 +125,26 @@ class Route(Authored):
     fields: Fields = Field(default_factory=dict)
 
 
-def _fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
+def fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
     return VARIABLE.sub(lambda found: escape(str(values[found[1]])), template)
 
 
-def _fill_body(template: Any, values: Mapping[str, Any]) -> Any:
+def fill_body(template: Any, values: Mapping[str, Any]) -> Any:
     if isinstance(template, str):
         whole = VARIABLE.fullmatch(template)
-        return values[whole[1]] if whole else _fill_text(template, values)
+        return values[whole[1]] if whole else fill_text(template, values)
     if isinstance(template, dict):
-        return {key: _fill_body(item, values) for key, item in template.items()}
-    return [_fill_body(item, values) for item in template] if isinstance(template, list) else template
+        return {key: fill_body(item, values) for key, item in template.items()}
+    return [fill_body(item, values) for item in template] if isinstance(template, list) else template
 
 
 def _segment(text: str) -> str:
     # A lone `.` or `..` would be resolved as part of the path.
     return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
+
+
+def fill_path(template: str, values: Mapping[str, Any]) -> str:
+    return fill_text(template, values, _segment)
 
 
 @contextmanager
@@ -168,13 +172,13 @@ class Endpoint:
         self.by_offset = "{offset}" in repr([route.path, route.body])
 
     def path(self, **values: Any) -> str:
-        path = _fill_text(self._route.path, values, _segment)
+        path = fill_path(self._route.path, values)
         return _EMPTY_PARAMETER.sub("", path).rstrip("?&") if "?" in path else path
 
     async def send(self, **values: Any) -> Reply:
         route, service = self._route, self._service
-        path, body = self.path(**values), _fill_body(route.body, values)
-        headers = {name: _fill_text(value, values) for name, value in route.headers.items()}
+        path, body = self.path(**values), fill_body(route.body, values)
+        headers = {name: fill_text(value, values) for name, value in route.headers.items()}
         with stopping_if_down(service):
             reply = await service.retrying(
                 self.title, lambda: service.send(route.method, path, body, headers)

@@ -56,9 +56,9 @@ class Function:
                 (self._by_position if by_position else self._by_name).append(parameter.name)
             elif parameter.kind is Parameter.VAR_POSITIONAL and place == len(self._by_position):
                 self._by_position += rest
-            elif parameter.kind < Parameter.VAR_POSITIONAL and parameter.name not in keywords:
-                if rest and (not place or parameter.default is Parameter.empty):
-                    self._by_position.append(rest.pop(0))
+            elif parameter.kind < Parameter.VAR_POSITIONAL and parameter.name not in keywords and rest:
+                wanted = not place or parameter.default is Parameter.empty
+                self._by_position += [rest.pop(0)] if wanted else []
 
     @property
     def takes(self) -> list[str]:

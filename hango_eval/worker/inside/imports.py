@@ -66,7 +66,7 @@ def _is_from(module: object, file: Path) -> bool:
 
 
 class Importer:
-    """Also a finder for `sys.meta_path`: under whatever name code imports a task's file, it gets one module."""
+    """Also a finder for `sys.meta_path`, so that a task's file is one module under whatever name."""
 
     def __init__(self, references: Iterable[str]) -> None:
         self._project = Path.cwd()
@@ -142,9 +142,9 @@ class Importer:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         stem = name.rpartition(".")[2]
         for file, module in self._modules.items():
-            if file.stem == stem and not target and (spec := PathFinder.find_spec(name, path)):
-                if spec.origin and file.samefile(spec.origin):
-                    return ModuleSpec(name, _Alias(module))  # type: ignore[arg-type]
+            spec = PathFinder.find_spec(name, path) if file.stem == stem and not target else None
+            if spec and spec.origin and file.samefile(spec.origin):
+                return ModuleSpec(name, _Alias(module))  # type: ignore[arg-type]
         return None
 
 

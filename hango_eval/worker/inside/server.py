@@ -151,7 +151,7 @@ class Server:
         try:
             returned = self._invoke(call)
             if call.fields["role"] == "target" and inspect.isgenerator(returned):
-                returned = "".join(returned)
+                returned = "".join(map(str, returned))
             if inspect.isawaitable(returned) or (call.fields["role"] == "target" and not _is_final(returned)):
                 self._loop.call_soon_threadsafe(self._start_on_loop, call, returned)
                 return
@@ -170,7 +170,7 @@ class Server:
             if inspect.isawaitable(returned):
                 returned = await returned
             if call.fields["role"] == "target" and inspect.isasyncgen(returned):
-                returned = "".join([piece async for piece in returned])
+                returned = "".join([str(piece) async for piece in returned])
             if call.fields["role"] == "target" and not _is_final(returned):
                 reply = await frameworks.answer(returned, call.fields["input"], self._conversation(call))
             else:

@@ -21,7 +21,7 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, numbers.Real):
-        return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[arg-type]
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes):
