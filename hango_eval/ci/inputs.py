@@ -70,6 +70,8 @@ class Change:
     """Such as `pr-12` or `main`."""
     recording: bool
     """This run makes the baseline, so a drop is reported and does not fail the job."""
+    scheduled: bool
+    """It runs live, since a replay cannot show that a provider has changed."""
     run_url: str
 
 
@@ -97,10 +99,9 @@ def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, cha
     # The baseline branch keeps the agents' plain slugs.
     owner = "" if change.recording else slugify(safe_name(change.subject), 40)
     defaults = {"label": _joined(change.subject, commit, gate), "namespace": _joined(owner, gate)}
+    defaults |= {"record": str(change.recording), "live": str(change.scheduled)}
 
     texts = {**given, **{name: typed(given, name) or default for name, default in defaults.items()}}
-    if change.recording:
-        texts["record"] = "true"
     if inputs.baseline_file:
         if given.get("baseline"):
             raise UsageError("the inputs baseline and baseline-file mean the same: give only one")

@@ -134,11 +134,12 @@ class Job:
             shards=_shard_files(inputs.merge) if inputs.merge else (),
             commit=host.change.commit,
         )
-        verdict = evaluation.verdict
+        verdict, recording = evaluation.verdict, evaluation.path.with_suffix(".replay")
         before, after = verdict.comparison.before, verdict.comparison.after
         host.set_outputs(
             {
                 "results-file": evaluation.path,
+                "replay-file": recording if settings.replay and recording.exists() else "",
                 "artifact-name": self._artifact_name(settings),
                 "pass-rate": _decimal(after.pass_rate),
                 "baseline-pass-rate": _decimal(before.pass_rate if before else None),
@@ -174,7 +175,7 @@ class Job:
         name = self._inputs.baseline_artifact
         if settings.shard:
             return f"{name}-shard-{settings.shard[0]}"
-        return name if self._host.change.recording else f"{name}-candidate"
+        return name if settings.record else f"{name}-candidate"
 
     def _refused(self, error: EvalError) -> _Ending:
         self._host.annotate("error", str(error))

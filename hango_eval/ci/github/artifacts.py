@@ -1,4 +1,4 @@
-"""Listing a repository's artifacts, and reading the results in one."""
+"""Listing a repository's artifacts, and reading the results and the recording in one."""
 
 import functools
 import hashlib
@@ -6,6 +6,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -16,7 +17,7 @@ from hango_eval._util.network import tls_context
 from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, Api, failure, retrying
 from hango_eval.errors import UsageError
 from hango_eval.records.results import Results
-from hango_eval.records.store import MAX_RESULTS_MEGABYTES, parse_results
+from hango_eval.records.store import MAX_RECORDING_MEGABYTES, MAX_RESULTS_MEGABYTES, parse_results
 
 MAX_ARTIFACT_MEGABYTES = 100
 
@@ -58,15 +59,17 @@ def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
         ]
 
 
-def read_artifact(api: Api, artifact: Artifact) -> Results:
+def read_artifact(api: Api, artifact: Artifact) -> tuple[Results, bytes | None]:
+    """Its results, and its recording if it has one."""
     _check_size(artifact.size)
     data = retrying(lambda: _download(api, artifact))
     algorithm, _, expected = (artifact.digest or "").partition(":")
     if algorithm == "sha256" and hashlib.sha256(data).hexdigest() != expected:
         raise DamagedError("the download does not match its digest")
+    # With `archive: false` the artifact is the bare file.
+    results, recording = unzip(data) if data.startswith(b"PK") else (data, None)
     try:
-        # With `archive: false` the artifact is the bare file.
-        return parse_results(unzip(data) if data.startswith(b"PK") else data, "its results file")
+        return parse_results(results, "its results file"), recording
     except UsageError as error:
         raise DamagedError(str(error).partition("\n")[0]) from None
 
@@ -98,26 +101,35 @@ def _download(api: Api, artifact: Artifact) -> bytes:
     return data.getvalue()
 
 
-def unzip(data: bytes) -> bytes:
-    """The one JSON file at the top of the archive. The HTML report and folders of logs may be beside it."""
+def unzip(data: bytes) -> tuple[bytes, bytes | None]:
+    """The one JSON file at the top of the archive, and the recording that has its name."""
+    with _as_damage(), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = [PurePosixPath(name) for name in archive.namelist() if name.lower().endswith(".json")]
+        top = min((len(name.parts) for name in names), default=0)
+        names = [name for name in names if len(name.parts) == top]
+        if len(names) != 1:
+            raise DamagedError(f"it should hold one results file and holds {len(names)}")
+        results, recording = _unpacked(archive, names[0], MAX_RESULTS_MEGABYTES), None
+        # Without its recording a baseline still serves: the tasks go live.
+        with suppress(DamagedError), _as_damage():
+            recording = _unpacked(archive, names[0].with_suffix(".replay"), MAX_RECORDING_MEGABYTES)
+        return results, recording
+
+
+def _unpacked(archive: zipfile.ZipFile, name: PurePosixPath, max_megabytes: int) -> bytes:
+    file = archive.getinfo(str(name))
+    if file.file_size > max_megabytes * MEGABYTE:
+        raise DamagedError(f"it unpacks to more than the limit of {max_megabytes} MB")
+    # Only with these two methods, and a size to read, does zipfile bound what it unpacks.
+    if file.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DamagedError("it is not compressed as upload-artifact does it")
+    with archive.open(file) as stream:
+        return stream.read(file.file_size + 1)
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            files = [file for file in archive.infolist() if file.filename.lower().endswith(".json")]
-            top = min(map(_depth, files), default=0)
-            files = [file for file in files if _depth(file) == top]
-            if len(files) != 1:
-                raise DamagedError(f"it should hold one results file and holds {len(files)}")
-            [file] = files
-            if file.file_size > MAX_RESULTS_MEGABYTES * MEGABYTE:
-                raise DamagedError(f"it unpacks to more than the limit of {MAX_RESULTS_MEGABYTES} MB")
-            # Only with these two methods, and a size to read, does zipfile bound what it unpacks.
-            if file.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise DamagedError("it is not compressed as upload-artifact does it")
-            with archive.open(file) as stream:
-                return stream.read(file.file_size + 1)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, KeyError) as error:
         raise DamagedError(f"it is not a valid zip file: {error}") from None
-
-
-def _depth(file: zipfile.ZipInfo) -> int:
-    return len(PurePosixPath(file.filename).parts)

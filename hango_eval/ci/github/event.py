@@ -76,7 +76,7 @@ class Event:
         else:
             subject = self.branch or self.name
         recording = self.name in BASELINE_EVENTS and self.branch == self.baseline_branch
-        return Change(self.commit, subject, recording, self.run_url())
+        return Change(self.commit, subject, recording, self.name == "schedule", self.run_url())
 
 
 def _branch(ref: str) -> str | None:
