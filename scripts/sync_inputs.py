@@ -19,7 +19,7 @@ JOB_DEFAULTS = {
     "label": "like pr-12-a41c7d2 or main-16199e8",
     "namespace": "like pr-12; none on the baseline branch",
     "record": "true on the baseline branch",
-    "live": "true in a scheduled run",
+    "live": "with replay, true in a scheduled run",
     "python": "in the host action, the job's python",
     "baseline_branch": "the pull request's base if it has a baseline, else the default branch",
     "github_token": "the job's token",

@@ -99,7 +99,7 @@ def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, cha
     # The baseline branch keeps the agents' plain slugs.
     owner = "" if change.recording else slugify(safe_name(change.subject), 40)
     defaults = {"label": _joined(change.subject, commit, gate), "namespace": _joined(owner, gate)}
-    defaults |= {"record": str(change.recording), "live": str(change.scheduled)}
+    defaults["record"] = str(change.recording)
 
     texts = {**given, **{name: typed(given, name) or default for name, default in defaults.items()}}
     if inputs.baseline_file:
@@ -111,6 +111,8 @@ def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, cha
         raise UsageError("record: only a run on the baseline branch can record, and it does so by itself")
     if inputs.merge and settings.shard:
         raise UsageError("the inputs merge and shard belong to different jobs: give only one")
+    if change.scheduled and settings.replay and not typed(given, "live"):
+        return dataclasses.replace(settings, live=True)
     return settings
 
 

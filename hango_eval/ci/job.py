@@ -134,12 +134,12 @@ class Job:
             shards=_shard_files(inputs.merge) if inputs.merge else (),
             commit=host.change.commit,
         )
-        verdict, recording = evaluation.verdict, evaluation.path.with_suffix(".replay")
+        verdict = evaluation.verdict
         before, after = verdict.comparison.before, verdict.comparison.after
         host.set_outputs(
             {
                 "results-file": evaluation.path,
-                "replay-file": recording if settings.replay and recording.exists() else "",
+                "replay-file": evaluation.replay_path or "",
                 "artifact-name": self._artifact_name(settings),
                 "pass-rate": _decimal(after.pass_rate),
                 "baseline-pass-rate": _decimal(before.pass_rate if before else None),

@@ -19,7 +19,7 @@ from hango_eval.errors import UsageError
 from hango_eval.records.results import Results
 from hango_eval.records.store import MAX_RECORDING_MEGABYTES, MAX_RESULTS_MEGABYTES, parse_results
 
-MAX_ARTIFACT_MEGABYTES = 100
+MAX_ARTIFACT_MEGABYTES = 200
 
 
 class DamagedError(Exception):

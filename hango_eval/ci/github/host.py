@@ -85,8 +85,9 @@ class GitHub:
         return NoVerdictError(f"{_no_secrets(self._event.outsider)}\n{error}")
 
     def explain_no_verdict(self, settings: Settings) -> Sequence[str]:
-        hint = wrong_host(settings.base_url) if self._in_container else None
-        return [hint] if hint else []
+        if self._in_container and (hint := wrong_host(settings.base_url)):
+            return [hint]
+        return [_no_secrets(self._event.outsider)] if self._event.outsider else []
 
     def annotate(self, level: Level, message: str, **properties: str | None) -> None:
         if file := properties.get("file"):
@@ -143,7 +144,7 @@ def _no_secrets(outsider: str) -> str:
     if outsider != "Dependabot":
         ways = "A maintainer can review the change and push it to a branch of this repository"
     return (
-        f"GitHub gives no secrets to a pull request from {outsider}, so the agent was not evaluated. "
+        f"GitHub gives no secrets to a pull request from {outsider}, so it can make no attempt that needs a key. "
         f"{ways}, or skip this job for such pull requests and gate them in the merge queue."
     )
 
