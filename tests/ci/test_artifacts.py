@@ -39,7 +39,7 @@ def test_artifacts_as_people_upload_them(action, github, data, fields):
     ("make", "fields", "cause"),
     [
         (lambda: GOOD, {"digest": "sha256:" + "0" * 64}, "does not match its digest"),
-        (lambda: GOOD, {"size_in_bytes": 101 * MEGABYTE}, "limit of 100 MB"),
+        (lambda: GOOD, {"size_in_bytes": 201 * MEGABYTE}, "limit of 200 MB"),
         (lambda: zipped({"results.json": GOOD})[:-30], {}, "not a valid zip"),
         (lambda: zipped({"a.json": GOOD, "b.json": GOOD}), {}, "holds 2"),
         (lambda: zipped({"results.json": GOOD}, zipfile.ZIP_BZIP2), {}, "not compressed as"),
@@ -65,7 +65,7 @@ def test_a_damaged_artifact_is_passed_over_for_the_one_before(action, github, ba
 def test_an_endless_download_is_cut_off(action, github, baseline):
     github.storage.blobs[baseline["id"]] = lambda: itertools.repeat(bytes(MEGABYTE))
     step = action()
-    assert step.ending == (3, "inconclusive") and "limit of 100 MB" in step.summary
+    assert step.ending == (3, "inconclusive") and "limit of 200 MB" in step.summary
 
 
 def test_a_download_that_breaks_off_is_repeated(action, github, baseline):
@@ -88,7 +88,7 @@ def test_any_corruption_of_a_zip_is_damage_or_harmless():
         for _ in range(chance.randint(1, 3)):
             data[chance.randrange(len(data))] = chance.randrange(256)
         try:
-            assert artifacts.unzip(bytes(data)) == content
+            assert artifacts.unzip(bytes(data)) == (content, None)
         except artifacts.DamagedError:
             refused += 1
     assert refused > 4000

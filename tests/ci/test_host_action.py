@@ -45,7 +45,9 @@ def host(tmp_path, github, frameworks_python):
     runner = HostRunner(tmp_path, github, f"{frameworks_python.parent}:{os.environ['PATH']}")
     (runner.workspace / "agent.py").write_text(AGENT)
     called = {"kind": "tool_called", "value": "check_policy"}
-    builders.write_task(runner.workspace, "refund", called, target="agent:agent", input="Please refund order 7.")
+    builders.write_task(
+        runner.workspace, "refund", called, target="agent:agent", input="Please refund order 7."
+    )
     for name in ("greet", "thank", "wave"):
         builders.write_task(runner.workspace, name, target="agent:agent", input=f"I {name} you.")
     runner.inputs = {"replay": "true", "fail_on_task_regression": "true"}
@@ -53,7 +55,10 @@ def host(tmp_path, github, frameworks_python):
 
 
 def files_in(github, artifact):
-    return sorted(name.rpartition(".")[2] for name in zipfile.ZipFile(BytesIO(github.storage.blobs[artifact["id"]])).namelist())
+    return sorted(
+        name.rpartition(".")[2]
+        for name in zipfile.ZipFile(BytesIO(github.storage.blobs[artifact["id"]])).namelist()
+    )
 
 
 def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accepted(host, github, model):
@@ -75,7 +80,9 @@ def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accep
     red = job(pull_request("bad-prompt"), worse)
     assert red.ending == (1, "fail") and red.artifact["name"] == "hango-eval-results-candidate"
     [comment] = github.comments
-    assert comment["body"].startswith(red.summary.strip()) and red.outputs["comment-url"] == comment["html_url"]
+    assert (
+        comment["body"].startswith(red.summary.strip()) and red.outputs["comment-url"] == comment["html_url"]
+    )
     assert all(words in comment["body"] for words in ("refund", "check_policy", "system prompt"))
 
     # A fork's secrets arrive empty.
@@ -84,7 +91,13 @@ def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accep
     unpaid = job(pull_request("fork-2", fork=True), worse, no_key)
     assert unpaid.ending == (3, "inconclusive") and "from a fork" in unpaid.summary and not model.asked
 
-    accept = [host.temp / "hango-eval/bin/hango-eval", "accept", "refund", "--reason", "Refunds are automatic"]
+    accept = [
+        host.temp / "hango-eval/bin/hango-eval",
+        "accept",
+        "refund",
+        "--reason",
+        "Refunds are automatic",
+    ]
     subprocess.run(accept, cwd=host.workspace, check=True)
     assert job(pull_request("accepted"), worse).ending == (0, "pass")
     assert github.comments == [comment] and "Refunds are automatic" in comment["body"]

@@ -85,7 +85,9 @@ class ArtifactStore:
                 error,
                 "pull-requests" if event.pull_request else "contents",
             ) from None
-        patches = (file.get("patch", "") for file in files if file["filename"].startswith(".github/workflows/"))
+        patches = (
+            file.get("patch", "") for file in files if file["filename"].startswith(".github/workflows/")
+        )
         signs = set(_GATE_IN_A_PATCH.findall("\n".join(patches)))
         is_new = any(file["filename"] == event.workflow_file and file["status"] == "added" for file in files)
         return "-" not in signs and (is_new or "+" in signs)
