@@ -149,7 +149,6 @@ def evaluate(
             log_path,
             services=services,
             notices=notices,
-            warnings=plan.memory_warnings(runner.memory_writers) if runner else (),
         )
 
 
@@ -224,13 +223,12 @@ def _conclude(
     *,
     services: Sequence[export.Account] = (),
     notices: Sequence[str] = (),
-    warnings: Sequence[str] = (),
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
     path, base = results_path(settings.results_dir, results.label), baseline.results if baseline else None
     # One shard's drop may be another's gain, and each extra look would raise the error rate.
     judged = _judge(None, results, Rules()) if results.shard else _judge(baseline, results, settings)
-    verdict, exit_code, notes = judged.verdict, judged.exit_code, [*warnings, *judged.context.notes]
+    verdict, exit_code, notes = judged.verdict, judged.exit_code, list(judged.context.notes)
     for note in notes:
         log.warning("%s", note)
     if results.shard:

@@ -1,7 +1,6 @@
 """Before the first attempt: which tasks, in what order, at what likely cost."""
 
 import os
-import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -14,15 +13,9 @@ from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import median
 from hango_eval.gate.policy import Policy
 from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
-from hango_eval.records.transcript import Transcript
 from hango_eval.settings import Settings
 from hango_eval.suite.selection import longest_first, plan_digest, split
 from hango_eval.suite.task import Task
-
-_MEMORY_PATH = re.compile(r"(^|/)(memory|memories)/|(^|/)AGENTS\.md$")
-_MEMORY_TOOL = re.compile(
-    r"remember|(save|store|write|add|update|manage)_memor|memory_(save|store|write|add)"
-)
 
 
 def now() -> str:
@@ -125,24 +118,3 @@ def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     return sentence
-
-
-def shares_memory(task: Task, transcript: Transcript) -> bool:
-    """Whether the attempt wrote to a memory that the task's other attempts will read."""
-    return (
-        task.target.kind == "hango"
-        and not task.needs_own_agent
-        and any(
-            _MEMORY_TOOL.search(call.name)
-            or (call.name.startswith(("write", "edit")) and _MEMORY_PATH.search(call.path or ""))
-            for call in transcript.tool_calls
-        )
-    )
-
-
-def memory_warnings(task_ids: Sequence[str]) -> list[str]:
-    return [
-        f"The agent of {task_id} wrote to its memory, which its other attempts share. "
-        'Add "isolate": true to the task.'
-        for task_id in sorted(task_ids)
-    ]

@@ -17,7 +17,6 @@ from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.records.store import write_results
 from hango_eval.runner.attempt import run_attempt
-from hango_eval.runner.plan import shares_memory
 from hango_eval.runner.progress import showing_progress
 from hango_eval.runner.resume import resume_keys
 from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle
@@ -49,7 +48,6 @@ class Runner:
         self._replay = replay
         for agent in {repr(task.agent): task.agent for task in tasks}.values():
             redaction.register_named(agent)
-        self.memory_writers: list[str] = []
 
     def run(
         self, tasks: Sequence[Task], results: Results, policy: Policy, forecast: Callable[[], str]
@@ -154,5 +152,3 @@ class Runner:
         self._by_id[task.id].attempts.append(attempt)
         self._budget.charge(attempt)
         self._streak.note(task.id, attempt)
-        if shares_memory(task, context.transcript) and task.id not in self.memory_writers:
-            self.memory_writers.append(task.id)

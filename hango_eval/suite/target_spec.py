@@ -46,22 +46,26 @@ class TargetSpec(BaseModel):
         return []
 
 
-class HangoSpec(TargetSpec, RootModel[Literal["hango"]]):
+# `RootModel[…]` would build each schema on import.
+class HangoSpec(TargetSpec, RootModel):  # type: ignore[type-arg]
     """The agent server at --base-url."""
 
     kind = "hango"
+    root: Literal["hango"]
 
 
-class ChatSpec(TargetSpec, RootModel[Literal["chat"]]):
+class ChatSpec(TargetSpec, RootModel):  # type: ignore[type-arg]
     """A model and a prompt."""
 
     kind = "chat"
+    root: Literal["chat"]
 
 
-class PythonSpec(TargetSpec, RootModel[FunctionReference]):
+class PythonSpec(TargetSpec, RootModel):  # type: ignore[type-arg]
     """A Python function or agent, as path/to/file.py:name or package.module:name."""
 
     kind = "python"
+    root: FunctionReference
 
     @property
     def identity(self) -> str:

@@ -176,14 +176,15 @@ def test_the_logs_and_journal_stay_out_of_git(run, tmp_path):
     assert status.split() == ["??", "out/local.json"]
 
 
-def test_writing_to_shared_memory_is_warned_of_until_the_task_is_isolated(run, hango, tmp_path):
+def test_an_agent_that_writes_to_its_memory_serves_no_later_attempt_or_run(run, hango, tmp_path):
     script = {"calls": [{"name": "edit_file", "arguments": {"file_path": "/memories/AGENTS.md"}}]}
     write_task(tmp_path, script=script)
-    assert '"isolate": true' in run().stderr
+    assert run("--repeat", 3, "--concurrency", 1).stderr.count('"isolate": true') == 1
 
     write_task(tmp_path, script=script, isolate=True)
     assert "isolate" not in run("--repeat", 3).stderr
-    assert len({session["agent"]["slug"] for session in hango.sessions.values()}) == 4
+    assert len({session["agent"]["slug"] for session in hango.sessions.values()}) == 6
+    assert hango.agents == {}
 
 
 def test_a_terminal_gets_a_progress_bar(cli, hango, tmp_path):

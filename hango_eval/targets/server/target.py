@@ -1,6 +1,7 @@
 """The target for agent servers: an agent, a session and a run for each turn, then what they left behind."""
 
 import asyncio
+import re
 import time
 import unicodedata
 from collections import defaultdict
@@ -10,7 +11,7 @@ from contextlib import asynccontextmanager
 from hango_eval._util.log import log
 from hango_eval._util.options import variable
 from hango_eval.errors import AttemptError, EvalError, MissingSettingError
-from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.records.transcript import Observation, ToolCall, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
@@ -22,6 +23,10 @@ MAX_FILES_FROM_CALLS = 50
 # Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
 _STOPPING_SECONDS = 1.5
 _VAGUE_SECONDS = 2.5
+_MEMORY_PATH = re.compile(r"(^|/)(memory|memories)/|(^|/)AGENTS\.md$")
+_MEMORY_TOOL = re.compile(
+    r"remember|(save|store|write|add|update|manage)_memor|memory_(save|store|write|add)"
+)
 
 
 def _require(settings: Settings, *names: str) -> None:
@@ -58,11 +63,23 @@ async def _tidy(what: str, work: Awaitable[None], seconds: float | None) -> None
         log.warning("could not %s: %s", what, str(error) or "the server did not answer in time")
 
 
+def _writes_memory(call: ToolCall) -> bool:
+    writes_file = call.name.startswith(("write", "edit"))
+    return bool(_MEMORY_TOOL.search(call.name) or (writes_file and _MEMORY_PATH.search(call.path or "")))
+
+
 class ServerTarget:
+    """A task's attempts share one agent, unless that would let them share its memory.
+
+    The shared agent's slug holds a digest of its definition, so no other run on the tenant can put a
+    different agent in its place.
+    """
+
     def __init__(self, api: ServerApi, settings: Settings) -> None:
         self._api, self._settings = api, settings
         self._server_checked = False
         self._agent_ids: dict[str, str] = {}
+        self._with_memories: set[str] = set()
         self._locks: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def observes(self, task: Task) -> frozenset[Observation]:
@@ -70,21 +87,35 @@ class ServerTarget:
 
     @asynccontextmanager
     async def open(self, attempt: AttemptContext) -> AsyncIterator[Session]:
-        task = attempt.task
+        task, namespace = attempt.task, self._settings.namespace
         await self._check_server()
-        if not task.needs_own_agent:
-            yield _ServerSession(self._api, await self._shared_agent(task), attempt)
+        shared = agent_slug(task.family, namespace, task.agent_fingerprint[:8])
+        if task.needs_own_agent or shared in self._with_memories:
+            slug = agent_slug(task.family, namespace, attempt.id[:8])
+            agent_id, patience = await self._api.upsert_agent(slug, task.agent), _STOPPING_SECONDS
+            try:
+                yield _ServerSession(self._api, agent_id, attempt)
+                patience = self._settings.retry_for
+            finally:
+                await self._remove_agent(slug, agent_id, patience)
             return
-        slug = agent_slug(task.family, self._settings.namespace, attempt.id[:8])
-        agent_id, patience = await self._api.upsert_agent(slug, task.agent), _STOPPING_SECONDS
-        try:
-            yield _ServerSession(self._api, agent_id, attempt)
-            patience = self._settings.retry_for
-        finally:
-            await _tidy(f"remove the agent {slug}", self._api.delete_agent(slug, agent_id), patience)
+        yield (session := _ServerSession(self._api, await self._shared_agent(shared, task), attempt))
+        if session.wrote_memory and shared not in self._with_memories:
+            self._with_memories.add(shared)
+            log.warning(
+                "the agent of %s wrote to its memory, so its later attempts get agents of their own. Those "
+                'already started share it: add "isolate": true to the task.',
+                task.id,
+            )
 
     async def close(self) -> None:
+        # Or the next run would start with this one's memories, and might pass on them.
+        removals = (self._remove_agent(s, self._agent_ids[s], _STOPPING_SECONDS) for s in self._with_memories)
+        await asyncio.gather(*removals)
         await self._api.close()
+
+    async def _remove_agent(self, slug: str, agent_id: str, patience: float) -> None:
+        await _tidy(f"remove the agent {slug}", self._api.delete_agent(slug, agent_id), patience)
 
     async def _check_server(self) -> None:
         if not self._server_checked:
@@ -93,12 +124,11 @@ class ServerTarget:
                     await self._api.check_server()
                     self._server_checked = True
 
-    async def _shared_agent(self, task: Task) -> str:
-        # With its definition in its name, no run on the tenant can put another agent in its place.
-        slug = agent_slug(task.family, self._settings.namespace, task.agent_fingerprint[:8])
-        async with self._locks[slug]:
-            if slug not in self._agent_ids:
-                self._agent_ids[slug] = await self._api.upsert_agent(slug, task.agent)
+    async def _shared_agent(self, slug: str, task: Task) -> str:
+        if slug not in self._agent_ids:
+            async with self._locks[slug]:
+                if slug not in self._agent_ids:
+                    self._agent_ids[slug] = await self._api.upsert_agent(slug, task.agent)
         return self._agent_ids[slug]
 
 
@@ -115,6 +145,7 @@ class _ServerSession:
         self._api, self._agent_id, self._attempt = api, agent_id, attempt
         self._session_id = ""
         self._runs = self._messages_seen = 0
+        self.wrote_memory = False
 
     async def send(self, turn: Turn, seconds: float) -> None:
         if turn.new_session or not self._runs:
@@ -124,6 +155,7 @@ class _ServerSession:
         _record_time(run, turn)
         conversation = await self._api.conversation(run)
         turn.record(conversation.replies(self._messages_seen))
+        self.wrote_memory |= any(_writes_memory(call) for reply in turn.replies for call in reply.tool_calls)
         self._messages_seen = len(conversation.messages)
         turn.answer_missing = run.state == "succeeded" and not conversation.answered
         answered = run.state == "succeeded" or (run.state is not None and bool(turn.reply_count))
