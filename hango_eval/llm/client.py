@@ -1,6 +1,7 @@
 """The one way that the gate itself calls a model: for the chat target, the judge and the simulated user."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -92,15 +93,10 @@ class ModelClient:
 
         TimeoutError means that the model was reached, and had not answered after `within` seconds.
         """
-        read: dict[bytes, Completion] = {}
-
-        def completion_in(reply: Reply) -> Completion:
-            if not reply.ok or reply.body not in read:
-                read[reply.body] = self.format.read_reply(reply.status, reply.body)
-            return read[reply.body]
+        read = functools.cache(self.format.read_reply)
 
         def send() -> Awaitable[Reply]:
-            return self._send(body, within, lambda reply: completion_in(reply).fault)
+            return self._send(body, within, lambda reply: read(reply.status, reply.body).fault)
 
         if around := intercept.get():
             reply = await around(
@@ -108,7 +104,7 @@ class ModelClient:
             )
         else:
             reply = await send()
-        seconds, completion = time.monotonic() - reply.sent_at, completion_in(reply)
+        seconds, completion = time.monotonic() - reply.sent_at, read(reply.status, reply.body)
         if completion.fault and not completion.fault.is_callers:
             raise self.error(completion.fault)
         if within is not None and seconds > within:

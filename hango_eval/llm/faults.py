@@ -21,6 +21,7 @@ _STATUS_OF = {
     "invalid_prompt": 400,
     "authentication_error": 401,
     "invalid_api_key": 401,
+    "billing_error": 402,
     "permission_error": 403,
     "not_found_error": 404,
     "model_not_found": 404,
@@ -33,9 +34,10 @@ _BAD_IMAGE = re.compile(r"invalid_\w*image|image_too|image_parse|unsupported_ima
 # A message names the tool or parameter that it is about, which may be called anything.
 _QUOTED_NAME = re.compile(r"""['"`][\w.\[\]-]+['"`]""")
 # "You exceeded your current quota" is not here: Gemini says it of a limit that lifts within the minute.
-_QUOTA = re.compile(
-    r"insufficient_quota|billing_(error|hard_limit|not_active)|credit balance is too low"
-    r"|insufficient (credits|balance)|reached your specified (\w+ )?api usage limits"
+NO_QUOTA = re.compile(
+    r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low"
+    r"|reached your specified (\w+ )?api usage limits",
+    re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"api key not valid|api_key_invalid|invalid_api_key|incorrect api key")
 _FLAGGED = re.compile(r"flagged|moderation|content_filter|content[_ ](management )?policy|bio_policy")
@@ -97,7 +99,7 @@ def _implied_status(names: list[str]) -> int:
 
 
 def _kind(status: int, words: str) -> FaultKind:
-    if status == 402 or _QUOTA.search(words):
+    if status == 402 or NO_QUOTA.search(words):
         return "quota"
     if status in (408, 409, 425, 429) or "rate_limit" in words:
         return "transient"

@@ -8,9 +8,9 @@ import re
 
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError, NoVerdictError
+from hango_eval.llm.faults import NO_QUOTA
 from hango_eval.records.transcript import Turn
 
-_NO_QUOTA = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit", re.IGNORECASE)
 _NO_KEY = re.compile(
     r"(missing|no|invalid|incorrect)[ _](\w+ )?(x-)?api[ _-]?key|KeyError: '\w+_API_KEY'"
     r"|api[ _-]?key\b.{0,40}\b(not (set|found|configured|provided)|missing|required|must be set)"
@@ -38,7 +38,7 @@ _OUTAGE = re.compile(
 
 def is_provider_fault(failure: str) -> bool:
     failure = failure[:4000]
-    if _NO_KEY.search(failure) or _NO_QUOTA.search(failure):
+    if _NO_KEY.search(failure) or NO_QUOTA.search(failure):
         return True
     if _CODING_ERROR.match(failure):
         return False
@@ -55,7 +55,7 @@ def raise_unless_agents(turn: Turn, expected_states: set[str]) -> None:
     failure = turn.failure or ""
     if is_provider_fault(failure):
         turn.state, cause = None, excerpt(failure, 400)
-        if _NO_QUOTA.search(failure):
+        if NO_QUOTA.search(failure):
             raise NoVerdictError(f"the agent's model provider has no quota left. {cause}".strip())
         raise AttemptError(f"the agent's model provider failed: {cause}".rstrip(": "), owner="provider")
     if turn.state == "cancelled" and "cancelled" not in expected_states:

@@ -91,7 +91,7 @@ class _ChatSession:
             turn.record([])
             turn.state, turn.failure, turn.duration_ms = (
                 "failed",
-                f"PromptTooLong: {fault}",
+                f"PromptTooLong: {fault.message}",
                 round(took * 1000),
             )
             return
