@@ -1,6 +1,6 @@
 """What `show` prints from the local logs: past runs, one run's tasks, and whole conversations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from hango_eval._util.text import counted
 from hango_eval.records.logs import IndexEntry, LoggedAttempt
@@ -13,6 +13,8 @@ from hango_eval.report.screen import Block, Item, Table
 _STATUS_STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "error": "unsure"}
 _SHORT_LENGTH = 1200
 
+Filter = Callable[[str], str]
+
 
 def _quoted(text: str, indent: int, *, whole: bool = True) -> Iterator[Block]:
     """Behind a bar, so that no text can pass for a message or a check of its own."""
@@ -22,31 +24,34 @@ def _quoted(text: str, indent: int, *, whole: bool = True) -> Iterator[Block]:
         yield Item(bar, [Span(f"… {counted(cut, 'more character')}; see --full", "quiet")])
 
 
-def _call(call: ToolCall, full: bool) -> Iterator[Block]:
+def _call(call: ToolCall, full: bool, clean: Filter) -> Iterator[Block]:
     yield ["  calls ", code(call.name)]
     if call.arguments:
-        yield from _quoted(call.readable_arguments, 4, whole=full)
+        yield from _quoted(clean(call.readable_arguments), 4, whole=full)
     if call.outcome == "error":
         yield [Span("  gets an error", "bad")]
     else:
         yield ["  gets no reply" if call.output is None else "  gets" if call.output else "  gets nothing"]
-    yield from _quoted(call.output or "", 4, whole=full)
+    yield from _quoted(clean(call.output or ""), 4, whole=full)
 
 
-def transcript_blocks(transcript: Transcript, full: bool) -> Iterator[Block]:
-    """Unless `full`, tool arguments, tool output and files are cut short. Messages never are."""
+def transcript_blocks(transcript: Transcript, full: bool, clean: Filter = str) -> Iterator[Block]:
+    """Unless `full`, tool arguments and tool output are cut short. Messages never are."""
     for index, message in enumerate(transcript.messages):
         if message.new_session and index:
             yield [Span("── new session ──", "quiet")]
-        yield [Span(message.role, "strong")]
-        yield from _quoted(message.content, 2)
+        yield [Span("subagent" if message.subagent else message.role, "strong")]
+        yield from _quoted(clean(message.content), 2)
         for call in message.tool_calls:
-            yield from _call(call, full)
+            yield from _call(call, full, clean)
     if not transcript.messages:
         yield [Span("No messages were read.", "quiet")]
     if transcript.failure:
         yield [Span("the agent failed", "bad")]
-        yield from _quoted(transcript.failure, 2, whole=full)
+        yield from _quoted(clean(transcript.failure), 2, whole=full)
+
+
+def _files(transcript: Transcript, full: bool) -> Iterator[Block]:
     for path, content in transcript.files.items():
         state = " does not exist" if content is None else "" if content else " is empty"
         yield [Span("file ", "strong"), Span(brief(path, 300), "code"), state]
@@ -76,6 +81,7 @@ def attempt_blocks(logged: LoggedAttempt, number: int, full: bool) -> Iterator[B
         yield [Span(" · ".join(known), "quiet")]
     yield []
     yield from transcript_blocks(logged.transcript, full)
+    yield from _files(logged.transcript, full)
     yield from _checks(attempt)
     yield []
 

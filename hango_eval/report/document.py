@@ -14,9 +14,11 @@ from hango_eval._util.text import well_formed
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Results
 from hango_eval.report import figures
+from hango_eval.report.causes import error_reasons, first_difference
 from hango_eval.report.figures import spending
-from hango_eval.report.prose import rerun_command, web_url
-from hango_eval.report.tasks import TaskView, error_reasons, first_difference
+from hango_eval.report.groups import Group
+from hango_eval.report.prose import plain, rerun_command, web_url
+from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 from hango_eval.settings import Rules
 
@@ -44,16 +46,21 @@ def _reasons(reasons: Counter[str]) -> list[dict[str, Any]]:
 
 
 def _task(task: TaskView) -> dict[str, Any]:
-    row, standing, old, new = task.row, task.standing, task.path_before, task.path_after
+    row, old, new = task.row, task.path_before, task.path_after
     return {
         "id": task.id,
+        "change": task.change,
         "trend": task.trend,
         "presence": row.presence,
         "edited": row.edited,
         "private": task.private,
-        "flaky": bool(standing and standing.flaky),
-        "shallow": bool(standing and standing.shallow),
-        "base_interval": standing.interval if standing else None,
+        "critical": row.critical,
+        "gated": row.gated,
+        "accepted": row.accepted.reason if row.accepted else None,
+        "renamed_from": row.renamed_from,
+        "flaky": bool(task.base_counts and task.base_counts.flaky),
+        "shallow": task.shallow,
+        "base_interval": task.base_counts.interval if task.base_counts else None,
         **_figures(row.before, row.after),
         "failures": [
             {"check": cause.check, "attempts": cause.attempts, "reasons": _reasons(cause.reasons)}
@@ -71,9 +78,32 @@ def _task(task: TaskView) -> dict[str, Any]:
     }
 
 
+def _group(group: Group) -> dict[str, Any]:
+    return {
+        "kind": group.kind,
+        "name": group.name,
+        "tasks": group.tasks,
+        "change": group.trend,
+        "pass_rate": group.after.rate,
+        "interval": group.after.interval,
+        "baseline_pass_rate": group.before.rate if group.before else None,
+        "baseline_interval": group.before.interval if group.before else None,
+    }
+
+
 def _run(results: Results) -> dict[str, Any]:
-    facts = ("label", "git_commit", "complete", "stop_reason", "judge_model")
+    facts = ("label", "git_commit", "complete", "stop_reason", "judge_model", "user_model")
     return {fact: getattr(results, fact) for fact in facts} | spending(results)._asdict()
+
+
+def _overall(view: View) -> dict[str, Any]:
+    total = view.comparison.total
+    return {
+        "change": view.comparison.trend,
+        "margin": total.margin if total else None,
+        "interval": total.after_interval if total else view.interval,
+        "baseline_interval": total.before_interval if total else None,
+    }
 
 
 def _document(view: View) -> dict[str, Any]:
@@ -82,8 +112,9 @@ def _document(view: View) -> dict[str, Any]:
     origin = {"source": baseline.source, "url": web_url(baseline.url)} if baseline else {}
     return {
         "exit_code": verdict.exit_code,
-        "headline": verdict.headline,
-        "notes": [*verdict.notes, *view.remarks],
+        "headline": view.headline,
+        "notes": [*verdict.notes, *map(plain, view.highlights), *view.remarks, *map(plain, view.last_lines)],
+        "next_steps": list(map(plain, view.next_steps)),
         "blamed": list(verdict.blamed),
         "pass_rate": figures.PASS_RATE.value(comparison.after),
         "baseline_pass_rate": figures.PASS_RATE.value(comparison.before),
@@ -94,7 +125,10 @@ def _document(view: View) -> dict[str, Any]:
         "base": _run(comparison.base) | origin if comparison.base else None,
         "candidate": _run(comparison.candidate),
         "links": [{"title": title, "url": url} for title, url in view.context.links if web_url(url)],
-        "total": _figures(comparison.before, comparison.after),
+        "total": _figures(comparison.before, comparison.after) | _overall(view),
+        "groups": [_group(group) for group in view.groups if group.kind != "check"],
+        "checks": [_group(group) for group in view.groups if group.kind == "check"],
+        "drift": verdict.drift.model_dump(exclude={"since"}) if verdict.drift else None,
         "tasks": [_task(task) for task in view.tasks],
     }
 

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hango_eval._util.text import counted
-from hango_eval.report.prose import Line, Point, Span, code, joined, link, listed, name, rerun_command
-from hango_eval.report.tasks import (
-    TaskView,
-    baseline_place,
+from hango_eval.report import replay
+from hango_eval.report.causes import (
     causes_of,
     describe,
     error_reasons,
@@ -16,8 +14,9 @@ from hango_eval.report.tasks import (
     show_path,
     show_paths,
     signature,
-    tally,
 )
+from hango_eval.report.prose import Line, Point, Span, code, joined, link, listed, name, rerun_command
+from hango_eval.report.tasks import TaskView, tally
 
 _MAX_NAMED_TASKS = 6
 _MAX_NAMED_WITH_ERRORS = 4
@@ -35,7 +34,7 @@ def grouped(tasks: Iterable[TaskView]) -> list[list[TaskView]]:
     """Keeps the order of `tasks`, except that among equally bad groups the larger comes first."""
     groups: dict[object, list[TaskView]] = {}
     for task in tasks:
-        key = task.trend == "worse", task.within_noise, task.private, signature(task.causes)
+        key = task.trend, task.private, signature(task.causes)
         groups.setdefault(key, []).append(task)
     return sorted(groups.values(), key=lambda group: (group[0].urgency, -len(group)))
 
@@ -43,17 +42,21 @@ def grouped(tasks: Iterable[TaskView]) -> list[list[TaskView]]:
 def _heading(tasks: Sequence[TaskView]) -> Line:
     first = tasks[0]
     if len(tasks) > 1:
-        verb = "broke" if first.trend == "worse" and not first.within_noise else "failed"
-        members = listed(map(_member, tasks[:_MAX_NAMED_TASKS]), len(tasks))
-        return [Span(f"{len(tasks):,} tasks {verb} in the same way:", "strong"), " ", *members]
+        verb = "broke" if first.trend == "worse" else "failed"
+        return [Span(f"{len(tasks):,} tasks {verb} in the same way:", "strong"), " ", *members(tasks)]
     after = tally(first.row.after)
-    told = f"went from {tally(first.row.before)} to {after}" if first.trend == "worse" else f"passed {after}"
-    return [name(first.id), " ", " · ".join([told, *first.marks])]
+    told = f"went from {tally(first.row.before)} to {after}" if first.fell else f"passed {after}"
+    return [name(first.id), " ", " · ".join([told, *(mark.text for mark in first.marks)])]
 
 
-def _member(task: TaskView) -> Line:
-    before = f"{tally(task.row.before)} → " if task.trend == "worse" else ""
-    return [name(task.id), f" ({before}{tally(task.row.after)})"]
+def members(tasks: Sequence[TaskView]) -> Line:
+    """The first few by name, with their counts."""
+
+    def member(task: TaskView) -> Line:
+        before = f"{tally(task.row.before)} → " if task.row.change else ""
+        return [name(task.id), f" ({before}{tally(task.row.after)})"]
+
+    return listed(map(member, tasks[:_MAX_NAMED_TASKS]), len(tasks))
 
 
 def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
@@ -65,18 +68,18 @@ def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
 
 
 def _agent_change(task: TaskView) -> Line:
+    """Replay knows what the model saw differently. The fingerprint only knows that something was edited."""
     old, new = task.row.base, task.row.candidate
-    if not old or not new:
-        return ()
-    if old.model and new.model and old.model != new.model:
-        return "The model changed from ", code(old.model), " to ", code(new.model)
-    if old.agent_fingerprint and new.agent_fingerprint and old.agent_fingerprint != new.agent_fingerprint:
-        return ("The agent's settings in the task file changed",)
+    if seen := replay.first_difference(new):
+        return tuple(seen)
+    known = old and new and old.agent_fingerprint and new.agent_fingerprint and old.model == new.model
+    if known and old and new and old.agent_fingerprint != new.agent_fingerprint:
+        return ("Its agent was edited: the target's code, a prompt file or the settings in the task",)
     return ()
 
 
 def _path_lines(task: TaskView, of: Line) -> list[Line]:
-    old, new, place = task.path_before, task.path_after or (), baseline_place(task.context)
+    old, new, place = task.path_before, task.path_after or (), task.context.baseline_place
     if old is None or old == new:
         return [["Tools", *of, ": " if old is None else f", the same as {place}: ", *show_path(new)]]
     old_line, new_line = show_paths(old, new)
@@ -103,40 +106,66 @@ def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
         yield ["Answer", *of(tasks[0]), ": ", f"“{excerpt}”" if excerpt else "none"]
 
 
-def _next_steps(tasks: Sequence[TaskView]) -> list[Line]:
+def rerun(tasks: Sequence[TaskView]) -> Line:
     named = tasks[:_MAX_NAMED_TASKS]
     command = rerun_command((task.id for task in named), tasks[0].context.rerun_options)
-    lead = "Rerun: " if len(named) == len(tasks) else f"Rerun the first {len(named)}: "
-    rerun: Line = [lead, Span(command, "command")]
+    return [
+        "Rerun: " if len(named) == len(tasks) else f"Rerun the first {len(named)}: ",
+        Span(command, "command"),
+    ]
+
+
+def _further(tasks: Sequence[TaskView], with_rerun: bool) -> list[Line]:
+    again = rerun(tasks) if with_rerun else []
     if len(tasks) == 1:
-        return [joined([link("Trace", tasks[0].trace_url), rerun], " · ")]
-    traces = [trace for task in named if (trace := link(task.id, task.trace_url))]
-    return [["Traces: ", *joined(traces, ", ")], rerun] if traces else [rerun]
+        return [joined(filter(None, [link("Trace", tasks[0].trace_url), again]), " · ")]
+    traces = [trace for task in tasks[:_MAX_NAMED_TASKS] if (trace := link(task.id, task.trace_url))]
+    return [["Traces: ", *joined(traces, ", ")] if traces else [], again]
 
 
-def explain(tasks: Sequence[TaskView]) -> Explanation:
-    details = map(Point, [*_conduct(tasks), *_next_steps(tasks)])
+def explain(tasks: Sequence[TaskView], *, with_rerun: bool = True) -> Explanation:
+    details = map(Point, filter(None, [*_conduct(tasks), *_further(tasks, with_rerun)]))
     return Explanation(_heading(tasks), [*_failed_checks(tasks), *details], tasks)
+
+
+def explain_decline(heading: Line, tasks: Sequence[TaskView]) -> Explanation:
+    """A drop that is established only for the tasks together, so that none of them is named."""
+    failed = (attempt for task in tasks if not task.private for attempt in task.failed)
+    scored = sum(task.row.after.scored for task in tasks if task.row.after)
+    points = (describe(cause, scored) for cause in causes_of(failed, private=False)[:_MAX_PATHS])
+    return Explanation(heading, [Point(point.line, point.under[:_MAX_PATHS]) for point in points], tasks)
+
+
+def explain_crashes(tasks: Sequence[TaskView]) -> Explanation | None:
+    """A crash is worth knowing of even where the pass rate does not show it."""
+    crashes = {task.id: [each.exception for each in task.failed if each.exception] for task in tasks}
+    crashed = [task for task in tasks if crashes[task.id]]
+    if not crashed:
+        return None
+    exceptions = Counter(exception for task in crashed for exception in crashes[task.id])
+    names = listed(([name(task.id)] for task in crashed[:_MAX_NAMED_WITH_ERRORS]), len(crashed))
+    lead = Span(f"The agent crashed in {counted(exceptions.total(), 'attempt')}:", "strong")
+    return Explanation([lead, " ", *names], [Point(line) for line in reason_lines(exceptions)], crashed)
 
 
 def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Explanation | None:
     """Attempts that were not scored: this run's, or with `place` the baseline's."""
     reasons: Counter[str] = Counter()
-    members: list[tuple[TaskView, str]] = []
+    erred: list[tuple[TaskView, str]] = []
     attempts = 0
     for task in tasks:
         result, summary = (task.row.base, task.row.before) if place else (task.row.candidate, task.row.after)
         attempts += summary.attempts if summary else 0
         if result and summary and summary.scored < summary.attempts:
             reasons.update(error_reasons(result.attempts))
-            members.append((task, f" ({summary.scored:,} of {summary.attempts:,} scored)"))
-    if not members:
+            erred.append((task, f" ({summary.scored:,} of {summary.attempts:,} scored)"))
+    if not erred:
         return None
     lead = " ".join(filter(None, [f"{reasons.total():,} of {counted(attempts, 'attempt')}", place]))
-    names = listed(([name(task.id), share] for task, share in members[:_MAX_NAMED_WITH_ERRORS]), len(members))
+    names = listed(([name(task.id), share] for task, share in erred[:_MAX_NAMED_WITH_ERRORS]), len(erred))
     points = [Point(line) for line in reason_lines(reasons)]
     return Explanation(
         [Span(f"{lead} ended in errors, which count in no rate:", "strong"), " ", *names],
         points,
-        [task for task, _ in members],
+        [task for task, _ in erred],
     )

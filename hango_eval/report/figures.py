@@ -1,19 +1,16 @@
-"""What was compared with what, and what the run cost.
+"""The table's columns and how their numbers read; what was compared, and what the run cost."""
 
-The table's columns, and how their numbers read.
-"""
-
-import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hango_eval._util.text import counted, format_cost, format_duration
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, Results
-from hango_eval.report.prose import Context, Line, brief, code, joined, link
+from hango_eval.report.prose import Context, Line, brief, code, joined, link, short_commit
 from hango_eval.report.wording import percents
+from hango_eval.stats.total import Estimate
 
 UNKNOWN = "–"
 
@@ -62,7 +59,6 @@ class Cell(NamedTuple):
     """None when there is nothing to compare with."""
     after: str
     change: str = ""
-    direction: Literal[-1, 0, 1] = 0
 
     @property
     def values(self) -> str:
@@ -81,7 +77,7 @@ def _size_of_change(column: Column, old: float, new: float) -> str:
 def cell(column: Column, before: Summary | None, after: Summary | None) -> Cell:
     old, new = column.value(before), column.value(after)
     if before is None or (old is None and new is None):
-        count = f"{after.passed}/{after.scored}" if column is PASS_RATE and after and after.scored else ""
+        count = str(after.rated) if column is PASS_RATE and after and after.scored else ""
         return Cell(None, column.show(new), count)
     texts = column.show(old), column.show(new)
     if old is None or new is None or old == new or (texts[0] == texts[1] and column is not PASS_RATE):
@@ -89,11 +85,25 @@ def cell(column: Column, before: Summary | None, after: Summary | None) -> Cell:
     size = _size_of_change(column, old, new)
     if size in ("0%", "0.00"):
         return Cell(*texts)
-    return Cell(*texts, f"+{size}", 1) if new > old else Cell(*texts, f"−{size}", -1)
+    return Cell(*texts, f"+{size}" if new > old else f"−{size}")
 
 
 def cells(before: Summary | None, after: Summary | None) -> list[Cell]:
     return [cell(column, before, after) for column in COLUMNS]
+
+
+def rate_cell(estimate: Estimate, outage: bool) -> Cell:
+    """With the move in points and its 95% margin, which means nothing if attempts were lost to an outage."""
+    move, margin = 100 * (estimate.after - estimate.before), 100 * estimate.margin
+    decimals = 0 if margin >= 2 else 1
+    size = f"{abs(move):.{decimals}f}"
+    sign = "" if not float(size) else "+" if move > 0 else "−"
+    change = f"{sign}{size} ± {margin:.{decimals}f}" if margin and not outage else ""
+    return Cell(format_rate(round(estimate.before, 9)), format_rate(round(estimate.after, 9)), change)
+
+
+def format_interval(interval: tuple[float, float]) -> str:
+    return f"{100 * interval[0]:.0f}–{interval[1]:.0%}"
 
 
 def check_sign(check: CheckResult) -> str:
@@ -113,18 +123,20 @@ def attempt_facts(attempt: Attempt) -> str:
         attempt.cost_micro_cents is not None and format_cost(attempt.cost_micro_cents),
         attempt.duration_ms is not None and format_duration(attempt.duration_ms),
         attempt.judge_tokens is not None and counted(attempt.judge_tokens, "judge token"),
+        attempt.user_tokens is not None and counted(attempt.user_tokens, "simulated user token"),
     )
     return "".join(f" · {fact}" for fact in facts if fact)
 
 
 class Spending(NamedTuple):
-    """Sums over every attempt, errors included. The judge's tokens are not among the agent's."""
+    """Sums over every live attempt, errors included. Only `tokens` and the cost are the agent's."""
 
     attempts: int
     tokens: int | None
     cost_micro_cents: int | None
     attempts_without_cost: int
     judge_tokens: int | None
+    user_tokens: int | None
 
 
 def _sum(values: Iterable[int | None]) -> int | None:
@@ -133,29 +145,29 @@ def _sum(values: Iterable[int | None]) -> int | None:
 
 
 def spending(results: Results) -> Spending:
-    attempts = list(results.attempts())
+    attempts = [attempt for attempt in results.attempts() if not attempt.replayed]
     return Spending(
         attempts=len(attempts),
         tokens=_sum(attempt.tokens for attempt in attempts),
         cost_micro_cents=_sum(attempt.cost_micro_cents for attempt in attempts),
         attempts_without_cost=sum(attempt.cost_micro_cents is None for attempt in attempts),
         judge_tokens=_sum(attempt.judge_tokens for attempt in attempts),
+        user_tokens=_sum(attempt.user_tokens for attempt in attempts),
     )
 
 
 def _at_commit(results: Results) -> Line:
-    commit = brief(results.git_commit or "", 64)
-    return [" at ", code(re.sub("(?<=^[0-9a-f]{7})[0-9a-f]+", "", commit))] if commit else []
+    return [" at ", code(short_commit(results.git_commit))] if results.git_commit else []
 
 
 def provenance(base: Results | None, candidate: Results, context: Context) -> tuple[Line, list[Line]]:
-    """A line of facts, and the links that go with it."""
+    """Every report's last line of facts, and the links that go with it."""
     subject = [code(candidate.label), *_at_commit(candidate)]
     if base:
         source = brief(context.baseline.source, 200) if context.baseline else code(base.label)
         subject += [" against ", source, *_at_commit(base)]
     spent = spending(candidate)
-    facts = [counted(spent.attempts, "attempt")]
+    facts = [counted(spent.attempts, "attempt")] if spent.attempts else ["Cost: nothing"]
     if spent.tokens is not None:
         facts.append(f"{format_count(spent.tokens)} agent tokens")
     if spent.cost_micro_cents is not None:
@@ -164,6 +176,8 @@ def provenance(base: Results | None, candidate: Results, context: Context) -> tu
         )
     if spent.judge_tokens:
         facts.append(f"{format_count(spent.judge_tokens)} judge tokens")
+    if spent.user_tokens:
+        facts.append(f"{format_count(spent.user_tokens)} simulated user tokens")
     return joined([subject, *([fact] for fact in facts)], " · "), context_links(context)
 
 

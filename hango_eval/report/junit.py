@@ -7,7 +7,7 @@ from hango_eval.report import figures
 from hango_eval.report.explanations import Explanation, explain, explain_errors
 from hango_eval.report.prose import inert, plain
 from hango_eval.report.screen import as_text
-from hango_eval.report.tasks import TaskView, baseline_place
+from hango_eval.report.tasks import TaskView
 from hango_eval.report.terminal import explanation_blocks
 from hango_eval.report.view import View
 
@@ -20,11 +20,13 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
     return element
 
 
-def _add_finding(case: Element, tag: str, finding: Explanation) -> None:
-    first = finding.points[0]
+def _add_explanation(case: Element, tag: str, explanation: Explanation) -> None:
+    first = explanation.points[0]
     cause = " ".join(map(plain, [first.line, *first.under[:1]]))
-    details = as_text(explanation_blocks(finding)).rstrip()
-    _add(case, tag, details, message=f"{plain(finding.heading)}: {cause}", type=finding.tasks[0].trend)
+    details = as_text(explanation_blocks(explanation)).rstrip()
+    _add(
+        case, tag, details, message=f"{plain(explanation.heading)}: {cause}", type=explanation.tasks[0].trend
+    )
 
 
 def _add_task(suite: Element, task: TaskView, view: View, failures: set[str]) -> float:
@@ -32,18 +34,21 @@ def _add_task(suite: Element, task: TaskView, view: View, failures: set[str]) ->
     seconds = sum(attempt.duration_ms or 0 for attempt in candidate.attempts) / 1000 if candidate else 0
     case = _add(suite, "testcase", name=task.id, classname=_SUITE, time=f"{seconds:.3f}")
     errors = explain_errors([task]) if task.errors else None
-    if task.id in failures:
-        _add_finding(case, "failure", explain([task]))
+    if not task.row.gated or task.row.accepted:
+        reason = f"Accepted: {task.row.accepted.reason}" if task.row.accepted else "It is not gated."
+        _add(case, "skipped", message=reason)
+    elif task.id in failures:
+        _add_explanation(case, "failure", explain([task]))
     elif errors and (task.trend == "unscored" or view.verdict.outcome == "inconclusive"):
-        _add_finding(case, "error", errors)
-    elif task.trend == "unscored":
+        _add_explanation(case, "error", errors)
+    elif task.trend == "unrun":
         _add(case, "error", message="The task was not run.", type=task.trend)
     elif not candidate:
         _add(case, "skipped", message=task.trend)
     elif not candidate.passes:
-        _add(case, "skipped", message=f"It fails here and {baseline_place(view.context)}.")
+        _add(case, "skipped", message="It failed every attempt, which is no significant change.")
     facts = [f"{column.title}: {cell}" for column, cell in zip(figures.COLUMNS, task.cells, strict=True)]
-    _add(case, "system-out", "\n".join([*facts, *task.marks]))
+    _add(case, "system-out", "\n".join([*facts, *(mark.text for mark in task.marks)]))
     return seconds
 
 
@@ -55,7 +60,10 @@ def render_junit(view: View) -> str:
     _add(properties, "property", name="label", value=view.comparison.candidate.label)
     failures = {task.id for task in view.failures}
     seconds = sum(_add_task(suite, task, view, failures) for task in view.tasks)
-    summary = "\n".join([f"{view.label}: {view.headline}", *view.notes, *view.remarks])
+    crashes = explanation_blocks(view.crashes) if view.crashes else []
+    remarks = ([remark] for remark in view.remarks)
+    told = [[f"{view.label}: {view.headline}"], *view.notes, *crashes, *view.highlights, *remarks]
+    summary = as_text([*told, *view.next_steps, *view.last_lines]).rstrip()
     tag = {"fail": "failure", "inconclusive": "error"}.get(view.verdict.outcome)
     if tag and suite.find(f"testcase/{tag}") is None:
         # A dearer suite or a stopped run is no one task's fault, and must not look green.

@@ -5,11 +5,10 @@ as many of them as fit.
 """
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import counted
@@ -17,6 +16,8 @@ from hango_eval.gate.findings import Outcome
 from hango_eval.report import figures, gfm
 from hango_eval.report.explanations import Explanation
 from hango_eval.report.figures import context_links
+from hango_eval.report.groups import Group
+from hango_eval.report.next_steps import NOT_ABOUT_THE_CHANGE
 from hango_eval.report.prose import Context, Span, brief, code, joined
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import LABELS, View, shown_before_fold
@@ -25,12 +26,22 @@ from hango_eval.report.view import LABELS, View, shown_before_fold
 COMMENT_LIMIT = 64_000
 
 _ICONS: dict[Outcome, str] = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "no-baseline": "ℹ️"}
-_TREND_ICONS = {"worse": "🔻", "failing": "❌", "unscored": "⚠️", "better": "🟢"}
+_TREND_ICONS = {"worse": "🔻", "lower": "▽", "failing": "❌", "unscored": "⚠️", "unrun": "⚠️", "better": "🟢"}
 _OPEN_ROWS = 8
 _WORST_ROWS = 3
+_MOST_GROUPS = 100
 _MAX_EXPLANATION_BYTES = 12_000
 _MAX_ERROR_LENGTH = 8000
 _MAX_ERROR_REMARKS = 6
+
+
+Item = TypeVar("Item")
+
+
+class _Part(NamedTuple):
+    place: str
+    size: int
+    pieces: Iterable[str]
 
 
 @cache
@@ -47,72 +58,105 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def _explanation(told: Explanation) -> str:
+def _explanation(told: Explanation, *, titled: bool = True) -> str:
     """With fewer reasons, if all of them would crowd out the rest of the comment."""
-    texts = (_macros().explanation(told, most) for most in (None, 5))
+    texts = (_macros().explanation(told, most, titled) for most in (None, 5))
     fitting = next((text for text in texts if _size(text) <= _MAX_EXPLANATION_BYTES), None)
-    return str(fitting or _macros().explanation(told, 1))
+    return str(fitting or _macros().explanation(told, 1, titled))
 
 
 def _row(task: TaskView) -> str:
-    return str(_macros().row(_TREND_ICONS.get(task.trend, ""), [code(task.id)], task.marks, task.cells))
+    marks = [mark.text for mark in task.marks]
+    return str(_macros().row(_TREND_ICONS.get(task.trend, ""), [code(task.id)], marks, task.cells))
 
 
-def _quiet_summary(tasks: Sequence[TaskView]) -> str:
-    trends = {task.trend for task in tasks}
-    if trends == {"same"}:
-        return counted(len(tasks), "task") + " with the same pass rate"
-    return counted(len(tasks), "passing task" if trends == {"passing"} else "other task")
+def _group_row(group: Group) -> str:
+    return str(
+        _macros().group_row(_TREND_ICONS.get(group.trend, ""), group, [f"{group.kind} ", code(group.name)])
+    )
 
 
 def _open_rows(news: Sequence[TaskView]) -> int:
     """After an outage the rows are all alike, and the errors above them have said it."""
-    outage = sum(task.trend == "unscored" for task in news[:_OPEN_ROWS]) > _WORST_ROWS
-    return shown_before_fold(len(news), _WORST_ROWS if outage else _OPEN_ROWS)
+    scored = [task.trend not in ("unscored", "unrun") for task in news]
+    if scored.count(False) > _WORST_ROWS:
+        return min(scored.index(False), _OPEN_ROWS)
+    return shown_before_fold(len(news), _OPEN_ROWS)
+
+
+def _trend_line(view: View) -> str:
+    """It goes where Markdown is not read, so a branch's name must need no escaping."""
+    if not view.history:
+        return ""
+    title = view.history.title
+    return f"{title if gfm.prose(title) == title else 'recent runs'} {view.history.sparkline}"
+
+
+def _ranked(view: View) -> list[_Part]:
+    """Every piece of the comment under the name of its place in the template, most important first."""
+    macros, causes = _macros(), view.explanations
+    news = [task for task in view.tasks if task.id in view.news]
+    quiet = [task for task in view.tasks if task.id not in view.news]
+    opened, (facts, links) = _open_rows(news), view.provenance
+    title = [f"{view.title}: ", *view.heading.title]
+    footer = [joined([[view.label], facts, *links], " · "), *view.last_lines]
+
+    def cause(told: Explanation) -> str:
+        # A heading that names the one task has said what this one's would.
+        return _explanation(
+            told, titled=told is not causes[0] or [t.id for t in told.tasks] != list(view.heading.names)
+        )
+
+    def part(place: str, items: Sequence[Item], render: Callable[[Item], str]) -> _Part:
+        return _Part(place, len(items), map(render, items))
+
+    return [
+        part(
+            "heading",
+            [title],
+            lambda _: macros.heading(_ICONS[view.verdict.outcome], title, view.heading.detail),
+        ),
+        part("counts", [[f"{view.counts}."]] if len(news) > _WORST_ROWS else [], macros.paragraph),
+        part(
+            "total", [[Span(view.total_title, "strong")]], lambda name: macros.row("", name, [], view.total)
+        ),
+        part("rows", news[: min(opened, _WORST_ROWS)], _row),
+        part("next_steps", view.next_steps, macros.paragraph),
+        part("notes", view.notes, macros.paragraph),
+        part("footer", [footer], macros.footer),
+        part("remarks", [[remark] for remark in view.remarks], macros.paragraph),
+        part("causes", causes[: view.open_explanations], cause),
+        part("rows", news[_WORST_ROWS:opened], _row),
+        part("highlights", view.highlights, macros.paragraph),
+        part("open_groups", view.notable_groups, _group_row),
+        part("trend", [_trend_line(view)] if view.history else [], str),
+        part("more_causes", causes[view.open_explanations :], _explanation),
+        part("more_rows", news[opened:], _row),
+        part("groups", view.groups[:_MOST_GROUPS] if len(view.groups) > 1 else [], _group_row),
+        part("terms", list(view.terms.items()), lambda term: macros.term(*term)),
+        part("quiet_rows", quiet, _row),
+    ]
 
 
 def render_markdown(view: View, limit: int | None = None) -> str:
-    limit, macros = COMMENT_LIMIT if limit is None else limit, _macros()
-    news = [task for task in view.tasks if view.is_news(task)]
-    quiet = [task for task in view.tasks if not view.is_news(task)]
-    opened, causes, (lead, detail) = _open_rows(news), view.findings, view.heading
-    facts, links = view.provenance
-    icon = f"{_ICONS[view.verdict.outcome]} {view.label}"
-    ranked: list[tuple[str, Iterable[str]]] = [
-        ("heading", [macros.heading(f"{icon} ·", [lead], [detail])]),
-        ("counts", [macros.paragraph([f"{view.counts}."])]),
-        ("total", [macros.row("", [Span(view.total_title, "strong")], [], view.total)]),
-        ("rows", map(_row, news[: min(opened, _WORST_ROWS)])),
-        ("notes", (macros.paragraph([note]) for note in view.notes)),
-        ("footer", [macros.footer(joined([facts, *links], " · "))]),
-        ("remarks", (macros.paragraph([remark]) for remark in view.remarks)),
-        ("causes", map(_explanation, causes[: view.open_findings])),
-        ("rows", map(_row, news[_WORST_ROWS:opened])),
-        ("highlights", map(macros.paragraph, view.highlights)),
-        ("more_causes", map(_explanation, causes[view.open_findings :])),
-        ("more_rows", map(_row, news[opened:])),
-        ("minor_causes", map(_explanation, view.minor_findings)),
-        ("quiet_rows", map(_row, quiet)),
-    ]
-    totals = {
-        "more_causes": len(causes) - view.open_findings,
-        "minor_causes": len(view.minor_findings),
-        "more_rows": len(news) - opened,
-        "quiet_rows": len(quiet),
-    }
-    pieces = list(_until_past(limit, ((part, text) for part, texts in ranked for text in texts)))
-    summary = _quiet_summary(quiet)
+    limit, parts = COMMENT_LIMIT if limit is None else limit, _ranked(view)
+    totals = {part.place: part.size for part in parts} | {"groups": len(view.groups)}
+    pieces = list(_until_past(limit, ((part.place, text) for part in parts for text in part.pieces)))
+    compared = view.comparison.before is not None
 
     def laid_out(count: int) -> str:
-        shown = defaultdict(list)
-        for part, text in pieces[:count]:
-            shown[part].append(text)
-        return str(macros.comment(shown, totals, summary, shortened=count < len(pieces)))
+        shown: dict[str, list[str]] = {part.place: [] for part in parts}
+        for place, text in pieces[:count]:
+            shown[place].append(text)
+        return str(
+            _macros().comment(shown, totals, view.quiet_words, compared, shortened=count < len(pieces))
+        )
 
     if _size(whole := laid_out(len(pieces))) <= limit:
         return whole
     count = bisect_right(range(1, len(pieces)), limit, key=lambda count: _size(laid_out(count)))
-    return laid_out(count) if count else f"### {icon}\n".encode()[:limit].decode(errors="ignore")
+    bare = f"### {_ICONS[view.verdict.outcome]} {view.label}\n"
+    return laid_out(count) if count else bare.encode()[:limit].decode(errors="ignore")
 
 
 def _until_past(limit: int, pieces: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -128,9 +172,8 @@ def render_error(message: str, context: Context) -> str:
     message = redact(message).strip()
     if len(message) > _MAX_ERROR_LENGTH:
         message = message[:_MAX_ERROR_LENGTH] + "\n… The job's log has the rest."
-    remarks = [brief(note, 1000) for note in context.notes[:_MAX_ERROR_REMARKS]]
-    icon, links = (
-        f"{_ICONS['inconclusive']} {LABELS['inconclusive']} ·",
-        joined(context_links(context), " · "),
-    )
-    return str(_macros().error(icon, brief(context.title, 100), message, remarks, links))
+    remarks = [brief(note, 1000) for note in context.notes[:_MAX_ERROR_REMARKS] if note.strip()]
+    title = [f"{brief(context.title, 100)}: the run ended without a verdict"]
+    step = [f"{NOT_ABOUT_THE_CHANGE} Mend the cause above, then run it again."]
+    footer = [joined([[LABELS["inconclusive"]], *context_links(context)], " · ")]
+    return str(_macros().error(_ICONS["inconclusive"], title, message, step, remarks, footer))

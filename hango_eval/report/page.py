@@ -1,27 +1,26 @@
-"""The report as one HTML file that needs no network.
-
-What the HTML page's script draws from: the results, with every text ready to show.
-"""
+"""The report as one HTML file that needs no network. Its script draws the table from the data made here."""
 
 import base64
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_json
 
 from hango_eval.gate.comparison import Summary
-from hango_eval.gate.verdict import TaskStanding, standings
 from hango_eval.records.results import Attempt, CheckResult, TaskResult
 from hango_eval.report import figures
-from hango_eval.report.figures import COLUMNS
-from hango_eval.report.prose import inert, trace_url
-from hango_eval.report.tasks import TaskView
-from hango_eval.report.view import TREND_WORDS, View
+from hango_eval.report.causes import attempt_reason
+from hango_eval.report.prose import clipped, inert, rerun_command, trace_url
+from hango_eval.report.tasks import TREND_WORDS, TaskView
+from hango_eval.report.view import View
+
+if TYPE_CHECKING:
+    from hango_eval.report.details import Details
 
 _MAX_ANSWER_LENGTH = 2000
 
@@ -37,57 +36,65 @@ class PageData:
     def _share(self, value: Hashable) -> int:
         return self._shared.setdefault(value, len(self._shared))
 
-    def _check(self, check: CheckResult, private: bool) -> tuple[bool, str]:
-        reason = f": {check.reason}" if check.reason and not private else ""
-        return check.failed, self._inert(f"{figures.check_sign(check)} {check.name or check.kind}{reason}")
+    def _check(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
+        title = self._inert(f"{figures.check_sign(check)} {check.name or check.kind}")
+        return check.failed, title, "" if private else self._inert(check.reason or "")
 
     def _attempt(self, attempt: Attempt, private: bool) -> tuple[int, int, str, str | None]:
         checks = tuple([self._check(check, private) for check in attempt.checks])
-        tools = self._inert(" → ".join(attempt.tools or ()))
-        outcome = attempt.status, self._inert(attempt.reason or ""), checks, tools
-        answer = "" if private else self._inert(attempt.final_text or "")
-        if len(answer) > _MAX_ANSWER_LENGTH:
-            answer = answer[:_MAX_ANSWER_LENGTH] + "…"
+        tools = attempt.tools and tuple(map(self._inert, attempt.tools))
+        outcome = attempt.status, self._inert(attempt_reason(attempt) or ""), checks, tools or ()
+        answer = "" if private else clipped(attempt.final_text or "", _MAX_ANSWER_LENGTH)
         trace = trace_url(self._view.context.trace_url, attempt)
         return self._share(outcome), self._share(answer), figures.attempt_facts(attempt), trace
 
-    def _side(
-        self,
-        result: TaskResult | None,
-        summary: Summary | None,
-        known: Mapping[str, TaskStanding],
-        private: bool,
-    ) -> dict[str, Any] | None:
-        if result is None:
+    def _side(self, result: TaskResult | None, summary: Summary | None, private: bool) -> object:
+        if result is None or summary is None:
             return None
         return {
             "model": self._inert(result.model or ""),
             "values": [column.value(summary) for column in figures.COLUMNS],
-            "interval": [round(bound, 3) for bound in known[result.id].interval]
-            if result.id in known
-            else None,
+            "counts": (summary.passed, summary.scored - summary.passed, summary.attempts - summary.scored),
+            "interval": [round(end, 3) for end in summary.rated.interval] if summary.rated.scored else None,
             "attempts": [self._attempt(attempt, private) for attempt in result.attempts],
         }
 
-    def _task(self, task: TaskView, current: Mapping[str, TaskStanding]) -> dict[str, Any]:
-        row = task.row
+    def _task(self, task: TaskView, details: "Details | None") -> dict[str, Any]:
+        row, result = task.row, task.row.candidate or task.row.base
         return {
             "id": inert(task.id),
             "trend": task.trend,
-            "marks": self._inert(" · ".join(task.marks)),
+            "news": task.id in self._view.news,
+            "inTotal": row.in_total,
+            "groups": [self._inert(f"{kind}:{name}") for kind, name in task.groups],
+            "marks": [(self._inert(mark.text), mark.term) for mark in task.marks],
             "cells": [(cell.values, cell.change) for cell in task.cells],
-            "base": self._side(row.base, row.before, self._view.verdict.standings, task.private),
-            "candidate": self._side(row.candidate, row.after, current, task.private),
+            "file": self._inert(result.file) if result and result.file and not task.private else None,
+            "details": details._asdict() if details else None,
+            "rerun": inert(rerun_command([task.id], task.context.rerun_options)) if task.failed else None,
+            "base": self._side(row.base, row.before, task.private),
+            "candidate": self._side(row.candidate, row.after, task.private),
         }
 
     def build(self) -> dict[str, Any]:
-        comparison = self._view.comparison
-        current = standings(comparison.candidate, depth_matters=False)
-        tasks = [self._task(task, current) for task in self._view.tasks]
-        return {"hasBaseline": comparison.base is not None, "tasks": tasks, "shared": list(self._shared)}
+        view, written = self._view, {}
+        if view.context.tasks:
+            from hango_eval.report.details import details
+
+            written = details(view)
+        return {
+            "hasBaseline": view.comparison.base is not None,
+            "tasks": [self._task(task, written.get(task.id)) for task in view.tasks],
+            "shared": list(self._shared),
+            "terms": view.terms,
+            "total": {
+                "title": view.total_title,
+                "cells": [(cell.values, cell.change) for cell in view.total],
+            },
+        }
 
 
-def _asset(name: str) -> str:
+def _template(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
@@ -100,7 +107,8 @@ def _shown(value: object) -> object:
 
 
 def render_html(view: View) -> str:
-    style, script = _asset("page.css"), _asset("plot.js") + _asset("table.js")
+    style = _template("page.css")
+    script = "".join(map(_template, ("data.js", "detail.js", "plot.js", "table.js")))
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
         "base-uri 'none'; form-action 'none'"
@@ -108,10 +116,11 @@ def render_html(view: View) -> str:
     # With no `<` in it, nothing in the data can end its element.
     data = to_json(PageData(view).build()).decode().replace("<", "\\u003c")
     templates = Environment(autoescape=True, finalize=_shown, trim_blocks=True, undefined=StrictUndefined)
-    page = templates.from_string(_asset("page.html")).render(
+    page = templates.from_string(_template("page.html")).render(
         view=view,
-        columns=COLUMNS,
+        columns=figures.COLUMNS,
         trend_words=TREND_WORDS,
+        percent="{:.2%}".format,
         policy=Markup(policy),
         style=Markup(style),
         script=Markup(script),

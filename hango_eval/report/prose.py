@@ -7,13 +7,17 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
-from urllib.parse import quote
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+from urllib.parse import quote, urlencode
 
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import printable, shorten
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Attempt
+
+if TYPE_CHECKING:
+    from hango_eval.suite.task import Task
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,27 @@ class Context:
     """Arguments that `hango-eval run --only ID` needs to repeat this run, such as `--tasks`."""
     title: str = "Agent evals"
     """Tells two gates' reports apart."""
+    tasks: "Sequence[Task]" = ()
+    """As they were written, for the page."""
+    conversations_in: Path | None = None
+    """The results folder, if the page may show conversations from its logs."""
+
+    @property
+    def branch(self) -> str | None:
+        """The baseline's branch. A source with spaces in it is a file or a run."""
+        source = self.baseline.source if self.baseline else ""
+        return brief(source, 60) if source and " " not in source else None
+
+    @property
+    def baseline_place(self) -> str:
+        return f"on {self.branch}" if self.branch else "in the baseline"
 
 
 Style = Literal["code", "command", "name", "mark", "strong", "link", "good", "bad", "unsure", "quiet"]
 
 
 class Span(NamedTuple):
-    """`name` is a task's id, and `mark` the step at which two paths part."""
+    """`name` is a task or a group, with its address in the page. `mark` is where two paths part."""
 
     text: str
     style: Style
@@ -43,6 +61,14 @@ class Span(NamedTuple):
 
 
 Line = Sequence[str | Span]
+
+
+class Heading(NamedTuple):
+    title: Line
+    """What to set in large type."""
+    detail: Line = ()
+    names: Sequence[str] = ()
+    """The tasks whose counts the title gives."""
 
 
 class Point(NamedTuple):
@@ -61,12 +87,23 @@ def brief(text: str, limit: int) -> str:
     return shorten(redact(text), limit)
 
 
+def clipped(text: str, limit: int) -> str:
+    """Inert, with its lines kept."""
+    text = inert(text)
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
 def code(text: str) -> Span:
     return Span(brief(text, 120), "code")
 
 
+def page_address(**state: str) -> str:
+    """A view of the page's table."""
+    return "#" + urlencode({key: inert(value) for key, value in state.items()})
+
+
 def name(task_id: str) -> Span:
-    return Span(brief(task_id, 120), "name")
+    return Span(brief(task_id, 120), "name", page_address(task=task_id))
 
 
 def joined(parts: Iterable[Line], separator: str) -> list[str | Span]:
@@ -120,5 +157,18 @@ def trace_url(template: str | None, attempt: Attempt) -> str | None:
     return web_url(template)
 
 
+def command(*arguments: str) -> str:
+    return shlex.join(map(redact, ["hango-eval", *arguments]))
+
+
 def rerun_command(task_ids: Iterable[str], options: Sequence[str]) -> str:
-    return shlex.join(map(redact, ["hango-eval", "run", "--only", ",".join(task_ids), *options]))
+    return command("run", "--only", ",".join(task_ids), *options)
+
+
+def short_commit(commit: str | None) -> str:
+    return re.sub("(?<=^[0-9a-f]{7})[0-9a-f]+", "", brief(commit or "", 64))
+
+
+def naturally(text: str) -> list[str | int]:
+    """A sort key by which `case-9` comes before `case-10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]{1,18})", text))]

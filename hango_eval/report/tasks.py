@@ -1,193 +1,127 @@
-"""Large moves on a task that passes as often as it did.
+"""What the reports say about one task: how it moved, its marks, and the attempt that stands for it."""
 
-What the reports say about one task.
-
-Why attempts did not pass: what went wrong, how often, and every distinct reason.
-
-The sequence of tools that an agent usually takes, and where two such paths part.
-"""
-
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby, zip_longest
 from typing import Literal, NamedTuple
 
-from hango_eval._util.text import counted
 from hango_eval.gate.comparison import Row, Summary
-from hango_eval.gate.verdict import Verdict
 from hango_eval.records.results import Attempt, TaskResult
 from hango_eval.report import figures
-from hango_eval.report.prose import Context, Line, Point, Span, brief, code, joined, trace_url
+from hango_eval.report.causes import Cause, Path, causes_of, usual_path
+from hango_eval.report.prose import Context, brief, naturally, trace_url
+from hango_eval.stats.constants import DEEP
 
-Path = tuple[str, ...]
+Trend = Literal[
+    "worse",
+    "lower",
+    "failing",
+    "unscored",
+    "unrun",
+    "accepted",
+    "better",
+    "removed",
+    "same",
+    "passing",
+    "unselected",
+]
+"""`worse` and `better` are statistically significant. `lower` is not, but a rule failed or is undecided on
+it. `failing` and `passing` are for tasks with no rate to fall from."""
 
-_STEPS_BEFORE = 3
-_STEPS_SHOWN = 8
+TREND_WORDS: dict[Trend, str] = {
+    "worse": "worse",
+    "lower": "lower",
+    "failing": "failing",
+    "unscored": "ended in errors",
+    "unrun": "never ran",
+    "accepted": "lower on purpose",
+    "better": "better",
+    "removed": "removed",
+    "same": "with no significant change",
+    "passing": "passing",
+    "unselected": "unselected",
+}
+_RANKS = {trend: rank for rank, trend in enumerate(TREND_WORDS)}
 
-
-def paths_taken(attempts: Iterable[Attempt]) -> Counter[Path]:
-    return Counter(tuple(attempt.tools) for attempt in attempts if attempt.tools is not None)
-
-
-def usual_path(attempts: Iterable[Attempt]) -> Path | None:
-    taken = paths_taken(attempts)
-    return max(taken, key=taken.__getitem__, default=None)
-
-
-def first_difference(old: Path, new: Path) -> int | None:
-    return next((index for index, pair in enumerate(zip_longest(old, new)) if pair[0] != pair[1]), None)
-
-
-def _steps(path: Path) -> Path:
-    runs = ((brief(tool, 60), len(list(calls))) for tool, calls in groupby(path))
-    return tuple(tool if count == 1 else f"{tool} ×{count}" for tool, count in runs)
-
-
-def _window(steps: Path, marked: int | None) -> Line:
-    start = max(0, min((marked or 0) - _STEPS_BEFORE, len(steps) - _STEPS_SHOWN))
-    end = start + _STEPS_SHOWN
-    parts: list[Line] = [[f"({start:,} earlier)"]] if start else []
-    for index, step in enumerate(steps[start:end], start):
-        parts.append([Span(step, "mark" if index == marked else "code")])
-    if end < len(steps):
-        parts.append([f"({len(steps) - end:,} more)"])
-    if steps and marked == len(steps):
-        parts.append([Span("(stops)", "strong")])
-    return joined(parts, " → ") or ["none"]
-
-
-def show_path(path: Path) -> Line:
-    return _window(_steps(path), None)
-
-
-def show_paths(old: Path, new: Path) -> tuple[Line, Line]:
-    """Both paths around their first difference, which is marked."""
-    old_steps, new_steps = _steps(old), _steps(new)
-    marked = first_difference(old_steps, new_steps)
-    return _window(old_steps, marked), _window(new_steps, marked)
-
-
-_MAX_REASON_LENGTH = 400
-_MAX_LISTED_REASONS = 40
-_NO_REASON = "no reason was recorded"
-
-
-class Cause(NamedTuple):
-    check: str | None
-    """None when the attempt as a whole failed, as with a timeout."""
-    attempts: int
-    reasons: Counter[str]
-
-
-def _failures(attempt: Attempt, private: bool) -> Iterator[tuple[str | None, str | None]]:
-    failed = [check for check in attempt.checks if check.failed]
-    if attempt.reason or not failed:
-        yield None, attempt.reason or _NO_REASON
-    for check in failed:
-        yield check.name or check.kind, None if private else check.reason
-
-
-def causes_of(attempts: Iterable[Attempt], private: bool) -> list[Cause]:
-    """The attempt's own failure comes first, since failed checks are then only its effects."""
-    counts: Counter[str | None] = Counter()
-    reasons: dict[str | None, Counter[str]] = {}
-    for attempt in attempts:
-        # Two checks of one kind may share a name, and an attempt still counts once.
-        failures = dict.fromkeys(_failures(attempt, private))
-        for check in dict.fromkeys(check for check, _ in failures):
-            counts[check] += 1
-            reasons.setdefault(check, Counter())
-        for check, reason in failures:
-            if reason:
-                reasons[check][reason] += 1
-    order = sorted(counts, key=lambda check: (check is not None, -counts[check]))
-    return [Cause(check, counts[check], reasons[check]) for check in order]
-
-
-def error_reasons(attempts: Iterable[Attempt]) -> Counter[str]:
-    return Counter(attempt.reason or _NO_REASON for attempt in attempts if attempt.status == "error")
-
-
-def signature(found: Sequence[Cause]) -> frozenset[tuple[str | None, str]]:
-    """Equal for tasks that broke in the same way, whatever figure each went over its limit by."""
-    return frozenset(
-        (cause.check, re.sub(r"[\d.,]+", "", reason) if (cause.check or "").startswith("max_") else reason)
-        for cause in (found[:1] if found and found[0].check is None else found)
-        for reason in cause.reasons or [""]
-    )
-
-
-def reason_lines(reasons: Counter[str]) -> list[Line]:
-    lines: list[Line] = [
-        [(brief(reason, _MAX_REASON_LENGTH) or _NO_REASON) + (f" (×{count:,})" if count > 1 else "")]
-        for reason, count in reasons.most_common(_MAX_LISTED_REASONS)
-    ]
-    if len(reasons) > len(lines):
-        lines.append([f"and {counted(len(reasons) - len(lines), 'other reason')}"])
-    return lines
-
-
-def describe(cause: Cause, scored: int) -> Point:
-    share = f"{cause.attempts:,} of {counted(scored, 'attempt')}"
-    lead: Line = [code(cause.check), f" failed in {share}"] if cause.check else [f"Run outcome in {share}"]
-    if len(cause.reasons) == 1:
-        return Point([*lead, ": ", brief(next(iter(cause.reasons)), _MAX_REASON_LENGTH)])
-    return Point([*lead, ":"], reason_lines(cause.reasons)) if cause.reasons else Point(lead)
-
-
-Trend = Literal["worse", "failing", "unscored", "better", "same", "passing", "removed", "unselected"]
-"""`failing` and `passing` are for tasks with no rate in the baseline."""
-
-_RANKS = {"worse": 0, "failing": 1, "unscored": 2}
-_LARGE_CHANGE = 0.5
+TERMS = {
+    "new": "It is not in the baseline, so it is not in the total.",
+    "removed": "It is only in the baseline, so it is not in the total.",
+    "unselected": "It is in the suite, but this run left it out.",
+    "edited": "Its input or checks changed. It is still compared.",
+    "renamed": "It had another id in the baseline, and is still compared.",
+    "accepted": "This change lowers or removes it on purpose, so it is not in the total.",
+    "critical": "One failed attempt fails the gate.",
+    "not gated": "It is run and shown, but decides nothing.",
+    "private": "Its inputs, its answers and its checks' reasons are not shown.",
+    "scored": "The other attempts ended in errors, which count in no rate.",
+    "never ran": "The run stopped before its first attempt.",
+    "flaky": "It both passes and fails in the baseline. The range is the 95% interval of its rate there.",
+    "shallow baseline": "The baseline has too few attempts at it to confirm a partial drop.",
+}
 _EXCERPT_LENGTH = 200
 
 
-def baseline_place(context: Context) -> str:
-    source = context.baseline.source if context.baseline else ""
-    # A branch's name has no spaces, and reads better than the general word.
-    return f"on {brief(source, 60)}" if source and " " not in source else "in the baseline"
+class Mark(NamedTuple):
+    text: str
+    term: str
+    """Its key in `TERMS`."""
 
 
 def tally(summary: Summary | None) -> str:
-    return f"{summary.passed:,}/{summary.scored:,}" if summary else figures.UNKNOWN
-
-
-def _trend(row: Row) -> Trend:
-    if row.presence in ("removed", "unselected"):
-        return "removed" if row.presence == "removed" else "unselected"
-    if not row.after or not row.after.scored:
-        return "unscored"
-    if row.change is None:
-        return "passing" if row.after.passed == row.after.scored else "failing"
-    return "worse" if row.change < 0 else "better" if row.change else "same"
+    return f"{summary.rated.passes:,}/{summary.rated.scored:,}" if summary else figures.UNKNOWN
 
 
 def _with_status(task: TaskResult | None, status: str) -> list[Attempt]:
     return [attempt for attempt in task.attempts if attempt.status == status] if task else []
 
 
-def _scored_mark(summary: Summary) -> str:
-    return f"{summary.scored:,} of {summary.attempts:,} scored" if summary.attempts else "not run"
+def _trend(row: Row, accused: bool, change: Trend) -> Trend:
+    if not row.after:
+        return "removed" if row.presence == "removed" else "unselected"
+    if not row.after.scored:
+        return "unscored" if row.after.attempts else "unrun"
+    has_failed = row.after.passed < row.after.scored
+    if row.accepted and (row.change or 0) < 0 and not accused:
+        return "accepted"
+    if accused and has_failed and change != "worse":
+        return "lower" if (row.change or 0) < 0 else "failing"
+    if row.change is None:
+        return "failing" if has_failed else "passing"
+    return change
 
 
 class TaskView:
-    def __init__(self, row: Row, verdict: Verdict, context: Context, blamed: bool) -> None:
-        self.row, self.id, self.context = row, row.id, context
-        self.standing = verdict.standings.get(row.id)
-        self.is_new = row.presence == "new" and verdict.comparison.base is not None
-        self.trend = _trend(row)
+    def __init__(
+        self, row: Row, context: Context, *, accused: bool, is_new: bool, tested: bool, outage: bool
+    ) -> None:
+        """`accused` says that a rule failed or is undecided on it, and `tested` that confidence is on."""
+        self.row, self.id, self.context, self.accused, self.is_new = row, row.id, context, accused, is_new
         self.private = any(task.private for task in (row.base, row.candidate) if task)
         self.failed = _with_status(row.candidate, "failed")
         self.errors = _with_status(row.candidate, "error")
-        # With confidence, a verdict that passes or blames other tasks has weighed this one and cleared it.
-        weighed = verdict.rules.confidence is not None and (verdict.outcome == "pass" or bool(verdict.blamed))
-        self.within_noise = weighed and not blamed and 0 < abs(float(row.change or 0)) < _LARGE_CHANGE
-        depth = {"worse": row.change, "failing": row.after and row.after.pass_rate}.get(self.trend)
-        self.urgency = _RANKS.get(self.trend, len(_RANKS)), not blamed, float(depth or 0)
-        """Sorts the worst first."""
+        self.base_counts = row.before.rated if row.before and row.before.scored else None
+        self.shallow = tested and bool(self.base_counts and self.base_counts.scored < DEEP)
+        # The attempts that survive an outage may be the easy ones, and one pass shows little.
+        is_doubtful_gain = row.trend == "better" and (outage or not row.after or row.after.scored < 2)
+        self.change = "same" if is_doubtful_gain else row.trend
+        self.trend = _trend(row, accused, self.change)
+        self.fell = self.trend in ("worse", "lower", "accepted")
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """Sorts the worst first. Moves that are not significant give no order."""
+        rate = self.row.after.pass_rate if self.row.after and self.trend == "failing" else 0
+        return _RANKS[self.trend], float((self.row.change if self.fell else rate) or 0)
+
+    @property
+    def order(self) -> tuple[object, ...]:
+        return *self.urgency, naturally(self.id)
+
+    @cached_property
+    def groups(self) -> list[tuple[str, str]]:
+        """The kind and name of each folder that it is in, at any depth, and of each of its tags."""
+        task = self.row.candidate or self.row.base
+        parts = task.folder.split("/") if task and task.folder else []
+        folders = [("folder", "/".join(parts[: depth + 1])) for depth in range(len(parts))]
+        return [*folders, *(("tag", tag) for tag in dict.fromkeys(task.tags if task else ()))]
 
     @cached_property
     def cells(self) -> list[figures.Cell]:
@@ -205,7 +139,7 @@ class TaskView:
     @cached_property
     def path_after(self) -> Path | None:
         """For a task that is being explained, the path of the attempts that failed."""
-        if self.failed and self.trend in ("worse", "failing"):
+        if self.failed and (self.fell or self.trend == "failing"):
             return usual_path(self.failed)
         return usual_path(self.row.candidate.scored) if self.row.candidate else None
 
@@ -226,59 +160,33 @@ class TaskView:
         return trace_url(self.context.trace_url, self.example) if self.example else None
 
     @cached_property
-    def marks(self) -> list[str]:
-        row, standing = self.row, self.standing
+    def marks(self) -> list[Mark]:
+        row, counts = self.row, self.base_counts
         flags = {
             "new": self.is_new,
             "removed": row.presence == "removed",
             "unselected": row.presence == "unselected",
             "edited": row.edited,
+            "accepted": row.accepted,
+            "critical": row.critical,
+            "not gated": not row.gated,
             "private": self.private,
         }
-        marks = [mark for mark, applies in flags.items() if applies]
-        if row.after and (self.errors or not row.after.attempts):
-            marks.append(_scored_mark(row.after))
-        if row.after and row.before and row.before.scored < max(row.before.attempts, 1):
-            marks.append(f"{_scored_mark(row.before)} {baseline_place(self.context)}")
-        if standing and standing.flaky:
-            rate = figures.PASS_RATE.show(figures.PASS_RATE.value(row.before))
-            low, high = (f"{bound * 100:.0f}" for bound in standing.interval)
-            marks.append(f"flaky: {rate} ({low}–{high}%)")
-        if standing and standing.shallow:
-            marks.append("shallow baseline")
+        marks = [Mark(term, term) for term, applies in flags.items() if applies]
+        if row.renamed_from:
+            marks.append(Mark(f"renamed from {brief(row.renamed_from, 120)}", "renamed"))
+        for summary, place in (
+            (row.after, ""),
+            (row.after and row.before, f" {self.context.baseline_place}"),
+        ):
+            if summary and summary.scored < max(summary.attempts, 1):
+                share = (
+                    f"{summary.scored:,} of {summary.attempts:,} scored" if summary.attempts else "never ran"
+                )
+                marks.append(Mark(share + place, "scored" if summary.attempts else "never ran"))
+        if counts and counts.flaky:
+            rate = figures.format_rate(counts.rate)
+            marks.append(Mark(f"flaky: {rate} ({figures.format_interval(counts.interval)})", "flaky"))
+        if self.shallow:
+            marks.append(Mark("shallow baseline", "shallow baseline"))
         return marks
-
-
-_LARGE_FACTOR = 1.5
-_LARGE_TURNS = 2
-
-
-def _is_large(column: figures.Column, task: TaskView, least: float) -> bool:
-    old, new = column.value(task.row.before), column.value(task.row.after)
-    if old is None or new is None:
-        return False
-    return abs(new - old) >= least and max(old, new) >= _LARGE_FACTOR * min(old, new)
-
-
-def _takes_another_path(task: TaskView) -> bool:
-    """Agents reorder and repeat calls from run to run, so only a set of tools new to the task counts."""
-    old, new, base = task.path_before, task.path_after, task.row.base
-    if old is None or new is None or base is None or old == new:
-        return False
-    return all(set(path) != set(new) for path in paths_taken(base.scored))
-
-
-def large_moves(task: TaskView) -> Line:
-    """Empty when there are none."""
-    if not task.row.after or not task.row.after.passed:
-        return []
-    spending = figures.TOKENS if figures.COST.value(task.row.after) is None else figures.COST
-    parts: list[Line] = [
-        [f"{column.title.lower()} {figures.cell(column, task.row.before, task.row.after)}"]
-        for column, least in ((spending, 1), (figures.TURNS, _LARGE_TURNS))
-        if _is_large(column, task, least)
-    ]
-    if _takes_another_path(task):
-        old, new = show_paths(task.path_before or (), task.path_after or ())
-        parts.append(["tools were ", *old, ", now ", *new])
-    return joined(parts, "; ")

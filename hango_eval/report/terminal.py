@@ -7,10 +7,11 @@ from hango_eval._util.redaction import redact
 from hango_eval.gate.findings import Outcome
 from hango_eval.gate.verdict import Verdict
 from hango_eval.report import figures, screen
+from hango_eval.report.causes import describe
 from hango_eval.report.explanations import Explanation, explain
 from hango_eval.report.prose import Context, Span, Style, brief, plain
 from hango_eval.report.screen import Block, Item, Table
-from hango_eval.report.tasks import TaskView, describe
+from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 
 _OUTCOME_STYLES: dict[Outcome, Style] = {
@@ -22,7 +23,9 @@ _OUTCOME_STYLES: dict[Outcome, Style] = {
 _SIGNS = {
     "worse": Span("▼", "bad"),
     "failing": Span("✗", "bad"),
+    "lower": Span("▽", "strong"),
     "unscored": Span("!", "unsure"),
+    "unrun": Span("!", "unsure"),
     "better": Span("▲", "good"),
     "passing": Span("✓", "good"),
     "same": Span("=", "quiet"),
@@ -58,7 +61,7 @@ def _figures(cells: Sequence[figures.Cell], compact: bool) -> list[str]:
 
 def _aside(task: TaskView, explained: set[str]) -> Span:
     """Its marks, and why it fails if nothing above the table says so."""
-    parts = list(task.marks)
+    parts = [mark.text for mark in task.marks]
     if task.failed and task.id not in explained and task.row.after:
         point = describe(task.causes[0], task.row.after.scored)
         parts.append(brief(" ".join(map(plain, [point.line, *point.under[:1]])), 160))
@@ -69,8 +72,8 @@ def _table(view: View, width: int | None) -> list[Block]:
     """A pipe gets every task. A window gets those worth a look, unless all fit on a screen."""
     tasks, compact = view.tasks, width is not None and width < _WIDE_WINDOW
     if width and len(tasks) > _ROWS_ON_A_SCREEN:
-        tasks = list(filter(view.is_news, tasks))[:_MOST_ROWS_IN_A_WINDOW]
-    explained = {task.id for group in view.explained for task in group}
+        tasks = [task for task in tasks if task.id in view.news][:_MOST_ROWS_IN_A_WINDOW]
+    explained = {task.id for task in view.failures}
     rows = [
         [
             _SIGNS.get(task.trend, "-"),
@@ -87,21 +90,35 @@ def _table(view: View, width: int | None) -> list[Block]:
     return [table]
 
 
+def _groups(view: View) -> list[Block]:
+    rows: list[list[str | Span]] = [
+        [_SIGNS[group.trend], f"{group.kind} {group.name}", str(group.cell), group.size]
+        for group in view.notable_groups
+    ]
+    return [Table(["", "Group", "Pass rate", ""], rows)] if rows else []
+
+
 def report_blocks(view: View, width: int | None = None) -> list[Block]:
     style = _OUTCOME_STYLES[view.verdict.outcome]
     facts, links = view.provenance
+    # The headline cuts a long reason short, and its end is where the remedy is.
+    whole_reason = (
+        [view.heading.detail] if plain(view.heading.detail).rstrip(".") not in view.headline else []
+    )
+    history = [[f"{view.history.title} {view.history.sparkline}"]] if view.history else []
     paragraphs: list[Sequence[Block]] = [
-        [[Span(f"{view.label}: {view.headline}", style)], *([note] for note in view.notes)],
-        *map(explanation_blocks, view.findings),
-        list(view.highlights),
+        [[Span(f"{view.label}: {view.headline}", style)], *whole_reason, *view.notes],
+        *map(explanation_blocks, view.explanations),
+        view.highlights,
+        _groups(view),
         _table(view, width),
-        [[f"{view.counts}."], *([remark] for remark in view.remarks), facts, *links],
+        [[f"{view.counts}."], *history, *([remark] for remark in view.remarks), facts, *links],
     ]
     blocks: list[Block] = [block for paragraph in paragraphs if paragraph for block in ([], *paragraph)][1:]
     if len(blocks) + len(view.tasks) > _ROWS_ON_A_SCREEN + 10:
         # The first line has scrolled away by now.
         blocks.append([Span(f"Verdict: {view.label.lower()}, {view.headline}", style)])
-    return blocks
+    return [*blocks, *([[], *view.next_steps] if view.next_steps else []), *view.last_lines]
 
 
 def print_report(verdict: Verdict, context: Context) -> None:
@@ -121,7 +138,7 @@ def annotations(verdict: Verdict, context: Context | None = None) -> list[Annota
     found: list[Annotation] = []
     for task in View(verdict, context or Context()).failures:
         file = task.row.candidate.file if task.row.candidate else None
-        if file and task.trend == "worse" and len(found) < MAX_ANNOTATIONS:
+        if file and task.fell and task.row.gated and len(found) < MAX_ANNOTATIONS:
             explanation = explain([task])
             message = screen.as_text(_points(explanation, indent="")).rstrip()
             found.append(Annotation(redact(file), plain(explanation.heading), message))

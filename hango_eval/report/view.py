@@ -1,17 +1,25 @@
-"""Everything that a report says, decided once. Renderers only lay it out and escape it."""
+"""Everything that a report says, decided once. Renderers only lay it out and escape it.
+
+Agents are random, so most moves in a suite are noise. Only one that is statistically significant, or that a
+rule failed on, is named, explained or coloured. The rest are "no significant change".
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
 from hango_eval._util.text import counted
-from hango_eval.gate.findings import Errors, Incomplete, Outcome
+from hango_eval.gate import findings
+from hango_eval.gate.findings import Outcome
 from hango_eval.gate.verdict import Verdict
-from hango_eval.report import figures, wording
-from hango_eval.report.explanations import Explanation, explain, explain_errors, grouped
-from hango_eval.report.figures import provenance
-from hango_eval.report.prose import Context, Line, brief, listed, name
-from hango_eval.report.tasks import TaskView, Trend, baseline_place, large_moves, tally
+from hango_eval.report import explanations, figures, moves, replay, wording
+from hango_eval.report.explanations import Explanation
+from hango_eval.report.groups import Group, groups_of
+from hango_eval.report.history import HistoryView
+from hango_eval.report.next_steps import next_steps
+from hango_eval.report.prose import Context, Line, Span, brief, code, listed, name
+from hango_eval.report.tasks import TERMS, TREND_WORDS, TaskView, Trend
+from hango_eval.stats.total import rate_interval
 
 LABELS: dict[Outcome, str] = {
     "pass": "PASS",
@@ -20,20 +28,10 @@ LABELS: dict[Outcome, str] = {
     "no-baseline": "NO BASELINE",
 }
 
-TREND_WORDS: dict[Trend, str] = {
-    "worse": "worse",
-    "failing": "failing",
-    "unscored": "not scored",
-    "better": "better",
-    "same": "unchanged",
-    "passing": "passing",
-    "removed": "removed",
-    "unselected": "unselected",
-}
-_OPEN_FINDINGS = 4
-_MAX_FINDINGS = 50
-_MAX_IMPROVEMENTS = 5
-_MAX_MOVES = 3
+_OPEN_EXPLANATIONS = 4
+_MAX_EXPLANATIONS = 50
+_OPEN_GROUPS = 8
+_MAX_HIGHLIGHTS = 3
 _MAX_NOTE_LENGTH = 1000
 
 
@@ -42,42 +40,41 @@ def shown_before_fold(count: int, usual: int) -> int:
     return count if count <= usual + 1 else usual
 
 
-def _task_views(verdict: Verdict, context: Context) -> list[TaskView]:
-    blamed = set(verdict.blamed)
-    tasks = (TaskView(row, verdict, context, row.id in blamed) for row in verdict.comparison.rows)
-    return sorted(tasks, key=lambda task: task.urgency)
-
-
-def _notes(verdict: Verdict) -> list[str]:
-    """Without the one on errors, which is explained in full."""
-    first, *others = verdict.findings
-    notes = [wording.sentence(finding) for finding in others if not isinstance(finding, Errors)]
-    # The headline cuts a long reason short, and its end is where the remedy is.
-    if isinstance(first, Incomplete) and len(first.stop_reason or "") > wording.REASON_LENGTH:
-        notes.insert(0, f"The whole reason: {first.stop_reason}")
-    return [brief(note, _MAX_NOTE_LENGTH) for note in notes]
-
-
 class View:
     def __init__(self, verdict: Verdict, context: Context) -> None:
         self.verdict, self.context, self.comparison = verdict, context, verdict.comparison
-        self.label = LABELS[verdict.outcome]
-        self.title = brief(context.title, 100)
-        self.headline = brief(verdict.headline, _MAX_NOTE_LENGTH)
-        self.notes = _notes(verdict)
+        self.label, self.title = LABELS[verdict.outcome], brief(context.title, 100)
+        self.notes: list[Line] = [[brief(note, _MAX_NOTE_LENGTH)] for note in wording.report_notes(verdict)]
         remarks = (*context.notes, *(context.baseline.notes if context.baseline else ()))
-        self.remarks = [brief(remark, _MAX_NOTE_LENGTH) for remark in remarks]
-        self.tasks = _task_views(verdict, context)
-        self.total = figures.cells(self.comparison.before, self.comparison.after)
-        if self.total[0].before is None:
-            # The overall rate is a mean over tasks, which a count of attempts would seem to contradict.
-            self.total[0] = self.total[0]._replace(change="")
+        self.remarks = [brief(remark, _MAX_NOTE_LENGTH) for remark in remarks if remark.strip()]
+        self._outage = any(isinstance(finding, findings.Unfit) for finding in verdict.findings)
+        self.tasks = sorted(self._task_views(), key=lambda task: task.order)
+        # A decline that no one task accounts for is told by where it is.
+        is_broad = isinstance(first := verdict.findings[0], findings.Regression) and not first.tasks
+        where = [group for group in self.notable_groups if group.trend == "worse"] if is_broad else []
+        place = (
+            wording.named(f"the {group.kind} {brief(group.name, 120)}" for group in where[:3])
+            if where
+            else ""
+        )
+        self.headline = brief(wording.headline(verdict, place), _MAX_NOTE_LENGTH)
+        self.heading = wording.heading(verdict, place)
+        self.next_steps = next_steps(verdict, self.tasks, [group.name for group in where], context)
 
-    @property
-    def heading(self) -> tuple[str, str]:
-        """What to set in large type, and the rest: a server's whole complaint is unreadable there."""
-        lead, detail = wording.heading(self.verdict)
-        return f"{self.title}: {brief(lead, _MAX_NOTE_LENGTH)}", brief(detail, _MAX_NOTE_LENGTH)
+    def _task_views(self) -> Iterator[TaskView]:
+        undecided = (each.tasks for each in self.verdict.findings if isinstance(each, findings.Undecided))
+        accused, has_baseline = set(self.verdict.blamed).union(*undecided), self.comparison.base is not None
+        for row in self.comparison.rows:
+            yield TaskView(
+                row,
+                self.context,
+                accused=row.id in accused,
+                is_new=has_baseline and row.presence == "new",
+                tested=self.verdict.rules.confidence is not None,
+                outage=self._outage,
+            )
+
+    # The table.
 
     @cached_property
     def trends(self) -> dict[Trend, int]:
@@ -93,78 +90,164 @@ class View:
             parts = [f"all {TREND_WORDS[self.tasks[0].trend]}"]
         return f"{total}: {', '.join(parts)}" if parts else total
 
+    @cached_property
+    def news(self) -> set[str]:
+        """The tasks whose rows are worth a look. The others may be folded away."""
+        return {
+            task.id
+            for task in self.tasks
+            if task.trend not in ("same", "passing", "unselected")
+            or task.is_new
+            or task.row.edited
+            or task.accused
+        } | self._moves.keys()
+
+    @cached_property
+    def quiet_words(self) -> str:
+        """What to call the tasks that are not news, after their number."""
+        trends = {task.trend for task in self.tasks if task.id not in self.news}
+        noun = "task" if len(self.tasks) - len(self.news) == 1 else "tasks"
+        if trends == {"same"}:
+            return f"{noun} {TREND_WORDS['same']}"
+        return f"passing {noun}" if trends == {"passing"} else f"other {noun}"
+
     @property
     def total_title(self) -> str:
         shared = len(self.comparison.compared)
         return f"Total of {shared:,} compared" if 0 < shared < len(self.tasks) else "Total"
 
     @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """Of the overall pass rate, for a run with nothing to compare."""
+        rows = [row for row in self.comparison.rows if row.gated] or self.comparison.rows
+        tallies = [row.after.rated for row in rows if row.after and row.after.rated.scored]
+        return rate_interval(tallies) if tallies else None
+
+    @cached_property
+    def total(self) -> list[figures.Cell]:
+        rate, *others = figures.cells(self.comparison.before, self.comparison.after)
+        if self.comparison.total:
+            return [figures.rate_cell(self.comparison.total, self._outage), *others]
+        return [
+            rate._replace(change=figures.format_interval(self.interval) if self.interval else ""),
+            *others,
+        ]
+
+    @cached_property
+    def terms(self) -> dict[str, str]:
+        """The meaning of each mark that some task has."""
+        used = {mark.term for task in self.tasks for mark in task.marks}
+        return {term: meaning for term, meaning in TERMS.items() if term in used}
+
+    # Groups, and the baseline's own trend.
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return groups_of(self.comparison, self.tasks, outage=self._outage)
+
+    @property
+    def open_groups(self) -> int:
+        return shown_before_fold(len(self.groups), _OPEN_GROUPS)
+
+    @cached_property
+    def notable_groups(self) -> list[Group]:
+        """Folders and tags that moved by more than the tasks that are named anyway account for."""
+        unnamed = [task for task in self.tasks if task.trend == "same"]
+
+        def stands_alone(group: Group) -> bool:
+            rest = self.comparison.estimate(t.row for t in unnamed if (group.kind, group.name) in t.groups)
+            return bool(rest and rest.trend == group.trend)
+
+        moved = (group for group in self.groups if group.trend != "same" and group.kind != "check")
+        return list(filter(stands_alone, moved))[:_OPEN_GROUPS]
+
+    @cached_property
+    def history(self) -> HistoryView | None:
+        base = self.comparison.base
+        history = self.comparison.candidate.history or (base.history if base else None)
+        return HistoryView(history, self.context.branch) if history and len(history.runs) > 1 else None
+
+    @cached_property
     def provenance(self) -> tuple[Line, list[Line]]:
-        return provenance(self.comparison.base, self.comparison.candidate, self.context)
+        return figures.provenance(self.comparison.base, self.comparison.candidate, self.context)
+
+    @cached_property
+    def last_lines(self) -> list[Line]:
+        saved = replay.saved(self.comparison.candidate)
+        return [[saved]] if saved else []
+
+    # What happened.
 
     @cached_property
     def failures(self) -> list[TaskView]:
         """Tasks to explain. Old failures are no news, unless they keep the score under its floor."""
-        floor, score = self.verdict.rules.fail_under, self.comparison.after.score
-        if self.verdict.outcome == "fail" and floor is not None and (score or 0) < floor:
+        if any(
+            isinstance(each, findings.ScoreFloor) and each.outcome == "fail" for each in self.verdict.findings
+        ):
             return [task for task in self.tasks if task.failed]
-        return [task for task in self.tasks if task.trend in ("worse", "failing") and not task.within_noise]
+        return [task for task in self.tasks if task.failed and task.trend in ("worse", "lower", "failing")]
 
     @cached_property
-    def explained(self) -> list[list[TaskView]]:
-        return grouped(self.failures)[:_MAX_FINDINGS]
+    def _alike(self) -> list[list[TaskView]]:
+        return explanations.grouped(self.failures)[:_MAX_EXPLANATIONS]
 
     @cached_property
-    def findings(self) -> list[Explanation]:
-        explained = [explain(group) for group in self.explained]
-        errors = [explain_errors(self.tasks)]
-        if self.verdict.outcome != "inconclusive":
-            # Errors come after the regressions, but never so late that they are folded away.
-            return [*explained[: _OPEN_FINDINGS - 1], *filter(None, errors), *explained[_OPEN_FINDINGS - 1 :]]
-        errors.append(explain_errors(self.tasks, baseline_place(self.context)))
-        return [*filter(None, errors), *explained]
+    def crashes(self) -> Explanation | None:
+        explained = {task.id for group in self._alike for task in group}
+        return explanations.explain_crashes([task for task in self.tasks if task.id not in explained])
 
-    @property
-    def open_findings(self) -> int:
-        return shown_before_fold(len(self.findings), _OPEN_FINDINGS)
-
-    @cached_property
-    def minor_findings(self) -> list[Explanation]:
-        """Small drops that the gate did not take for a regression."""
-        groups = grouped(task for task in self.tasks if task.trend == "worse" and task.within_noise)
-        return [explain(group) for group in groups[:_MAX_FINDINGS]]
-
-    @cached_property
-    def moves(self) -> dict[str, Line]:
-        steady = (task for task in self.tasks if task.trend == "same" or task.within_noise)
-        return {task.id: line for task in steady if (line := large_moves(task))}
-
-    @property
-    def highlights(self) -> Iterator[Line]:
-        if unexplained := len(self.failures) - sum(map(len, self.explained)):
-            yield [f"{counted(unexplained, 'more task')} failed in other ways"]
-        better = [task for task in self.tasks if task.trend == "better" and not task.within_noise]
-        better.sort(key=lambda task: -(task.row.change or 0))
-        if better:
-            shown: Iterator[Line] = (
-                [name(task.id), f" ({tally(task.row.before)} → {tally(task.row.after)})"]
-                for task in better[:_MAX_IMPROVEMENTS]
+    def _declines(self) -> Iterator[Explanation]:
+        worse = [group for group in self.notable_groups if group.trend == "worse"][:_MAX_HIGHLIGHTS]
+        lower = [task for task in self.tasks if task.trend == "same" and (task.row.change or 0) < 0]
+        for group in worse:
+            rates = f" fell from {group.cell.before} to {group.cell.after}, across {group.size}"
+            heading: Line = [Span(f"The {group.kind}", "strong"), " ", group.title, rates]
+            yield explanations.explain_decline(
+                heading, [t for t in lower if (group.kind, group.name) in t.groups]
             )
-            yield ["Improved: ", *listed(shown, len(better))]
-        moved = sorted((task for task in self.tasks if task.id in self.moves), key=_cost_move, reverse=True)
-        for task in moved[:_MAX_MOVES]:
-            yield [name(task.id), " still passes, but differently: ", *self.moves[task.id]]
-        if len(moved) > _MAX_MOVES:
-            yield [f"{counted(len(moved) - _MAX_MOVES, 'more task')} moved in cost, turns or tools"]
+        if not worse and not self.failures and lower and self.comparison.trend == "worse":
+            lead = f"{counted(len(lower), 'task')} passed less often, though none alone is significant"
+            yield explanations.explain_decline([Span(lead, "strong")], lower)
 
-    def is_news(self, task: TaskView) -> bool:
-        """Whether its row is worth a look. The others may be folded away."""
-        improved = task.trend == "better" and not task.within_noise
-        stands_out = task.trend in ("worse", "failing", "unscored", "removed") or improved
-        return stands_out or task.is_new or task.row.edited or bool(task.errors) or task.id in self.moves
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        # Where there is one cause, the next step has the command that reruns it.
+        with_rerun = len(self._alike) > 1 or self.verdict.outcome != "fail" or not self.verdict.blamed
+        told = [explanations.explain(group, with_rerun=with_rerun) for group in self._alike]
+        told = [*self._declines(), *told]
+        faults = [explanations.explain_errors(self.tasks), self.crashes]
+        if self.verdict.outcome == "inconclusive":
+            faults.append(explanations.explain_errors(self.tasks, self.context.baseline_place))
+            return [*filter(None, faults), *told]
+        # They come after the regressions, but never so late that they are folded away.
+        others = list(filter(None, faults))
+        room = _OPEN_EXPLANATIONS - len(others)
+        return [*told[:room], *others, *told[room:]]
 
+    @property
+    def open_explanations(self) -> int:
+        return shown_before_fold(len(self.explanations), _OPEN_EXPLANATIONS)
 
-def _cost_move(task: TaskView) -> tuple[bool, float]:
-    """Any rise matters more than any fall."""
-    change = (figures.COST.value(task.row.after) or 0) - (figures.COST.value(task.row.before) or 0)
-    return change >= 0, abs(change)
+    @cached_property
+    def _moves(self) -> dict[str, Line]:
+        return {} if self._outage else moves.large_moves(self.tasks)
+
+    @cached_property
+    def highlights(self) -> list[Line]:
+        lines: list[Line] = []
+        if unexplained := len(self.failures) - sum(map(len, self._alike)):
+            lines.append([f"{counted(unexplained, 'more task')} failed in other ways"])
+        if unrun := [task for task in self.tasks if task.trend == "unrun"]:
+            names = listed(([name(task.id)] for task in unrun[:_MAX_HIGHLIGHTS]), len(unrun))
+            lines.append([Span(f"{counted(len(unrun), 'task')} never ran:", "strong"), " ", *names])
+        for (old, new), tasks in moves.model_changes(self.tasks).most_common(_MAX_HIGHLIGHTS):
+            lines.append(
+                ["The model changed from ", code(old), " to ", code(new), f" in {counted(tasks, 'task')}"]
+            )
+        if better := [task for task in self.tasks if task.trend == "better"]:
+            better.sort(key=lambda task: -(task.row.change or 0))
+            lines.append(["Improved: ", *explanations.members(better)])
+        lines += list(self._moves.values())[:_MAX_HIGHLIGHTS]
+        if (more := len(self._moves) - _MAX_HIGHLIGHTS) > 0:
+            lines.append([f"{counted(more, 'more task')} moved in cost, turns, score or tools"])
+        return [*lines, *replay.notes(self.comparison)]

@@ -14,9 +14,16 @@ from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
 from hango_eval.records.results import Drift
+from hango_eval.report.prose import Heading, brief, name
 
-REASON_LENGTH = 300
-_LONG_HEADLINE = 120
+_REASON_LENGTH = 300
+_WHOLE_REASON_LENGTH = 1000
+_SUITE_CHANGES: dict[type[Finding], tuple[str, str]] = {
+    findings.TasksRemoved: ("task", "removed or quarantined"),
+    findings.TasksEdited: ("task", "edited"),
+    findings.NewTasksFailing: ("new task", "failing"),
+    findings.NotCompared: ("task", "not compared"),
+}
 _MOST_DECIMALS = 12
 _MOST_NAMED = 3
 
@@ -49,7 +56,7 @@ def named(task_ids: Iterable[str]) -> str:
 
 
 def _cause(reason: str | None) -> str:
-    return f": {shorten(redact(reason), REASON_LENGTH).rstrip('.')}" if reason else ""
+    return f": {shorten(redact(reason), _REASON_LENGTH).rstrip('.')}" if reason else ""
 
 
 def _level(confidence: Fraction) -> str:
@@ -103,23 +110,95 @@ def _side(finding: findings.Unfit) -> str:
     return "in the baseline, " if finding.in_baseline else ""
 
 
-def headline(verdict: Verdict) -> str:
-    return clause(verdict.findings[0])
+def _how_many(change: findings.SuiteChange) -> str:
+    noun, what = _SUITE_CHANGES[type(change)]
+    return f"{counted(len(change.task_ids), noun)} {what}"
 
 
-def heading(verdict: Verdict) -> tuple[str, str]:
-    """The headline as a title and a paragraph. What a server said is too long for a title."""
-    match first := verdict.findings[0]:
-        case _ if len(clause(first)) <= _LONG_HEADLINE:
-            pass
-        case findings.Incomplete(stop_reason=str(reason)):
-            return clause(replace(first, stop_reason=None)), redact(reason)
-        case findings.Unscored(errors=findings.Errors() as errors):
-            return clause(replace(first, errors=None)), _error_count(errors)
-        case findings.TooManyErrors(errors=errors):
-            short = replace(first, errors=replace(errors, commonest_reason=None))
-            return clause(short), redact(errors.commonest_reason or "")
-    return clause(first), ""
+def _in_brief(finding: Finding) -> str:
+    """For the headline: without a reason, a list of tasks or a server's words. A note has those."""
+    match finding:
+        case findings.Incomplete():
+            return clause(replace(finding, stop_reason=None))
+        case findings.Unscored(errors=errors) if errors and len(finding.task_ids) > 1:
+            return f"{_side(finding)}no scored attempt for {len(finding.task_ids):,} tasks"
+        case findings.Unscored():
+            return clause(replace(finding, errors=None))
+        case findings.TooManyErrors(errors=errors) | findings.KeepsErring(errors=errors):
+            return clause(replace(finding, errors=replace(errors, commonest_reason=None)))
+        case findings.AlwaysCrashes():
+            return clause(replace(finding, cause=None))
+        case findings.Accepted():
+            return clause(replace(finding, reason=""))
+        case findings.SuiteChange(task_ids=task_ids) if len(task_ids) > 1:
+            return _how_many(finding)
+        case findings.Drifted(drift=drift, outcome=None):
+            return f"the baseline branch itself has {'collapsed' if drift.collapse else 'drifted down'}"
+    return clause(finding)
+
+
+def _qualifiers(verdict: Verdict) -> list[Finding]:
+    """What the deciding finding leaves out, and the first line would mislead without."""
+    first, *others = verdict.findings
+    unscored = set(first.task_ids) if isinstance(first, findings.Unscored) else set()
+    return [
+        finding
+        for finding in others
+        if (finding.in_headline or isinstance(finding, findings.Drifted))
+        and not (isinstance(finding, findings.NotCompared) and unscored.issuperset(finding.task_ids))
+    ]
+
+
+def _located(finding: Finding, place: str) -> str | None:
+    if place and isinstance(finding, findings.Regression):
+        return f"{_movement(finding.overall)}, most clearly in {place}"
+    return None
+
+
+def headline(verdict: Verdict, place: str = "") -> str:
+    """`place` says where a decline is that no one task accounts for."""
+    first = verdict.findings[0]
+    return "; ".join([_located(first, place) or clause(first), *map(_in_brief, _qualifiers(verdict))])
+
+
+def heading(verdict: Verdict, place: str = "") -> Heading:
+    """The headline for formats that have a title, where what a server said would be unreadable."""
+    first, rest = verdict.findings[0], "".join(f"; {_in_brief(each)}" for each in _qualifiers(verdict))
+    match first:
+        case findings.Regression(tasks=tasks) if len(tasks) == 1:
+            [(task_id, (before, after))] = tasks.items()
+            return Heading([name(task_id), f" regressed, from {before} to {after}{rest}"], names=[task_id])
+        case findings.AllReplayed(tasks=count):
+            replayed = f"All {count:,} tasks" if count > 1 else "The task"
+            detail = (
+                f"{replayed} replayed the baseline's conversations exactly: no observed model call differed."
+            )
+            return Heading([clause(first) + rest], [detail])
+    lead = "no verdict: " if verdict.outcome == "inconclusive" and isinstance(first, findings.Unfit) else ""
+    # Errors have an explanation of their own.
+    cause = first.stop_reason if isinstance(first, findings.Incomplete) else None
+    cause = first.cause if isinstance(first, findings.AlwaysCrashes) else cause
+    return Heading(
+        [lead + (_located(first, place) or _in_brief(first)) + rest],
+        [brief(cause, _WHOLE_REASON_LENGTH)] if cause else (),
+    )
+
+
+def _needs_a_note(finding: Finding, verdict: Verdict) -> bool:
+    """Errors and the tasks that fell have explanations of their own, and a few shallow tasks have marks."""
+    match finding:
+        case findings.Errors() | findings.ClearestTasks():
+            return False
+        case findings.ShallowBaseline(tasks=shallow):
+            return 2 * shallow >= len(verdict.comparison.compared)
+    if finding.in_headline:
+        return finding in _qualifiers(verdict) and _in_brief(finding) != clause(finding)
+    return True
+
+
+def report_notes(verdict: Verdict) -> list[str]:
+    """The findings that a report has not told in full in some other way."""
+    return [sentence(finding) for finding in verdict.findings[1:] if _needs_a_note(finding, verdict)]
 
 
 def sentence(finding: Finding) -> str:
@@ -190,14 +269,13 @@ def _(run: findings.NoBaseline) -> str:
 
 @clause.register
 def _(overall: findings.PassRate) -> str:
-    if overall.outcome != "pass" or not overall.exceeds_allowance:
-        is_unclear = overall.trend == "same" and overall.after > overall.before
-        return _against_allowance(overall) + (
-            ", which is not statistically significant" if is_unclear else ""
-        )
-    if overall.allowance:
+    if overall.outcome != "pass" or overall.before == overall.after:
+        return _against_allowance(overall)
+    if overall.exceeds_allowance and overall.allowance:
         return f"{_against_allowance(overall)}, but the excess is not statistically significant"
-    return f"{_movement(overall)}, which is not statistically significant"
+    if overall.exceeds_allowance or (overall.trend == "same" and overall.after > overall.before):
+        return "no significant change in pass rate ({} → {})".format(*percents(overall.before, overall.after))
+    return _against_allowance(overall)
 
 
 @clause.register
@@ -339,23 +417,8 @@ def _(edit: findings.NeedsAcceptance) -> str:
 
 
 @clause.register
-def _(tasks: findings.TasksRemoved) -> str:
-    return f"{counted(len(tasks.task_ids), 'task')} removed or quarantined: {named(tasks.task_ids)}"
-
-
-@clause.register
-def _(tasks: findings.TasksEdited) -> str:
-    return f"{counted(len(tasks.task_ids), 'task')} edited: {named(tasks.task_ids)}"
-
-
-@clause.register
-def _(tasks: findings.NewTasksFailing) -> str:
-    return f"{counted(len(tasks.task_ids), 'new task')} failing: {named(tasks.task_ids)}"
-
-
-@clause.register
-def _(tasks: findings.NotCompared) -> str:
-    return f"{counted(len(tasks.task_ids), 'task')} not compared: {named(tasks.task_ids)}"
+def _(change: findings.SuiteChange) -> str:
+    return f"{_how_many(change)}: {named(change.task_ids)}"
 
 
 @clause.register

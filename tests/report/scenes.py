@@ -70,12 +70,16 @@ def write(folder, base, candidate):
     return [str(path) for path in paths]
 
 
+def exact(**rules):
+    return Rules(confidence=None, **rules)
+
+
 def judged(base, candidate, rules=None, **context):
     """A verdict and its context, as the action would have them."""
     baseline = base and Baseline(Results.model_validate(base), "main", url="https://example.com/runs/1")
     defaults = {"baseline": baseline, "trace_url": "https://traces.example.com/{trace_id}"}
     return decide(
-        baseline and baseline.results, Results.model_validate(candidate), rules or Rules()
+        baseline and baseline.results, Results.model_validate(candidate), rules or exact()
     ), Context(**defaults | context)
 
 

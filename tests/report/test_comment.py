@@ -18,9 +18,9 @@ from tests.report.scenes import failed, judged, passed, rendered, results, task
 
 def test_a_clean_pull_request_gets_a_short_comment():
     comment = Comment(rendered("markdown", *scenes.clean()))
-    assert comment.visible.startswith("✅ PASS")
+    assert comment.visible.startswith("✅ Agent evals: pass rate held at 100%")
     assert [row[0] for row in comment.open_rows] == ["Total"]
-    assert "10 tasks with the same pass rate" in comment.visible
+    assert "10 tasks with no significant change" in comment.visible
     assert len(comment.visible) < 500
     assert len(comment.rows) == 11
 
@@ -87,8 +87,12 @@ def test_tasks_are_marked():
 
 
 def test_improvements_and_large_moves_get_a_line():
-    visible = Comment(rendered("markdown", *scenes.broad())).visible
-    assert "Improved: delegate-to-subagent (1/3 → 3/3)" in visible
+    base, candidate = scenes.broad()
+    assert "Improved" not in rendered("markdown", base, candidate)
+    base["tasks"][0]["attempts"] = [failed()] * 20
+    candidate["tasks"][0]["attempts"] *= 3
+    visible = Comment(rendered("markdown", base, candidate)).visible
+    assert "Improved: delegate-to-subagent (0/20 → 9/9)" in visible
     assert "tool-call still passes, but differently: cost $0.0027 → $0.0099 (+261%); tools were" in visible
 
 
@@ -121,7 +125,7 @@ def test_with_no_baseline_the_failures_come_first():
     comment = Comment(rendered("markdown", *scenes.no_baseline()))
     assert "3 tasks failed in the same way" in comment.visible.splitlines()[1]
     assert comment.open_rows[0][:2] == ["❌ read-and-summarise", "0% (0/3)"]
-    assert "4 passing tasks" in comment.visible
+    assert "5 passing tasks" in comment.visible
 
 
 def test_two_thousand_failures_fit_with_the_verdict_and_the_count():
@@ -131,9 +135,9 @@ def test_two_thousand_failures_fit_with_the_verdict_and_the_count():
     markdown = rendered("markdown", base, candidate)
     comment = Comment(markdown)
     assert 50_000 < len(markdown.encode()) <= 65_000
-    assert all(part in comment.visible for part in ("FAIL", "2,000 tasks: all worse", "Shortened to fit"))
+    assert all(part in comment.visible for part in ("❌", "2,000 tasks: all lower", "Shortened to fit"))
     assert "1,950 more tasks failed in other ways" in comment.visible
-    assert comment.open_rows[0][0] == "🔻 việc-0000"
+    assert comment.open_rows[0][0] == "▽ việc-0000"
 
 
 def test_any_limit_is_kept_and_the_worst_survives():
@@ -144,11 +148,11 @@ def test_any_limit_is_kept_and_the_worst_survives():
         markdown = report.render(verdict, context, "markdown", limit=limit)
         assert len(markdown.encode()) <= limit
         comment = Comment(markdown)
-        assert limit < 20 or "FAIL" in comment.visible
+        assert limit < 20 or "❌" in comment.visible
         if limit >= 800:
-            assert "5 worse" in comment.visible
+            assert "5 lower" in comment.visible
             assert "Shortened to fit" in comment.visible
-            assert comment.open_rows[0][0] == "🔻 read-and-summarise"
+            assert comment.open_rows[0][0] == "▽ read-and-summarise"
 
 
 def test_an_error_comment_keeps_lines_and_fits():

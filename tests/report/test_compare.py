@@ -118,10 +118,11 @@ def junit_outcomes(done):
 
 def test_junit_has_a_case_per_task(compare):
     base = results(
-        *(task(task_id, passed()) for task_id in ("broke", "down", "fine", "gone")), task("old", failed())
+        *(task(task_id, *[passed()] * 20) for task_id in ("broke", "down", "fine", "gone")),
+        task("old", failed()),
     )
     candidate = results(
-        task("broke", failed()), task("down", errored()), task("fine", passed()), task("old", failed())
+        task("broke", *[failed()] * 4), task("down", errored()), task("fine", passed()), task("old", failed())
     )
     assert junit_outcomes(compare((base, candidate), "--format", "junit")) == {
         "broke": "failure",

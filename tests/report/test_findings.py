@@ -25,8 +25,10 @@ def test_the_verdict_comes_first_and_the_cause_next():
         "  - Tools on main: [write_todos] → write_file",
         "  - Tools here: [write_file]",
         "  - Answer: “I saved the notes. All done.”",
-        "  - Trace: https://traces.example.com/trace-1 · Rerun: hango-eval run --only plan-with-todos",
+        "  - Trace: https://traces.example.com/trace-1",
     ]
+    last = rendered("text", *scenes.one_regression()).splitlines()[-1]
+    assert last.startswith("Rerun: hango-eval run --only plan-with-todos · ")
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "json", "html", "junit"])
@@ -64,8 +66,8 @@ def test_tasks_that_broke_alike_are_grouped_and_others_are_not():
         task("f", failed("lacks y", reason="timeout")),
     ]
     output = rendered("text", results(*(task(entry["id"], passed()) for entry in after)), results(*after))
-    assert "2 tasks broke in the same way: a (1/1 → 0/1), b (1/1 → 0/1)" in output
-    assert "2 tasks broke in the same way: e (1/1 → 0/1), f (1/1 → 0/1)\n  - Run outcome in 2 of 2" in output
+    assert "2 tasks failed in the same way: a (1/1 → 0/1), b (1/1 → 0/1)" in output
+    assert "2 tasks failed in the same way: e (1/1 → 0/1), f (1/1 → 0/1)\n  - Run outcome in 2 of 2" in output
     assert "c went from 1/1 to 0/1" in output
     assert "--only a,b\n" in output
 
@@ -147,7 +149,8 @@ def test_an_old_failure_is_explained_only_when_it_breaks_the_floor():
     same = results(task("old", failed()), task("fine", passed()))
     assert "never called" not in Comment(rendered("markdown", same, same)).visible
     assert (
-        "never called" in Comment(rendered("markdown", same, same, Rules(fail_under=Fraction(9, 10)))).visible
+        "never called"
+        in Comment(rendered("markdown", same, same, scenes.exact(fail_under=Fraction(9, 10)))).visible
     )
     assert "never called" in next(
         line for line in rendered("text", same, same).splitlines() if " old " in line
@@ -160,8 +163,7 @@ def test_a_drop_that_confidence_cleared_stays_out_of_the_way():
     rules = Rules(confidence=Fraction(95, 100))
     comment = Comment(rendered("markdown", base, candidate, rules))
     assert "PASS" in comment.visible
-    assert "never called" in comment.text
-    assert "never called" not in comment.visible
+    assert "never called" not in comment.text
     assert annotations(judged(base, candidate, rules)[0]) == []
 
 

@@ -31,7 +31,7 @@ def on_terminal(cli, columns, **env):
 
 
 def table(text):
-    return [line for line in text.splitlines() if re.match(r"[▼▲✗✓=!-]  |   T", line)]
+    return [line for line in text.splitlines() if re.match(r"[▼▽▲✗✓=!-]  |   T", line)]
 
 
 def test_a_terminal_gets_colour_unless_told_not_to(cli):
@@ -65,8 +65,8 @@ def test_only_the_verdict_is_in_capitals(format, scene, words):
     assert re.findall("PASS|FAIL", rendered(format, *scene())) == words
 
 
-def test_a_long_report_ends_with_its_verdict():
-    assert rendered("text", *scenes.large(60)).splitlines()[-1].startswith("Verdict: fail, pass rate fell")
+def test_a_long_report_repeats_its_verdict_before_the_next_step():
+    assert rendered("text", *scenes.large(60)).splitlines()[-3].startswith("Verdict: fail, pass rate fell")
 
 
 def test_columns_line_up_with_wide_and_accented_ids():

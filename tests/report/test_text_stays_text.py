@@ -30,6 +30,7 @@ OUR_TAGS = {
     "li",
     "code",
     "strong",
+    "em",
     "a",
     "br",
     "sub",
@@ -83,8 +84,9 @@ def test_the_comment_stays_inert(seed):
     for _ in range(15):
         verdict, context = odd_scene(odd)
         comment = assert_inert(report.render(verdict, context, "markdown"))
-        assert len(comment.rows) == len(verdict.comparison.rows) + 1
-        assert all(row[1].startswith("100% → ") for row in comment.rows)
+        rows = [row for row in comment.rows if len(row) == 7]
+        assert len(rows) == len(verdict.comparison.rows) + 1
+        assert all(row[1].startswith("100% → ") for row in rows)
         assert_inert(render_error(odd() + odd(), Context(notes=(odd(),))))
 
 

@@ -1,98 +1,31 @@
+// The table. Its whole state is in the address, so a link, a reload and Back all show the same view.
 const PAGE_SIZE = 25;
-const GRID_SIZE = 20;
-const ATTEMPTS_AT_ONCE = 20;
-const SIGNS = { passed: "✓", failed: "✕", error: "!" };
-const SIDES = ["base", "candidate"];
+const MOST_SQUARES = 10;
+const FILTERS = ["find", "show", "group"];
+const CONTROLS = [...FILTERS, "by"];
+const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
-const byId = (id) => document.getElementById(id);
-const { tasks, shared, hasBaseline } = JSON.parse(byId("data").textContent);
-const state = { page: 0, column: null, descending: false, open: new Set() };
+const current = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-// Text only ever reaches the page as a text node.
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.filter(Boolean));
-  return node;
-}
-const element = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-
-function attemptsOf(side) {
-  return (side?.attempts ?? []).map(([outcome, answer, facts, trace]) => {
-    const [status, reason, checks, tools] = shared[outcome];
-    return { status, reason, checks, tools, answer: shared[answer], facts, trace };
-  });
+function address(changes) {
+  const entries = Object.entries({ ...current(), ...changes }).filter(([, value]) => value);
+  return `#${new URLSearchParams(entries)}`;
 }
 
-const square = ({ status }) => element("span", { class: `attempt ${status}`, "aria-hidden": true }, SIGNS[status]);
-
-function grid(side, title) {
-  const attempts = attemptsOf(side);
-  const count = (status) => attempts.filter((attempt) => attempt.status === status).length;
-  const label = `${title}: ${count("passed")} passed, ${count("failed")} failed, ${count("error")} not scored`;
-  const squares =
-    attempts.length <= GRID_SIZE
-      ? attempts.map(square)
-      : Object.keys(SIGNS).filter(count).flatMap((status) => [square({ status }), `×${count(status)}\u00a0`]);
-  return element("div", { class: "grid", role: "img", "aria-label": label, title: label }, ...squares);
+function go(changes, { replace = false } = {}) {
+  history[replace ? "replaceState" : "pushState"](null, "", address(changes));
+  draw();
 }
 
-function card(attempt) {
-  const checks = attempt.checks.map(([failed, text]) => element("li", { class: failed ? "failed" : "" }, text));
-  return element(
-    "article",
-    {},
-    element("h4", {}, square(attempt), ` ${attempt.status}`, element("span", { class: "quiet" }, attempt.facts)),
-    attempt.reason && element("p", {}, attempt.reason),
-    element("ul", {}, ...checks),
-    attempt.tools && element("p", {}, "Tools: ", element("code", {}, attempt.tools)),
-    attempt.answer && element("blockquote", {}, attempt.answer),
-    attempt.trace && element("a", { href: attempt.trace, rel: "noreferrer" }, "Trace"),
-  );
-}
-
-function sideColumn(side, title) {
-  const waiting = attemptsOf(side).sort((a, b) => (a.status === "passed") - (b.status === "passed"));
-  const more = element("button", { type: "button" }, "More attempts");
-  const column = element("div", {}, element("h3", {}, title, side?.model && ` · ${side.model}`), more);
-  if (!waiting.length) more.before(element("p", { class: "quiet" }, "No attempts."));
-  more.onclick = () => {
-    more.before(...waiting.splice(0, ATTEMPTS_AT_ONCE).map(card));
-    if (!waiting.length) more.remove();
+// A link that changes the view without scrolling the page.
+function viewLink(attributes, changes, ...children) {
+  const link = element("a", { ...attributes, href: address(changes) }, ...children);
+  link.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(changes);
   };
-  more.onclick();
-  return column;
-}
-
-function eachSide(task, show) {
-  return [hasBaseline && show(task.base, "Baseline"), show(task.candidate, "This run")];
-}
-
-function detailRow(task) {
-  const sides = element("div", { class: "sides" }, ...eachSide(task, sideColumn));
-  return element("tr", { class: "detail" }, element("td", { colspan: 8 }, sides));
-}
-
-function taskRows(task) {
-  const toggle = element("button", { type: "button", "aria-expanded": state.open.has(task) }, task.id);
-  const figures = task.cells.map(([values, change], index) =>
-    element("td", { class: index ? "figure" : "figure rate" }, values, element("small", {}, change)),
-  );
-  const row = element(
-    "tr",
-    { class: `task ${task.trend}` },
-    element("th", { scope: "row" }, toggle, element("small", {}, task.marks)),
-    element("td", {}, ...eachSide(task, grid)),
-    ...figures,
-  );
-  toggle.onclick = () => {
-    if (state.open.delete(task)) row.nextSibling.remove();
-    else {
-      state.open.add(task);
-      row.after(detailRow(task));
-    }
-    toggle.setAttribute("aria-expanded", state.open.has(task));
-  };
-  return state.open.has(task) ? [row, detailRow(task)] : [row];
+  return link;
 }
 
 const folded = (text) => text.normalize("NFC").toLowerCase();
@@ -100,58 +33,159 @@ const folded = (text) => text.normalize("NFC").toLowerCase();
 function searchText(task) {
   const reasons = attemptsOf(task.candidate).flatMap(({ reason, checks }) => [
     reason,
-    ...checks.filter(([failed]) => failed).map(([, text]) => text),
+    ...checks.filter(([failed]) => failed).map(([, title, why]) => `${title}: ${why}`),
   ]);
-  return folded([task.id, task.marks, ...new Set(reasons)].join("\n"));
+  const { description, inputs = [] } = task.details ?? {};
+  return folded([task.id, ...task.marks.map(([text]) => text), description, ...inputs, ...new Set(reasons)].join("\n"));
 }
 
-function sortKey(task) {
-  if (state.column === "id") return task.id;
-  const [before, after] = SIDES.map((side) => task[side]?.values[state.column] ?? null);
-  if (byId("basis").value === "value") return after;
-  return before === null || after === null ? null : after - before;
-}
-
-function chosenTasks() {
-  const words = folded(byId("find").value.trim());
-  const trend = byId("trend").value;
-  const chosen = tasks.filter(
-    (task) => (!trend || task.trend === trend) && (!words || (task.text ??= searchText(task)).includes(words)),
+function matching({ find = "", show, group }) {
+  const words = folded(find.trim());
+  return tasks.filter(
+    (task) =>
+      (!show || task.trend === show) &&
+      (!group || task.groups.includes(group)) &&
+      (!words || (task.text ??= searchText(task)).includes(words)),
   );
-  if (state.column === null) return chosen;
-  const sign = state.descending ? -1 : 1;
+}
+
+function ordered(chosen, { sort, order, by }) {
+  const sign = order === "descending" ? -1 : 1;
+  if (sort === "id") return [...chosen].sort((a, b) => sign * naturally(a.id, b.id));
+  const column = [...document.querySelectorAll(".figure [data-sort]")].findIndex(({ dataset }) => dataset.sort === sort);
+  if (column < 0) return chosen;
+  const key = (task) => {
+    const [before, after] = [task.base, task.candidate].map((side) => side?.values[column] ?? NaN);
+    return by === "change" ? after - before : after;
+  };
   // What is unknown goes last in either direction.
-  const order = ([a], [b]) => (a === null) - (b === null) || sign * ((a > b) - (a < b));
-  return chosen.map((task) => [sortKey(task), task]).sort(order).map(([, task]) => task);
+  const compare = ([a], [b]) => isNaN(a) - isNaN(b) || sign * (a - b) || 0;
+  return chosen.map((task) => [key(task), task]).sort(compare).map(([, task]) => task);
 }
 
-function draw(page) {
-  const chosen = chosenTasks();
-  const lastPage = Math.max(0, Math.ceil(chosen.length / PAGE_SIZE) - 1);
-  state.page = Math.min(Math.max(page, 0), lastPage);
-  const start = state.page * PAGE_SIZE;
-  const shown = chosen.slice(start, start + PAGE_SIZE);
-  byId("tasks").tBodies[0].replaceChildren(...shown.flatMap(taskRows));
+function squares(side, title) {
+  const counts = Object.keys(SIGNS).map((status, index) => [status, side?.counts[index] ?? 0]);
+  const [passed, failed, errors] = counts.map(([, times]) => times);
+  const label = `${title}: ${passed} passed, ${failed} failed, ${errors} not scored`;
+  const drawn = counts.flatMap(([status, times]) =>
+    passed + failed + errors <= MOST_SQUARES
+      ? Array.from({ length: times }, () => square(status))
+      : times > 0 && [square(status), `×${times}\u00a0`],
+  );
+  return element("div", { class: "squares", role: "img", "aria-label": label, title: label }, ...drawn);
+}
+
+function figureCells(cells) {
+  return cells.map(([values, change], index) =>
+    element("td", { class: index ? "figure" : "figure rate", "data-title": TITLES[index] }, values, element("small", {}, change)),
+  );
+}
+
+function taskRows(task, isOpen, page) {
+  const attributes = { id: `task:${task.id}`, "aria-expanded": isOpen };
+  const name = viewLink(attributes, { task: isOpen ? "" : task.id, page: isOpen && page > 1 && page }, task.id);
+  const marks = task.marks.map(([text, term]) => element("abbr", { title: terms[term] }, text));
+  const row = element(
+    "tr",
+    { class: `task ${task.trend}` },
+    element("th", { scope: "row" }, name, element("small", {}, ...between(marks, " · "))),
+    element("td", { class: "attempts" }, ...Object.entries(SIDES).map(([side, title]) => squares(task[side], title))),
+    ...figureCells(task.cells),
+  );
+  return isOpen ? [row, detailRow(task)] : [row];
+}
+
+// As in the report's own total, rates and scores are means over tasks and the rest are medians.
+function totalOf(chosen) {
+  const compared = chosen.filter((task) => task.inTotal);
+  const counted = compared.length ? compared : chosen;
+  const figure = (side, column) => {
+    const values = counted.map((task) => task[side]?.values[column] ?? null).filter((value) => value !== null);
+    if (!values.length) return "–";
+    values.sort((a, b) => a - b);
+    const middle = [values[values.length >> 1], values[(values.length - 1) >> 1]];
+    const averaged = column < 2 ? values : middle;
+    return FORMATS[column](averaged.reduce((sum, value) => sum + value) / averaged.length);
+  };
+  const sides = compared.length ? Object.keys(SIDES) : ["candidate"];
+  const cells = TITLES.map((_, column) => [sides.map((side) => figure(side, column)).join(" → "), ""]);
+  return { title: `Total of these ${counted.length}`, cells };
+}
+
+function drawTotal(chosen) {
+  const { title, cells } = chosen.length === tasks.length ? total : totalOf(chosen);
+  const row = element("tr", {}, element("th", { scope: "row", colspan: 2 }, title), ...figureCells(cells));
+  byId("tasks").tFoot.replaceChildren(...(chosen.length ? [row] : []));
+}
+
+// In a long, untouched table, the tasks with nothing to tell are folded away.
+function withFold(chosen, state) {
+  const quiet = chosen.filter((task) => !task.news);
+  if (chosen.length <= PAGE_SIZE || !quiet.length || [...FILTERS, "sort"].some((name) => state[name])) return [chosen];
+  const isOpen = Boolean(state.all) || quiet.some((task) => task.id === state.task);
+  const summary = `${decimals(quiet.length, 0)} ${byId("tasks").dataset.quiet}`;
+  const link = viewLink({ id: "fold", "aria-expanded": isOpen }, { all: !isOpen && 1, task: "", page: "" }, summary);
+  const news = chosen.filter((task) => task.news);
+  return [isOpen ? [...news, ...quiet] : news, element("tr", { class: "fold" }, element("td", { colspan: 8 }, link))];
+}
+
+function drawControls(state, page, lastPage) {
+  for (const name of CONTROLS) if (byId(name).value !== (state[name] ?? "")) byId(name).value = state[name] ?? "";
+  for (const button of document.querySelectorAll("[data-sort]")) {
+    button.parentNode.setAttribute("aria-sort", button.dataset.sort === state.sort ? (state.order ?? "ascending") : "none");
+  }
+  for (const [id, target] of [["previous", page - 1], ["next", page + 1]]) {
+    const exists = target >= 1 && target <= lastPage;
+    // A button that is really disabled would drop the keyboard's focus.
+    byId(id).setAttribute("aria-disabled", !exists);
+    byId(id).onclick = () => exists && go({ page: target > 1 && target, task: "", all: byId("fold")?.ariaExpanded === "true" && 1 });
+  }
+}
+
+function draw() {
+  const state = current();
+  const focused = document.activeElement;
+  const chosen = ordered(matching(state), state);
+  const [listed, foldRow] = withFold(chosen, state);
+  const lastPage = Math.max(1, Math.ceil(listed.length / PAGE_SIZE));
+  const open = listed.findIndex((task) => task.id === state.task);
+  const wanted = open >= 0 ? Math.floor(open / PAGE_SIZE) + 1 : parseInt(state.page) || 1;
+  const page = Math.min(Math.max(wanted, 1), lastPage);
+  const start = (page - 1) * PAGE_SIZE;
+  const shown = listed.slice(start, start + PAGE_SIZE);
+  const rows = shown.map((task) => taskRows(task, task.id === state.task, page));
+  if (foldRow) rows.splice(shown.filter((task) => task.news).length, 0, [foldRow]);
+  const hadFocus = byId("tasks").tBodies[0].contains(focused);
+  byId("tasks").tBodies[0].replaceChildren(...rows.flat());
   byId("range").textContent = shown.length
-    ? `${start + 1}–${start + shown.length} of ${chosen.length}`
-    : "No task matches";
-  // A button that is really disabled would drop the keyboard's focus.
-  byId("previous").setAttribute("aria-disabled", state.page === 0);
-  byId("next").setAttribute("aria-disabled", state.page === lastPage);
+    ? `${start + 1}–${start + shown.length} of ${listed.length}`
+    : chosen.length ? "" : "No task matches";
+  drawControls(state, page, lastPage);
+  drawTotal(chosen);
   drawPlot(shown);
+  if (hadFocus) (byId(focused.id) ?? byId(`task:${state.task}`) ?? byId("tasks-title")).focus();
 }
 
-const headers = document.querySelectorAll("[data-column]");
-for (const header of headers) {
-  header.onclick = () => {
-    state.descending = state.column === header.dataset.column && !state.descending;
-    state.column = header.dataset.column;
-    for (const other of headers) other.parentNode.removeAttribute("aria-sort");
-    header.parentNode.setAttribute("aria-sort", state.descending ? "descending" : "ascending");
-    draw(0);
+// After a link, Back or a reload: bring what the address names into view.
+function arrive() {
+  draw();
+  const { task, group } = current();
+  const target = byId(`task:${task}`) ?? (group && !byId("tasks").parentNode.contains(document.activeElement) && byId("tasks-title"));
+  if (!target) return;
+  target.focus({ preventScroll: true });
+  target.scrollIntoView();
+}
+
+for (const button of document.querySelectorAll("[data-sort]")) {
+  button.onclick = () => {
+    const { sort, order } = current();
+    go({ sort: button.dataset.sort, order: sort === button.dataset.sort && !order && "descending", page: "", task: "" });
   };
 }
-for (const id of ["find", "trend", "basis"]) byId(id).oninput = () => draw(0);
-byId("previous").onclick = () => draw(state.page - 1);
-byId("next").onclick = () => draw(state.page + 1);
-draw(0);
+for (const name of CONTROLS) {
+  // One search is one step of the history, however many keys it takes.
+  const isTyping = () => name === "find" && Boolean(current().find);
+  byId(name).oninput = () => go({ [name]: byId(name).value, page: "", task: "" }, { replace: isTyping() });
+}
+addEventListener("hashchange", arrive);
+arrive();

@@ -1,0 +1,135 @@
+"""Why attempts did not pass, and where the tools that they called part from the baseline's."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, zip_longest
+from typing import NamedTuple
+
+from hango_eval._util.text import counted
+from hango_eval.records.results import Attempt
+from hango_eval.report.prose import Line, Point, Span, brief, code, joined
+
+Path = tuple[str, ...]
+
+_STEPS_BEFORE = 3
+_STEPS_SHOWN = 8
+
+
+def paths_taken(attempts: Iterable[Attempt]) -> Counter[Path]:
+    return Counter(tuple(attempt.tools) for attempt in attempts if attempt.tools is not None)
+
+
+def usual_path(attempts: Iterable[Attempt]) -> Path | None:
+    taken = paths_taken(attempts)
+    return max(taken, key=taken.__getitem__, default=None)
+
+
+def first_difference(old: Path, new: Path) -> int | None:
+    return next((index for index, pair in enumerate(zip_longest(old, new)) if pair[0] != pair[1]), None)
+
+
+def _steps(path: Path) -> Path:
+    runs = ((brief(tool, 60), len(list(calls))) for tool, calls in groupby(path))
+    return tuple(tool if count == 1 else f"{tool} ×{count}" for tool, count in runs)
+
+
+def _window(steps: Path, marked: int | None) -> Line:
+    start = max(0, min((marked or 0) - _STEPS_BEFORE, len(steps) - _STEPS_SHOWN))
+    end = start + _STEPS_SHOWN
+    parts: list[Line] = [[f"({start:,} earlier)"]] if start else []
+    for index, step in enumerate(steps[start:end], start):
+        parts.append([Span(step, "mark" if index == marked else "code")])
+    if end < len(steps):
+        parts.append([f"({len(steps) - end:,} more)"])
+    if steps and marked == len(steps):
+        parts.append([Span("(stops)", "strong")])
+    return joined(parts, " → ") or ["none"]
+
+
+def show_path(path: Path) -> Line:
+    return _window(_steps(path), None)
+
+
+def show_paths(old: Path, new: Path) -> tuple[Line, Line]:
+    """Both paths around their first difference, which is marked."""
+    old_steps, new_steps = _steps(old), _steps(new)
+    marked = first_difference(old_steps, new_steps)
+    return _window(old_steps, marked), _window(new_steps, marked)
+
+
+_MAX_REASON_LENGTH = 400
+_MAX_LISTED_REASONS = 40
+_NO_REASON = "no reason was recorded"
+
+
+class Cause(NamedTuple):
+    check: str | None
+    """None when the attempt as a whole failed, as with a timeout."""
+    attempts: int
+    reasons: Counter[str]
+
+
+def attempt_reason(attempt: Attempt) -> str | None:
+    """What went wrong apart from its checks: the crash, or the error with whose fault it is."""
+    if attempt.exception:
+        return f"crashed with {attempt.exception}"
+    if attempt.owner and attempt.owner != "harness":
+        return f"{attempt.owner}'s fault: {attempt.reason or _NO_REASON}"
+    return attempt.reason
+
+
+def _failures(attempt: Attempt, private: bool) -> Iterator[tuple[str | None, str | None]]:
+    failed = [check for check in attempt.checks if check.failed]
+    if (reason := attempt_reason(attempt)) or not failed:
+        yield None, reason or _NO_REASON
+    for check in failed:
+        yield check.name or check.kind, None if private else check.reason
+
+
+def causes_of(attempts: Iterable[Attempt], private: bool) -> list[Cause]:
+    """The attempt's own failure comes first, since failed checks are then only its effects."""
+    counts: Counter[str | None] = Counter()
+    reasons: dict[str | None, Counter[str]] = {}
+    for attempt in attempts:
+        # Two checks of one kind may share a name, and an attempt still counts once.
+        failures = dict.fromkeys(_failures(attempt, private))
+        for check in dict.fromkeys(check for check, _ in failures):
+            counts[check] += 1
+            reasons.setdefault(check, Counter())
+        for check, reason in failures:
+            if reason:
+                reasons[check][reason] += 1
+    order = sorted(counts, key=lambda check: (check is not None, -counts[check]))
+    return [Cause(check, counts[check], reasons[check]) for check in order]
+
+
+def error_reasons(attempts: Iterable[Attempt]) -> Counter[str]:
+    return Counter(attempt_reason(each) or _NO_REASON for each in attempts if each.status == "error")
+
+
+def signature(found: Sequence[Cause]) -> frozenset[tuple[str | None, str]]:
+    """Equal for tasks that broke in the same way, whatever figure each went over its limit by."""
+    return frozenset(
+        (cause.check, re.sub(r"[\d.,]+", "", reason) if (cause.check or "").startswith("max_") else reason)
+        for cause in (found[:1] if found and found[0].check is None else found)
+        for reason in cause.reasons or [""]
+    )
+
+
+def reason_lines(reasons: Counter[str]) -> list[Line]:
+    lines: list[Line] = [
+        [(brief(reason, _MAX_REASON_LENGTH) or _NO_REASON) + (f" (×{count:,})" if count > 1 else "")]
+        for reason, count in reasons.most_common(_MAX_LISTED_REASONS)
+    ]
+    if len(reasons) > len(lines):
+        lines.append([f"and {counted(len(reasons) - len(lines), 'other reason')}"])
+    return lines
+
+
+def describe(cause: Cause, scored: int) -> Point:
+    share = f"{cause.attempts:,} of {counted(scored, 'attempt')}"
+    lead: Line = [code(cause.check), f" failed in {share}"] if cause.check else [f"Run outcome in {share}"]
+    if len(cause.reasons) == 1:
+        return Point([*lead, ": ", brief(next(iter(cause.reasons)), _MAX_REASON_LENGTH)])
+    return Point([*lead, ":"], reason_lines(cause.reasons)) if cause.reasons else Point(lead)
