@@ -206,10 +206,9 @@ class Player(Tape):
                 restored = {alias: value for value, alias in self._aliases.items()}
                 body = matching.replace_all(recorded.reply, restored).encode()
                 kind = "text/event-stream" if wire.is_stream(body) else "application/json"
-                call.receive_whole(answer := Answer(recorded.status, {"content-type": kind}, body))
-                if call.answered:
-                    return answer._replace(body=call.format.with_echo(body, call.document))
-                return answer
+                with suppress(*wire.MALFORMED):  # An error echoes nothing.
+                    body = call.format.with_echo(body, call.document)
+                return Answer(recorded.status, {"content-type": kind}, body)
         self.stray = sent
         expected = [recorded.parts for recorded in self._left if recorded.role == call.role]
         if expected:
