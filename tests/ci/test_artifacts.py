@@ -62,6 +62,13 @@ def test_a_damaged_artifact_is_passed_over_for_the_one_before(action, github, ba
     assert step.ending == (0, "pass") and "passed over" in step.summary
 
 
+def test_a_recording_that_cannot_be_unpacked_is_left_out():
+    data = bytearray(zipped({"results.json": GOOD, "results.replay": b"recorded calls"}, zipfile.ZIP_STORED))
+    assert artifacts.unzip(bytes(data))[1] == b"recorded calls"
+    data[data.index(b"recorded calls")] = 0
+    assert artifacts.unzip(bytes(data)) == (json.dumps(GOOD).encode(), None)
+
+
 def test_an_endless_download_is_cut_off(action, github, baseline):
     github.storage.blobs[baseline["id"]] = lambda: itertools.repeat(bytes(MEGABYTE))
     step = action()

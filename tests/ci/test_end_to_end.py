@@ -46,6 +46,7 @@ def test_outputs_of_a_pull_request(action, github, hango, baseline):
         "baseline-pass-rate": "1.0",
         "results-file": f"evals/results/{label}.json",
         "report-file": f"evals/results/{label}.html",
+        "replay-file": "",
         "artifact-name": "hango-eval-results-candidate",
         "comment-url": github.comments[0]["html_url"],
     }

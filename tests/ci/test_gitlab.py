@@ -90,9 +90,9 @@ def pipeline(tmp_path_factory, gitlab, model):
     return run
 
 
-def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab):
+def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab, capfd):
     paid, free = True, False
-    assert pipeline("merge_request_event") == (2, free)
+    assert pipeline("merge_request_event") == (2, free) and "baseline/evals.json" in capfd.readouterr().err
     assert pipeline("push") == (0, paid)
     assert pipeline("merge_request_event") == (0, free)
     assert pipeline("merge_request_event", "Refuse.") == (1, paid)

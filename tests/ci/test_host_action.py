@@ -83,7 +83,6 @@ def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accep
     assert (
         comment["body"].startswith(red.summary.strip()) and red.outputs["comment-url"] == comment["html_url"]
     )
-    assert all(words in comment["body"] for words in ("refund", "check_policy", "system prompt"))
 
     # A fork's secrets arrive empty.
     no_key = model.env | {"OPENAI_API_KEY": "", "ANTHROPIC_API_KEY": ""}
@@ -101,6 +100,7 @@ def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accep
     subprocess.run(accept, cwd=host.workspace, check=True)
     assert job(pull_request("accepted"), worse).ending == (0, "pass")
     assert github.comments == [comment] and "Refunds are automatic" in comment["body"]
+    assert all(words in red.summary for words in ("refund", "check_policy", "system prompt"))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 from tests.ci.runner import break_agent, pull_request, push
 from tests.support import builders
+from tests.support.scripted_model import ScriptedModel
 
 TASKS = ("first", "second", "third", "fourth")
 
@@ -21,7 +22,8 @@ class Matrix:
         assert step.code == 0
         download = self.folder / step.outputs["artifact-name"]
         download.mkdir(parents=True)
-        shutil.move(self.action.workspace / step.outputs["results-file"], download)
+        for path in filter(None, (step.outputs["results-file"], step.outputs["replay-file"])):
+            shutil.move(self.action.workspace / path, download)
         return step
 
     def gate(self):
@@ -70,6 +72,24 @@ def test_main_moving_between_two_shards_does_not_change_the_split(action, github
     matrix.shard(2)
     assert matrix.gate().ending == (0, "pass")
     assert len(hango.runs) == len(TASKS)
+
+
+def test_the_recording_travels_through_shards_and_merges_and_a_schedule_goes_live(action):
+    for task_id in TASKS:
+        builders.write_task(action.workspace, task_id, target="chat", input=f"Say hello, {task_id}.")
+    with ScriptedModel() as model:
+
+        def calls(trigger):
+            model.asked.clear()
+            gate = Matrix(action, trigger, replay="true", env=model.chat_env).whole()
+            assert gate.code == 0
+            action.upload(gate)
+            return len(model.asked)
+
+        assert calls(push("main-1")) > 0
+        calls(push("main-2"))
+        assert calls(pull_request(base_commit="main-2")) == 0
+        assert calls(push("main-2", name="schedule")) > 0
 
 
 def test_a_shard_without_a_baseline_spends_nothing(action, hango):

@@ -144,7 +144,7 @@ def _no_secrets(outsider: str) -> str:
     if outsider != "Dependabot":
         ways = "A maintainer can review the change and push it to a branch of this repository"
     return (
-        f"GitHub gives no secrets to a pull request from {outsider}, so it can make no attempt that needs a key. "
+        f"GitHub gives no secrets to a pull request from {outsider}, so it has no key for an attempt. "
         f"{ways}, or skip this job for such pull requests and gate them in the merge queue."
     )
 
