@@ -74,6 +74,10 @@ inputs:
     description: Also send the scores to 'braintrust'. Langfuse gets them whenever its keys are set.
   trace-url:
     description: Link to a trace, with {trace_id} or {run_id} in it.
+  report:
+    description: Also write the report to this file, as .md, .html, .xml (JUnit) or .json. One a line.
+  share-conversations:
+    description: Put one failing conversation of each task that got worse in the HTML report.
   github-token:
     description: "Reads the baseline and writes the comment. Default: the job's token."
     default: ${{ github.token }}

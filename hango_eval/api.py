@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from hango_eval import pipeline, report
+from hango_eval import pipeline
+from hango_eval import report as reports
 from hango_eval._util.log import log, log_to_stderr
 from hango_eval._util.options import Given, declared, load_dotenv, parse_options
 from hango_eval.errors import AttemptError, EvalError, UsageError
@@ -89,6 +90,8 @@ def run(
     shard: str | None = None,
     push: Words | None = None,
     trace_url: str | None = None,
+    report: Location | Sequence[Location] | None = None,
+    share_conversations: bool | None = None,
     max_regression: float | None = None,
     fail_on_task_regression: bool | None = None,
     fail_under: float | None = None,
@@ -134,8 +137,8 @@ def compare(
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:
     """The report, in one of the formats of `hango-eval compare`."""
-    if format not in report.FORMATS:
-        raise UsageError(f"the format {format!r} is not one of {', '.join(report.FORMATS)}")
+    if format not in reports.FORMATS:
+        raise UsageError(f"the format {format!r} is not one of {', '.join(reports.FORMATS)}")
     if isinstance(judged, Evaluation):
-        return report.render(judged.verdict, judged.context, format)
-    return report.render(judged, Context(), format)
+        return reports.render(judged.verdict, judged.context, format)
+    return reports.render(judged, Context(), format)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from hango_eval.records.store import (
     write_recording,
     write_results,
 )
+from hango_eval.report import files as report_files
 from hango_eval.report.prose import Context
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
@@ -102,6 +103,8 @@ def evaluate(
     if shards:
         results = _merged(shards, settings)
         task_ids = {task.id for task in results.tasks}
+        with suppress(UsageError):  # The page shows the tasks' inputs if this job has their files.
+            suite = load_tasks(settings.tasks)
     else:
         acceptances = [] if suite else read_acceptances(settings.tasks)
         suite = suite or load_tasks(settings.tasks)
@@ -111,6 +114,7 @@ def evaluate(
         runner = None if settings.replay else Runner(tasks, settings)
     services = export.choose(settings)
     plan.check_writable(settings.results_dir)
+    report_files.prepare(settings)
     baseline, notices = None, list[str]()
     if store := FileStore(settings.baseline, settings) if settings.baseline else store:
         baseline, notices = find_baseline(
@@ -130,7 +134,7 @@ def evaluate(
         results.rules = stored(settings) if base or settings.record else None
         policy = Policy(base, results, settings)
         if not runner and results.complete and policy():
-            tasks = plan.tasks_of(results, load_tasks(settings.tasks))
+            tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
             runner = _runner_for_merged(results, tasks, settings)
 
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
@@ -147,6 +151,7 @@ def evaluate(
             baseline,
             settings,
             log_path,
+            suite,
             services=services,
             notices=notices,
         )
@@ -162,6 +167,7 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
     old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
     tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
     judge = open_judge(tasks, settings)
+    report_files.prepare(settings)
     baseline = FileStore(settings.baseline, settings).fetch(set()) if settings.baseline else None
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
         results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
@@ -169,7 +175,7 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
         results.rules = stored(settings) if baseline else None
         results.acceptances, results.history = read_acceptances(settings.tasks), None
         write_results(results, settings.results_dir)
-        return _conclude(results, baseline, settings, log_path)
+        return _conclude(results, baseline, settings, log_path, suite)
 
 
 def _merged(files: Sequence[Path], settings: Settings) -> Results:
@@ -220,6 +226,7 @@ def _conclude(
     baseline: Baseline | None,
     settings: Settings,
     log_path: Path,
+    suite: Sequence[Task],
     *,
     services: Sequence[export.Account] = (),
     notices: Sequence[str] = (),
@@ -247,7 +254,10 @@ def _conclude(
         trace_url=settings.trace_url or published.trace_url,
         links=tuple(published.links),
         rerun_options=_rerun_options(settings),
+        tasks=suite,
+        conversations_in=settings.results_dir if settings.share_conversations else None,
     )
+    report_files.write(verdict, context, settings)
     return Evaluation(verdict, context, exit_code, results, path, log_path, tuple(notices))
 
 

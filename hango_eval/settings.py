@@ -46,6 +46,15 @@ class ModelSettings(Options):
     headers: tuple[tuple[str, str], ...] = option("More headers, as `Name: value`.", header, repeatable=True)
 
 
+REPORT_FORMATS = {".md": "markdown", ".html": "html", ".xml": "junit", ".json": "json"}
+
+
+def _report_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in REPORT_FORMATS:
+        raise ValueError(f"{text!r} does not end in one of {', '.join(REPORT_FORMATS)}")
+    return Path(text)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class JudgeSettings(ModelSettings):
     prefix = "HANGO_EVAL_JUDGE_"
@@ -231,6 +240,16 @@ class Settings(Rules):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "replay", self.replay or self.live)
+
+    report: tuple[Path, ...] = option(
+        "Also write the report to this file, as .md, .html, .xml (JUnit) or .json.",
+        _report_file,
+        "FILE",
+        repeatable=True,
+    )
+    share_conversations: bool = option(
+        "Put one failing conversation of each task that got worse in the HTML report.", flag
+    )
 
     # These have only variables. Each is read when first needed, so a fault in an unused one stops nothing.
 

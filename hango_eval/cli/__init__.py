@@ -18,6 +18,7 @@ COMMANDS = {
     "ci": "ci",
     "accept": "accept",
     "show": "show",
+    "history": "results",
     "list": "suite",
     "doctor": "doctor",
     "init": "init",

@@ -1,5 +1,6 @@
-"""`compare`, `merge` and `push`: the commands that take results files."""
+"""`compare`, `history`, `merge` and `push`: the commands that take results files."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -8,7 +9,7 @@ from hango_eval import report
 from hango_eval._util.options import declared, parse_options
 from hango_eval._util.text import printable
 from hango_eval.cli import flags
-from hango_eval.errors import NoVerdictError
+from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.export import accounts
 from hango_eval.settings import Rules, Settings
 
@@ -37,6 +38,32 @@ def compare_command(base: Path, candidate: Path, format: str, **given: str | Non
     else:
         emit(report.render(judged.verdict, judged.context, format))
     return judged.exit_code
+
+
+@click.command()
+@click.argument("file", required=False, type=Path)
+@flags.with_settings("baseline", "results_dir")
+def history_command(file: Path | None, **given: str | None) -> None:
+    """Print a baseline's trend, with its flakiest and dearest tasks.
+
+    FILE is a results file. The default is --baseline, else the newest recorded run in the results folder.
+    """
+    from hango_eval.records.store import read_results
+    from hango_eval.report.history import history_blocks
+    from hango_eval.report.screen import show
+
+    settings = flags.settings_from(given)
+    if file := file or settings.baseline:
+        show(history_blocks(read_results(file)))
+        return
+    for path in sorted(settings.results_dir.glob("*.json"), key=lambda path: -path.stat().st_mtime):
+        with suppress(UsageError):  # Reports and shards' leftovers lie there too.
+            if (results := read_results(path)).history:
+                show(history_blocks(results))
+                return
+    raise UsageError(
+        f"{settings.results_dir} has no recorded run: name a results file, or use `run --record`"
+    )
 
 
 @click.command()

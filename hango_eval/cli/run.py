@@ -69,6 +69,8 @@ def finish(evaluation: "Evaluation") -> int:
     "concurrency",
     "timeout",
     "retry_for",
+    "report",
+    "share_conversations",
 )
 @flags.with_options(declared(Rules))
 def rescore_command(old_label: str, **given: str | None) -> int:

@@ -49,14 +49,14 @@ def details(view: View) -> dict[str, Details]:
     tasks = {
         task.id: task
         for task in view.context.tasks
-        if not (task.private or task.id in private or any(map(git.ignores, filter(None, [task.file]))))
+        if not (task.private or task.id in private or any(map(git.ignores, task.source_files)))
     }
     results_dir = view.context.conversations_in
     conversations = _conversations(view, tasks, results_dir) if results_dir else {}
     return {
         task.id: Details(
             clipped(task.description or "", _MAX_INPUT_LENGTH),
-            [clipped(step.input, _MAX_INPUT_LENGTH) for step in task.all_steps],
+            [clipped(text, _MAX_INPUT_LENGTH) for text in task.written_inputs],
             conversations.get(task.id, ""),
         )
         for task in tasks.values()

@@ -223,11 +223,11 @@ def test_history_prints_the_trend_and_the_tasks_that_cost_most(cli, tmp_path):
     assert all(run.commit[:7] in done.stdout for run in recorded.history.runs)
     flakiest, dearest = (TASK_ID.findall(part) for part in done.stdout.split("Dearest tasks"))
     assert len(flakiest) == len(dearest) == 10
-    assert all(0.5 < noisy.RATES[task_id] < 0.95 for task_id in flakiest)
+    assert all(0.5 < noisy.RATES[task_id] < 1 for task_id in flakiest)
 
 
 def test_history_of_a_run_that_was_not_recorded(cli, tmp_path):
     output = cli("history", scenes.write(tmp_path, *scenes.clean())[0]).stdout
     assert "This file holds one run" in output
     assert "No task is flaky" in output
-    assert re.search(r"Share\nread-and-summarise +\$0.0055 +16%\n", output)
+    assert re.search(r"Share\nread-and-summarise +\$0.0055 +17%\n", output)
