@@ -44,7 +44,7 @@ def mistyped(text: str) -> list[str]:
 
 def inert(text: str) -> str:
     """Text that `fill` gives back as it is now, whatever it holds."""
-    return BRACED.sub(lambda found: "{" + _INERT + found[0][1:], text)
+    return BRACED.sub(lambda found: "{" + _INERT + found[0][1:], text) if "{{" in text else text
 
 
 def as_typed(text: str) -> str:

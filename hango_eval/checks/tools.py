@@ -57,7 +57,9 @@ class _ToolCheck(Check):
 class _CallCheck(_ToolCheck, Matching):
     value: Text = Field(description="The tool's name.")
     matching: Pattern | None = Field(None, description="Count only calls whose JSON arguments match this.")
-    arguments: Arguments = Field({}, description="Count only calls in which these keys have these values.")
+    arguments: Arguments = Field(
+        default_factory=dict, description="Count only calls in which these keys have these values."
+    )
 
     @property
     def subject(self) -> str:

@@ -33,12 +33,13 @@ def list_command(selectors: tuple[str, ...], **given: str | None) -> None:
             task.id,
             counted(len(task.checks), "check"),
             " ".join(filter(None, [task.folder and f"{task.folder}/", *(f"#{tag}" for tag in task.tags)])),
-            shorten(redact(task.description or ""), 100),
+            shorten(redact(task.description), 100) if task.description else "",
         )
         for task in tasks
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w).rstrip() for row in rows)
+    layout = "  ".join(f"{{{index}:<{width}}}" for index, width in enumerate(widths) if width)
+    lines = (layout.format(*row).rstrip() for row in rows)
     click.echo(printable("\n".join(lines)))
     log.info("%s, all valid.", counted(len(tasks), "task"))
 

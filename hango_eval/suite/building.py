@@ -1,6 +1,5 @@
 """From a document to its tasks: one, or one for each row of its `cases`. Faults are kept, not raised."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Set
@@ -8,13 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
 from hango_eval._util.text import composed, counted
 from hango_eval._util.validation import InvalidValueError, Location, faults_in
-from hango_eval.checks import AnyCheck
 from hango_eval.errors import UsageError
 from hango_eval.suite import sheets
 from hango_eval.suite.files import MAX_SHEET_MEGABYTES, Files, TaskFile
@@ -52,11 +50,6 @@ def merged(defaults: dict[str, Any], own: Any) -> Any:
         if key in defaults and isinstance(own.get(key), list):
             both[key] = own[key] + defaults[key]
     return both
-
-
-@functools.cache
-def _check_model() -> TypeAdapter[Any]:
-    return TypeAdapter(AnyCheck)
 
 
 def _written_inputs(document: dict[str, Any]) -> list[Any]:
@@ -172,10 +165,8 @@ class Builder:
             raise InvalidValueError((), cause, "id")
 
         def validated_once(check: Any) -> Any:
-            try:
-                return _check_model().validate_python(check, context=source.folders)
-            except ValidationError:
-                return check  # Its faults are reported with the task's.
+            alone = self._validated({"id": "-", "input": "-", "checks": [check]}, source)
+            return alone.checks[0] if isinstance(alone, Task) else check  # Its faults come with each row's.
 
         template = Template(document, self.files, source.folders, validated_once)
         if not template.columns:
@@ -211,9 +202,9 @@ class Builder:
                 # The other rows share these objects, which may be large, and need not validate them again.
                 first = {key: getattr(task, key) for key in ("agent", "metadata") if shared.pop(key, None)}
                 shared |= {"target": task.target} if "target" in shared else {}
-                origin = Origin(source.file.path, source.suite, _written_inputs(document), family, sheet.path)
+                inputs = _written_inputs(document)
             vars(task).update(first)
-            task.place(origin._replace(cells=row.cells))
+            task.place(Origin(source.file.path, source.suite, inputs, family, sheet.path, row.cells))
             self._keep(task, source, f"{name}: {row.place}")
         for (location, cause), places in list(faulty.items())[:_MAX_FAULTS_PER_SHEET]:
             rows = places[0] + (f" and {counted(len(places) - 1, 'more row')}" if places[1:] else "")

@@ -155,7 +155,7 @@ def _rows_below(header: _Header, text: str, wanted: Set[str]) -> Iterator[_Cells
                 f"Put a cell that holds {header.delimiter!r} in double quotes"
             )
         # Exports that were joined repeat their header.
-        if width > 1 and _same_names(record, names):
+        if width > 1 and len(record) == len(names) and all(map(_is_heading, record, names)):
             continue
         cells = {
             name: cell for name, raw in zip(names, record, strict=False) if name and (cell := raw.strip())
@@ -163,11 +163,8 @@ def _rows_below(header: _Header, text: str, wanted: Set[str]) -> Iterator[_Cells
         yield f"line {line}", cells
 
 
-def _same_names(record: list[str], names: list[str]) -> bool:
-    return len(record) == len(names) and all(
-        len(cell) < len(name) + 10 and column_name(cell) == name
-        for cell, name in zip(record, names, strict=True)
-    )
+def _is_heading(cell: str, name: str) -> bool:
+    return len(cell.strip()) == len(name) and column_name(cell) == name
 
 
 def _from_table(text: str, wanted: Set[str], delimiter: str) -> Sheet:
@@ -188,7 +185,7 @@ def _cell(value: Any) -> Any:
         return value
     if value is None:
         return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value)
+    return str(value).strip() if isinstance(value, str) else json.dumps(value)
 
 
 def from_objects(objects: Iterable[tuple[str, Any]], wanted: Set[str]) -> Sheet:

@@ -65,22 +65,21 @@ def outline_faults(fields: Mapping[str, Any]) -> list[str]:
     on_steps = isinstance(steps, list) and any(isinstance(s, dict) and s.get("checks") for s in steps)
     if not checks and not on_steps:
         faults.append(NO_CHECKS)
-    return faults + mistyped(_fillable(fields))
+    if "{{" in (fillable := _fillable(fields)):
+        faults += mistyped(fillable)
+        if not fields.get("setup") and any(name != "nonce" for name in PLACEHOLDER.findall(fillable)):
+            faults.append("it uses {{seed…}} but has no 'setup'")
+    return faults
 
 
 def _fillable(fields: Mapping[str, Any]) -> str:
     """All the text that may hold a placeholder."""
-    pending, texts = [fields.get(key) for key in ("input", "steps", "checks", "user")], []
-    for value in pending:
-        if isinstance(value, str):
-            texts.append(value)
-        elif isinstance(value, list):
-            pending += value
-        elif isinstance(value, dict):
-            pending += [*value, *value.values()]
-        elif value:
-            pending += filter(None, getattr(value, "__dict__", {}).values())
-    return "\0".join(text for text in texts if "{{" in text)
+    parts = [fields.get("input"), fields.get("steps"), fields.get("user")]
+    checks = fields.get("checks")
+    for check in checks if isinstance(checks, list) else ():
+        # Printing a model is far slower than printing the values that were given for it.
+        parts += map(vars(check).get, check.model_fields_set) if hasattr(check, "kind") else [check]
+    return " ".join(map(str, filter(None, parts)))
 
 
 class Origin(NamedTuple):
@@ -98,7 +97,9 @@ class Origin(NamedTuple):
 class Step(Authored):
     input: Text
     new_session: bool = Field(False, description="Send this input in a fresh session of the same agent.")
-    checks: list[AnyCheck] = Field([], description="They read this step's answer and calls.")
+    checks: list[AnyCheck] = Field(
+        default_factory=list, description="They read this step's answer and calls."
+    )
 
 
 class User(Authored):
@@ -113,10 +114,10 @@ class Defaults(Authored):
 
     schema_url: str | None = Field(None, alias="$schema")
     agent: Annotated[dict[str, Any], BeforeValidator(_agent_definition)] = Field(
-        {}, description="The agent's definition, passed to the server untouched."
+        default_factory=dict, description="The agent's definition, passed to the server untouched."
     )
-    checks: list[AnyCheck] = []  # noqa: RUF012 (pydantic copies defaults)
-    tags: list[Text] = Field([], description="Words that select this task.")
+    checks: list[AnyCheck] = Field(default_factory=list)
+    tags: list[Text] = Field(default_factory=list, description="Words that select this task.")
     target: AnyTarget = Field(
         DEFAULT_TARGET, description="What runs the task: hango, chat or path/to/file.py:function."
     )
@@ -142,8 +143,6 @@ class Task(Defaults):
         None, BeforeValidator(_already_expanded, json_schema_input_type=str | list[dict[str, Any]] | None)
     ] = Field(None, description="A .csv, .tsv or .jsonl file, or a list. Each row is a task.")
 
-    _origin: Origin = Origin()
-
     def _gather_step_checks(self) -> list[str]:
         """Move them among the task's own, so that whatever goes through a task's checks meets them all."""
         for number, step in enumerate(self.steps or (), 1):
@@ -153,11 +152,13 @@ class Task(Defaults):
                 self.all_steps[number - 1] = step.model_copy(update={"checks": []})
         faults = []
         for check in self.checks:
-            if check.step and check.step > len(self.all_steps):
+            if not check.step:
+                continue
+            if check.step > len(self.all_steps):
                 faults.append(f"a check names step {check.step}, which the task does not have")
-            elif check.step and check.needs == "files":
+            elif check.needs == "files":
                 faults.append(f"{check.kind} cannot be on a step: files are read after the last one")
-            elif check.step and getattr(check, "every_step", False):
+            elif getattr(check, "every_step", False):
                 faults.append("a check with 'every_step' belongs among the task's checks, not a step's")
         return faults
 
@@ -175,33 +176,35 @@ class Task(Defaults):
             faults.append("'user.max_turns' counts the steps too, so it cannot be fewer than they are")
         if self.critical and not self.gate:
             faults.append("a critical task cannot have 'gate' set to false")
-        if not self.setup and any(name != "nonce" for name in self.placeholders):
-            faults.append("it uses {{seed…}} but has no 'setup'")
         if faults:
             raise ValueError("; ".join(faults))
         return self
 
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin()
+
     def place(self, origin: Origin) -> None:
-        self._origin = origin
+        vars(self)["origin"] = origin
 
     @property
     def file(self) -> Path | None:
-        return self._origin.file
+        return self.origin.file
 
     @property
     def source_files(self) -> list[Path]:
         """The files that `written_inputs` quotes."""
-        return list(filter(None, [self._origin.file, self._origin.sheet]))
+        return list(filter(None, [self.origin.file, self.origin.sheet]))
 
     @property
     def family(self) -> str:
         """The id that was written, which the rows of one sheet share."""
-        return self._origin.family or self.id
+        return self.origin.family or self.id
 
     @property
     def written_inputs(self) -> list[str]:
         """Each input with its row's cells, but with no other placeholder filled and no file read."""
-        inputs, cells = self._origin.inputs or [step.input for step in self.all_steps], self._origin.cells
+        inputs, cells = self.origin.inputs or [step.input for step in self.all_steps], self.origin.cells
         if not cells:
             return list(map(str, inputs))
         return [CELL.sub(lambda cell: as_text(cells.get(column_name(cell[1]), "")), text) for text in inputs]
@@ -209,7 +212,7 @@ class Task(Defaults):
     @property
     def folder(self) -> str:
         """Its folder below the tasks folder: the suite that it belongs to."""
-        return self._origin.folder
+        return self.origin.folder
 
     @property
     def source(self) -> str:
@@ -248,9 +251,10 @@ class Task(Defaults):
     @property
     def functions(self) -> list[Use]:
         """Every Python function that it names."""
-        hooks = [Use(self.setup or "", "setup"), Use(self.teardown or "", "teardown")]
-        checks = [check.function for check in self.checks if isinstance(check, Python)]
-        return [*self.target.functions, *(hook for hook in hooks if hook.reference), *checks]
+        uses = [*self.target.functions]
+        uses += [Use(self.setup, "setup")] if self.setup else []
+        uses += [Use(self.teardown, "teardown")] if self.teardown else []
+        return uses + [check.function for check in self.checks if type(check) is Python]
 
     @cached_property
     def check_names(self) -> list[str]:

@@ -32,9 +32,9 @@ class _PerRow(NamedTuple):
 class _Thinned(list[Any]):
     """A list from which items were left out."""
 
-    def __init__(self, items: list[Any], indexes: list[int]) -> None:
-        super().__init__(items[index] for index in indexes)
-        self.indexes = indexes
+    def __init__(self, items: list[Any]) -> None:
+        self.indexes = [index for index, item in enumerate(items) if item is not _LEFT_OUT]
+        super().__init__(items[index] for index in self.indexes)
 
 
 def _within_check(location: Location) -> Location | None:
@@ -88,16 +88,17 @@ class Template:
         self._filled = 0
         self._asking: set[str] = set()
         fields = {key: self._compile(value, (key,), None) for key, value in document.items()}
-        self._per_row = {key: value for key, value in fields.items() if isinstance(value, _PerRow)}
-        self.shared = {key: value for key, value in fields.items() if key not in self._per_row}
+        per_row = {key: value for key, value in fields.items() if isinstance(value, _PerRow)}
+        self.shared = {key: value for key, value in fields.items() if key not in per_row}
         """The fields that no row changes."""
-        self.columns = set[str]().union(*(value.columns for value in self._per_row.values()))
+        self.columns = _columns_of(per_row.values())
+        self._per_row = _mapping_of(per_row)
 
     def fill(self, row: Row) -> dict[str, Any]:
         """The fields that depend on the row."""
         self.left_out_a_check = False
-        filled = {key: value.fill(row) for key, value in self._per_row.items()}
-        return {key: value for key, value in filled.items() if value is not _LEFT_OUT}
+        fields: dict[str, Any] = self._per_row.fill(row)
+        return fields
 
     def row_id(self, row: Row) -> str:
         """Without an id, a row is known by what it asks: not by its place, nor by the wording around it."""
@@ -165,6 +166,8 @@ class Template:
         ):
             self._asking.update(columns)
         escape = escaped if _is_pattern(location, kind) else str
+        if literals == ["", ""] and escape is str:
+            return self._whole_cell(columns[0], location, kind)
         join = _join_inert if location[0] in _FILLED_PER_ATTEMPT else _join
         size = sum(map(len, literals))
 
@@ -173,24 +176,26 @@ class Template:
             self._charge(size + sum(map(len, cells)))
             return join(literals, cells)
 
-        if literals != ["", ""] or escape is not str or location[-1] == "input":
-            return _PerRow(fill_text, set(columns))
-        [column], optional, numeric = columns, _is_optional(location), _is_number(location, kind)
+        return _PerRow(fill_text, set(columns))
 
-        def fill_value(row: Row) -> Any:
-            cell = row.cells.get(column)
-            if cell is None and optional:
-                return _LEFT_OUT
-            if isinstance(cell, dict | list):
-                self._charge(len(as_text(cell)))
-                return _each_text(cell, lambda part: join(["", ""], [part]))
+    def _whole_cell(self, column: str, location: Location, kind: Any) -> _PerRow:
+        """A cell that is the whole of a value may be a list or an object, and an empty one may leave it out."""
+        empty = _LEFT_OUT if _is_optional(location) else ""
+        numeric, textual = _is_number(location, kind), location[-1] == "input"
+        protect = placeholders.inert if location[0] in _FILLED_PER_ATTEMPT else str
+
+        def fill(row: Row) -> Any:
+            if (cell := row.cells.get(column)) is None:
+                return empty
+            self._charge(len(text := as_text(cell)))
+            if text is not cell and not textual:
+                return _each_text(cell, protect)
             try:
-                plain = row.sheet.as_number(column, cell) if numeric and cell else cell
+                return protect(row.sheet.as_number(column, text) if numeric else text)
             except ValueError as error:
                 raise InvalidValueError(location, str(error)) from None
-            return fill_text(row) if plain is cell else plain
 
-        return _PerRow(fill_value, {column})
+        return _PerRow(fill, {column})
 
     def _charge(self, characters: int) -> None:
         self._filled += characters
@@ -234,18 +239,23 @@ def _columns_of(parts: Any) -> set[str]:
 def _list_of(items: list[Any]) -> Any:
     def fill(row: Row) -> list[Any]:
         filled = [item.fill(row) if type(item) is _PerRow else item for item in items]
-        indexes = [index for index, item in enumerate(filled) if item is not _LEFT_OUT]
-        return filled if len(indexes) == len(filled) else _Thinned(filled, indexes)
+        return _Thinned(filled) if any(item is _LEFT_OUT for item in filled) else filled
 
     return _PerRow(fill, columns) if (columns := _columns_of(items)) else items
 
 
 def _mapping_of(parts: dict[str, Any]) -> Any:
-    def fill(row: Row) -> dict[str, Any]:
-        filled = {key: part.fill(row) if type(part) is _PerRow else part for key, part in parts.items()}
-        return {key: part for key, part in filled.items() if part is not _LEFT_OUT}
+    varying = [(key, part.fill) for key, part in parts.items() if isinstance(part, _PerRow)]
 
-    return _PerRow(fill, columns) if (columns := _columns_of(parts.values())) else parts
+    def fill(row: Row) -> dict[str, Any]:
+        filled = parts.copy()
+        for key, fill_part in varying:
+            filled[key] = fill_part(row)
+            if filled[key] is _LEFT_OUT:
+                del filled[key]
+        return filled
+
+    return _PerRow(fill, _columns_of(parts.values())) if varying else parts
 
 
 def as_written(fault: InvalidValueError, fields: Any) -> InvalidValueError:

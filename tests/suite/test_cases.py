@@ -144,7 +144,8 @@ def test_every_form_of_a_sheet_gives_the_same_tasks(load):
         {"ID": "a", "question": "Pay 42.5", "expected": "Pay", "amount": 42.5, "tags": ["smoke"]},
         {"id": "b", "question": "Pay 7", "expected": None, "amount": 7.0},
     ]
-    european = "Refunds;;\r\n\r\nID;Question ;Expected;Amount\r\na;Pay 42.5;Pay;42,50\r\nb;Pay 7;;7\r\nc;Hi;Hi;\r\n;;;\r\n"
+    european = "Refunds;;\r\n\r\nID;Question ;Expected;Amount\r\n"
+    european += "a;Pay 42.5;Pay;42,50\r\nb;Pay 7;;7\r\nc;Hi;Hi;\r\n;;;\r\n"
 
     for cases, files in [
         ("refunds.csv", {"refunds.csv": european.encode("utf-8-sig")}),
