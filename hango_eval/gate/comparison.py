@@ -12,7 +12,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
-from hango_eval.gate.pairing import Pair, in_starting_order, outcomes, pair_up
+from hango_eval.gate.pairing import Pair, in_starting_order, outcomes, pair_up, planned_attempts
 from hango_eval.gate.sampling import Sampling
 from hango_eval.records.results import Acceptance, Attempt, Results, TaskResult
 from hango_eval.settings import Rules
@@ -145,10 +145,6 @@ def median(values: Iterable[float | None]) -> float | None:
 def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return sum(known) / len(known) if known else None
-
-
-def planned_attempts(task: TaskResult) -> list[Attempt]:
-    return task.scored if task.cleared else in_starting_order(task)[: task.planned]
 
 
 def _summary(task: TaskResult, rated: Sequence[Attempt], pool: Tally | None = None) -> Summary:

@@ -14,17 +14,22 @@ def outcomes(attempts: Iterable[Attempt]) -> list[bool]:
     return [attempt.status == "passed" for attempt in attempts if attempt.status != "error"]
 
 
-def pooled(task: TaskResult) -> Tally:
-    """A task's counts as a baseline: those of its history, or without one its own."""
-    return Tally(*task.history.pool) if task.history else tally(outcomes(task.attempts))
-
-
 def in_starting_order(task: TaskResult) -> list[Attempt]:
     """Its scored attempts. They are stored as they end, and failures may end sooner or later than passes."""
     scored = task.scored
     if task.planned is None or len(scored) <= task.planned:
         return scored
     return sorted(scored, key=lambda attempt: attempt.started_at or "")
+
+
+def planned_attempts(task: TaskResult) -> list[Attempt]:
+    """Those that give an unbiased figure: the scored ones, without follow-ups."""
+    return task.scored if task.cleared else in_starting_order(task)[: task.planned]
+
+
+def pooled(task: TaskResult) -> Tally:
+    """A task's counts as a baseline: those of its history, or without one its own."""
+    return Tally(*task.history.pool) if task.history else tally(outcomes(planned_attempts(task)))
 
 
 @dataclass

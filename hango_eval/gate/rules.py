@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import TypeVar
 
 from hango_eval.gate import findings
-from hango_eval.gate.comparison import Comparison, Row, planned_attempts
+from hango_eval.gate.comparison import Comparison, Row
 from hango_eval.gate.findings import Finding
-from hango_eval.gate.pairing import new_acceptances
+from hango_eval.gate.pairing import new_acceptances, planned_attempts
 from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.stats.counts import Change, Tally
 

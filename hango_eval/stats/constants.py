@@ -6,14 +6,18 @@ factor: how many times likelier the counts are after a drop than without one.
 
 # The model.
 
-PRIOR_SHAPES = (0.05, 0.15, 0.5, 1.5, 5.0)
+PRIOR_SHAPES = (0.05, 0.15, 0.5, 2.0, 8.0)
 """Values of a and b in Beta(a, b). They span suites from "always or never" to "every task is flaky"."""
+
+MOST_FROM_PRIOR = 22.0
+"""The prior may raise a task's evidence to at most this many times what its own counts could show. Else
+the one flaky task in a steady suite would look halved whenever a shallow baseline saw it pass."""
 
 TASK_LOSSES = {0.98: 0.44, 0.75: 0.02, 0.5: 0.53, 0.25: 0.01}
 """Shares of its pass rate that a task may have lost, with weights. A break and a halving weigh most, as
 they are what a few attempts can catch."""
 
-TOTAL_LOSSES = {0.5: 0.1, 0.2: 0.65, 0.1: 0.15, 0.05: 0.08, 0.02: 0.015, 0.005: 0.005}
+TOTAL_LOSSES = {0.5: 0.05, 0.2: 0.72, 0.1: 0.15, 0.05: 0.06, 0.02: 0.015, 0.005: 0.005}
 """The same for a suite. The slightest weigh little, as only very large runs can show them."""
 
 # The verdict.
@@ -42,11 +46,12 @@ its steady tasks, where an attempt says most."""
 STEADY_RATE, LOW_RATE = 0.95, 0.25
 """Baseline pass rates. A task below the low one has little to lose, and is not tested by itself."""
 
-DOUBT_PER_ATTEMPT, DOUBT_PER_FLAKINESS, MOST_DOUBT = 0.03, 15.0, 1.5
+DOUBT_PER_ATTEMPT, DOUBT_PER_FLAKINESS, MOST_DOUBT = 0.03, 15.0, 2.0
 """The futility bound: a task is let go once its evidence is under a level that rises with each attempt,
-so that none is chased for ever. It rises faster for a flaky task, whose attempts say little."""
+so that none is chased for ever. It rises faster, by the square of its failure rate, for a flaky task,
+whose attempts say little."""
 
-TOTAL_DOUBT, DOUBT_OVER_ALLOWANCE = 1.1, 0.2
+TOTAL_DOUBT, DOUBT_OVER_ALLOWANCE = 0.9, 0.2
 """Evidence for the total above which the whole suite gets another round. Less is enough while the drop
 measures more than an allowance above zero, which a harmless change seldom does."""
 
@@ -63,9 +68,9 @@ reach the bar and then fall back, so this halves them, and costs a harmless chan
 GROWTH = 0.5
 """Each round adds this share of the attempts so far. More wastes attempts, and less wastes time."""
 
-DEEPEST_ROUND, ROUND_TO_BASELINE = 10, 3
-"""Whole-suite rounds end at 10 attempts, or 3 times the baseline's if that is more. Past that, nearly all
-of the doubt that is left is the baseline's."""
+USEFUL_FOR_SUITE, USEFUL_FOR_TASK = (10, 3), (40, 10)
+"""Attempts end at the first number, or at the second times the baseline's if that is more. Past that,
+nearly all of the doubt that is left is the baseline's."""
 
 FEW_SUSPECTS = 3
 """Once the gate has failed, up to this many suspect tasks are still settled, so that it can name them."""

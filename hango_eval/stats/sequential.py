@@ -199,7 +199,7 @@ class Assessment:
         """
         whole = self.counts.whole
         useful = max(
-            max(2 * c.DEEP, 10 * whole[key].before.scored) - whole[key].after.scored
+            _useful(whole[key].before.scored, *c.USEFUL_FOR_TASK) - whole[key].after.scored
             for key in self.suspects or whole
         )
         for extra in (extra for extra in _ROUND_NUMBERS if extra <= useful):
@@ -239,17 +239,18 @@ class Assessment:
             median_high(side.scored for side in sides)
             for sides in zip(*self.counts.even.values(), strict=True)
         )
-        return min(_grown(after), max(c.DEEPEST_ROUND, c.ROUND_TO_BASELINE * before))
+        return min(_grown(after), _useful(before, *c.USEFUL_FOR_SUITE))
 
     def wanted(self) -> dict[str, int]:
         """For each task that needs more, how many scored attempts it should have after the next round."""
         stricter, whole = replace(self, bar=self.bar * c.CONFIRMATION), self.counts.whole
-        wanted = {key: _grown(whole[key].after.scored) for key in stricter._open_tasks()}
-        depth = stricter._next_depth()
-        for key, change in whole.items():
-            if change.after.scored < depth:
-                wanted[key] = max(depth, wanted.get(key, 0))
-        return wanted
+        wanted = dict.fromkeys(whole, stricter._next_depth())
+        for key in stricter._open_tasks():
+            before, after = whole[key]
+            wanted[key] = max(
+                wanted[key], min(_grown(after.scored), _useful(before.scored, *c.USEFUL_FOR_TASK))
+            )
+        return {key: depth for key, depth in wanted.items() if depth > whole[key].after.scored}
 
 
 def _extended(change: Change, extra: int) -> Sample:
@@ -260,3 +261,7 @@ def _extended(change: Change, extra: int) -> Sample:
 
 def _grown(attempts: int) -> int:
     return attempts + max(1, int(attempts * c.GROWTH))
+
+
+def _useful(baseline_attempts: int, least: int, times: int) -> int:
+    return max(least, times * baseline_attempts)

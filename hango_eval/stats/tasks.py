@@ -17,8 +17,8 @@ from itertools import product
 from math import exp, lgamma, log
 from operator import mul
 
-from hango_eval.stats.constants import PRIOR_SHAPES, TASK_LOSSES
-from hango_eval.stats.counts import Change, Tally
+from hango_eval.stats.constants import MOST_FROM_PRIOR, PRIOR_SHAPES, TASK_LOSSES
+from hango_eval.stats.counts import Change, Tally, combined
 
 _BETAS = tuple(product(PRIOR_SHAPES, repeat=2))
 _LARGEST_LOG = 200.0
@@ -66,6 +66,16 @@ def _factors(change: Change, rise: bool) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=_CACHED)
+def _best_ratio(change: Change) -> float:
+    """With no prior: how much better two rates can fit the counts than one."""
+
+    def fit(counts: Tally) -> float:
+        return sum(n * log(n / counts.scored) for n in (counts.passes, counts.inverse.passes) if n)
+
+    return capped_exp(fit(change.before) + fit(change.after) - fit(combined(change)))
+
+
+@lru_cache(maxsize=_CACHED)
 def _variances(counts: Tally) -> tuple[float, ...]:
     """The mean of p × (1 − p) under each prior, given these counts."""
     passes, scored = counts
@@ -99,7 +109,8 @@ class Prior:
     def evidence(self, change: Change, *, rise: bool = False) -> float:
         """The Bayes factor for a drop in this task, or for a rise."""
         if (change, rise) not in self._known:
-            self._known[change, rise] = sum(map(mul, self._weights, _factors(change, rise)))
+            factor = sum(map(mul, self._weights, _factors(change, rise)))
+            self._known[change, rise] = min(factor, MOST_FROM_PRIOR * _best_ratio(change))
         return self._known[change, rise]
 
     def variance(self, counts: Tally) -> float:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.builders import attempt, attempts_by_task, write_results, write_task
+from tests.support.builders import attempt, attempts_by_task, read_results, write_results, write_task
 from tests.support.fake_hango import Answer
 
 IDS = [f"task-{letter}" for letter in "abcdefghij"]
@@ -25,8 +25,8 @@ def all_of(series, **changed):
         (all_of("P"), all_of([attempt(cost_micro_cents=None)]), ("--max-cost-increase", "5"), 3, "no cost"),
         (all_of("P"), {"task-a": "PEEE"}, (), 3, "1 of 4 scored"),
         (all_of("P"), all_of("P"), SURE, 0, "held at 100%"),
-        (all_of("PPP"), all_of("PPP", a="FFF"), SURE, 3, "more attempts per task would settle it"),
-        (all_of("P" * 20), all_of("PPP", a="FFF"), SURE, 1, "task-a went from 20/20 to 0/3"),
+        (all_of("PPP"), all_of("PP", a="FF"), SURE, 3, " per task would settle it"),
+        (all_of("P" * 20), all_of("PPP", a="FFF"), SURE, 1, "task-a regressed, from 20/20 to 0/3"),
     ],
 )
 def test_compare(cli, tmp_path, base, candidate, options, code, text):
@@ -42,7 +42,7 @@ def test_compare(cli, tmp_path, base, candidate, options, code, text):
     [
         (20, lambda number: number > 0, 0, range(5, 20)),
         (20, lambda number: number % 2, 1, range(4, 30)),
-        (1, lambda number: False, 3, [30]),
+        (1, lambda number: False, 1, range(4, 30)),
     ],
     ids=["unlucky once", "halved", "broken against one attempt"],
 )
@@ -56,10 +56,98 @@ def test_run_spends_on_the_task_in_doubt_and_compare_agrees(
         "hello" if "task-a" not in turn.agent["slug"] or passes(turn.number) else "no"
     )
 
-    done = run("--baseline", base, *SURE, "--max-attempts", "30")
+    done = run("--baseline", base, "--max-attempts", "30")
 
     assert done.returncode == code, done.stdout
     made = {task_id: len(attempts) for task_id, attempts in attempts_by_task(tmp_path).items()}
     assert made.pop("task-a") in spent
     assert max(made.values()) <= 6
-    assert cli("compare", base, "evals/results/local.json", *SURE).returncode == code
+    assert cli("compare", base, "evals/results/local.json").returncode == code
+
+
+@pytest.fixture
+def broken(hango, tmp_path):
+    """The letters of the tasks that the agent fails."""
+    letters = set()
+    for task_id in IDS:
+        write_task(tmp_path, task_id)
+    hango.agent = lambda turn: Answer(
+        "no" if any(f"task-{x}" in turn.agent["slug"] for x in letters) else "hello"
+    )
+    return letters
+
+
+def on(label):
+    return "--baseline", f"evals/results/{label}.json"
+
+
+def test_compare_takes_the_rules_of_a_gated_run_unless_told_otherwise(cli, run, broken, tmp_path):
+    base = write_results(tmp_path / "base.json", all_of("P" * 20))
+    broken.add("a")
+    ran = run("--baseline", base, "--max-regression", "12.5")
+    assert (ran.returncode, "task-a" in ran.stdout) == (0, True)
+    assert "Running 40 attempts of 10 tasks to begin with. The baseline suggests a cost of" in ran.stderr
+    files = base, "evals/results/local.json"
+    assert cli("compare", *files).returncode == 0
+    assert cli("compare", *files, "--max-regression", "1").returncode == 1
+
+    assert run("--baseline", base, "--confidence", "off").returncode == 1
+    assert {len(attempts) for attempts in attempts_by_task(tmp_path).values()} == {1}
+    assert cli("compare", *files).returncode == 1
+    assert cli("compare", *files, "--confidence", "0.9999").returncode != 1
+    assert "nor 'off'" in run("--confidence", "95").stderr
+
+
+def test_a_branch_is_recorded_drifts_and_is_accepted(cli, run, broken, tmp_path):
+    assert run("--record", "--label", "m1").returncode == 0
+    broken.update("abc")
+    assert run("--record", "--label", "quiet", *on("m1")).returncode == 0
+    scheduled = run("--record", "--fail-on-drift", "--label", "m2", *on("m1"))
+    assert scheduled.returncode == 1
+    assert read_results(tmp_path, "m2")["tasks"][3]["history"] == {"runs": "1:6/6 2:6/6", "pool": "6/6"}
+    innocent = run("--fail-on-drift", *on("m2"))
+    assert (innocent.returncode, "from 100% to 70%" in " ".join(innocent.stdout.split())) == (0, True)
+
+    assert cli("accept", "--all", "--reason", "A cheaper model").returncode == 0
+    assert run("--record", "--fail-on-drift", "--label", "m3", *on("m2")).returncode == 0
+    assert "drift" not in read_results(tmp_path, "m3")["history"]
+    broken.add("d")
+    assert run(*on("m3")).returncode == 1
+
+
+def test_each_acceptance_is_a_file_of_its_own_and_its_reason_is_shown(cli, run, broken, tmp_path):
+    base = write_results(tmp_path / "base.json", all_of("P" * 20))
+    broken.add("a")
+    (tmp_path / "evals/tasks/task-b.json").unlink()
+    strict = "--baseline", base, "--fail-on-task-regression"
+    first = cli("accept", "task-a", "--reason", "Greetings are over")
+    assert run(*strict).returncode == 1
+    second = cli("accept", "task-b", "--reason", "Greetings are over")
+    assert "accepts its removal" in second.stderr
+    done = run(*strict)
+    assert (done.returncode, "Greetings are over" in " ".join(done.stdout.split())) == (0, True)
+
+    paths = [tmp_path / each.stdout.strip() for each in (first, second)]
+    assert sorted(paths) == sorted((tmp_path / "evals/tasks/_accepted").iterdir())
+    paths[0].write_text('{"tasks": ["task-a"]}')
+    damaged = run(*strict)
+    assert (damaged.returncode, paths[0].name in damaged.stderr, "reason" in damaged.stderr) == (
+        2,
+        True,
+        True,
+    )
+    assert [
+        cli("accept", *words).returncode for words in (["--reason", "x"], ["task-a", "--reason", " "])
+    ] == [2, 2]
+
+
+def test_the_keys_of_a_task_reach_the_gate(run, broken, tmp_path):
+    write_task(tmp_path, "task-a", gate=False, repeat=2)
+    write_task(tmp_path, "task-b", critical=True)
+    broken.add("a")
+    assert run("--fail-under", "1").returncode == 0
+    assert [len(attempts) for attempts in attempts_by_task(tmp_path).values()][:2] == [2, 1]
+    broken.add("b")
+    assert [run(*options).returncode for options in ([], ["--record"])] == [1, 1]
+    write_task(tmp_path, "task-b", critical=True, gate=False)
+    assert "a critical task cannot" in run().stderr

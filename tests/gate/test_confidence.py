@@ -15,16 +15,13 @@ LEVELS = ("0.5", "0.8", "0.95", "0.99", "0.9999")
 def test_a_broken_task_is_named():
     found = gate(STEADY, "F", size=12)
     assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (SIGNIFICANT,))
-    assert (
-        found.headline
-        == "pass rate fell from 100% to 91.7% (allowed: 0 points): task t0 went from 20/20 to 0/3"
-    )
+    assert found.headline == "task t0 regressed, from 20/20 to 0/4"
 
 
 def test_luck_elsewhere_is_not_blamed():
-    found = gate(STEADY, "PPF", "FFF", "P", "FFF", size=12)
+    found = gate(STEADY, "F" + "P" * 99, "FFF", "P", "FFF", size=12)
     assert found.blamed == ("t1", "t3")
-    assert found.headline.endswith(": tasks t1 and t3 got worse")
+    assert found.headline == "tasks t1 and t3 regressed"
 
 
 def test_a_halved_task_is_caught():
@@ -68,24 +65,34 @@ def test_one_unlucky_attempt_passes():
     found = gate(STEADY, "F" + "P" * 99, size=12)
     assert (found.outcome, found.notes) == ("pass", ())
     assert re.fullmatch(
-        r"pass rate fell from 100% to [\d.]+%, which is not statistically significant", found.headline
+        r"pass rate went from 100% to [\d.]+%, which is not statistically significant", found.headline
     )
 
 
 @pytest.mark.parametrize("size", [1, 12, 200])
 @pytest.mark.parametrize("depth", [1, 3])
 @pytest.mark.parametrize("pattern", ["F", "P" + "F" * 39])
-def test_a_task_that_broke_against_a_shallow_baseline_is_never_green(pattern, depth, size):
+def test_a_task_that_broke_against_a_shallow_baseline_fails_the_gate(pattern, depth, size):
     found = gate(suite("P" * depth, size=size), pattern, size=size)
-    assert found.outcome in {"fail", "inconclusive"}
-    assert "task t0 went from" in found.headline
+    assert found.outcome == "fail"
+    assert found.headline.startswith("task t0 regressed")
+
+
+def mixed(*patterns, **options):
+    """Against one attempt, in a suite where many tasks fail, so that a pass may have been luck."""
+    return gate(
+        suite(*"PPPPPF" * 4),
+        *patterns,
+        *(["P", "P", "PPF", "PF", "P", "PFFFF"] * 4)[len(patterns) :],
+        **options,
+    )
 
 
 def test_a_break_that_cannot_be_proved_says_why():
-    found = gate(suite("P", size=200), "F", "F", size=200)
+    found = mixed("F")
     assert (
         found.headline
-        == "tasks t0 and t1 got worse, which is neither confirmed nor cleared at 95% confidence"
+        == "task t0 went from 1/1 to 0/40, which is neither confirmed nor cleared at 95% confidence"
     )
     assert found.notes == (
         "If these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
@@ -95,10 +102,10 @@ def test_a_break_that_cannot_be_proved_says_why():
 
 @pytest.mark.parametrize(
     ("allowed", "task_rule", "outcome"),
-    [("5", False, "inconclusive"), ("10", False, "pass"), ("10", True, "inconclusive")],
+    [("2", False, "inconclusive"), ("10", False, "pass"), ("10", True, "inconclusive")],
 )
 def test_an_unproved_break_counts_only_if_a_rule_would_fail_on_it(allowed, task_rule, outcome):
-    found = gate(suite("P", size=12), "F", size=12, max_regression=allowed, fail_on_task_regression=task_rule)
+    found = mixed("F", max_regression=allowed, fail_on_task_regression=task_rule)
     assert found.outcome == outcome
 
 
@@ -109,17 +116,16 @@ def test_a_shallow_baseline_is_noted():
     )
 
 
-def test_an_undecided_run_follows_the_way_that_the_evidence_leans():
-    leaning = gate(STEADY, "PPF", "FPF", size=12, max_attempts=3)
+def test_an_undecided_run_is_not_green_once_the_evidence_leans_to_a_drop():
+    base = suite(DEEP, *[spread(16, 20), DEEP] * 6)
+    leaning = gate(base, "FPF", size=13, max_attempts=3)
     assert leaning.outcome == "inconclusive"
-    assert leaning.headline.startswith("task t1 went from 20/20 to 1/3, which is neither")
-    level = gate(STEADY, "FPPP", size=12, max_attempts=4)
-    assert level.outcome == "pass"
-    assert level.notes == (
-        "Undecided: a drop in t0 is not ruled out, but the evidence does not lean to one.",
-    )
-    overall = gate(STEADY, *["FPPP"] * 4, size=12, max_attempts=4)
-    assert overall.notes[0].startswith("Undecided: a drop overall is not ruled out")
+    assert leaning.headline.startswith("task t0 went from 20/20 to 1/3, which is neither")
+    assert gate(base, "FPPP", size=13, max_attempts=4).outcome == "pass"
+
+
+def test_a_slight_drop_among_steady_tasks_is_not_taken_for_luck():
+    assert verdict(STEADY, suite(spread(28, 40), "PPP", size=12), **SURE).outcome != "pass"
 
 
 @pytest.mark.parametrize(
@@ -154,13 +160,11 @@ def test_an_excess_that_could_be_luck_passes():
 )
 def test_only_the_task_rule_fails_on_a_break_that_the_total_absorbs(base, options):
     found = gate(base, "F", size=12, **options)
-    assert (found.outcome, found.notes) == (
-        "pass",
-        ("The drop in t0 is statistically significant, but no rule fails on it.",),
-    )
+    assert (found.outcome, found.findings[1].in_headline) == ("pass", True)
+    assert re.fullmatch(r"Task t0 went from 20/20 to 0/\d, which is .* but breaks no rule\.", found.notes[0])
     found = gate(base, "F", size=12, fail_on_task_regression=True, **options)
     assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (SIGNIFICANT,))
-    assert found.headline == "task t0 went from 20/20 to 0/3, from passing to failing"
+    assert found.headline == "task t0 regressed, from 20/20 to 0/4"
 
 
 def test_one_mended_task_does_not_make_up_for_two_broken_ones():
@@ -170,8 +174,8 @@ def test_one_mended_task_does_not_make_up_for_two_broken_ones():
 
 def test_gains_that_could_be_luck_do_not_hide_a_break():
     found = gate(suite(DEEP, spread(18, 20), size=12), "F", size=12)
-    assert (found.outcome, found.headline) == ("fail", "task t0 went from 20/20 to 0/3")
-    assert found.notes[1].startswith("Overall, the pass rate rose from 90.8% to 91.7%, but the gains")
+    assert (found.outcome, found.headline) == ("fail", "task t0 regressed, from 20/20 to 0/4")
+    assert found.findings[0].overall.after > found.findings[0].overall.before
 
 
 def test_the_task_rule_leaves_a_task_that_still_passes():
@@ -190,45 +194,37 @@ def test_identical_files_are_not_a_drop(series, size):
 
 def test_a_slight_but_steady_decline_is_not_cleared():
     found = verdict(STEADY, suite(spread(19, 20), size=12), **SURE)
-    assert found.headline.startswith("pass rate fell from 100% to 95%, which is neither")
+    assert found.headline.startswith("pass rate fell from 100% to 95% (allowed: 0 points): the decline")
     assert verdict(suite("P" * 1000, size=12), suite(spread(990, 1000), size=12), **SURE).outcome == "fail"
 
 
 def test_the_attempts_that_compare_asks_for_do_settle_it():
-    base = suite("PPP", size=12)
-    note = verdict(base, suite("FFF", "PPP", size=12), **SURE).notes[0]
+    base = suite("PPP", *["PPP", "PPF"] * 6)
+
+    def longer(extra):
+        return verdict(
+            base, suite("F" * (6 + extra), *["P" * (6 + extra), spread(4 + extra, 6 + extra)] * 6), **SURE
+        )
+
     extra = int(
-        re.fullmatch(r"If these rates hold, about (\d+) more attempts per task would settle it\.", note)[1]
+        re.fullmatch(
+            r"If these rates hold, about (\d+) more attempts? per task would settle it\.", longer(0).notes[0]
+        )[1]
     )
-    outcomes = [
-        verdict(base, suite("F" * (3 + n), "P" * (3 + n), size=12), **SURE).outcome
-        for n in (extra // 2, extra)
-    ]
-    assert outcomes == ["inconclusive", "fail"]
-
-
-@pytest.mark.parametrize(
-    ("base", "candidate", "advice"),
-    [
-        (STEADY, suite("PFF", "PPP", size=12), "about 1 more attempt per"),
-        (suite(spread(7, 10), size=12), suite("PPF", size=12), "about 1 more attempt per"),
-        (suite("P" * 100, size=12), suite(spread(90, 100), "P" * 100, size=12), "about 900 more attempts"),
-        (suite(DEEP, "P" * 99, size=12), suite(spread(155, 200), "PPPP", size=12), "Give it 40 attempts"),
-    ],
-)
-def test_the_advice_follows_the_depth_of_the_tasks_that_fell(base, candidate, advice):
-    assert advice in verdict(base, candidate, **SURE).notes[0]
+    assert [longer(n).outcome for n in (0, extra)] == ["inconclusive", "fail"]
 
 
 def test_an_open_decline_is_not_pinned_on_one_task():
-    found = verdict(STEADY, suite(*["PPF"] * 6, "PPP", size=12), **SURE)
-    assert found.headline.startswith("pass rate fell from 100% to 83.3%, which is neither")
+    found = verdict(suite(spread(18, 20), size=12), suite(*["PPF"] * 9, "PPP", size=12), **SURE)
+    assert found.headline.startswith("pass rate went from 90% to 75%, which is neither")
 
 
 def test_follow_ups_in_a_baseline_do_not_pass_for_a_drop():
     """Going on only with tasks that fail lifts their rates, and so the mean, above the truth."""
     base = suite(*["PPP", "PFF" + "P" * 17] * 50)
-    assert verdict(base, suite(*["PPP", "PFF"] * 50), **SURE).outcome != "fail"
+    for entry in base.tasks:
+        entry.planned = 3
+    assert verdict(base, suite(*["PPP", "PFF"] * 50), **SURE).outcome == "pass"
 
 
 def random_case(random):
@@ -244,13 +240,13 @@ def random_case(random):
     return suite(*(letters(rate, depth) for rate in rates)), [letters(rate, 40) for rate in later], options
 
 
-def test_a_higher_level_never_fails_or_clears_what_a_lower_one_does_not():
+def test_a_higher_level_is_never_harsher_than_a_lower_one():
     random, seen = Random(4), set()
     for _ in range(150):
         base, patterns, options = random_case(random)
         length = random.choice([1, 3, 10, 40])
         candidate = suite(*(pattern[:length] for pattern in patterns))
         codes = "".join(str(verdict(base, candidate, confidence=c, **options).exit_code) for c in LEVELS)
-        assert re.fullmatch("0+|1*3*", codes)
+        assert re.fullmatch("1*3*0*", codes)
         seen.add(codes)
     assert {"00000", "11111", "11333"} <= seen

@@ -18,7 +18,7 @@ STOPPED = {"complete": False, "stop_reason": "Stopped by SIGINT."}
         (suite("P", **STOPPED), suite("P"), "the baseline is incomplete: Stopped by SIGINT"),
         (None, suite(), "the run has no tasks"),
         (None, suite("PEEE"), "only 1 of 4 scored, 3 attempts ended in errors: HTTP 503"),
-        (suite("P"), suite("F" * 8 + "E"), "only 8 of 9 scored, 1 attempt ended in an error: HTTP 503"),
+        (suite("P"), suite("P" * 8 + "E"), "only 8 of 9 scored, 1 attempt ended in an error: HTTP 503"),
         (None, suite("P" * 20, ""), "no scored attempt for t1"),
         (
             None,

@@ -83,7 +83,14 @@ def test_another_judge_cuts_the_history_of_the_tasks_that_it_judges():
 
 @pytest.mark.parametrize(
     ("before", "after", "depth"),
-    [("P", "F", 6), ("P", "PF", 6), ("F", "P", 6), ("P", "PPPPPF", 24), ("PPF", "PF", 24), ("PPF", "P", 24)],
+    [
+        ("P", "F", 6),
+        ("P", "PF", 6),
+        ("F", "P", 6),
+        ("PPPPPF", "PPF", 24),
+        ("PPF", "PF", 24),
+        ("PPF", "P", 24),
+    ],
 )
 def test_a_change_in_behaviour_cuts_the_pool(before, after, depth):
     assert pool(branch(*[[before]] * 4, [after]))[1] == depth
@@ -117,7 +124,7 @@ def test_drift_is_in_every_report_until_the_branch_recovers(main):
     later = branch(*[fallen] * 110, base=base)
     assert said in gate(later, *fallen, size=12).notes
     assert verdict(base, later, fail_on_drift=True, **SURE).outcome == "fail"
-    assert branch(["PPF"] * 3, base=later).history.drift.after == pytest.approx(11 / 12)
+    assert branch(*[["PPF"] * 3] * 4, base=later).history.drift.after == pytest.approx(11 / 12)
     recovered = branch((), base=later)
     assert recovered.history.drift is None
     assert branch((), (), base=recovered).history.drift is None

@@ -21,7 +21,8 @@ def costing(*costs):
 def test_the_gate_fails_only_on_more_than_is_allowed(allowed, outcome):
     found = verdict(suite("P", size=10), suite("F", "P", size=10), max_regression=allowed)
     assert found.outcome == outcome
-    assert found.headline == f"pass rate fell from 100% to 90% (allowed: {allowed} points)"
+    verb = "fell" if outcome == "fail" else "went"
+    assert found.headline == f"pass rate {verb} from 100% to 90% (allowed: {allowed} points)"
     assert found.blamed == (("t0",) if outcome == "fail" else ())
 
 
@@ -43,14 +44,15 @@ def test_the_plain_verdict_is_exactly_the_rule():
     ("before", "after", "headline"),
     [
         ("PPF", "PFP", "pass rate held at 66.7%"),
-        ("PF", "PP", "pass rate rose from 50% to 100%"),
-        ("P", spread(9999, 10_000), "pass rate fell from 100% to 99.99% (allowed: 1 point)"),
-        (spread(2000, 3000), spread(1999, 2999), "pass rate fell from 66.67% to 66.66% (allowed: 1 point)"),
-        (spread(1, 5000), "F", "pass rate fell from 0.02% to 0% (allowed: 1 point)"),
+        ("PF", "PP", "pass rate went from 50% to 100%, which is not statistically significant"),
+        ("PF" * 20, DEEP, "pass rate rose from 50% to 100%"),
+        ("P", spread(9999, 10_000), "pass rate went from 100% to 99.99% (allowed: 1 point)"),
+        (spread(2000, 3000), spread(1999, 2999), "pass rate went from 66.67% to 66.66% (allowed: 1 point)"),
+        (spread(1, 5000), "F", "pass rate went from 0.02% to 0% (allowed: 1 point)"),
         (spread(4999, 5000), spread(4999, 5000), "pass rate held at 99.98%"),
         (spread(1, 5000), spread(1, 5000), "pass rate held at 0.02%"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_different_rates_never_read_the_same(before, after, headline):
     assert verdict(suite(before), suite(after), max_regression="1").headline == headline

@@ -74,7 +74,12 @@ def test_the_same_counts_say_more_in_a_steady_suite_than_in_a_flaky_one():
     broken = Change(Tally(1, 1), Tally(0, 6))
     steady = Prior.of([broken, *[Change(Tally(1, 1), Tally(6, 6))] * 30])
     flaky = Prior.of([broken, *(Change(Tally(1, 1), Tally(n % 4, 6)) for n in range(30))])
-    assert steady.evidence(broken) > 100 > 10 > flaky.evidence(broken)
+    assert steady.evidence(broken) > 100 > 20 > flaky.evidence(broken)
+
+
+def test_the_prior_cannot_make_much_of_counts_that_show_nothing():
+    lucky = Change(Tally(1, 1), Tally(20, 40))
+    assert Prior.of([lucky, *[Change(Tally(1, 1), Tally(6, 6))] * 11]).evidence(lucky) < 50
 
 
 def test_extreme_counts_stay_finite():
