@@ -30,12 +30,18 @@ def accept_command(task_ids: tuple[str, ...], reason: str, everything: bool, **g
         raise UsageError("name the tasks to accept, or give --all")
     if not reason.strip():
         raise UsageError("--reason: say why the drop is on purpose")
-    suite = {task.id for task in load_tasks(folder, may_be_empty=True)}
-    for task_id in named:
-        if task_id not in suite:
-            hint = did_you_mean(task_id, suite)
-            log.warning("%r is not in %s, so this accepts its removal.%s", task_id, folder, hint)
-    accepted = sorted({*named, *(suite if everything else ())})
+    suite: dict[str, set[str]] = {}
+    for task in load_tasks(folder, may_be_empty=True):
+        for name in (task.id, task.family):
+            suite.setdefault(name, set()).add(task.id)
+    for name in named:
+        if name not in suite:
+            log.warning(
+                "%r is not in %s, so this accepts its removal.%s", name, folder, did_you_mean(name, suite)
+            )
+    accepted = sorted(
+        {key for name in (*named, *(suite if everything else ())) for key in suite.get(name, [name])}
+    )
     path = write_acceptance(folder, accepted, plain(reason).strip(), everything=everything)
     click.echo(printable(str(path)))
     log.info("Accepted %s. Commit this file with the change.", counted(len(accepted), "task"))

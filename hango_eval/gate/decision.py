@@ -11,7 +11,7 @@ from hango_eval.gate.comparison import Comparison, compare, has_collapsed
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.pairing import new_acceptances
 from hango_eval.gate.sampling import USUAL_CONFIDENCE
-from hango_eval.gate.verdict import Verdict, standings
+from hango_eval.gate.verdict import Verdict
 from hango_eval.records.results import Drift, Results, StoredRules
 from hango_eval.settings import Rules
 from hango_eval.stats.constants import DEEP
@@ -174,8 +174,7 @@ def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:
     rulings.sort(key=lambda ruling: _PRECEDENCE.index(ruling[0].outcome))
     found = [finding for ruling in rulings for finding in ruling]
     found += list(_remarks(comparison, found))
-    known = standings(base, depth_matters=bool(rules.confidence)) if base else {}
-    return Verdict(tuple(found), comparison, rules, known)
+    return Verdict(tuple(found), comparison, rules)
 
 
 def stored(rules: Rules) -> StoredRules:

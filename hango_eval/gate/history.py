@@ -81,6 +81,6 @@ def record(base: Results | None, run: Results) -> None:
     tracks, decline = advance(kept_history(base, run), decline, number, counts)
     for task in run.tasks:
         track = tracks.get(task.id)
-        task.history = track and TaskHistory(runs=dict(track.runs), earlier=track.earlier, pool=track.pool)
+        task.history = track and TaskHistory.model_construct(**track._asdict())
     runs = [*runs, _point(number, run)]
     run.history = History(runs=runs[-MOST_RUNS:], drift=_drift(decline, runs, drift) if decline else None)

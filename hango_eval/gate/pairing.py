@@ -92,7 +92,11 @@ def pair_up(base: Results | None, candidate: Results) -> list[Pair]:
     for task_id, task in _renames(gone, {key: new[key] for key in new.keys() - old.keys()}).items():
         old[task_id] = old.pop(task.id)
     accepted = {task_id: each for each in new_acceptances(base, candidate) for task_id in each.tasks}
-    return [
-        Pair(key, was := old.get(key), new.get(key), accepted.get(key) or accepted.get(was.id if was else ""))
-        for key in sorted(old | new)
-    ]
+
+    def acceptance(task_id: str) -> Acceptance | None:
+        was = old[task_id].id if task_id in old else task_id
+        # The rows of a sheet that is gone can be named only by the id that they shared.
+        family = "" if task_id in new else task_id.rpartition("/")[0]
+        return accepted.get(task_id) or accepted.get(was) or accepted.get(family)
+
+    return [Pair(key, old.get(key), new.get(key), acceptance(key)) for key in sorted(old | new)]

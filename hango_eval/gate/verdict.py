@@ -1,30 +1,13 @@
 """The verdict on a comparison."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 
 from hango_eval.gate.comparison import Comparison
 from hango_eval.gate.findings import Collapsed, Drifted, Finding, Outcome
-from hango_eval.gate.pairing import pooled
-from hango_eval.records.results import Drift, Results
+from hango_eval.records.results import Drift
 from hango_eval.settings import Rules
-from hango_eval.stats.constants import DEEP
-from hango_eval.stats.counts import Tally
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
-
-
-@dataclass(frozen=True)
-class TaskStanding:
-    """What the baseline says about one task."""
-
-    flaky: bool
-    """It both passes and fails on the baseline."""
-    interval: tuple[float, float]
-    """The 95% interval of its pass rate there."""
-    shallow: bool
-    """With confidence: the baseline has too few attempts to confirm a partial drop."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +16,6 @@ class Verdict:
     """The one that decides comes first, and the rest follow in order of importance."""
     comparison: Comparison
     rules: Rules
-    standings: Mapping[str, TaskStanding] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Outcome:
@@ -69,13 +51,3 @@ class Verdict:
         from hango_eval.report import wording
 
         return tuple(map(wording.sentence, self.findings[1:]))
-
-
-@lru_cache(maxsize=1024)
-def _standing(counts: Tally, depth_matters: bool) -> TaskStanding:
-    return TaskStanding(counts.flaky, counts.interval, shallow=depth_matters and counts.scored < DEEP)
-
-
-def standings(results: Results, *, depth_matters: bool) -> dict[str, TaskStanding]:
-    tallies = ((task.id, pooled(task)) for task in results.tasks)
-    return {task_id: _standing(counts, depth_matters) for task_id, counts in tallies if counts.scored}

@@ -88,19 +88,15 @@ class Attempt(Record):
     """Its model calls were answered from the baseline's recording, so it is no new evidence."""
 
 
-def _read_counts(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    match = re.fullmatch("([0-9]{1,9})/([0-9]{1,9})", value)
+def _read_counts(value: Any) -> tuple[int, int]:
+    match = re.fullmatch("([0-9]{1,9})/([0-9]{1,9})", str(value))
     if not match or int(match[1]) > int(match[2]):
         raise ValueError("should be passes and attempts, such as 5/6")
     return int(match[1]), int(match[2])
 
 
-def _read_runs(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if not re.fullmatch("([0-9]{1,9}:[0-9]{1,5}/[1-9][0-9]{0,4}( |$)){1,100}", value):
+def _read_runs(value: Any) -> dict[int, tuple[int, int]]:
+    if not re.fullmatch("([0-9]{1,9}:[0-9]{1,5}/[1-9][0-9]{0,4}( |$)){1,100}", str(value)):
         raise ValueError("should be runs with their passes and attempts, such as '1:6/6 2:5/6'")
     entries = (entry.split(":") for entry in value.split())
     return dict(sorted((int(run), _read_counts(counts)) for run, counts in entries))

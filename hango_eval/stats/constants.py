@@ -9,9 +9,10 @@ factor: how many times likelier the counts are after a drop than without one.
 PRIOR_SHAPES = (0.05, 0.15, 0.5, 2.0, 8.0)
 """Values of a and b in Beta(a, b). They span suites from "always or never" to "every task is flaky"."""
 
-MOST_FROM_PRIOR = 22.0
-"""The prior may raise a task's evidence to at most this many times what its own counts could show. Else
-the one flaky task in a steady suite would look halved whenever a shallow baseline saw it pass."""
+CEILING, CEILING_POWER = 8.0, 1.5
+"""A task's evidence is at most 8 × R ** 1.5, where R is the most that its counts could show with no prior.
+So the prior may strengthen a sign of a drop, but cannot make one: else the one flaky task in a steady suite
+would look halved whenever a shallow baseline saw it pass."""
 
 TASK_LOSSES = {0.98: 0.44, 0.75: 0.02, 0.5: 0.53, 0.25: 0.01}
 """Shares of its pass rate that a task may have lost, with weights. A break and a halving weigh most, as
@@ -55,8 +56,9 @@ TOTAL_DOUBT, DOUBT_OVER_ALLOWANCE = 0.9, 0.2
 """Evidence for the total above which the whole suite gets another round. Less is enough while the drop
 measures more than an allowance above zero, which a harmless change seldom does."""
 
-POSSIBLE_GAIN, POSSIBLE_TOTAL_GAIN = 20.0, 3.0
-"""Evidence of a rise, in a task or in the total, that is worth following up."""
+GAIN, POSSIBLE_TOTAL_GAIN = 20.0, 3.0
+"""Evidence of a rise that can make up for a loss, and evidence of one in the total that is followed up.
+They do not follow the confidence level, so that a higher level is never the harsher."""
 
 LARGE_GAIN = 0.5
 """Before the gate fails on a task, any task whose rate looks this much higher is followed up too."""

@@ -131,7 +131,7 @@ class Assessment:
 
     @cached_property
     def _better(self) -> list[str]:
-        return self.counts.better(self.bar)
+        return self.counts.better(c.GAIN)
 
     @cached_property
     def _rest(self) -> list[Change]:
@@ -147,7 +147,7 @@ class Assessment:
         if not fallen:
             return _NetDrop(False, False)
         moved = [self.counts.whole[key] for key in (*fallen, *self._better)]
-        if self._rest_rose >= self.bar:
+        if self._rest_rose >= c.GAIN:
             moved += self._rest
         if not self.allowance and len(moved) == len(fallen):
             return _NetDrop(True, True)
@@ -215,7 +215,7 @@ class Assessment:
 
     def _open_tasks(self) -> list[str]:
         counts, settled = self.counts, {*self.worse, *self._better}
-        gains = [key for key, rise in counts.rises.items() if rise >= c.POSSIBLE_GAIN and key not in settled]
+        gains = [key for key, rise in counts.rises.items() if rise >= c.GAIN and key not in settled]
         doubted = [key for key in counts.in_doubt() if key not in settled]
         if self.fails:
             likely = [key for key in doubted if counts.drops[key] >= c.SUSPICIOUS]
@@ -229,7 +229,7 @@ class Assessment:
     def _next_depth(self) -> int:
         """How many attempts every task should have, or 0 if the total is settled."""
         if self.fails:
-            is_open = not self._is_final and c.POSSIBLE_TOTAL_GAIN <= self._rest_rose < self.bar
+            is_open = not self._is_final and c.POSSIBLE_TOTAL_GAIN <= self._rest_rose < c.GAIN
         else:
             looks_over = 0 < self.allowance < fsum(change.drop for change in self.counts.even.values())
             is_open = self.total > (c.DOUBT_OVER_ALLOWANCE if looks_over else c.TOTAL_DOUBT)

@@ -17,7 +17,7 @@ from itertools import product
 from math import exp, lgamma, log
 from operator import mul
 
-from hango_eval.stats.constants import MOST_FROM_PRIOR, PRIOR_SHAPES, TASK_LOSSES
+from hango_eval.stats.constants import CEILING, CEILING_POWER, PRIOR_SHAPES, TASK_LOSSES
 from hango_eval.stats.counts import Change, Tally, combined
 
 _BETAS = tuple(product(PRIOR_SHAPES, repeat=2))
@@ -66,13 +66,15 @@ def _factors(change: Change, rise: bool) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=_CACHED)
-def _best_ratio(change: Change) -> float:
-    """With no prior: how much better two rates can fit the counts than one."""
+def _ceiling(change: Change) -> float:
+    """It grows with how much better two rates can fit the counts than one, which needs no prior."""
 
     def fit(counts: Tally) -> float:
         return sum(n * log(n / counts.scored) for n in (counts.passes, counts.inverse.passes) if n)
 
-    return capped_exp(fit(change.before) + fit(change.after) - fit(combined(change)))
+    return CEILING * capped_exp(
+        CEILING_POWER * (fit(change.before) + fit(change.after) - fit(combined(change)))
+    )
 
 
 @lru_cache(maxsize=_CACHED)
@@ -110,7 +112,7 @@ class Prior:
         """The Bayes factor for a drop in this task, or for a rise."""
         if (change, rise) not in self._known:
             factor = sum(map(mul, self._weights, _factors(change, rise)))
-            self._known[change, rise] = min(factor, MOST_FROM_PRIOR * _best_ratio(change))
+            self._known[change, rise] = min(factor, _ceiling(change))
         return self._known[change, rise]
 
     def variance(self, counts: Tally) -> float:

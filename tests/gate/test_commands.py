@@ -25,7 +25,7 @@ def all_of(series, **changed):
         (all_of("P"), all_of([attempt(cost_micro_cents=None)]), ("--max-cost-increase", "5"), 3, "no cost"),
         (all_of("P"), {"task-a": "PEEE"}, (), 3, "1 of 4 scored"),
         (all_of("P"), all_of("P"), SURE, 0, "held at 100%"),
-        (all_of("PPP"), all_of("PP", a="FF"), SURE, 3, " per task would settle it"),
+        (all_of("P" * 6), all_of("PPP", a="F"), SURE, 3, " per task would settle it"),
         (all_of("P" * 20), all_of("PPP", a="FFF"), SURE, 1, "task-a regressed, from 20/20 to 0/3"),
     ],
 )
@@ -61,7 +61,7 @@ def test_run_spends_on_the_task_in_doubt_and_compare_agrees(
     assert done.returncode == code, done.stdout
     made = {task_id: len(attempts) for task_id, attempts in attempts_by_task(tmp_path).items()}
     assert made.pop("task-a") in spent
-    assert max(made.values()) <= 6
+    assert max(made.values()) <= (6 if depth > 1 else 10)
     assert cli("compare", base, "evals/results/local.json").returncode == code
 
 

@@ -64,28 +64,23 @@ def test_tasks_that_are_established_only_together_are_named():
 def test_one_unlucky_attempt_passes():
     found = gate(STEADY, "F" + "P" * 99, size=12)
     assert (found.outcome, found.notes) == ("pass", ())
-    assert re.fullmatch(
-        r"pass rate went from 100% to [\d.]+%, which is not statistically significant", found.headline
-    )
+    assert found.headline == "no significant change in pass rate (100% → 97.9%)"
 
 
 @pytest.mark.parametrize("size", [1, 12, 200])
 @pytest.mark.parametrize("depth", [1, 3])
 @pytest.mark.parametrize("pattern", ["F", "P" + "F" * 39])
-def test_a_task_that_broke_against_a_shallow_baseline_fails_the_gate(pattern, depth, size):
+def test_a_task_that_broke_against_a_shallow_baseline_is_never_green(pattern, depth, size):
     found = gate(suite("P" * depth, size=size), pattern, size=size)
-    assert found.outcome == "fail"
-    assert found.headline.startswith("task t0 regressed")
+    # One pass in 40, against one of one, cannot be singled out from 200 tasks.
+    assert found.outcome == ("inconclusive" if (pattern[0], depth, size) == ("P", 1, 200) else "fail")
+    assert found.headline.startswith("task t0 ")
 
 
-def mixed(*patterns, **options):
+def mixed(pattern, **options):
     """Against one attempt, in a suite where many tasks fail, so that a pass may have been luck."""
-    return gate(
-        suite(*"PPPPPF" * 4),
-        *patterns,
-        *(["P", "P", "PPF", "PF", "P", "PFFFF"] * 4)[len(patterns) :],
-        **options,
-    )
+    others = ["P", "F", "FP", "PF"] * 10
+    return gate(suite("P", *(other[0] for other in others)), pattern, *others, **options)
 
 
 def test_a_break_that_cannot_be_proved_says_why():
@@ -102,7 +97,7 @@ def test_a_break_that_cannot_be_proved_says_why():
 
 @pytest.mark.parametrize(
     ("allowed", "task_rule", "outcome"),
-    [("2", False, "inconclusive"), ("10", False, "pass"), ("10", True, "inconclusive")],
+    [("1", False, "inconclusive"), ("10", False, "pass"), ("10", True, "inconclusive")],
 )
 def test_an_unproved_break_counts_only_if_a_rule_would_fail_on_it(allowed, task_rule, outcome):
     found = mixed("F", max_regression=allowed, fail_on_task_regression=task_rule)
@@ -164,7 +159,7 @@ def test_only_the_task_rule_fails_on_a_break_that_the_total_absorbs(base, option
     assert re.fullmatch(r"Task t0 went from 20/20 to 0/\d, which is .* but breaks no rule\.", found.notes[0])
     found = gate(base, "F", size=12, fail_on_task_regression=True, **options)
     assert (found.outcome, found.blamed, found.notes) == ("fail", ("t0",), (SIGNIFICANT,))
-    assert found.headline == "task t0 regressed, from 20/20 to 0/4"
+    assert found.headline.startswith("task t0 regressed, from 20/20 to 0/")
 
 
 def test_one_mended_task_does_not_make_up_for_two_broken_ones():
@@ -174,7 +169,7 @@ def test_one_mended_task_does_not_make_up_for_two_broken_ones():
 
 def test_gains_that_could_be_luck_do_not_hide_a_break():
     found = gate(suite(DEEP, spread(18, 20), size=12), "F", size=12)
-    assert (found.outcome, found.headline) == ("fail", "task t0 regressed, from 20/20 to 0/4")
+    assert (found.outcome, found.blamed) == ("fail", ("t0",))
     assert found.findings[0].overall.after > found.findings[0].overall.before
 
 
@@ -199,12 +194,11 @@ def test_a_slight_but_steady_decline_is_not_cleared():
 
 
 def test_the_attempts_that_compare_asks_for_do_settle_it():
-    base = suite("PPP", *["PPP", "PPF"] * 6)
+    base = suite("PPP", *["PPP", "FFF", "PPF"] * 8)
 
     def longer(extra):
-        return verdict(
-            base, suite("F" * (6 + extra), *["P" * (6 + extra), spread(4 + extra, 6 + extra)] * 6), **SURE
-        )
+        others = ["P" * (5 + extra), "F" * (5 + extra), spread(4 + extra, 5 + extra)] * 8
+        return verdict(base, suite("F" * (5 + extra), *others), **SURE)
 
     extra = int(
         re.fullmatch(

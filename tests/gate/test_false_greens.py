@@ -141,6 +141,11 @@ def test_an_accepted_task_stays_out_of_the_total(options):
     assert gate(spent, "F", run=blank(acceptances=accepting("t0")), **options).blamed == ("t0",)
 
 
+def test_the_rows_of_a_removed_sheet_are_accepted_by_its_id():
+    base, run = marked(suite(DEEP, size=13), 12, id="refunds/7"), blank(acceptances=accepting("refunds"))
+    assert gate(base, run=run, **STRICT).outcome == "pass"
+
+
 @pytest.mark.parametrize("letter", "FEC")
 def test_a_quarantined_task_decides_nothing(letter):
     base, options = marked(suite(DEEP, size=12), gate=False), {"fail_under": "1", **STRICT}

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from hango_eval.records.results import Attempt
-from tests.gate.scenes import DEEP, SURE, spread, suite, verdict
+from tests.gate.scenes import DEEP, spread, suite, verdict
 
 
 def scored(*scores):
@@ -44,7 +44,7 @@ def test_the_plain_verdict_is_exactly_the_rule():
     ("before", "after", "headline"),
     [
         ("PPF", "PFP", "pass rate held at 66.7%"),
-        ("PF", "PP", "pass rate went from 50% to 100%, which is not statistically significant"),
+        ("PF", "PP", "no significant change in pass rate (50% → 100%)"),
         ("PF" * 20, DEEP, "pass rate rose from 50% to 100%"),
         ("P", spread(9999, 10_000), "pass rate went from 100% to 99.99% (allowed: 1 point)"),
         (spread(2000, 3000), spread(1999, 2999), "pass rate went from 66.67% to 66.66% (allowed: 1 point)"),
@@ -179,19 +179,3 @@ def test_without_confidence_a_note_says_whether_a_drop_could_be_luck(base, candi
 
 def test_a_level_run_has_no_notes():
     assert verdict(suite("PF"), suite("FP")).notes == ()
-
-
-def test_standings_come_from_the_baseline():
-    base, candidate = suite(DEEP, spread(15, 20), "F" * 19, "E"), suite("P")
-    standings = verdict(base, candidate, **SURE).standings
-    assert {key: (s.flaky, s.shallow) for key, s in standings.items()} == {
-        "t0": (False, False),
-        "t1": (True, False),
-        "t2": (False, True),
-    }
-    # Wilson's intervals, as tables give them.
-    assert standings["t0"].interval == (pytest.approx(0.8389, abs=1e-4), 1)
-    assert standings["t1"].interval == pytest.approx((0.5313, 0.8881), abs=1e-4)
-    assert standings["t2"].interval[0] == 0
-    assert not verdict(base, candidate).standings["t2"].shallow
-    assert verdict(suite("PF"), candidate).standings["t0"].flaky

@@ -150,3 +150,9 @@ def test_unchanged_tasks_add_no_doubt_about_the_move():
     alone, among = estimate(changes), estimate(changes, unchanged=[Tally(4, 6)] * 18)
     assert among.before - among.after == pytest.approx((alone.before - alone.after) / 10)
     assert among.margin == pytest.approx(alone.margin / 10, rel=0.2)
+
+
+def test_wilsons_intervals_are_as_tables_give_them():
+    assert Tally(20, 20).interval == (pytest.approx(0.8389, abs=1e-4), 1)
+    assert Tally(15, 20).interval == pytest.approx((0.5313, 0.8881), abs=1e-4)
+    assert Tally(0, 19).interval[0] == 0
