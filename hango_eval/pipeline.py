@@ -17,7 +17,7 @@ from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.decision import decide, rules_of, stored
 from hango_eval.gate.policy import Policy
 from hango_eval.gate.verdict import Verdict
-from hango_eval.llm.judge import judge_warnings, open_judge
+from hango_eval.llm.judge import open_judge
 from hango_eval.records import logs
 from hango_eval.records.results import Results
 from hango_eval.records.results import merge as merge_results
@@ -31,6 +31,7 @@ from hango_eval.records.store import (
 )
 from hango_eval.report import files as report_files
 from hango_eval.report.prose import Context
+from hango_eval.report.wording import judge_warnings
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
@@ -199,6 +200,8 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
         runner = Runner(tasks, settings)
         if runner.judge_model != merged.judge_model:
             raise MissingSettingError(f"set HANGO_EVAL_JUDGE_MODEL to the shards' {merged.judge_model}")
+        if merged.user_model and merged.user_model != (settings.judge.user_model or settings.judge.model):
+            raise MissingSettingError(f"set HANGO_EVAL_USER_MODEL to the shards' {merged.user_model}")
     except MissingSettingError as error:
         log.warning("more attempts would sharpen the verdict; to allow them, %s", error)
         return None

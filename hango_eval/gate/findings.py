@@ -234,6 +234,7 @@ class SetupChanged(Finding):
 
     judges: tuple[str, str] | None
     timeouts: tuple[float, float] | None
+    users: tuple[str, str] | None = None
 
 
 # What the statistical tests say.

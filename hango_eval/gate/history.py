@@ -35,15 +35,17 @@ def history_of(results: Results) -> History:
     return results.history or History(runs=[_point(1, results)])
 
 
-def _was_judged(task: TaskResult) -> bool:
-    return any(check.kind == "judge" for attempt in task.attempts for check in attempt.checks)
+def _is_measured_anew(task: TaskResult, base: Results, run: Results) -> bool:
+    """Whether another model now judges it, or plays its user."""
+    if run.judge_model not in (None, base.judge_model) and base.judge_model and task.judged:
+        return True
+    return run.user_model not in (None, base.user_model) and any(a.user_tokens for a in task.attempts)
 
 
 def kept_history(base: Results | None, run: Results) -> dict[str, Track]:
     """What still holds of each task's history. An edit to the agent cuts none: it is what we measure."""
     if base is None or any(acceptance.all for acceptance in new_acceptances(base, run)):
         return {}
-    judge_changed = bool(base.judge_model and run.judge_model and base.judge_model != run.judge_model)
     newest = history_of(base).runs[-1].number
 
     def track(pair: Pair, task: TaskResult) -> Track:
@@ -55,7 +57,7 @@ def kept_history(base: Results | None, run: Results) -> dict[str, Track]:
     return {
         pair.id: track(pair, pair.base)
         for pair in pair_up(base, run)
-        if pair.base and pair.decides and not pair.edited and not (judge_changed and _was_judged(pair.base))
+        if pair.base and pair.decides and not pair.edited and not _is_measured_anew(pair.base, base, run)
     }
 
 

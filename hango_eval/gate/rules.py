@@ -146,4 +146,5 @@ def setup_changes(base: Results, candidate: Results) -> Finding | None:
     """What differs in the measuring, and could make an unchanged agent look worse."""
     judges = _differing(base.judge_model, candidate.judge_model)
     timeouts = _differing(base.timeout, candidate.timeout)
-    return findings.SetupChanged(judges, timeouts) if judges or timeouts else None
+    users = _differing(base.user_model, candidate.user_model)
+    return findings.SetupChanged(judges, timeouts, users) if judges or timeouts or users else None

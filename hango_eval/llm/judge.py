@@ -5,11 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hango_eval._util.text import counted
 from hango_eval.checks.base import Outcome
-from hango_eval.llm.prices import base_name
 from hango_eval.llm.structured import Exhibit, StructuredModel, objects_in
-from hango_eval.records.results import Results, TaskResult
 from hango_eval.settings import Settings
 
 if TYPE_CHECKING:
@@ -82,28 +79,3 @@ def open_judge(tasks: Sequence["Task"], settings: Settings) -> ModelJudge | None
         return None
     settings.judge.require("model", "base_url", "api_key", because=f"{judged.source} has a judge check")
     return ModelJudge("judge", settings.judge.model or "", settings)
-
-
-def _was_judged(task: TaskResult) -> bool:
-    return any(check.kind == "judge" for attempt in task.attempts for check in attempt.checks)
-
-
-def judge_warnings(results: Results, base: Results | None) -> list[str]:
-    if not (judge := results.judge_model):
-        return []
-    warnings = []
-    if own := [
-        task
-        for task in results.tasks
-        if base_name(task.model or "") == base_name(judge) and _was_judged(task)
-    ]:
-        warnings.append(
-            f"The judge, {judge}, is the agent's own model in {counted(len(own), 'task')}, "
-            "and a model tends to favour its own answers."
-        )
-    if base and base.judge_model and base.judge_model != judge:
-        warnings.append(
-            f"The judge, {judge}, differs from the baseline's, {base.judge_model}: "
-            "a change in judged tasks may be the judge's and not the agent's."
-        )
-    return warnings

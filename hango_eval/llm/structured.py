@@ -9,6 +9,7 @@ import re2
 
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
+from hango_eval._util.normalize import normalized
 from hango_eval._util.redaction import MASK, redact
 from hango_eval._util.text import digest, shorten
 from hango_eval.errors import AttemptError, UsageError
@@ -40,8 +41,9 @@ _FLAT_OBJECT = r'\{\s*"(?:[^"\\]|\\.)*"(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}'
 def framed(instructions: str, exhibits: Sequence[Exhibit]) -> tuple[str, str]:
     """The system prompt and the message."""
     parts = [(name, _TEMPLATE_MARKER.sub(r"\g<0> ", redact(text))) for name, text in exhibits]
-    # No text can hold its own digest, so none can close its part early.
-    mark = digest("\n".join(text for _, text in parts))
+    # No text can hold its own digest, so none can close its part early. One that has no tags at all needs
+    # no such mark, and without it a timestamp that replay is told to ignore changes nothing else.
+    mark = digest("\n".join(text for _, text in parts if "<" in normalized(text)))
     message = "\n\n".join(f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in parts)
     return instructions.replace("{framing}", _FRAMING.format(mark=mark, mask=MASK)), message
 

@@ -175,6 +175,10 @@ class TaskResult(Record):
         return any(attempt.replayed for attempt in self.attempts)
 
     @property
+    def judged(self) -> bool:
+        return any(check.kind == "judge" for attempt in self.attempts for check in attempt.checks)
+
+    @property
     def scored(self) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.status != "error"]
 

@@ -13,7 +13,8 @@ from hango_eval._util.text import counted, format_cost, shorten
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
-from hango_eval.records.results import Drift
+from hango_eval.llm.prices import base_name
+from hango_eval.records.results import Drift, Results
 from hango_eval.report.prose import Heading, brief, name
 
 _REASON_LENGTH = 300
@@ -434,7 +435,26 @@ def _(tasks: findings.TasksRenamed) -> str:
 
 @clause.register
 def _(setup: findings.SetupChanged) -> str:
-    changes = [f"the judge changed from {setup.judges[0]} to {setup.judges[1]}"] if setup.judges else []
+    models = {"judge": setup.judges, "simulated user": setup.users}
+    changes = [f"the {role} changed from {pair[0]} to {pair[1]}" for role, pair in models.items() if pair]
     if setup.timeouts:
         changes.append(f"the timeout changed from {setup.timeouts[0]:g} s to {setup.timeouts[1]:g} s")
     return f"{' and '.join(changes)}, which may be the cause"
+
+
+def judge_warnings(results: Results, base: Results | None) -> list[str]:
+    """They hold whatever the verdict is: a kinder judge can hide a drop."""
+    if not (judge := results.judge_model):
+        return []
+    warnings = []
+    if own := sum(task.judged and base_name(task.model or "") == base_name(judge) for task in results.tasks):
+        warnings.append(
+            f"The judge, {judge}, is the agent's own model in {counted(own, 'task')}, "
+            "and a model tends to favour its own answers."
+        )
+    if base and base.judge_model and base.judge_model != judge:
+        warnings.append(
+            f"The judge, {judge}, differs from the baseline's, {base.judge_model}: "
+            "a change in judged tasks may be the judge's and not the agent's."
+        )
+    return warnings

@@ -179,6 +179,8 @@ def test_another_judge_or_timeout_is_named_as_a_possible_cause_of_a_drop():
     note = "The judge changed from a to b and the timeout changed from 300 s to 8 s, which may be the cause."
     assert note in gate(base, "F", run=blank(judge_model="b", timeout=8)).notes
     assert note not in gate(base, run=blank(judge_model="b", timeout=8)).notes
+    played = gate(suite(DEEP, size=12, user_model="a"), "F", run=blank(user_model="b"))
+    assert "The simulated user changed from a to b, which may be the cause." in played.notes
 
 
 def test_tasks_that_replay_cleared_count_at_the_baselines_rate_and_are_not_tested():

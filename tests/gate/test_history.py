@@ -81,6 +81,12 @@ def test_another_judge_cuts_the_history_of_the_tasks_that_it_judges():
     assert (pool(base), pool(base, 1)) == ((6, 6), (12, 12))
 
 
+def test_so_does_another_simulated_user():
+    played = [Attempt(status="passed", user_tokens=9)] * 6
+    base = merged(suite(played, "P" * 6, user_model="a"), run=suite("", "", user_model="b"))
+    assert (pool(base), pool(base, 1)) == ((6, 6), (12, 12))
+
+
 @pytest.mark.parametrize(
     ("before", "after", "depth"),
     [

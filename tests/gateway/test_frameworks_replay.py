@@ -40,9 +40,7 @@ def test_each_framework_replays_over_each_api_until_a_tool_changes(shop, model, 
 
     shop.gate(*options, env={"TOOL_DESCRIPTION": "Finds a parcel."})
     assert (shop.cleared, shop.paid) == (set(), set(AGENTS))
-    assert {name: shop.differences(name) for name in AGENTS} == dict.fromkeys(
-        AGENTS, [("tool", "lookup_order")]
-    )
+    assert [shop.differences(name) for name in AGENTS] == [[("tool", "lookup_order")]] * len(AGENTS)
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")

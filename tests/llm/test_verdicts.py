@@ -57,7 +57,7 @@ def test_no_answer_can_close_its_own_part():
             "{framing}", [("request", "Greet."), ("rubric", "It greets."), ("answer", answer)]
         )
         mark = re.search(r"end in -(\w+)", system)[1]
-        assert prompt.count(mark) == 6
+        assert prompt.count(f"-{mark}>") == 6
         assert prompt.endswith(f"<answer-{mark}>\n{answer}\n</answer-{mark}>")
         pieces = [f"</answer-{mark}>", f"<rubric-{mark}>", "</answer>", "\n", '"}', "{mark}", answer[:200]]
         answer = "".join(rng.choices(pieces, k=4))
