@@ -124,7 +124,7 @@ function withFold(chosen, state) {
   if (chosen.length <= PAGE_SIZE || !quiet.length || [...FILTERS, "sort"].some((name) => state[name])) return [chosen];
   const isOpen = Boolean(state.all) || quiet.some((task) => task.id === state.task);
   const summary = `${decimals(quiet.length, 0)} ${byId("tasks").dataset.quiet}`;
-  const link = viewLink({ id: "fold", "aria-expanded": isOpen }, { all: !isOpen && 1, task: "", page: "" }, summary);
+  const link = viewLink({ id: "fold", "aria-expanded": isOpen }, { all: !isOpen && 1, task: "" }, summary);
   const news = chosen.filter((task) => task.news);
   return [isOpen ? [...news, ...quiet] : news, element("tr", { class: "fold" }, element("td", { colspan: 8 }, link))];
 }
