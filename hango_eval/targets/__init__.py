@@ -21,6 +21,10 @@ def _open(kind: str, tasks: Sequence[Task], settings: Settings, on_throttle: Cal
         from hango_eval.targets.command import CommandTarget
 
         return CommandTarget(tasks)
+    if kind == "http":
+        from hango_eval.targets.http import HttpTarget
+
+        return HttpTarget(tasks, settings, on_throttle)
     from hango_eval.targets.python import PythonTarget
 
     return PythonTarget()

@@ -34,6 +34,10 @@ class AttemptContext:
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)
 
+    def session_id(self, number: int) -> str:
+        """Made from `id`, which a replay knows to differ from run to run."""
+        return self.id if number == 1 else f"{self.id}-{number}"
+
     @property
     def paths(self) -> list[str]:
         """The files that the task's checks name."""

@@ -94,13 +94,15 @@ class _Process:
 
 class _CommandSession:
     def __init__(self, attempt: AttemptContext) -> None:
-        self._attempt, self._session_id = attempt, attempt.id
+        self._attempt, self._sessions = attempt, 1
 
     async def send(self, turn: Turn, seconds: float) -> None:
-        if turn.new_session:
-            self._session_id = os.urandom(16).hex()
+        self._sessions += turn.new_session
         command, process, began = _command(self._attempt.task), _Process(), time.monotonic()
-        ours = {"HANGO_EVAL_SESSION": self._session_id, "HANGO_EVAL_FOLDER": str(self._attempt.folder)}
+        ours = {
+            "HANGO_EVAL_SESSION": self._attempt.session_id(self._sessions),
+            "HANGO_EVAL_FOLDER": str(self._attempt.folder),
+        }
         try:
             child = await process.child.start(command, {**os.environ, **ours, **self._attempt.environment})
         except OSError as error:
@@ -121,7 +123,8 @@ class _CommandSession:
         if turn.timed_out:
             turn.state = "cancelled"
         elif status := process.child.ended.result():
-            failure = f"the command {children.describe_exit(status)}: {process.complaint}".removesuffix(": ")
+            ending = f"the command {children.describe_exit(status)}"
+            failure = f"{process.complaint} ({ending})" if process.complaint else ending
             turn.state, turn.failure = "failed", failure
         else:
             turn.state = "succeeded"

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -149,7 +148,7 @@ def _events(reply: Reply) -> Iterator[tuple[str, str]] | None:
 
 
 def _call(item: Any) -> dict[str, Any]:
-    """A call as servers write it: its name, or an object in our form, OpenAI's, Anthropic's or LangChain's."""
+    """A call as servers write it: a name, or an object in our form, OpenAI's, Anthropic's or LangChain's."""
     if not isinstance(item, dict):
         return {"name": item, "output": None, "is_error": None}
     item = item | item["function"] if isinstance(item.get("function"), dict) else item
@@ -162,13 +161,17 @@ def _call(item: Any) -> dict[str, Any]:
 class _HttpSession:
     def __init__(self, route: _Route, attempt: AttemptContext) -> None:
         self._route, self._fields, self._attempt = route, route.fields, attempt
-        self._session_id, self._messages = attempt.id, list[dict[str, str]]()
+        self._sessions, self._messages = 1, list[dict[str, str]]()
 
     async def send(self, turn: Turn, seconds: float) -> None:
         if turn.new_session:
-            self._session_id, self._messages = os.urandom(16).hex(), []
+            self._sessions, self._messages = self._sessions + 1, []
         self._messages.append({"role": "user", "content": turn.input})
-        values = {"input": turn.input, "session": self._session_id, "messages": self._messages}
+        values = {
+            "input": turn.input,
+            "session": self._attempt.session_id(self._sessions),
+            "messages": self._messages,
+        }
         try:
             reply = await self._route.post(values, self._attempt.headers, seconds)
         except TimeoutError:

@@ -81,7 +81,7 @@ class Worker:
         raise NotImplementedError
 
     async def close(self, within: float) -> None:
-        """Let it end in its own time, so that its `atexit` functions run, but kill it after `within` seconds."""
+        """Let it end by itself, so that its `atexit` functions run, but kill it after `within` seconds."""
         raise NotImplementedError
 
 

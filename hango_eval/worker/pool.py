@@ -103,7 +103,7 @@ class Workers:
         self.environment: dict[str, str] = {}
         """Variables for the workers, besides the gate's own."""
         self._takes: dict[str, list[str]] = {}
-        self._python, self._seconds_to_import = (
+        self.python, self._seconds_to_import = (
             python or sys.executable,
             max(timeout, _LEAST_SECONDS_TO_IMPORT),
         )
@@ -168,7 +168,7 @@ class Workers:
             }
             worker = WorkerThread(self.handlers, given)
         else:
-            worker = WorkerProcess(self.handlers, self._python, self.environment)
+            worker = WorkerProcess(self.handlers, self.python, self.environment)
         host = _Host(worker, asyncio.create_task(self._load(worker, uses)))
         self._hosts.add(host)
         return host
@@ -177,7 +177,7 @@ class Workers:
         try:
             await worker.start()
         except OSError as error:
-            raise UsageError(f"--python: {self._python} cannot be started: {error.strerror}") from None
+            raise UsageError(f"--python: {self.python} cannot be started: {error.strerror}") from None
         ordered = sorted(uses, key=lambda use: use.role != "target")  # The agent's folder comes first.
         named = [use.reference for use in ordered if not isinstance(use.reference, LiveReference)]
         greeting = worker.request("prepare", {"references": named})[1]
@@ -185,7 +185,7 @@ class Workers:
         await asyncio.wait([greeting, *replies], timeout=self._seconds_to_import)
         if not greeting.done() or greeting.result() is None:
             ending = worker.ending or "never answered"
-            raise UsageError(f"--python: {self._python} {ending}; it should be Python 3.10 or later")
+            raise UsageError(f"--python: {self.python} {ending}; it should be Python 3.10 or later")
         faults, kinds = [], set()
         for use, reply in zip(ordered, replies, strict=True):
             prefix = f"{uses[use]}: {use.reference} cannot be loaded"
@@ -198,7 +198,7 @@ class Workers:
                 raise UsageError(f"{prefix}: {cause} while it was being imported")
             if failure := reply.result().get("failure"):
                 log.debug("%s: %s", prefix, failure["traceback"])
-                hint = f". It runs under {self._python}; --python names another" * (
+                hint = f". It runs under {self.python}; --python names another" * (
                     failure["summary"].startswith("ModuleNotFoundError")
                 )
                 faults.append(f"{prefix}: {failure['summary']}{hint}")

@@ -1,5 +1,6 @@
 """The script that the gate starts. It reads requests on stdin and answers on stdout."""
 
+import atexit
 import importlib.util
 import os
 import pickle
@@ -29,7 +30,7 @@ def _mount_package() -> None:
 
 
 def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
-    """Keep stdin and stdout for the gate. Users' code reads nothing, and all that it prints goes to stderr."""
+    """Keep stdin and stdout for the gate. Users' code reads nothing, and prints to stderr."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -51,7 +52,15 @@ def _report_variables() -> None:
     os.putenv = reporting
 
 
+def _end_if_orphaned(gate: int) -> None:
+    """A gate that was killed cannot end what hangs in here, or what was started from here."""
+    if os.getppid() != gate and os.getpgrp() == os.getpid():
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+
 def main() -> None:
+    gate = os.getppid()
+    atexit.register(_end_if_orphaned, gate)
     if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):  # noqa: PTH120
         del sys.path[0]
     requests, replies = _take_pipes()
@@ -71,11 +80,8 @@ def main() -> None:
             while True:
                 server.receive(pickle.load(requests))
         server.stop()
-        # A gate that was killed cannot end what hangs in here.
         threading.Event().wait(_SECONDS_TO_EXIT)
-        with suppress(AttributeError, OSError):  # Windows has no groups.
-            os.killpg(os.getpid(), signal.SIGKILL)
-        os._exit(1)
+        _end_if_orphaned(gate)
 
     link.channel = link.Channel(write)
     server = Server(link.channel)

@@ -1,9 +1,7 @@
 """Python checks, setup and teardown, and Python targets."""
 
 import re
-import shlex
 import signal
-import sys
 
 import pytest
 
@@ -103,7 +101,8 @@ def test_what_a_check_may_return(run, tmp_path):
         ("yes", "half"): ("failed", 0.75, [1, 0.5]),
         ("yes", "boom", "yes", "exits"): ("failed", 0.5, [1, 0, 1, 0]),
         ("skip",): ("failed", 0, [None]),
-        ("too_much", "text", "nan"): ("failed", 0, [0, 0, 0]),
+        ("too_much", "text"): ("failed", 0, [0, 0]),
+        ("nan",): ("error", None, [None]),
         ("yes", "unsure"): ("error", None, [1, None]),
         ("hangs",): ("error", None, [None]),
     }
@@ -122,7 +121,7 @@ def test_what_a_check_may_return(run, tmp_path):
         ) == outcome
     assert graded["yes-half"][0]["checks"][1]["reason"] == "halfway"
     assert graded["yes-boom-yes-exits"][0]["checks"][1]["reason"] == "boom raised ValueError: no good"
-    too_much, text, _ = graded["too_much-text-nan"][0]["checks"]
+    too_much, text = graded["too_much-text"][0]["checks"]
     assert "returned 1.5" in too_much["reason"] and "returned a str" in text["reason"]
 
 
@@ -238,7 +237,7 @@ def test_an_async_target_that_blocks_times_out_and_its_neighbour_is_not_blamed(c
 
     assert outcomes(tmp_path) == {
         "blocks_soon": ("failed", "timeout"),
-        "innocent": ("error", "code.py:innocent ran out of time while another async function blocked"),
+        "innocent": ("passed", None),
     }
 
 
@@ -298,10 +297,12 @@ import os, sys
 def shout(when):
     print("::error::" + when, os.environ["MY_TOKEN"], file=sys.stderr)
     for letter in f"{when} {os.environ['MY_TOKEN']}\\n": print(letter, end="", flush=True)
-    sys.stdout.buffer.write(b"\\x1b[2J")
+    os.system("echo child $MY_TOKEN")
 shout("importing")
 def check():
     shout("checking")
+    os.environ["LATE_API_KEY"] = "plum-teal-77"
+    sys.stdout.buffer.write(b"\x1b[2J plum-teal-77")
     return True
 """
 
@@ -314,9 +315,10 @@ def test_what_a_function_prints_is_redacted_inert_and_on_stderr(cli, tmp_path):
         done = cli(*command, env={"MY_TOKEN": "teal-plum-42"})
 
         for when in ("importing", "checking"):
-            assert f": :error::{when} [redacted]\n{when} [redacted]\n" in done.stderr
+            assert f": :error::{when} [redacted]\n{when} [redacted]\nchild [redacted]\n" in done.stderr
             assert when not in done.stdout
         assert "teal-plum" not in done.stderr and "\x1b" not in done.stderr
+        assert "[2J [redacted]" in done.stderr
 
 
 @pytest.mark.parametrize(("site", "exit_code"), [("Quarry", 0), ("Meadow", 1)])
@@ -328,13 +330,147 @@ def test_the_needle_example(run, hango, site, exit_code):
     assert sum(a != b for a, b in zip(first, second, strict=True)) == 1
 
 
-@pytest.mark.parametrize(
-    ("program", "exit_code"),
-    [("open('notes.txt', 'w').write('We received it.')", 0), ("print('no')", 1), (None, 3)],
-)
-def test_the_command_line_agent_example(cli, program, exit_code):
-    env = {"AGENT_COMMAND": shlex.join([sys.executable, "-c", program]) if program else ""}
+SERVICES = """
+import socket, sqlite3
+class RateLimitError(Exception): status_code = 429
+class BadRequestError(Exception): status_code = 400
+class HTTPException(Exception): status_code = 500
+def answers(text): return "hello"
+def limited(text): raise RateLimitError("slow down")
+def wrapped(text):
+    try: limited(text)
+    except RateLimitError as error: raise RuntimeError("no answer") from error
+def grouped(text): raise ExceptionGroup("tools", [ValueError(), RateLimitError()])
+def dropped(text): raise ConnectionResetError
+def keyless(text): return __import__("os").environ["NO_SUCH_API_KEY"]
+def overlong(text): raise BadRequestError("the prompt is too long")
+def own_500(text): raise HTTPException("no such order")
+def lacks(attempt): import no_such_package
+def no_database(attempt): sqlite3.connect("no/such/folder/db")
+def no_table(attempt): sqlite3.connect(":memory:").execute("select * from orders")
+"""
 
-    done = cli("run", "--tasks", ROOT / "examples/command-line-agent", "--fail-under", 1, env=env)
 
-    assert done.returncode == exit_code
+def test_a_services_fault_is_an_error_and_the_codes_own_is_a_failure(cli, tmp_path):
+    (tmp_path / "services.py").write_text(SERVICES)
+    targets = dict.fromkeys(("limited", "wrapped", "grouped", "dropped", "keyless"), ("error", "provider"))
+    targets |= dict.fromkeys(("overlong", "own_500", "lacks"), ("failed", None))
+    checks = {"lacks": ("error", "check"), "no_database": ("error", "check"), "no_table": ("failed", None)}
+    for name in targets:
+        write_task(tmp_path, name, target=f"services.py:{name}")
+    for name in checks:
+        check = {"kind": "python", "value": f"services.py:{name}"}
+        write_task(tmp_path, f"check-{name}", check, target="services.py:answers")
+
+    cli("run")
+
+    first = {name: attempts[0] for name, attempts in attempts_by_task(tmp_path).items()}
+    assert {name: (a["status"], a.get("owner")) for name, a in first.items()} == targets | {
+        f"check-{name}": outcome for name, outcome in checks.items()
+    }
+    assert "RateLimitError: slow down" in first["limited"]["reason"]
+    assert first["overlong"]["exception"] == "BadRequestError: the prompt is too long"
+    assert "no_such_package" in first["check-lacks"]["reason"]
+
+
+PARAMETERS = """
+import functools
+from hango_eval import Case, CheckContext
+def said(ok): return "hello" if ok else "wrong"
+def default(text, model="m"): return said(model == "m")
+def named(text, model="m", folder=None, *, case=None): return said(model == "m" and folder == case.folder)
+def only_case(text, case): return said(isinstance(case, Case) and case.task.id == "only_case")
+def in_order(a, b, c): return said(b.is_dir() and c.folder == b)
+def starred(*given): return said(len(given) == 3)
+@functools.wraps(default)
+def decorated(*given, **more): return default(*given, **more)
+partial = functools.partial(default, model="m")
+class Bot:
+    async def __call__(self, text): return "hello"
+    def answer(self, text): yield from ("hel", "lo")
+    async def stream(self, text):
+        for piece in ("hel", "lo"): yield piece
+bot = Bot()
+def within(attempt: CheckContext, most, word="none"):
+    return (most, word, attempt.metadata, attempt.task.metadata) == (3, attempt.nonce, *[{"tier": 2}] * 2)
+"""
+
+
+def test_a_function_gets_the_arguments_that_it_asks_for(cli, tmp_path):
+    (tmp_path / "given.py").write_text(PARAMETERS)
+    names = [
+        "default",
+        "named",
+        "only_case",
+        "in_order",
+        "starred",
+        "decorated",
+        "partial",
+        "bot",
+        "bot.answer",
+        "bot.stream",
+    ]
+    for name in names:
+        write_task(tmp_path, name, target=f"given.py:{name}")
+    check = {"kind": "python", "value": "given.py:within", "with": {"most": 3, "word": "{{nonce}}"}}
+    write_task(tmp_path, "with", check, target="given:default", metadata={"tier": 2})
+
+    cli("run")
+
+    assert outcomes(tmp_path) == dict.fromkeys([*names, "with"], ("passed", None))
+
+
+def test_what_a_target_reports_of_its_calls(cli, tmp_path):
+    (tmp_path / "reports.py").write_text("""
+CALLS = [{"name": "delete", "arguments": '{"force":true}', "output": {"rows": 3}}] * 5
+def unseen(text): return {"text": "hello", "tool_calls": CALLS, "trace_id": "abc123"}
+def counted(text): return unseen(text) | {"turns": 2}
+""")
+    never = {"kind": "tool_not_called", "value": "delete", "arguments": {"force": True}}
+    write_task(tmp_path, "never", never, target="reports.py:unseen")
+    for name in ("unseen", "counted"):
+        write_task(tmp_path, name, {"kind": "max_turns", "value": 3}, target=f"reports.py:{name}")
+
+    cli("run")
+
+    first = {name: attempts[0] for name, attempts in attempts_by_task(tmp_path).items()}
+    assert {name: (a["status"], a["turns"], a["trace_id"]) for name, a in first.items()} == {
+        "never": ("failed", None, "abc123"),
+        "unseen": ("error", None, "abc123"),
+        "counted": ("passed", 2, "abc123"),
+    }
+
+
+SEEDS = """
+import threading
+class Order:
+    def __init__(self): self.lock, self.asked = threading.Lock(), []
+    @property
+    def buyer(self): return {"name": "hello"}
+def make(): return Order()
+def answer(text, case):
+    case.seed.asked.append(text)
+    return text
+def saw(attempt): return attempt.seed.asked == ["hello"]
+def ledger(): return {"asked": []}
+def note(text, case):
+    case.seed["asked"].append(text)
+    return text
+def noted(attempt): return attempt.seed == {"asked": ["Say hello."]}
+"""
+
+
+def test_a_seed_is_the_same_object_throughout_and_its_attributes_fill_placeholders(cli, tmp_path):
+    (tmp_path / "seeds.py").write_text(SEEDS)
+    saw, noted = ({"kind": "python", "value": f"seeds.py:{name}"} for name in ("saw", "noted"))
+    fields = {"target": "seeds.py:answer", "setup": "seeds.py:make", "input": "{{seed.buyer.name}}"}
+    write_task(tmp_path, "object", saw, **fields)
+    write_task(tmp_path, "json", noted, target="seeds.py:note", setup="seeds.py:ledger")
+
+    assert cli("run", "--fail-under", 1).returncode == 0
+
+    cli("rescore", "local", "--label", "again")
+    assert {name: a[0]["status"] for name, a in attempts_by_task(tmp_path, "again").items()} == {
+        "json": "passed",
+        "object": "error",
+    }

@@ -1,0 +1,106 @@
+"""One real attempt at a target, to say whether it answers and what can be observed of it."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack
+
+from hango_eval._util.redaction import redact
+from hango_eval._util.text import counted, format_cost, format_duration, shorten
+from hango_eval.errors import NoVerdictError
+from hango_eval.gateway.observer import Gateway
+from hango_eval.records.transcript import Transcript
+from hango_eval.runner.attempt import run_attempt
+from hango_eval.settings import Settings
+from hango_eval.suite.task import Task
+from hango_eval.targets import open_targets
+from hango_eval.targets.base import AttemptContext
+from hango_eval.targets.server.doctor import Finding
+from hango_eval.worker.pool import Workers
+
+_HOW_TO_OBSERVE = {
+    "python": "Calls to OpenAI's and Anthropic's APIs are; for others, return what you know in a dict.",
+    "command": "Calls are seen if the program follows OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
+    "http": "Start the server behind --gateway, or say in the target where its reply has them.",
+}
+
+
+def _ungraded(task: Task) -> Task:
+    """So that no judge or simulated user is needed, or paid."""
+    bare = task.model_copy(update={"checks": [], "user": None})
+    for cached in vars(bare).keys() - Task.model_fields.keys():
+        del vars(bare)[cached]
+    return bare
+
+
+async def examine(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[Finding]:
+    """Try the first of `tasks`, which share a target. Raises UsageError for what `run` would refuse."""
+    task, gateway, transcripts = _ungraded(tasks[0]), Gateway(settings), list[Transcript]()
+    [target] = open_targets([task], settings, lambda: None, gateway.around).values()
+    workers = Workers(tasks, settings.python, settings.timeout)
+    workers.handlers |= gateway.switchboard.handlers
+
+    async def make(attempt: AttemptContext) -> None:
+        await run_attempt(
+            attempt, target, None, None, settings.timeout, lambda _, seen: transcripts.append(seen.transcript)
+        )
+
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(target.close)
+        stack.push_async_callback(gateway.close)
+        await gateway.start()
+        await stack.enter_async_context(workers)
+        if any(each.functions for each in tasks):
+            yield Finding("import the code", "ok", f"under {workers.python}")
+        try:
+            await workers.undisturbed(lambda: AttemptContext(task), make)
+        except NoVerdictError as error:
+            yield Finding("get an answer", "problem", str(error))
+            return
+    yield (answer := _answer(transcripts[0], task))
+    if answer.status != "problem":
+        for finding in _observed(transcripts[0], tasks, gateway.models.get(task.id)):
+            yield finding
+
+
+def _answer(transcript: Transcript, task: Task) -> Finding:
+    step = "get an answer"
+    if transcript.error:
+        return Finding(step, "problem", transcript.error[0])
+    if transcript.timed_out:
+        return Finding(step, "problem", "there was none within --timeout")
+    if transcript.state in ("failed", "cancelled"):
+        failure = "" if task.private else shorten(redact(transcript.failure or ""), 400)
+        return Finding(step, "problem", f"the run {transcript.state}: {failure}".removesuffix(": "))
+    if not transcript.final_text:
+        return Finding(step, "unsure", f"the run ended in {transcript.state} with no text")
+    said = "" if task.private else f": {shorten(redact(transcript.final_text), 80)}"
+    return Finding(step, "ok", f"in {format_duration(transcript.duration_ms or 0)}{said}")
+
+
+def _observed(transcript: Transcript, tasks: Sequence[Task], model: str | None) -> Iterator[Finding]:
+    """What is unknown is a problem only if some check needs it."""
+    kind, usage = tasks[0].target.kind, transcript.usage
+    if model:
+        yield Finding("watch the model", "ok", f"{model} answered")
+    elif kind in _HOW_TO_OBSERVE:
+        yield Finding("watch the model", "unsure", f"no call was seen. {_HOW_TO_OBSERVE[kind]}")
+    names = ", ".join(call.name for call in transcript.tool_calls) or "none was made"
+    facts = {
+        "tools": ("see tool calls", transcript.saw_tools and shorten(names, 80)),
+        "turns": ("count turns", transcript.turns is not None and counted(transcript.turns, "turn")),
+        "tokens": ("count tokens", usage.tokens is not None and counted(usage.tokens, "token")),
+        "cost": ("know the cost", usage.cost_micro_cents is not None and format_cost(usage.cost_micro_cents)),
+    }
+    for fact, (step, seen) in facts.items():
+        hint = ". --price gives a model's own price" * (fact == "cost" and bool(model) and bool(usage.tokens))
+        needing = (
+            f"{check.kind} in {task.source}"
+            for task in tasks
+            for check in task.checks
+            if fact == ("turns" if check.kind == "max_turns" else check.needs)
+        )
+        if seen:
+            yield Finding(step, "ok", seen)
+        elif needed := next(needing, None):
+            yield Finding(step, "problem", f"unknown, so {needed} cannot be judged{hint}")
+        else:
+            yield Finding(step, "unsure", f"unknown; no check needs it{hint}")
