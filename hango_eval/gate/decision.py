@@ -26,17 +26,21 @@ def _changes(task_ids: Iterable[str], comparison: Comparison) -> findings.TaskCh
     return {task_id: comparison.sampling.assessment.counts.whole[task_id] for task_id in task_ids}
 
 
-def _significance(comparison: Comparison) -> Ruling:
+def _significance(comparison: Comparison, ruled: Finding) -> Ruling:
     """The exact rule does not test a drop, so the report says what a test would."""
-    worse, (before, after) = comparison.sampling.assessment.worse, comparison.pass_rates
-    if worse or comparison.trend == "worse":
-        return [findings.Significance(True, USUAL_CONFIDENCE, tuple(worse))]
+    worse, (before, after) = tuple(comparison.sampling.assessment.worse), comparison.pass_rates
+    if worse:
+        significance = findings.Significance(True, USUAL_CONFIDENCE, worse)
+        return [significance, findings.ClearestTasks(worse)] if ruled.outcome == "fail" else []
+    if comparison.trend == "worse":
+        return [findings.Significance(True, USUAL_CONFIDENCE)]
     lower = tuple(row.id for row in comparison.compared if (row.change or 0) < 0)
     return [findings.Significance(False, USUAL_CONFIDENCE, () if after < before else lower)] if lower else []
 
 
 def _exactly(comparison: Comparison) -> Iterator[Ruling]:
-    yield [exact.exact_total(comparison), *_significance(comparison)]
+    ruled = exact.exact_total(comparison)
+    yield [ruled, *_significance(comparison, ruled)]
     if comparison.rules.fail_on_task_regression and (flips := exact.exact_flips(comparison)):
         yield [flips]
 

@@ -244,6 +244,7 @@ class SetupChanged(Finding):
 class Regression(Finding):
     """A significant drop that fails the gate. With no `tasks` it is spread across the suite."""
 
+    in_headline = True
     overall: PassRate
     tasks: TaskChanges
 
@@ -261,6 +262,7 @@ class Significance(Finding):
 class ClearestTasks(Finding):
     """Where a broad decline is significant task by task."""
 
+    in_headline = True
     task_ids: tuple[str, ...]
 
 

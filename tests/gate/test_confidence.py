@@ -39,7 +39,8 @@ def test_a_broad_decline_blames_no_task():
 )
 def test_a_broad_decline_still_points_at_its_clearest_tasks(patterns, clearest):
     found = gate(STEADY, *patterns, size=12)
-    assert (found.blamed, found.notes[1]) == ((), f"It is clearest in {clearest}.")
+    assert found.blamed == ()
+    assert found.headline.endswith(f"; it is clearest in {clearest}")
 
 
 @pytest.mark.parametrize(("broken", "size"), [(6, 12), (3, 3), (2, 2)])

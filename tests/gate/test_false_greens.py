@@ -157,7 +157,7 @@ def test_a_quarantined_task_decides_nothing(letter):
 def test_one_failed_attempt_at_a_critical_task_fails_the_gate(base):
     run = marked(suite("PPPF", "PPPP", size=12, acceptances=accepting("t0")), critical=True)
     found = verdict(base, run, max_regression="50", **SURE)
-    assert (found.outcome, found.headline) == ("fail", "critical task t0 failed 1 of 4 attempts")
+    assert (found.outcome, clause(found.findings[0])) == ("fail", "critical task t0 failed 1 of 4 attempts")
     run.complete = False
     assert verdict(base, run, **SURE).outcome == "fail"
 
