@@ -30,6 +30,8 @@ _QUIET_SECONDS = 3
 # 520 to 524 are Cloudflare's, which many vendors stand behind. 529 is Anthropic's "overloaded".
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 
+_encode_json = json.JSONEncoder(ensure_ascii=False).encode
+
 Result = TypeVar("Result")
 
 
@@ -113,8 +115,9 @@ class Service:
         self._first_reply_timeout = max(retry_for, CONNECT_SECONDS + 1) if answers_promptly else None
         usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
         self._headers = httpx.Headers({**usual, **headers})
+        self._json_headers = httpx.Headers({**self._headers, "content-type": "application/json"})
         self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
-        self._on_throttle, self._timeouts = on_throttle, {"connect": connect_timeout}
+        self._on_throttle, self._extensions = on_throttle, {"timeout": {"connect": connect_timeout}}
         self._transport = transport_for(httpx.URL(base_url))
         self._said_waiting = False
         self._path_that_worked: str | None = None
@@ -169,11 +172,16 @@ class Service:
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> httpx.Response:
         """One try whose body the caller streams and closes."""
-        content = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        request = httpx.Request(method, self.base_url + path, headers=self._headers, content=content)
-        request.extensions["timeout"] = self._timeouts
-        if content:
-            request.headers["Content-Type"] = "application/json"
+        content = b"" if body is None else _encode_json(body).encode(errors="replace")
+        # As a stream, for which httpx works out no Host or Content-Length: aiohttp adds both.
+        request = httpx.Request(
+            method,
+            self.base_url + path,
+            headers=self._json_headers if content else self._headers,
+            stream=httpx.ByteStream(content),
+            extensions=self._extensions,
+        )
+        request.read()
         for name, value in (headers or {}).items():
             request.headers[name] = value
         return await self._transport.handle_async_request(request)

@@ -1,6 +1,6 @@
 """The quickest glue that a team could write to drive its agent from another harness.
 
-For a server that is one aiohttp session and five requests an attempt; for a Python agent it is nothing but
+For a server that is one aiohttp session and at most five requests an attempt; for a Python agent it is nothing but
 the agent's own async function. Each script here takes TASKS REPEAT CONCURRENCY, and exits 1 unless every
 attempt passed.
 """
@@ -48,10 +48,10 @@ async def _on_server(task):
         "id"
     ]
     start = {"json": {"input": task["input"]}, "headers": {"Idempotency-Key": str(uuid.uuid4())}}
-    run = json.loads(await _call("POST", f"/v1/sessions/{session}/runs", **start))["id"]
-    assert b"succeeded" in await _call("GET", f"/v1/runs/{run}/events")
+    run = json.loads(await _call("POST", f"/v1/sessions/{session}/runs", **start))
+    assert run["state"] == "succeeded" or b"succeeded" in await _call("GET", f"/v1/runs/{run['id']}/events")
     messages = json.loads(await _call("GET", f"/v1/sessions/{session}/messages"))["data"]
-    usage = json.loads(await _call("GET", f"/v1/usage?run_id={run}"))
+    usage = json.loads(await _call("GET", f"/v1/usage?run_id={run['id']}"))
     calls = [call for message in messages for call in message.get("tool_calls") or ()]
     return {"text": messages[-1]["content"], "tool_calls": calls} | usage
 

@@ -23,6 +23,7 @@ MAX_QUEUE_MINUTES = 30
 _FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 2.0, 10.0
 # A stream begins with the run's past events. One that comes this soon says nothing of when it happened.
 _CATCHING_UP_SECONDS = 0.05
+_STREAM_HEADERS = httpx.Headers({"content-type": "text/event-stream"})
 
 News = Literal["started", "ended"] | None
 
@@ -69,8 +70,9 @@ class EventStream:
                 reply = await self._service.read(response)
                 raise StreamError(reply.describe(), reply.retry_after)
             metered, opened_at = _Metered(response), time.monotonic()
-            source = EventSource(httpx.Response(200, headers=_STREAM_HEADERS, stream=metered))
-            async with aclosing(source.aiter_sse()) as events:
+            stream = httpx.Response(200, headers=_STREAM_HEADERS, stream=metered)
+            stream.encoding = "utf-8-sig"  # The standard lets a stream start with a byte-order mark.
+            async with aclosing(EventSource(stream).aiter_sse()) as events:
                 async for event in events:
                     metered.pending, self._last_id = 0, event.id or self._last_id
                     if (news := self._news_in(event)) == "ended":
@@ -138,7 +140,3 @@ class EventStream:
 
 def _deadline(run: Run, seconds: float) -> float:
     return math.inf if run.queued else run.started_at + run.queue_doubt + seconds
-
-
-# The standard lets a stream start with a byte-order mark.
-_STREAM_HEADERS = httpx.Headers({"content-type": "text/event-stream; charset=utf-8-sig"})

@@ -144,8 +144,12 @@ class HangoApi:
         document = endpoint.document(reply)
         run = Run(str(endpoint.fields.read(document, "id", str, int)), session_id, reply.sent_at)
         run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
-        with suppress(AttemptError):  # A server need not give the state here.
-            run.queued = self._states.get(endpoint.fields.read(document, "state", str)) == "queued"
+        with suppress(AttemptError):  # A server need not describe the run here.
+            state = self._states.get(endpoint.fields.read(document, "state", str))
+            run.queued = state == "queued"
+            run.trace_id = endpoint.fields.read(document, "trace_id", str) or None
+            if state == "succeeded":  # There is nothing to wait for, or to read again.
+                run.state, run.ended_at = "succeeded", time.monotonic()
         return run
 
     async def find_run(self, run_id: str) -> Run:

@@ -170,7 +170,8 @@ class _ServerSession:
         try:
             run = await asyncio.shield(started)
             turn.run_id, turn.trace_id = run.id, run.trace_id
-            await self._api.wait(run, seconds)
+            if run.state is None:
+                await self._api.wait(run, seconds)
         except BaseException:
             if not started.done() or (not started.cancelled() and not started.exception()):
                 await _tidy("cancel a run", self._cancel(started), _STOPPING_SECONDS)
