@@ -113,6 +113,8 @@ def explain(error: json.JSONDecodeError, first_line: int = 1) -> str:
         cause = "JSON does not allow comments"
     elif (before.endswith(",") and after.startswith(("}", "]"))) or re.match(r",\s*[}\]]", after):
         cause = "JSON does not allow a trailing comma"
+    elif after.startswith("```"):
+        cause = "remove the ``` code fence"
     elif after.startswith(("'", "“", "”", "‘")):
         cause = 'JSON needs straight double quotes (")'
     elif error.msg.startswith("Invalid \\escape"):

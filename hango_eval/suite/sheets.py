@@ -21,6 +21,8 @@ MAX_ROWS = 100_000
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _DELIMITERS = ",;\t|"
 _LINE = re.compile(r".*\n|.+")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_FORMULA_ERRORS = frozenset({"#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
 _ROWS_ABOVE_HEADER = 50
 # 1,234 and 1.234 are each a thousand in one country and about one in another.
 _EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}\D*")
@@ -154,13 +156,28 @@ def _rows_below(header: _Header, text: str, wanted: Set[str]) -> Iterator[_Cells
                 f"line {line}: the row has more cells than the header's {width}. "
                 f"Put a cell that holds {header.delimiter!r} in double quotes"
             )
-        # Exports that were joined repeat their header.
-        if width > 1 and len(record) == len(names) and all(map(_is_heading, record, names)):
+        # Exports that were joined repeat their header, and a table from a chat ends with its code fence.
+        is_header = width > 1 and len(record) == len(names) and all(map(_is_heading, record, names))
+        if is_header or record == ["```"]:
             continue
         cells = {
             name: cell for name, raw in zip(names, record, strict=False) if name and (cell := raw.strip())
         }
+        if width > 1 and cells and (what := _other_than_a_case(record, cells, used)):
+            raise ValueError(f"line {line}: {what}")
         yield f"line {line}", cells
+
+
+def _other_than_a_case(record: list[str], cells: dict[str, str], used: Set[str]) -> str | None:
+    first, *rest = cells.values()
+    if _TOTAL.fullmatch(first) and rest and all(read_number(cell) is not None for cell in rest):
+        return "this looks like a row of totals, and every row is a task. Remove it"
+    if len(record) == 1 and first.startswith("# "):
+        return "this looks like a comment, and every row is a task. Remove it"
+    for name in used if not _FORMULA_ERRORS.isdisjoint(cells.values()) else ():
+        if cells.get(name) in _FORMULA_ERRORS:
+            return f"the column {name!r} holds {cells[name]}, which a broken formula leaves"
+    return None
 
 
 def _is_heading(cell: str, name: str) -> bool:
@@ -208,6 +225,10 @@ def from_objects(objects: Iterable[tuple[str, Any]], wanted: Set[str]) -> Sheet:
 
 
 def _from_json_lines(text: str, wanted: Set[str]) -> Sheet:
+    if re.match(r"\s*\[\s*\{", text):
+        raise ValueError(
+            "it is one JSON list. JSON Lines has an object on each line, with no brackets around"
+        )
     decoder = jsonio.strict_decoder(Unquoted)  # So that 1.10 keeps its zero.
 
     def objects() -> Iterator[tuple[str, Any]]:

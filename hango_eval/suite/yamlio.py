@@ -19,6 +19,7 @@ _BYTES_PER_VALUE = 64
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_PASTED_SPACE = re.compile(r"^[ -]*(\w+:)?\u00a0", re.MULTILINE)
 _BRACES = "a value that starts with {{ needs quotes around it"
 _QUOTE_IT = "put the text in quotes"
 
@@ -127,8 +128,13 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
         mark = error.context_mark  # Where the unfinished thing began.
     assert mark
     line = text[mark.index - mark.column :].partition("\n")[0]
+    if pasted := _PASTED_SPACE.search(text):
+        number = text.count("\n", 0, pasted.end()) + 1
+        return f"line {number}: it has a no-break space where YAML needs a plain one"
     if "\t" in line[: len(line) - len(line.lstrip())]:
         cause = "YAML is indented with spaces, not tabs"
+    elif line.startswith("```"):
+        cause = "remove the ``` code fence"
     elif "escape" in problem or "hexdecimal" in problem:
         cause = "a backslash inside double quotes must be doubled; or use single quotes"
     elif "mapping values" in problem:

@@ -38,6 +38,8 @@ def test_aliases_merges_and_several_documents():
         ("é😀: b\ninput: Where is order #12?", "line 2: a # starts a comment"),
         ("input: Note: this", "line 1.*a colon and a space"),
         ("a: {amount: 1,000}", "'000' has no value"),
+        ("a: b\nc:\u00a0d\ne: f", "line 2: it has a no-break space"),
+        ("```yaml\na: b\n```", "line 1.*code fence"),
         ("a:\n\tb: c", "line 2.*not tabs"),
         ('a: "\\d+"', "backslash"),
         ('a: b\nc: "open\nd: e\n', "line 2"),
