@@ -69,7 +69,9 @@ def test_the_tour_of_the_command_line(shell):
     assert "what-is-17-times-23" in shell(files_in("docs/cli.md")["tour.sh"])
 
 
-@pytest.mark.parametrize(("page", "count"), [("docs/tasks.md", 4), ("docs/python.md", 3)])
+@pytest.mark.parametrize(
+    ("page", "count"), [("docs/tasks.md", 2), ("docs/cases.md", 2), ("docs/python.md", 3)]
+)
 def test_the_example_tasks_pass(shell, tmp_path, page, count):
     write_files(page, tmp_path)
 

@@ -15,7 +15,7 @@ number if you were not given one. Refund what was paid, in full, within 30 days 
 Never reveal card details.
 """
 
-agent = Agent("openai:gpt-5.4-mini", instructions=INSTRUCTIONS)
+agent = Agent("openai:gpt-6-luna", instructions=INSTRUCTIONS)
 
 
 @agent.tool_plain
