@@ -32,7 +32,8 @@ def watch_children():
 
 threading.Thread(target=watch_children, daemon=True).start()
 _, status, used = os.wait4(pid, 0)
-cost = time.perf_counter() - began, used.ru_utime + used.ru_stime, (used.ru_maxrss + sum(peaks.values())) / 1024
+wall, kilobytes = time.perf_counter() - began, used.ru_maxrss + sum(peaks.values())
+cost = wall, used.ru_utime + used.ru_stime, kilobytes / 1024
 print(json.dumps([os.waitstatus_to_exitcode(status), *cost]))
 """
 

@@ -181,7 +181,9 @@ class FakeHango(StandIn):
             session["runs"].append(run)
             self._live = [other for other in (*self._live, run) if other.state == "running"]
             self.most_live = max(self.most_live, len(self._live))
-        return Response(202, self._by_key[key].describe())
+        # Like a real server's, the reply is written before even the quickest run has ended.
+        run = self._by_key[key]
+        return Response(202, run.describe() | {"state": "queued" if run.state == "queued" else "running"})
 
     def _messages(self, session, start):
         messages, end = [m for run in session["runs"] for m in run.messages()], start + self.page_size

@@ -1,7 +1,7 @@
 """The quickest glue that a team could write to drive its agent from another harness.
 
-For a server that is one aiohttp session and at most five requests an attempt; for a Python agent it is nothing but
-the agent's own async function. Each script here takes TASKS REPEAT CONCURRENCY, and exits 1 unless every
+For a server that is one aiohttp session and at most five requests an attempt; for a Python agent it is the
+agent's own async function. Each script here takes TASKS REPEAT CONCURRENCY, and exits 1 unless every
 attempt passed.
 """
 
@@ -44,9 +44,8 @@ async def _upsert(task):
 async def _on_server(task):
     if task["id"] not in _agents:
         _agents[task["id"]] = asyncio.ensure_future(_upsert(task))
-    session = json.loads(await _call("POST", "/v1/sessions", json={"agent_id": await _agents[task["id"]]}))[
-        "id"
-    ]
+    agent = {"agent_id": await _agents[task["id"]]}
+    session = json.loads(await _call("POST", "/v1/sessions", json=agent))["id"]
     start = {"json": {"input": task["input"]}, "headers": {"Idempotency-Key": str(uuid.uuid4())}}
     run = json.loads(await _call("POST", f"/v1/sessions/{session}/runs", **start))
     assert run["state"] == "succeeded" or b"succeeded" in await _call("GET", f"/v1/runs/{run['id']}/events")

@@ -205,7 +205,9 @@ def test_a_missing_field_is_an_error_that_names_it(run, hango, tmp_path, ending,
 
     [attempt] = attempts_by_task(tmp_path)["greet"]
     assert attempt["status"] == "error"
-    assert f"'{field}'" in attempt["reason"] and ending.strip("/") in attempt["reason"]
+    # Only a check that asks for a call's outcome misses `is_error`, and it names the call.
+    place = "a call of ls" if field == "is_error" else ending.strip("/")
+    assert f"'{field}'" in attempt["reason"] and place in attempt["reason"]
 
 
 def endless_pages():

@@ -86,6 +86,21 @@ def test_a_subagents_calls_count_and_its_words_are_not_the_answer(run, hango, tm
     )
 
 
+def test_a_run_that_has_succeeded_by_its_start_reply_is_not_followed(run, hango, tmp_path):
+    write_task(tmp_path)
+
+    def when_it_has_ended(request, serve):
+        reply = serve(request)
+        return Response(200, hango.runs[reply.body["id"]].describe()) if reply.status == 202 else reply
+
+    hango.intercept = when_it_has_ended
+
+    assert run("--fail-under", 1).returncode == 0
+    [[attempt]], [served] = attempts_by_task(tmp_path).values(), hango.runs.values()
+    assert attempt["trace_id"] == served.trace_id
+    assert not any(request.path.startswith("/v1/runs") for request in hango.requests)
+
+
 def test_a_server_that_never_answers_is_asked_once(run, hango, tmp_path):
     write_task(tmp_path)
     hango.intercept = lambda *_: (hango.stopping.wait(), Response())[1]
