@@ -84,6 +84,8 @@ def _describe(fault: Mapping[str, Any]) -> InvalidValueError:
             cause = "should not be empty"
         case _:
             cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if path[:1] == ["target"]:
+        del path[1:2]  # Its kind, which no file spells out.
     return InvalidValueError(tuple(path), cause, key)
 
 

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from hango_eval._util import children, jsonio
+from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import shorten
 from hango_eval.errors import AttemptError, UsageError
@@ -66,8 +67,9 @@ class CommandTarget:
 class _Process:
     """One run of the command, and what it wrote."""
 
-    def __init__(self) -> None:
-        self.child = children.Child(self._keep, self._show)
+    def __init__(self, task_id: str) -> None:
+        self._task_id = task_id
+        self.child = children.Child(self._keep, self._note)
         self.answer = bytearray()
         self._last_lines: deque[bytes] = deque(maxlen=200)
 
@@ -87,8 +89,8 @@ class _Process:
         else:
             self.answer += data
 
-    def _show(self, lines: bytes) -> None:
-        children.show(lines)
+    def _note(self, lines: bytes) -> None:
+        log.debug("%s: %s", self._task_id, lines.decode(errors="replace"))
         self._last_lines.extend(lines.split(b"\n"))
 
 
@@ -98,7 +100,11 @@ class _CommandSession:
 
     async def send(self, turn: Turn, seconds: float) -> None:
         self._sessions += turn.new_session
-        command, process, began = _command(self._attempt.task), _Process(), time.monotonic()
+        command, process, began = (
+            _command(self._attempt.task),
+            _Process(self._attempt.task.id),
+            time.monotonic(),
+        )
         ours = {
             "HANGO_EVAL_SESSION": self._attempt.session_id(self._sessions),
             "HANGO_EVAL_FOLDER": str(self._attempt.folder),

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
+import aiohttp
 import httpx
 
 from hango_eval._util import jsonio, redaction
@@ -27,7 +28,7 @@ from hango_eval.targets.server import endpoint
 
 _FIELDS = ("answer", "tool_calls", "input_tokens", "output_tokens", "trace_id")
 _NULL = type(None)
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 _AGENTS_OWN = (400, 413, 422, 500)
 
 
@@ -118,7 +119,7 @@ class _Route:
                     return await service.send("POST", path, body, headers, is_transient=_is_turned_away)
             except TransientError as error:
                 fault = error.__context__
-                if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault, _NEVER_SENT):
+                if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault.__cause__, _NEVER_SENT):
                     raise AttemptError(f"{self.title}: the connection broke: {error}") from None
                 raise
 

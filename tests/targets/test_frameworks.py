@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.builders import attempts_by_task, read_results, write_task
+from tests.support.docs import write_files
 from tests.support.model_replies import Say
-from tests.support.scripted_model import OVERLOADED, OVERLONG
+from tests.support.scripted_model import OVERLOADED, OVERLONG, using
 
 PAIRINGS = [
     *("pydantic-ai/anthropic", "pydantic-ai/openai", "pydantic-ai/responses"),
@@ -145,6 +146,14 @@ def test_history_subagents_outcomes_and_failures(shop, tmp_path, pairing):
         assert (first[name]["tools"], first[name]["turns"]) == (["lookup_order"] * 2, turns)
     assert json.loads(first["structured"]["final_text"]) == {"shipped": True}
     assert first["overloaded"]["owner"] == "provider" and done.returncode == 3
+
+
+def test_the_manuals_first_example(shop, model, tmp_path):
+    write_files("docs/targets.md", tmp_path)
+    model.script = using(("lookup_order", {"order": "A17"}))
+
+    assert shop("", "run", "--fail-under", 1).returncode == 0
+    assert firsts(tmp_path)["order-status"]["status"] == "passed"
 
 
 UNOBSERVED = """
