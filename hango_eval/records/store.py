@@ -1,8 +1,10 @@
 """Reading and writing results files, and the recordings beside them."""
 
+import filecmp
 import itertools
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -69,16 +71,21 @@ def read_results(path: Path) -> Results:
     return parse_results(jsonio.read_bytes(path, MAX_RESULTS_MEGABYTES), str(path))
 
 
-def _set_aside(path: Path) -> None:
-    """Results that hold a scored attempt were paid for, so they are moved and never overwritten."""
-    if not path.is_file() or not SCORED.search(path.read_bytes()):
+def set_results_aside(path: Path) -> None:
+    """Keep a copy of results that hold a scored attempt, and so were paid for, and of their recording."""
+    saved = path.parent / "previous" / path.name
+    if not path.is_file() or (saved.exists() and filecmp.cmp(path, saved)):
         return
-    saved = previous_folder(path.parent) / path.name
+    if not SCORED.search(path.read_bytes()):
+        return
+    previous_folder(path.parent)
     if saved.exists():
         written = datetime.fromtimestamp(saved.stat().st_mtime, UTC)
         names = (f"{saved.stem}.{written:%Y%m%dT%H%M%S}-{number}.json" for number in itertools.count(1))
         saved.rename(next(free for name in names if not (free := saved.with_name(name)).exists()))
     shutil.copy2(path, saved)
+    with suppress(FileNotFoundError):
+        shutil.copy2(path.with_suffix(".replay"), saved.with_suffix(".replay"))
 
 
 def _cut(text: str | None, length: int) -> str | None:
@@ -113,5 +120,5 @@ def write_results(results: Results, results_dir: Path) -> Path:
     path = results_path(results_dir, results.label)
     with jsonio.replacing(path) as file:
         file.writelines([_serialised(results), b"\n"])
-        _set_aside(path)
+        set_results_aside(path)
     return path

@@ -64,7 +64,7 @@ def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> 
         "chat": settings.chat.base_url,
         "hango": [settings.base_url, _content(settings.api_profile) or settings.api_profile],
     }
-    otherwise = [settings.base_url, *map(os.environ.get, _MODEL_ADDRESSES)]
+    otherwise = [settings.base_url, settings.python, *map(os.environ.get, _MODEL_ADDRESSES)]
     local = any(task.functions or task.target.kind not in addresses for task in tasks)
     edits = _edits(tasks, settings, in_git=bool(results.git_commit), runs_local_code=local)
     shared = repr([results.git_commit, edits, results.judge_model, results.user_model, settings.timeout])

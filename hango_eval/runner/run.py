@@ -15,7 +15,7 @@ from hango_eval.records.journal import Journal
 from hango_eval.records.logs import ConversationLog
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results, TaskResult
-from hango_eval.records.store import write_results
+from hango_eval.records.store import results_path, set_results_aside, write_results
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.progress import showing_progress
 from hango_eval.runner.resume import resume_keys
@@ -46,6 +46,8 @@ class Runner:
         self._workers = Workers(tasks, settings.python, settings.timeout)
         self._workers.handlers |= self._gateway.switchboard.handlers
         self._replay = replay
+        self._erring: set[str] = set()
+        """Tasks whose latest round had an error, which a resumed run could make up for."""
         for agent in {repr(task.agent): task.agent for task in tasks}.values():
             redaction.register_named(agent)
 
@@ -76,7 +78,7 @@ class Runner:
             for model in filter(None, (self._judge, self._user)):
                 stack.push_async_callback(model.close)
             self._open_records(tasks, results, stack)
-            finished, self._round_erred = False, False
+            finished = False
             try:
                 with self._replay_records(tasks, results):
                     for attempts in self._rounds(tasks, results, policy):
@@ -91,7 +93,7 @@ class Runner:
                 for task in results.tasks:
                     task.model = task.model or self._gateway.models.get(task.id)
                 write_results(results, self._folder)
-                if finished and not self._round_erred:
+                if finished and not self._erring:
                     self._journal.finish()
 
     def _replay_records(self, tasks: Sequence[Task], results: Results) -> AbstractContextManager[None]:
@@ -109,7 +111,7 @@ class Runner:
         while wanted := policy(results.tasks):
             log.debug("starting a round of %d attempts", sum(wanted.values()))
             self._progress.plan(sum(wanted.values()))
-            self._round_erred = False
+            self._erring -= wanted.keys()
             yield self._gateway.in_order([task for task in tasks for _ in range(wanted.get(task.id, 0))])
 
     def _refusal(self) -> str | None:
@@ -118,6 +120,7 @@ class Runner:
 
     def _open_records(self, tasks: Sequence[Task], results: Results, stack: AsyncExitStack) -> None:
         folder, label = self._folder, self._settings.label
+        set_results_aside(results_path(folder, label))
         keys = resume_keys(tasks, results, self._settings)
         self._journal = Journal(folder, label, keys, resume=self._settings.resume)
         stack.callback(self._journal.close)
@@ -145,7 +148,7 @@ class Runner:
         task = context.task
         self._log(attempt, context)
         if attempt.status == "error":
-            self._round_erred = True
+            self._erring.add(task.id)
             log.debug("%s: error: %s", task.id, attempt.reason)
         make_public(attempt, context)
         self._journal.record(task.id, attempt)

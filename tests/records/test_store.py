@@ -7,6 +7,7 @@ from hango_eval.records.store import read_results, write_results
 from tests.support.builders import attempts_by_task, write_task
 from tests.support.fake_hango import Answer
 from tests.support.process import wait_until
+from tests.support.scripted_model import ScriptedModel
 
 
 def test_a_mistyped_address_or_key_sets_paid_work_aside(cli, run, hango, tmp_path):
@@ -18,6 +19,17 @@ def test_a_mistyped_address_or_key_sets_paid_work_aside(cli, run, hango, tmp_pat
 
     assert [a["status"] for a in attempts_by_task(tmp_path, "previous/local")["greet"]] == ["passed"] * 5
     assert "5/5" in cli("show", "local", "--results-dir", "evals/results/previous").stdout
+
+
+def test_a_recording_is_set_aside_with_its_results(cli, tmp_path):
+    write_task(tmp_path, target="chat")
+    with ScriptedModel(lambda asked: "hello") as model:
+        cli("run", "--replay", "--repeat", 2, env=model.chat_env)
+        cli("run", "--replay", env=model.chat_env | {"HANGO_EVAL_CHAT_API_KEY": "wrong-key-123"})
+        model.asked.clear()
+        done = cli("run", "--replay", "--baseline", "evals/results/previous/local.json", env=model.chat_env)
+
+    assert (done.returncode, model.asked) == (0, [])
 
 
 def test_no_results_with_a_score_are_ever_overwritten(run, tmp_path):
