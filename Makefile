@@ -52,7 +52,7 @@ image-test: .venv/.tools
 # Peers and the LangGraph server get environments of their own: they are never dependencies.
 build/peers/%/.installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet httpx $*
+	$(@D)/bin/python -m pip install --quiet aiohttp $*
 	@touch $@
 
 bench: .venv/.tools build/peers/pydantic-evals/.installed build/peers/inspect-ai/.installed
