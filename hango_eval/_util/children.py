@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Self, cast
 
+from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import printable
 
@@ -40,8 +42,16 @@ class Lines:
             self.feed(b"\n")
 
 
+muted = threading.Event()
+"""While it is set, what children print goes only to the run's log."""
+
+
 def show(output: bytes) -> None:
-    print(printable(redact(output.decode(errors="replace") + "\n")), end="", file=sys.stderr, flush=True)
+    text = redact(output.decode(errors="replace"))
+    if muted.is_set():
+        log.debug("%s", text)
+    else:
+        print(printable(text + "\n"), end="", file=sys.stderr, flush=True)
 
 
 class Child(asyncio.SubprocessProtocol):

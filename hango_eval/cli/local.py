@@ -19,6 +19,7 @@ from hango_eval._util.options import (
     url,
     whole_number,
 )
+from hango_eval._util.text import counted
 from hango_eval.cli.flags import spell, with_options
 from hango_eval.errors import NoVerdictError, UsageError
 
@@ -105,17 +106,17 @@ def local_extra(command_name: str) -> Iterator[None]:
     type=click.Path(file_okay=False, path_type=Path),
     default="evals/results/demo",
     show_default=True,
-    help="Folder for the two results files and the comment.",
+    help="Folder for the results, the recordings and the comment.",
 )
 def demo_command(results_dir: Path) -> int:
     """Break a local agent and watch the gate catch it.
 
-    It runs the suite, switches planning off, and runs it again. It needs no keys and ignores your
-    settings. It exits 0 only if the gate catches the regression.
+    It records the suite, replays it for a refactor, then switches planning off. It needs no keys and
+    ignores your settings. It exits 0 only if the refactor passes for nothing and the regression is caught.
     """
     _forget_settings()
     with local_extra("demo"):
-        from hango_eval.local.demo import PLANNING_TASK, run_suite
+        from hango_eval.local.demo import PLANNING_TASK, Demo
     from hango_eval.export import LANGFUSE_ADVICE
     from hango_eval.gate.comparison import Baseline
     from hango_eval.report import render
@@ -123,11 +124,21 @@ def demo_command(results_dir: Path) -> int:
 
     # The demo ignores those keys, so setting them would not help.
     log.addFilter(lambda record: record.msg != LANGFUSE_ADVICE)
+    # Nor is it news here that the server's runs fail when their replay goes astray.
+    log.addFilter(lambda record: record.module != "tenant" or "hango-eval:" not in record.getMessage())
     log.info("This demo is free: the costs that it shows are at a nominal price.")
-    log.info("1. The main branch: the suite runs on the local server, whose model is scripted.")
-    main = run_suite("main", results_dir)
-    log.info("2. A pull request that switches planning off: the suite runs again.")
-    change = run_suite("no-planning", results_dir, without={"planning"}, baseline=main.path)
+    with (demo := Demo(results_dir)).serving():
+        log.info("1. The main branch is recorded, on the local server, whose model is scripted.")
+        main, calls = demo.run("main")
+        click.echo(f"Recording main took {counted(calls, 'model call')}.")
+        log.info("2. A refactor: the server is deployed afresh, and its agents behave as before.")
+        refactor, calls = demo.run("refactor", baseline=main.path)
+        click.echo(f"The refactor took {counted(calls, 'model call')}: {refactor.verdict.headline}.\n")
+        if calls or refactor.exit_code:
+            log.error("the refactor did not pass for nothing")
+            return 1
+        log.info("3. A pull request that switches planning off.")
+        change, _ = demo.run("no-planning", without={"planning"}, baseline=main.path)
 
     # The suite's path inside the package would only clutter the command that the report suggests.
     context = dataclasses.replace(change.context, baseline=Baseline(main.results, "main"), rerun_options=())
@@ -146,7 +157,7 @@ def demo_command(results_dir: Path) -> int:
 
 
 def _forget_settings() -> None:
-    """Nothing of the demo may reach the user's own server, Langfuse project or proxy."""
+    """Nothing of the demo may reach the user's own server, provider, Langfuse project or proxy."""
     for name in list(os.environ):
-        if name.startswith(("HANGO_EVAL_", "LANGFUSE_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("HANGO_EVAL_", "LANGFUSE_", "OPENAI_")) or name.lower().endswith("_proxy"):
             del os.environ[name]

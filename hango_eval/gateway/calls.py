@@ -94,6 +94,8 @@ class ModelCall:
     def kind(self) -> Kind:
         if self.request and (self.at_provider or self.request.model or any(self.texts)):
             return "understood"
+        if self.headers.get("upgrade", "").lower() == "websocket":
+            return "unreadable"
         generating = self.method == "POST" and routes.GENERATING.search(self.url.partition("?")[0])
         if generating and (self.at_provider or not self.format or self.body is None):
             return "unreadable"

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import httpx
-from aiohttp import web
+from aiohttp import ClientWebSocketResponse, WSMsgType, WSServerHandshakeError, web
+from httpx_aiohttp import AiohttpTransport
 
 from hango_eval._util import jsonio
 from hango_eval._util.http import CONNECTION_FAULTS, transport_for
@@ -26,6 +27,7 @@ _OF_ONE_CONNECTION = frozenset(
 )
 _LONGEST_HEADER = 65_536
 
+Socket = web.WebSocketResponse | ClientWebSocketResponse
 Route = Callable[[web.BaseRequest], tuple[str | None, str] | None]
 """Gives a request's attempt, if its address says, and its URL at the provider. None for any other address."""
 
@@ -154,12 +156,14 @@ class Server:
     async def _forward(self, request: web.BaseRequest, call: ModelCall, body: bytes) -> web.StreamResponse:
         sent = [pair for pair in request.raw_headers if pair[0].decode().lower() not in _OF_ONE_CONNECTION]
         outgoing = httpx.Request(call.method, call.url, headers=sent, content=body)
-        if (origin := _origin(outgoing.url)) not in self._transports:
-            self._transports[origin] = transport_for(outgoing.url)
         response = web.StreamResponse()
         try:
+            if (origin := _origin(outgoing.url)) not in self._transports:
+                self._transports[origin] = transport_for(outgoing.url)
+            if call.headers.get("upgrade", "").lower() == "websocket":
+                return await _relay_socket(request, outgoing, self._transports[origin])
             reply = await self._transports[origin].handle_async_request(outgoing)
-        except CONNECTION_FAULTS as error:
+        except (*CONNECTION_FAULTS, UsageError) as error:
             return _hang_up(request, call, error)
         try:
             call.status, call.reply_headers = reply.status_code, dict(reply.headers)
@@ -180,6 +184,34 @@ class Server:
         finally:
             await reply.aclose()
         return response
+
+
+async def _relay_socket(
+    request: web.BaseRequest, outgoing: httpx.Request, transport: httpx.AsyncBaseTransport
+) -> web.StreamResponse:
+    """A WebSocket passes through unread."""
+    assert isinstance(transport, AiohttpTransport)
+    offered = [name.strip() for name in outgoing.headers.get("sec-websocket-protocol", "").split(",") if name]
+    headers = [pair for pair in outgoing.headers.multi_items() if not pair[0].startswith("sec-websocket-")]
+    proxy = transport.proxy and str(transport.proxy.url)
+
+    async def pump(source: Socket, sink: Socket) -> None:
+        async for kind, data, _ in source:
+            if kind in (WSMsgType.TEXT, WSMsgType.BINARY):
+                await (sink.send_str if kind == WSMsgType.TEXT else sink.send_bytes)(data)
+        await sink.close()
+
+    async with transport.get_client() as session:
+        try:
+            provider = await session.ws_connect(
+                str(outgoing.url), headers=headers, protocols=offered, proxy=proxy, max_msg_size=0
+            )
+        except WSServerHandshakeError as refusal:
+            return web.Response(status=refusal.status)
+        agent = web.WebSocketResponse(protocols=[provider.protocol or ""], max_msg_size=0)
+        await agent.prepare(request)
+        await asyncio.gather(pump(agent, provider), pump(provider, agent), return_exceptions=True)
+    return agent
 
 
 def _respond(answer: Answer) -> web.Response:

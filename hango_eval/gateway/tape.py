@@ -15,6 +15,7 @@ from hango_eval.gateway.matching import Digests, Masks, Part, Sent
 from hango_eval.gateway.recording import RecordedAttempt, RecordedCall
 from hango_eval.gateway.watch import Watch
 from hango_eval.llm import prices, wire
+from hango_eval.records import privacy
 from hango_eval.records.replay import PartKind, Reason
 from hango_eval.records.results import Attempt, Difference
 from hango_eval.records.transcript import Transcript, Turn
@@ -102,6 +103,8 @@ class Recorder(Tape):
             return "too_few"
         if obstacle := next(_obstacles(watch), None):
             return obstacle
+        if any(privacy.masked(turn.answer, context) != turn.answer for turn in transcript.steps):
+            return "secret"  # Or what a "never" rule forbids, which the results file hides too.
         calls, answered = [], {self._sent[call][0] for call in watch.calls if call.answered}
         for call in watch.calls:
             (key, parts), completion, reply = self._sent[call], call.completion, call.reply

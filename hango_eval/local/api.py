@@ -1,9 +1,4 @@
-"""The web application: the routes, behind a key, with every refusal in hango's error format.
-
-hango's routes.
-
-The JSON that the API answers with.
-"""
+"""The web application: hango's routes and the scripted model's, behind a key."""
 
 import json
 import secrets
@@ -21,6 +16,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from hango_eval.local.scripted import chat_completion
 from hango_eval.local.tenant import Agent, Run, Session, Tenant
 
 MESSAGES_PER_PAGE = 50
@@ -108,6 +104,7 @@ class Api:
             Route("/v1/runs/{id}/events", self.follow_run),
             Route("/v1/runs/{id}/cancel", self.cancel_run, methods=["POST"]),
             Route("/v1/usage", self.read_usage),
+            Route("/v1/chat/completions", self.complete_chat, methods=["POST"]),
         ]
 
     async def create_agent(self, request: Request) -> Response:
@@ -184,6 +181,17 @@ class Api:
 
     def _run(self, request: Request) -> Run:
         return _find("run", self.tenant.runs, request.path_params["id"])
+
+    async def complete_chat(self, request: Request) -> Response:
+        self.tenant.model_calls += 1
+        try:
+            if (body := await request.json()).get("stream"):
+                raise HTTPException(400, "the scripted model does not stream")
+            return reply(chat_completion(body))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise HTTPException(
+                400, "the body is not a chat completion request with a user's message"
+            ) from None
 
 
 def _find(kind: str, known: Mapping[str, T], key: str) -> T:

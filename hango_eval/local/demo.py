@@ -1,12 +1,15 @@
-"""One side of the demo: the suite, against a server that lives only for that run."""
+"""The runs of the demo: the shipped suite against the local server, whose model is behind the gateway."""
 
+import os
 import secrets
+import socket
 from collections.abc import Iterable
-from fractions import Fraction
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from hango_eval.errors import NoVerdictError
-from hango_eval.local.models import ServerOptions
+from hango_eval.local.models import Endpoint, ServerOptions
 from hango_eval.local.server import LocalServer
 from hango_eval.pipeline import Evaluation, evaluate
 from hango_eval.settings import Settings
@@ -14,25 +17,38 @@ from hango_eval.settings import Settings
 # Links to the files in evals/tasks, which a wheel holds as copies.
 SUITE = Path(__file__).with_name("suite")
 PLANNING_TASK = "plan-with-todos"
-CONFIDENCE = Fraction(95, 100)
+# After compaction the model is told where the session's history was saved, under the session's fresh id.
+_SESSION_IDS = r"session_[0-9a-f]+"
 
 
-def run_suite(
-    label: str, results_dir: Path, *, without: Iterable[str] = (), baseline: Path | None = None
-) -> Evaluation:
-    key = secrets.token_hex()
-    server = LocalServer(ServerOptions(key, frozenset(without)))
-    settings = Settings(
-        base_url=server.url,
-        api_key=key,
-        tasks=SUITE,
-        label=label,
-        record=baseline is None,
-        results_dir=results_dir,
-        baseline=baseline,
-    )
-    with server.in_background():
-        evaluation = evaluate(settings)
-    if not evaluation.results.complete:
-        raise NoVerdictError(f"the demo stopped: {evaluation.results.stop_reason}")
-    return evaluation
+class Demo:
+    def __init__(self, results_dir: Path) -> None:
+        key = secrets.token_hex()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            host, port = free.getsockname()
+            self._options = ServerOptions(key, endpoint=Endpoint(f"http://{host}:{port}/v1", "scripted", key))
+            self._server = LocalServer(self._options)
+        self._settings = Settings(
+            base_url=self._server.url,
+            api_key=key,
+            tasks=SUITE,
+            results_dir=results_dir,
+            gateway=(host, port),
+            replay=True,
+            replay_ignore=(_SESSION_IDS,),
+        )
+
+    def serving(self) -> AbstractContextManager[None]:
+        """The server is the provider too: its agents call the gateway, which calls its scripted model."""
+        os.environ["OPENAI_BASE_URL"] = os.environ["ANTHROPIC_BASE_URL"] = f"{self._server.url}/v1"
+        return self._server.in_background()
+
+    def run(
+        self, label: str, *, without: Iterable[str] = (), baseline: Path | None = None
+    ) -> tuple[Evaluation, int]:
+        """The outcome for a fresh build of the server, and how many calls reached the model."""
+        self._server.tenant.deploy(replace(self._options, without=frozenset(without)))
+        evaluation = evaluate(replace(self._settings, label=label, baseline=baseline, record=not baseline))
+        if not evaluation.results.complete:
+            raise NoVerdictError(f"the demo stopped: {evaluation.results.stop_reason}")
+        return evaluation, self._server.tenant.model_calls

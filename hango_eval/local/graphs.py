@@ -1,11 +1,4 @@
-"""From an agent's definition to a deepagents graph.
-
-The limits that this server puts on a deepagents graph.
-
-The parts of a task's `agent` object that this server acts on. Other fields are accepted and unused.
-
-The virtual file system: each session has its own, with its agent's memory mounted in it.
-"""
+"""From an agent's definition to a deepagents graph, with its file system and this server's limits."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,4 @@
-"""The model behind every agent, and what its calls cost.
-
-How a local server is set up.
-"""
+"""A local server's options, the model behind its agents, and what that model's calls cost."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,14 +1,7 @@
-"""The script, as a LangChain chat model.
+"""A model made of rules, so that the local server works with no key.
 
-Works through a request, clause by clause.
-
-A model made of rules, so that the server works with no key. It keeps nothing between calls.
-
-The instructions and questions that the scripted model answers in words.
-
-The instructions that the scripted model carries out with a tool.
-
-What the scripted model is shown in one call. It knows nothing else.
+It keeps nothing between calls. Each time it works through the request again, clause by clause, until it
+comes to a tool call that has no result yet.
 """
 
 import html
@@ -21,7 +14,11 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.messages.utils import (
+    convert_to_messages,
+    convert_to_openai_messages,
+    count_tokens_approximately,
+)
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 
@@ -239,6 +236,42 @@ def _todos(steps: list[str], status: str) -> Call:
     return Call("write_todos", {"todos": [{"content": step, "status": status} for step in steps]})
 
 
+def _reply_to(messages: list[BaseMessage], tools: list[str]) -> AIMessage:
+    move = next_move(View.of(messages, tools))
+    if isinstance(move, str):
+        message = AIMessage(move)
+    else:
+        call = {"id": f"call_{secrets.token_hex(6)}", "name": move.tool, "args": move.arguments}
+        message = AIMessage("", tool_calls=[call])
+    read, written = count_tokens_approximately(messages), count_tokens_approximately([message])
+    message.usage_metadata = {
+        "input_tokens": read,
+        "output_tokens": written,
+        "total_tokens": read + written,
+    }
+    return message
+
+
+def chat_completion(request: dict[str, Any]) -> dict[str, Any]:
+    """The same model behind OpenAI's chat completions, where the gateway can see it."""
+    tools = [tool["function"]["name"] for tool in request.get("tools") or ()]
+    message = _reply_to(convert_to_messages(request["messages"]), tools)
+    usage = message.usage_metadata
+    assert usage
+    finish = "tool_calls" if message.tool_calls else "stop"
+    return {
+        "id": f"chatcmpl-{secrets.token_hex(6)}",
+        "object": "chat.completion",
+        "model": request["model"],
+        "choices": [{"index": 0, "message": convert_to_openai_messages(message), "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": usage["input_tokens"],
+            "completion_tokens": usage["output_tokens"],
+            "total_tokens": usage["total_tokens"],
+        },
+    }
+
+
 class ScriptedModel(BaseChatModel):
     @property
     def _llm_type(self) -> str:
@@ -248,16 +281,5 @@ class ScriptedModel(BaseChatModel):
         return self.bind(tool_names=[tool.name for tool in tools])
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> ChatResult:
-        move = next_move(View.of(messages, kwargs.get("tool_names", [])))
-        if isinstance(move, str):
-            message = AIMessage(move)
-        else:
-            call = {"id": f"call_{secrets.token_hex(6)}", "name": move.tool, "args": move.arguments}
-            message = AIMessage("", tool_calls=[call])
-        read, written = count_tokens_approximately(messages), count_tokens_approximately([message])
-        message.usage_metadata = {
-            "input_tokens": read,
-            "output_tokens": written,
-            "total_tokens": read + written,
-        }
+        message = _reply_to(messages, kwargs.get("tool_names", []))
         return ChatResult(generations=[ChatGeneration(message=message)])

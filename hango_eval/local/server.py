@@ -20,12 +20,12 @@ class LocalServer(uvicorn.Server):
 
     def __init__(self, options: ServerOptions, host: str = "127.0.0.1", port: int = 0) -> None:
         _switch_tracing_off()
-        self._tenant = Tenant(options)
+        self.tenant = Tenant(options)
         self._socket = _listen(host, port)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         super().__init__(
             uvicorn.Config(
-                create_app(self._tenant),
+                create_app(self.tenant),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -50,7 +50,7 @@ class LocalServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Cancelling ends the event streams, which would otherwise hold the server open.
-        await asyncio.gather(*(run.cancel() for run in self._tenant.runs.values() if run.live))
+        await asyncio.gather(*(run.cancel() for run in self.tenant.runs.values() if run.live))
         await super().shutdown(sockets)
 
 

@@ -1,7 +1,4 @@
-"""The agents, sessions and runs of the server's one tenant. They last as long as the process.
-
-One run: its states, the events that announce them, and the work of driving the graph.
-"""
+"""The agents, sessions and runs of the server's one tenant. They last as long as the process."""
 
 import asyncio
 import secrets
@@ -113,12 +110,18 @@ class Session:
 
 class Tenant:
     def __init__(self, options: ServerOptions) -> None:
+        self.deploy(options)
+
+    def deploy(self, options: ServerOptions) -> None:
+        """Start afresh, as a new build of the server would."""
         self.options = options
         self.files = Files(memory="memory" not in options.without)
         self.agents: dict[str, Agent] = {}
         self.agent_ids: dict[str, str] = {}
         self.sessions: dict[str, Session] = {}
         self.runs: dict[str, Run] = {}
+        self.model_calls = 0
+        """Those that came over HTTP."""
         self._graphs = Graphs(options, self.files)
 
     def save_agent(self, slug: str, body: dict[str, Any]) -> Agent:

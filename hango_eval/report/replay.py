@@ -63,7 +63,7 @@ _REASONS: dict[Reason, str] = {
     "unreadable": "a model is called in a format, or through a client, that is not observed",
     "hosted": f"a prompt, file, search or MCP server at the provider can change unseen; {_WATCH}",
     "alias": f"the reply names another model than was asked for, as behind an alias; {_WATCH}",
-    "secret": "the model's replies hold a secret",
+    "secret": "the model's replies hold a secret, or text that a check forbids",
     "too_few": "fewer than two attempts could be recorded; --record or --repeat 2 makes enough",
     "too_large": "past the recording's bound on size",
 }
@@ -155,7 +155,11 @@ def notes(comparison: Comparison) -> Iterator[Line]:
         ]
     is_baseline = comparison.base is None or comparison.candidate.history is not None
     yield from _grouped((words, row.id) for row, replay in rows for words in _why_live(replay))
-    yield from _grouped((words, row.id) for row, replay in rows for words in _what_to_do(replay, is_baseline))
+    yield from _grouped(
+        (words, row.id)
+        for row, replay in rows
+        for words in _what_to_do(replay, is_baseline and row.after.scored > 0)
+    )
     if patterns := comparison.candidate.replay_ignore:
         yield ["Ignored when requests were compared: ", *joined(([code(p)] for p in patterns), ", "), "."]
 

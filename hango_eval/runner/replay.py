@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from hango_eval._util import jsonio
+from hango_eval._util import children, jsonio
 from hango_eval._util.log import log
 from hango_eval._util.text import counted, digest
 from hango_eval.checks.base import CheckContext
@@ -145,6 +145,7 @@ class Replay:
         try:
             yield
         finally:
+            children.muted.clear()
             self._journal.close()
             self._requests.close()
             entries = {result.id: entry for result in results.tasks if (entry := self._entry(result))}
@@ -186,12 +187,14 @@ class Replay:
             return
         log.info("Replaying %s from the baseline's recording.", counted(len(trials), "task"))
         self._gateway.switchboard.replaying = True
+        children.muted.set()  # An agent whose replay goes astray prints a traceback that means nothing.
         # One attempt each at first, since a change that reaches the model nearly always shows in any.
         yield from self._round([(trial, [0]) for trial in trials])
         yield from self._round([(t, range(1, t.entry.size)) for t in trials if not t.strays])
         # A request that differs from the recording twice, and not in the same way, varies by itself.
         yield from self._round([(t, [t.strays[0][0]]) for t in trials if t.strays and t.strays[0][2]])
         self._gateway.switchboard.replaying = False
+        children.muted.clear()
         for trial in trials:
             self._conclude(trial)
         cleared = sum(trial.result.cleared for trial in trials)

@@ -4,8 +4,8 @@ A live call leaves by the agent's own client, with its own address, proxy and ce
 a copy of the reply as the agent reads it. Before each call the gate is asked, and in a replay it answers in
 the provider's place.
 
-httpx, httpx2, requests and urllib are observed. A model call through bare http.client, urllib3 or aiohttp is
-only noticed, so that the gate knows that it has not seen everything.
+httpx, httpx2, requests and urllib are observed. A model call through bare http.client, urllib3, aiohttp or
+websockets is only noticed, so that the gate knows that it has not seen everything.
 """
 
 import sys
@@ -42,6 +42,7 @@ _waiting: dict[str, Callable[[Any], None]] = {
     "requests.adapters": clients.patch_requests,
     "http.client": clients.patch_http_client,
     "aiohttp.client": clients.patch_aiohttp,
+    "websockets.client": clients.patch_websockets,
     "concurrent.futures.thread": _patch_thread_pools,
 }
 """The patches that are still to be applied, by module."""

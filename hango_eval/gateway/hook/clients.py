@@ -192,6 +192,18 @@ def patch_http_client(client: Any) -> None:
     wrap(client.HTTPConnection, "putrequest", putrequest)
 
 
+def patch_websockets(client: Any) -> None:
+    def connect(original: Any, protocol: Any) -> Any:
+        uri = getattr(protocol, "uri", None) or protocol.wsuri
+        port = "" if uri.port in (80, 443) else f":{uri.port}"
+        url = f"{'https' if uri.secure else 'http'}://{uri.host}{port}{uri.resource_name}"
+        if call := begin("GET", url, [("upgrade", "websocket")]):
+            _only_noticed(call, call.answer())
+        return original(protocol)
+
+    wrap(client.ClientProtocol, "connect", connect)
+
+
 def patch_aiohttp(client: Any) -> None:
     async def request(original: Any, session: Any, method: str, url: Any, **options: Any) -> Any:
         if call := begin(method.upper(), str(url), dict(options.get("headers") or {}).items()):
