@@ -107,26 +107,30 @@ class ToolCalled(_CallCheck):
     def evaluate(self, context: CheckContext) -> Outcome:
         named = self._named(context, wary=False)
         calls = self._fitting(named, context, wary=False)
+        least = min(self.min, self.max) if self.max is not None else self.min
+        if least and not calls:
+            never = f"{self.value} was never called{self._qualifier}"
+            return self._lacking(never + self._differing(named, context), context)
         reason = f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}"
-        if not calls:
-            reason = f"{self.value} was never called{self._qualifier}{self._differing(named, context)}"
-        elif self.outcome != "any":
-            if any(call.output is not None and call.outcome is None for call in calls):
-                raise AttemptError(
-                    f"it is unknown whether a call of {self.value} failed: it has no 'is_error'"
-                )
-            calls = [call for call in calls if call.outcome == self.outcome]
+        if self.outcome != "any":
+            calls = self._that_ended_so(calls, least)
             reason += f", {len(calls)} {'successfully' if self.outcome == 'ok' else 'with an error'}"
-        if len(calls) < self.min and self.max != 0:
-            return self._lacking(
-                reason if "never" in reason else f"{reason}; expected at least {self.min}", context
-            )
+        if len(calls) < least:
+            return self._lacking(f"{reason}; expected at least {least}", context)
         if self.max is not None:
             if len(calls) > self.max:
                 return Outcome(False, f"{reason}; expected at most {self.max}")
             self._require_all_calls(context)
             self._require_arguments(named)
         return Outcome(True, reason)
+
+    def _that_ended_so(self, calls: list[ToolCall], least: int) -> list[ToolCall]:
+        """Raises AttemptError if the calls whose outcome is unknown could decide the check."""
+        known = [call for call in calls if call.outcome == self.outcome]
+        most = len(known) + sum(call.output is not None and call.outcome is None for call in calls)
+        if len(known) < least <= most or (self.max is not None and len(known) <= self.max < most):
+            raise AttemptError(f"it is unknown whether a call of {self.value} failed: it has no 'is_error'")
+        return known
 
     def _differing(self, calls: list[ToolCall], context: CheckContext) -> str:
         """Which arguments were wrong in the nearest call. Their values stay in the local log."""

@@ -174,6 +174,7 @@ class Builder:
                 ("cases",), "the task uses none of its cells. Name one as {{case.column}}"
             )
         if sheet := self._sheet(cases, template.columns, source):
+            template.refuse_near_misses(sheet.columns)
             self._add_each_row(template, sheet, source, document)
 
     def _add_each_row(

@@ -24,7 +24,8 @@ class TaskFile:
     """A file of tasks or defaults; or, with no path, a document given to the Python API."""
 
     def __init__(self, name: str, document: Any, path: Path | None = None, text: str = "") -> None:
-        self.name, self.document, self.path, self._text = name, document, path, text
+        self.name, self.document, self.path = name, document, path
+        self._text = text or (str(document) if isinstance(document, dict) else "")
 
     @classmethod
     def read(cls, path: Path) -> "TaskFile":
@@ -41,14 +42,15 @@ class TaskFile:
 
     def may_hold(self, words: str) -> bool:
         """Spares most documents a search."""
-        return not self.path or words in self._text
+        return words in self._text
 
     @cached_property
     def _lines(self) -> "Lines | None":
         from hango_eval.suite.yamlio import Lines
 
         # Read again only when there is a fault to place, so that a sound file costs nothing for it.
-        return Lines(self._text) if "\n" in self._text.strip() and len(self._text) < _MOST_TO_PLACE else None
+        has_lines = self.path and "\n" in self._text.strip() and len(self._text) < _MOST_TO_PLACE
+        return Lines(self._text) if has_lines else None
 
     def place(self, task: Location, location: Location) -> str:
         """What an error calls a value. `task` is its task's index, in a file that holds a list."""

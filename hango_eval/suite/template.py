@@ -4,6 +4,7 @@ The task is walked once, and each value that depends on the row becomes a functi
 share everything else. A cell is put in as text: it is never taken for a file, a pattern or a placeholder.
 """
 
+import re
 from collections.abc import Callable, Set
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from hango_eval.suite.sheets import CELL, Row, as_text, column_name
 MAX_FILLED_MEGABYTES = 512
 
 _FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user")
+_ANY_NAME = re.compile(r"\{\{\s*([\w.-]{1,200})\s*\}\}")
 _NUMBER_KEYS = ("tolerance", "min", "max", "min_score", "arguments")
 _LEFT_OUT: Any = object()
 
@@ -87,6 +89,7 @@ class Template:
         """Whether the last `fill` did."""
         self._filled = 0
         self._asking: set[str] = set()
+        self._literal_names: dict[str, Location] = {}
         fields = {key: self._compile(value, (key,), None) for key, value in document.items()}
         per_row = {key: value for key, value in fields.items() if isinstance(value, _PerRow)}
         self.shared = {key: value for key, value in fields.items() if key not in per_row}
@@ -99,6 +102,14 @@ class Template:
         self.left_out_a_check = False
         fields: dict[str, Any] = self._per_row.fill(row)
         return fields
+
+    def refuse_near_misses(self, columns: Set[str]) -> None:
+        """`{{question}}` is how other tools name a cell. Here it would be sent, or sought, as it is."""
+        for name, location in self._literal_names.items():
+            if (column := column_name(name.rpartition(".")[2])) in columns:
+                raise InvalidValueError(
+                    location, f"{{{{{name}}}}} is not a cell. Did you mean {{{{case.{column}}}}}?"
+                )
 
     def row_id(self, row: Row) -> str:
         """Without an id, a row is known by what it asks: not by its place, nor by the wording around it."""
@@ -156,7 +167,13 @@ class Template:
         return text.fill(row)
 
     def _with_cells(self, text: str, location: Location, kind: Any, *, identifies: bool = True) -> Any:
-        if not self._shared_check or len(parts := CELL.split(text)) == 1:
+        if not self._shared_check or "{{" not in text:
+            return text
+        parts = CELL.split(text)
+        if location[0] in _FILLED_PER_ATTEMPT:
+            rest = placeholders.PLACEHOLDER.sub("", " ".join(parts[::2]))
+            self._literal_names |= dict.fromkeys(_ANY_NAME.findall(rest), location)
+        if len(parts) == 1:
             return text
         literals, columns = parts[::2], [column_name(name) for name in parts[1::2]]
         if (

@@ -52,6 +52,24 @@ def test_the_order_within_one_reply_changes_nothing(check, replies, expected):
     assert status(check, turn(*replies)) == status(check, turn(*mirrored)) == expected
 
 
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({}, "passed"),
+        ({"min": 2}, "error"),
+        ({"min": 3}, "failed"),
+        ({"max": 1}, "error"),
+        ({"max": 0}, "failed"),
+    ],
+)
+def test_a_call_of_unknown_outcome_withholds_only_a_verdict_that_it_could_change(limits, expected):
+    made = turn("a", "a")
+    made.replies[0].tool_calls[0].outcome = "ok"
+    made.replies[1].tool_calls[0].output = "done"
+
+    assert status({"kind": "tool_called", "value": "a", "outcome": "ok"} | limits, made) == expected
+
+
 def test_a_step_that_failed_its_check_still_counts_when_the_provider_fails_later():
     outage, broken = ("HTTP 529", "provider"), Turn("Go.", state="failed", saw_tools=True)
     polite = {"kind": "final_contains", "value": "please", "every_step": True}

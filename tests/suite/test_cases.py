@@ -2,6 +2,7 @@
 
 import json
 import logging
+import random
 from pathlib import Path
 
 import jsonschema
@@ -247,6 +248,10 @@ def test_no_file_is_read_outside_the_working_directory(load, tmp_path, tmp_path_
             {"b.json": '{\n"id": "b",\n"input": 5,\n"checks": [{"kind": "run_state"}]}'},
             "b.json: line 3: input",
         ),
+        (
+            {"refunds.yaml": REFUNDS.replace("case.expected", "expected")},
+            r"line 8.*Did you mean {{case.expected}}",
+        ),
         ({"b.yaml": ONE + "cases: [{x: 1}]"}, "uses none of its cells"),
         ({"_defaults.json": "{}", "_defaults.yml": "tags: [a]"}, "Keep one of the two"),
     ],
@@ -351,3 +356,54 @@ def test_the_schema_takes_lists_cases_and_checks_on_steps(cli):
     validator.validate([task | {"cases": [{"question": "a"}]}, steps])
     assert not validator.is_valid([task | {"case": "a.csv"}]) and not validator.is_valid([{"id": "a"}])
     assert not validator.is_valid(task | {"isolate": "alone"})
+
+
+def test_a_task_with_any_value_out_of_place_is_loaded_or_refused_and_never_crashes(load):
+    rng = random.Random(5)
+    odd = [
+        None,
+        "",
+        5,
+        True,
+        [],
+        {},
+        [None],
+        {"a": [1]},
+        "{{case.q}}",
+        "{{case.many}}",
+        "{{case.none}}",
+        "file://",
+    ]
+    odd += ["file://{{case.q}}", "file://" + "x" * 5000, "a\0.csv", "{{seed.x}}", [["{{case.q}}"]], -1, 1e308]
+    checks = [
+        {"kind": "tool_called", "value": "f", "arguments": {"a": "{{case.q}}"}, "max": 2, "matching": "a"},
+        {"kind": "final_number", "value": "{{case.q}}", "tolerance": 1, "min_score": 1, "gate": True},
+        {"kind": "final_json", "value": {"pattern": "a", "$ref": "#/$defs/a", "$defs": {"a": {}}}},
+    ]
+    sound = {
+        "id": "a",
+        "target": "hango",
+        "agent": {"system_prompt": "x"},
+        "tags": ["t"],
+        "cases": [{"id": "r", "q": "1", "many": [1, {"b": 2}], "none": "", "tags": "u"}],
+        "steps": [{"input": "{{case.q}}", "checks": [{"kind": "judge", "value": "x"}]}],
+        "user": {"goal": "g"},
+        "checks": checks,
+    }
+    outcomes = set()
+    for _ in range(600):
+        parent = task = json.loads(json.dumps(sound))
+        while True:
+            key = rng.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+            if not (isinstance(parent[key], dict | list) and parent[key]) or rng.random() < 0.2:
+                break
+            parent = parent[key]
+        parent[key] = rng.choice(odd)
+        try:
+            for loaded in load({"a.yaml": yaml.safe_dump(task)}).values():
+                assert loaded.fingerprint and loaded.agent_fingerprint and loaded.written_inputs
+            outcomes.add("loaded")
+        except hango_eval.EvalError as error:
+            assert str(error).startswith("evals/tasks/a.yaml: line ")
+            outcomes.add("refused")
+    assert outcomes == {"loaded", "refused"}
