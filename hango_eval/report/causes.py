@@ -16,12 +16,8 @@ _STEPS_BEFORE = 3
 _STEPS_SHOWN = 8
 
 
-def paths_taken(attempts: Iterable[Attempt]) -> Counter[Path]:
-    return Counter(tuple(attempt.tools) for attempt in attempts if attempt.tools is not None)
-
-
 def usual_path(attempts: Iterable[Attempt]) -> Path | None:
-    taken = paths_taken(attempts)
+    taken = Counter([tuple(attempt.tools) for attempt in attempts if attempt.tools is not None])
     return max(taken, key=taken.__getitem__, default=None)
 
 

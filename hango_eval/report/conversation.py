@@ -62,7 +62,7 @@ def _checks(attempt: Attempt) -> Iterator[Block]:
     if attempt.checks:
         yield [Span("checks", "strong")]
     for check in attempt.checks:
-        style: Style = "quiet" if check.score is None else "bad" if check.failed else "good"
+        style: Style = "quiet" if check.score is None or not check.gate else "bad" if check.failed else "good"
         title = Span(f"{check_sign(check)} {brief(check.name or check.kind, 120)}", style)
         reason = (check.reason or "").strip()
         if "\n" in reason:

@@ -91,7 +91,7 @@ def _check_counts(task: TaskResult | None) -> dict[str, Tally]:
     for attempt in planned_attempts(task) if task else ():
         for check in attempt.checks:
             if check.score is not None:
-                outcomes[(check.name or check.kind).partition(":")[0]].append(not check.failed)
+                outcomes[(check.name or check.kind).partition(":")[0]].append(check.score >= check.min_score)
     return {name: Tally(sum(passed), len(passed)) for name, passed in outcomes.items()}
 
 
@@ -99,8 +99,9 @@ def _checks(comparison: Comparison, outage: bool) -> Iterator[Group]:
     counts: dict[str, list[tuple[Tally | None, Tally, bool]]] = defaultdict(list)
     for row in comparison.compared or comparison.rows:
         before = _check_counts(row.base) if row.in_total and not row.edited else {}
+        cleared = row.cleared
         for name, after in _check_counts(row.candidate).items():
-            counts[name].append((before.get(name), after, row.cleared))
+            counts[name].append((before.get(name), after, cleared))
     for name, sides in counts.items():
         changes = [Change(before, after) for before, after, cleared in sides if before and not cleared]
         unchanged = [before for before, _, cleared in sides if before and cleared]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hango_eval.records.results import Attempt
 from hango_eval.report import figures
-from hango_eval.report.causes import paths_taken, show_paths
+from hango_eval.report.causes import show_paths
 from hango_eval.report.figures import Column
 from hango_eval.report.prose import Line, joined, name
 from hango_eval.report.tasks import TaskView
@@ -18,6 +18,7 @@ _LARGE_FACTOR = 1.5
 _LARGE_TURNS = 2
 _LARGE_SCORE = 0.2
 _MEASURES = 4
+_TASKS_FOR_TYPICAL_VARIANCE = 200
 
 
 class _Measure(NamedTuple):
@@ -62,10 +63,8 @@ def _is_large(column: Column, task: TaskView) -> bool:
 
 def _takes_other_tools(task: TaskView) -> bool:
     """Agents reorder and repeat calls from run to run, so only a set of tools new to the task counts."""
-    old, new, base = task.path_before, task.path_after, task.row.base
-    if old is None or new is None or base is None or old == new:
-        return False
-    return all(set(path) != set(new) for path in paths_taken(base.scored))
+    before, after = ({frozenset(a.tools) for a in side if a.tools is not None} for side in _sides(task))
+    return bool(before and after - before) and frozenset(task.path_after or ()) not in before
 
 
 def _cost_move(task: TaskView) -> tuple[bool, float]:
@@ -80,7 +79,8 @@ def large_moves(tasks: Sequence[TaskView]) -> dict[str, Line]:
 
     @cache
     def test(measure: _Measure) -> ShiftTest:
-        return ShiftTest(map(measure.samples, steady), _MEASURES * len(steady), measure.least_deviation)
+        some = steady[:: 1 + len(steady) // _TASKS_FOR_TYPICAL_VARIANCE]
+        return ShiftTest(map(measure.samples, some), _MEASURES * len(steady), measure.least_deviation)
 
     def moved(measure: _Measure, task: TaskView) -> bool:
         return test(measure).is_significant(measure.samples(task))

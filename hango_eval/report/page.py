@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Hashable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
@@ -31,22 +31,31 @@ class PageData:
     def __init__(self, view: View) -> None:
         self._view = view
         self._inert = cache(inert)
+        self._answer = cache(partial(clipped, limit=_MAX_ANSWER_LENGTH))
         self._shared: dict[Hashable, int] = {}
 
     def _share(self, value: Hashable) -> int:
         return self._shared.setdefault(value, len(self._shared))
 
+    def _outcome(self, attempt: Attempt, private: bool) -> int:
+        checks = tuple([self._check(check, private) for check in attempt.checks])
+        tools = tuple(map(self._inert, attempt.tools or ()))
+        return self._share((attempt.status, self._inert(attempt_reason(attempt) or ""), checks, tools))
+
     def _check(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
         title = self._inert(f"{figures.check_sign(check)} {check.name or check.kind}")
         return check.failed, title, "" if private else self._inert(check.reason or "")
 
-    def _attempt(self, attempt: Attempt, private: bool) -> tuple[int, int, str, str | None]:
-        checks = tuple([self._check(check, private) for check in attempt.checks])
-        tools = attempt.tools and tuple(map(self._inert, attempt.tools))
-        outcome = attempt.status, self._inert(attempt_reason(attempt) or ""), checks, tools or ()
-        answer = "" if private else clipped(attempt.final_text or "", _MAX_ANSWER_LENGTH)
-        trace = trace_url(self._view.context.trace_url, attempt)
-        return self._share(outcome), self._share(answer), figures.attempt_facts(attempt), trace
+    def _attempts(self, result: TaskResult, private: bool) -> list[tuple[int, int, str, str | None]]:
+        """Like attempts are folded under the first of them, so only that one needs its figures."""
+        listed, seen, template = [], set(), self._view.context.trace_url
+        for attempt in result.attempts:
+            outcome = self._outcome(attempt, private)
+            answer = "" if private else self._answer(attempt.final_text or "")
+            facts = "" if outcome in seen else figures.attempt_facts(attempt)
+            listed.append((outcome, self._share(answer), facts, trace_url(template, attempt)))
+            seen.add(outcome)
+        return listed
 
     def _side(self, result: TaskResult | None, summary: Summary | None, private: bool) -> object:
         if result is None or summary is None:
@@ -56,7 +65,7 @@ class PageData:
             "values": [column.value(summary) for column in figures.COLUMNS],
             "counts": (summary.passed, summary.scored - summary.passed, summary.attempts - summary.scored),
             "interval": [round(end, 3) for end in summary.rated.interval] if summary.rated.scored else None,
-            "attempts": [self._attempt(attempt, private) for attempt in result.attempts],
+            "attempts": self._attempts(result, private),
         }
 
     def _task(self, task: TaskView, details: "Details | None") -> dict[str, Any]:

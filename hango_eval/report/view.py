@@ -4,9 +4,10 @@ Agents are random, so most moves in a suite are noise. Only one that is statisti
 rule failed on, is named, explained or coloured. The rest are "no significant change".
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from hango_eval._util.text import counted
 from hango_eval.gate import findings
@@ -152,14 +153,17 @@ class View:
     @cached_property
     def notable_groups(self) -> list[Group]:
         """Folders and tags that moved by more than the tasks that are named anyway account for."""
-        unnamed = [task for task in self.tasks if task.trend == "same"]
+        unnamed = defaultdict(list)
+        for task in self.tasks:
+            for key in task.groups if task.trend == "same" else ():
+                unnamed[key].append(task.row)
 
         def stands_alone(group: Group) -> bool:
-            rest = self.comparison.estimate(t.row for t in unnamed if (group.kind, group.name) in t.groups)
+            rest = self.comparison.estimate(unnamed[group.kind, group.name])
             return bool(rest and rest.trend == group.trend)
 
         moved = (group for group in self.groups if group.trend != "same" and group.kind != "check")
-        return list(filter(stands_alone, moved))[:_OPEN_GROUPS]
+        return list(islice(filter(stands_alone, moved), _OPEN_GROUPS))
 
     @cached_property
     def history(self) -> HistoryView | None:

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.report import noisy, scenes
-from tests.support.builders import write_results, write_task
 from tests.report.scenes import failed, passed, rendered, results, task
+from tests.support.builders import write_results, write_task
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
