@@ -1,4 +1,4 @@
-"""Run, merge, rescore and compare, each assembled once for the command line, the API and CI."""
+"""Run, merge and rescore, each assembled once for the command line, the API and CI."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -10,13 +10,13 @@ from typing import Any
 from hango_eval import export
 from hango_eval._util import redaction
 from hango_eval._util.log import log
-from hango_eval.baselines import BaselineStore, FileStore, find_baseline, unfit_reason
+from hango_eval.baselines import BaselineStore, FileStore, find_baseline
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate import history
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import decide, rules_of, stored
+from hango_eval.gate.decision import rules_of, stored
 from hango_eval.gate.policy import Policy
-from hango_eval.gate.verdict import Verdict
+from hango_eval.judgement import Judgement, as_recorded, judge_results
 from hango_eval.llm.judge import open_judge
 from hango_eval.records import logs
 from hango_eval.records.results import Results
@@ -30,8 +30,6 @@ from hango_eval.records.store import (
     write_results,
 )
 from hango_eval.report import files as report_files
-from hango_eval.report.prose import Context
-from hango_eval.report.wording import judge_warnings
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
@@ -39,15 +37,6 @@ from hango_eval.suite.acceptances import read_acceptances
 from hango_eval.suite.loading import load_tasks
 from hango_eval.suite.selection import select
 from hango_eval.suite.task import Task
-
-
-@dataclass(frozen=True)
-class Judgement:
-    verdict: Verdict
-    context: Context
-    """What a report needs beside the verdict."""
-    exit_code: int
-    """The verdict's, except that a drop does not fail a run that records the baseline."""
 
 
 @dataclass(frozen=True)
@@ -63,19 +52,6 @@ class Evaluation(Judgement):
     def replay_path(self) -> Path | None:
         """The recording beside the results, if the run made one."""
         return recording_path(self.path) if any(task.replay for task in self.results.tasks) else None
-
-
-def compare(
-    base: Results | Path, candidate: Results | Path, rules: Mapping[str, Any], *, trace_url: str | None = None
-) -> Judgement:
-    """Judge one finished run against another, by the rules that it was gated by except for `rules`."""
-    if isinstance(base, Results):
-        baseline = Baseline(base, f"the run {base.label}")
-    else:
-        baseline = Baseline(read_results(base), f"the file {base.name}")
-    results = candidate if isinstance(candidate, Results) else read_results(candidate)
-    judged = _judge(baseline, results, rules_of(results, rules))
-    return replace(judged, context=replace(judged.context, trace_url=trace_url))
 
 
 def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
@@ -208,22 +184,6 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
     return runner
 
 
-def _judge(baseline: Baseline | None, results: Results, rules: Rules) -> Judgement:
-    base = baseline.results if baseline else None
-    verdict = decide(base, results, rules)
-    return Judgement(verdict, Context(baseline, tuple(judge_warnings(results, base))), verdict.exit_code)
-
-
-def _recorded(judged: Judgement, results: Results, rules: Rules) -> tuple[int, list[str]]:
-    """The exit code of a recording run, and its notices. Only what is wrong with the run itself fails it."""
-    exit_code = judged.exit_code and _judge(None, results, rules).exit_code
-    if reason := unfit_reason(results):
-        return exit_code, [f"This run will not serve as a baseline: {reason}."]
-    if exit_code != judged.exit_code:
-        return exit_code, ["This run records the baseline, so the comparison does not fail the job."]
-    return exit_code, []
-
-
 def _conclude(
     results: Results,
     baseline: Baseline | None,
@@ -237,14 +197,16 @@ def _conclude(
     """Judge and publish results that are already on disk."""
     path, base = results_path(settings.results_dir, results.label), baseline.results if baseline else None
     # One shard's drop may be another's gain, and each extra look would raise the error rate.
-    judged = _judge(None, results, Rules()) if results.shard else _judge(baseline, results, settings)
+    judged = (
+        judge_results(None, results, Rules()) if results.shard else judge_results(baseline, results, settings)
+    )
     verdict, exit_code, notes = judged.verdict, judged.exit_code, list(judged.context.notes)
     for note in notes:
         log.warning("%s", note)
     if results.shard:
         notes.append("This is one shard: the gate is applied once the shards are merged.")
     elif settings.record:
-        exit_code, more = _recorded(judged, results, settings)
+        exit_code, more = as_recorded(judged, results, settings)
         notices = [*notices, *more]
     logs.add_to_index(settings.results_dir, results, verdict.outcome, path, log_path)
     log.debug("%s: %s", verdict.outcome, verdict.headline)
@@ -257,6 +219,7 @@ def _conclude(
         trace_url=settings.trace_url or published.trace_url,
         links=tuple(published.links),
         rerun_options=_rerun_options(settings),
+        exit_code=exit_code,
         tasks=suite,
         conversations_in=settings.results_dir if settings.share_conversations else None,
     )

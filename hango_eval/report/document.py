@@ -111,7 +111,7 @@ def _document(view: View) -> dict[str, Any]:
     rules = {field.name: getattr(verdict.rules, field.name) for field in dataclasses.fields(Rules)}
     origin = {"source": baseline.source, "url": web_url(baseline.url)} if baseline else {}
     return {
-        "exit_code": verdict.exit_code,
+        "exit_code": verdict.exit_code if view.context.exit_code is None else view.context.exit_code,
         "headline": view.headline,
         "notes": [*verdict.notes, *map(plain, view.highlights), *view.remarks, *map(plain, view.last_lines)],
         "next_steps": list(map(plain, view.next_steps)),

@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from hango_eval._util.text import counted
-from hango_eval.gate.comparison import Comparison, Row, planned_attempts
+from hango_eval.gate.comparison import Comparison, Row
+from hango_eval.gate.pairing import planned_attempts
 from hango_eval.records.results import TaskResult
 from hango_eval.report import figures
 from hango_eval.report.prose import Span, brief, code, naturally, page_address

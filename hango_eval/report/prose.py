@@ -33,6 +33,8 @@ class Context:
     """Arguments that `hango-eval run --only ID` needs to repeat this run, such as `--tasks`."""
     title: str = "Agent evals"
     """Tells two gates' reports apart."""
+    exit_code: int | None = None
+    """The run's own, which a drop leaves at 0 when it records the baseline."""
     tasks: "Sequence[Task]" = ()
     """As they were written, for the page."""
     conversations_in: Path | None = None
