@@ -53,12 +53,17 @@ def merged(defaults: dict[str, Any], own: Any) -> Any:
 
 
 def _written_inputs(document: dict[str, Any]) -> list[Any]:
-    steps = document.get("steps")
-    return [step.get("input") for step in steps] if steps else [document.get("input")]
+    steps = document.get("steps") or [document]
+    return [step.get("input") for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
 def _tags(cell: Any) -> list[Any]:
     return cell if isinstance(cell, list) else re.findall(r"[^\s,;|]+", str(cell))
+
+
+def _for(places: list[str], sheet: Sheet) -> str:
+    more = f" and {counted(len(places) - 1, 'more row')}" if places[1:] else ""
+    return f" (for {places[0]}{more}{f' of {sheet.path}' if sheet.path else ''})"
 
 
 class Builder:
@@ -175,49 +180,38 @@ class Builder:
             )
         if sheet := self._sheet(cases, template.columns, source):
             template.refuse_near_misses(sheet.columns)
-            self._add_each_row(template, sheet, source, document)
+            inputs, family = _written_inputs(document), composed(family).strip()
+            origin = Origin(source.file.path, source.suite, inputs, family, sheet.path)
+            self._add_each_row(template, sheet, source, origin)
 
-    def _add_each_row(
-        self, template: Template, sheet: Sheet, source: Source, document: dict[str, Any]
-    ) -> None:
-        family, name = composed(document["id"]).strip(), str(sheet.path or source.at(("cases",)))
-        shared, first = dict(template.shared), None
+    def _add_each_row(self, template: Template, sheet: Sheet, source: Source, origin: Origin) -> None:
+        name, shared, settled = str(sheet.path or source.at(("cases",))), dict(template.shared), None
         faulty: dict[tuple[Location, str], list[str]] = defaultdict(list)
-        asked: dict[str, str] = {}
         for row in sheet.rows:
-            task = self._row_task(template, row, shared | {"id": f"{family}/{template.row_id(row)}"}, source)
-            if (
-                isinstance(task, Task)
-                and "id" not in row.cells
-                and asked.setdefault(task.id, row.place) != row.place
-            ):
-                cause = f"it asks the same as {asked[task.id]}. Remove one, or give each row an 'id'"
-                task = [InvalidValueError((), cause)]
+            task_id = f"{origin.family}/{template.row_id(row)}"
+            task = self._row_task(template, row, shared | {"id": task_id}, source)
             if not isinstance(task, Task):
                 for fault in task:
                     faulty[fault.location, str(fault)].append(row.place)
                 if sum(map(len, faulty.values())) >= _MAX_FAULTY_ROWS:
                     break
                 continue
-            if first is None:
+            if settled is None:
                 # The other rows share these objects, which may be large, and need not validate them again.
-                first = {key: getattr(task, key) for key in ("agent", "metadata") if shared.pop(key, None)}
+                settled = {key: getattr(task, key) for key in ("agent", "metadata") if shared.pop(key, None)}
                 shared |= {"target": task.target} if "target" in shared else {}
-                inputs = _written_inputs(document)
-            vars(task).update(first)
-            task.place(Origin(source.file.path, source.suite, inputs, family, sheet.path, row.cells))
+            vars(task).update(settled)
+            task.place(Origin(*origin[:-1], cells=row.cells))
             self._keep(task, source, f"{name}: {row.place}")
         for (location, cause), places in list(faulty.items())[:_MAX_FAULTS_PER_SHEET]:
-            rows = places[0] + (f" and {counted(len(places) - 1, 'more row')}" if places[1:] else "")
-            of_rows = f" (for {rows}{f' of {sheet.path}' if sheet.path else ''})"
-            is_shared = (
-                bool(location) and location[0] in template.shared and location[0] not in ("id", "tags")
-            )
-            self.faults.append(f"{source.at(location)}: {cause}{'' if is_shared else of_rows}")
+            is_shared = location and location[0] in template.shared.keys() - {"id", "tags"}
+            self.faults.append(f"{source.at(location)}: {cause}{'' if is_shared else _for(places, sheet)}")
 
     def _row_task(
         self, template: Template, row: Row, fields: dict[str, Any], source: Source
     ) -> Task | list[InvalidValueError]:
+        if "id" not in row.cells and (twin := self._owners.get(fields["id"])):
+            return [InvalidValueError((), f"it asks the same as {twin[1]}. Remove one, or give each an 'id'")]
         try:
             fields |= template.fill(row)
         except InvalidValueError as fault:

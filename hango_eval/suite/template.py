@@ -22,6 +22,7 @@ MAX_FILLED_MEGABYTES = 512
 
 _FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user")
 _ANY_NAME = re.compile(r"\{\{\s*([\w.-]{1,200})\s*\}\}")
+_TARGET_NAME = re.compile(r"\{(input|messages|session|api_key)\}")
 _NUMBER_KEYS = ("tolerance", "min", "max", "min_score", "arguments")
 _LEFT_OUT: Any = object()
 
@@ -96,9 +97,13 @@ class Template:
         """The fields that no row changes."""
         self.columns = _columns_of(per_row.values())
         self._per_row = _mapping_of(per_row)
+        self._in_target = _columns_of([per_row.get("target")])
 
     def fill(self, row: Row) -> dict[str, Any]:
         """The fields that depend on the row."""
+        for column in self._in_target:
+            if name := _TARGET_NAME.search(as_text(row.cells.get(column, ""))):
+                raise InvalidValueError(("target",), f"the cell holds {name[0]}, which the target would fill")
         self.left_out_a_check = False
         fields: dict[str, Any] = self._per_row.fill(row)
         return fields
@@ -196,7 +201,7 @@ class Template:
         return _PerRow(fill_text, set(columns))
 
     def _whole_cell(self, column: str, location: Location, kind: Any) -> _PerRow:
-        """A cell that is the whole of a value may be a list or an object, and an empty one may leave it out."""
+        """A cell that is a whole value may be a list or an object, and an empty one may leave it out."""
         empty = _LEFT_OUT if _is_optional(location) else ""
         numeric, textual = _is_number(location, kind), location[-1] == "input"
         protect = placeholders.inert if location[0] in _FILLED_PER_ATTEMPT else str

@@ -222,3 +222,11 @@ def test_the_results_hold_no_reasoning_no_forbidden_text_and_no_earlier_answer(g
     assert graded["reasoning"]["final_text"] == "It is 41."
     assert graded["apostrophe"]["final_text"] == "I [masked]."
     assert graded["earlier-number"]["checks"][1]["reason"] == "step 1: the answer's last number is not 1"
+
+
+def test_a_check_that_only_informs_shows_its_own_rate_and_fails_nothing(run, tmp_path):
+    for name in "ab":
+        write_task(tmp_path, name, OK, check("max_turns", 0, gate=False))
+
+    assert run("--fail-under", 1, "--report", "report.md").returncode == 0
+    assert "check `max_turns` | 2 | 0% |" in (tmp_path / "report.md").read_text()

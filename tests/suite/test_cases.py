@@ -237,7 +237,7 @@ def test_no_file_is_read_outside_the_working_directory(load, tmp_path, tmp_path_
         ({"refunds.csv": SHEET + "d,Pay,,,\ne,Pay,,,"}, r"no check is left.*\(for line 5 and 1 more row of"),
         ({"refunds.csv": SHEET + "d,,x,,"}, r"line 6: input: should not be blank \(for line 5"),
         ({"refunds.csv": SHEET + "a,Hi,x,,"}, "line 5: the id 'refunds/a' is also used by .*csv: line 2"),
-        ({"refunds.csv": SHEET + ",Hi,x,,\n,Hi,y,,"}, r"asks the same as line 5.*\(for line 6"),
+        ({"refunds.csv": SHEET + ",Hi,x,,\n,Hi,y,,"}, r"asks the same as .*line 5.*\(for line 6"),
         ({"refunds.csv": "question;expected;amount\nPay;;1,250"}, "could be a whole number or a decimal"),
         ({"refunds.csv": SHEET.replace("Hi", "Hé").encode("cp1252")}, "refunds.csv: .*save it as UTF-8"),
         (
@@ -251,6 +251,13 @@ def test_no_file_is_read_outside_the_working_directory(load, tmp_path, tmp_path_
         (
             {"refunds.yaml": REFUNDS.replace("case.expected", "expected")},
             r"line 8.*Did you mean {{case.expected}}",
+        ),
+        (
+            {
+                "b.yaml": ONE
+                + "target: {url: /a, body: ['{input}', '{{case.x}}']}\ncases: [{x: '{messages}'}]"
+            },
+            "the cell holds {messages}",
         ),
         ({"b.yaml": ONE + "cases: [{x: 1}]"}, "uses none of its cells"),
         ({"_defaults.json": "{}", "_defaults.yml": "tags: [a]"}, "Keep one of the two"),
