@@ -25,10 +25,10 @@ async def answer(text):
     return reply.json()["choices"][0]["message"]["content"]
 """
 RECORD_OFTEN = """
-import hango_eval, pathlib, sys
+import hango_eval, shutil, sys
+baseline = None
 for _ in range(int(sys.argv[1])):
-    baseline = pathlib.Path(sys.argv[2])
-    hango_eval.run(record=True, label="main", baseline=baseline if baseline.exists() else None)
+    baseline = shutil.copy(hango_eval.run(record=True, label="main", baseline=baseline).path, "last.json")
 """
 
 
@@ -55,7 +55,7 @@ def rows(scratch, model, scale):
 
 def history(scratch, model, scale):
     folder = sheet(scratch, 250)
-    once([sys.executable, "-c", RECORD_OFTEN, 6 * scale, MAIN], folder)
+    once([sys.executable, "-c", RECORD_OFTEN, 6 * scale], folder)
     gate = ours("run", "--baseline", MAIN, "--report", "report.html")
     return {
         "`run --baseline`, 250 tasks and a history of 6 runs": partial(once, gate, folder),

@@ -42,11 +42,9 @@ def read_recording(results_file: Path) -> bytes | None:
 
 
 def write_recording(pieces: Iterable[bytes], results_file: Path) -> None:
-    """It comes before the results that vouch for it. The last run's goes where its results are about to."""
-    with jsonio.replacing(path := recording_path(results_file)) as file:
+    """It comes before the results that vouch for it."""
+    with jsonio.replacing(recording_path(results_file)) as file:
         file.writelines(pieces)
-        if path.is_file():
-            shutil.copy2(path, previous_folder(path.parent) / path.name)
 
 
 def parse_results(data: bytes, source: str) -> Results:
@@ -85,7 +83,7 @@ def set_results_aside(path: Path) -> None:
         saved.rename(next(free for name in names if not (free := saved.with_name(name)).exists()))
     shutil.copy2(path, saved)
     with suppress(FileNotFoundError):
-        shutil.copy2(path.with_suffix(".replay"), saved.with_suffix(".replay"))
+        shutil.copy2(recording_path(path), recording_path(saved))
 
 
 def _cut(text: str | None, length: int) -> str | None:

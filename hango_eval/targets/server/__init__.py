@@ -58,10 +58,11 @@ class Conversation:
     answered: bool = False
     """Whether the run has an assistant message."""
 
-    def replies(self, seen: int = 0) -> list[Message]:
-        """What followed the run's input. `seen` is how many messages the session had before the run."""
-        own = self.messages[seen if self.run_start is None else self.run_start :]
-        return own[1:] if own and own[0].role == "user" else own
+    def replies(self, seen: int) -> list[Message] | None:
+        """What followed the run's input; None if it stored nothing. The session had `seen` messages before."""
+        if not (own := self.messages[seen if self.run_start is None else self.run_start :]):
+            return None
+        return own[1:] if own[0].role == "user" else own
 
 
 class ServerApi(Protocol):
@@ -79,7 +80,9 @@ class ServerApi(Protocol):
 
     async def open_session(self, agent_id: str) -> str: ...
 
-    async def start_run(self, agent_id: str, session_id: str, text: str, key: str) -> Run:
+    async def start_run(
+        self, agent_id: str, session_id: str, text: str, key: str, headers: dict[str, str]
+    ) -> Run:
         """Start exactly one run for `key`, however often the request is retried."""
 
     async def find_run(self, run_id: str) -> Run:

@@ -79,7 +79,7 @@ class Doctor:
         return str(self._session_id)
 
     async def _start_run(self) -> str:
-        arguments = self._agent_id, self._session_id, _INPUT, self._slug
+        arguments = self._agent_id, self._session_id, _INPUT, self._slug, dict[str, str]()
         self._run = await self._api.start_run(*arguments)
         if (again := await self._api.start_run(*arguments)).id != self._run.id:
             await self._api.cancel(again)

@@ -175,10 +175,11 @@ class Endpoint:
         path = fill_path(self._route.path, values)
         return _EMPTY_PARAMETER.sub("", path).rstrip("?&") if "?" in path else path
 
-    async def send(self, **values: Any) -> Reply:
+    async def send(self, extra_headers: Mapping[str, str] | None = None, /, **values: Any) -> Reply:
         route, service = self._route, self._service
         path, body = self.path(**values), fill_body(route.body, values)
         headers = {name: fill_text(value, values) for name, value in route.headers.items()}
+        headers |= extra_headers or {}
         with stopping_if_down(service):
             reply = await service.retrying(
                 self.title, lambda: service.send(route.method, path, body, headers)

@@ -138,9 +138,11 @@ class HangoApi:
         endpoint = self._routes["create_session"]
         return cast(str, endpoint.fields.read(await endpoint.fetch(agent_id=agent_id), "id", str, int))
 
-    async def start_run(self, agent_id: str, session_id: str, text: str, key: str) -> Run:
+    async def start_run(
+        self, agent_id: str, session_id: str, text: str, key: str, headers: dict[str, str]
+    ) -> Run:
         endpoint = self._routes["start_run"]
-        reply = await endpoint.send(agent_id=agent_id, session_id=session_id, input=text, key=key)
+        reply = await endpoint.send(headers, agent_id=agent_id, session_id=session_id, input=text, key=key)
         document = endpoint.document(reply)
         run = Run(str(endpoint.fields.read(document, "id", str, int)), session_id, reply.sent_at)
         run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)

@@ -101,7 +101,9 @@ class Starter:
         self._routes = routes
         self._sent_at: dict[str, float] = {}
 
-    async def start(self, assistant_id: str, thread_id: str, text: str, key: str) -> Run:
+    async def start(
+        self, assistant_id: str, thread_id: str, text: str, key: str, headers: dict[str, str]
+    ) -> Run:
         endpoint, service = self._routes.start_run, self._routes.service
         body = {
             "assistant_id": assistant_id,
@@ -116,7 +118,7 @@ class Starter:
             if key in self._sent_at and (earlier := await self._find(thread_id, key)):
                 return earlier
             self._sent_at[key] = time.monotonic()
-            reply = await self._send("POST", endpoint.path(thread_id=thread_id), body)
+            reply = await self._send("POST", endpoint.path(thread_id=thread_id), body, headers)
             if reply.status == 409 and (earlier := await self._find(thread_id, key)):
                 return earlier
             return endpoint.document(reply)
@@ -134,8 +136,10 @@ class Starter:
                 return run
         return None
 
-    async def _send(self, method: str, path: str, body: object = None) -> Reply:
-        reply = await self._routes.service.send(method, path, body)
+    async def _send(
+        self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> Reply:
+        reply = await self._routes.service.send(method, path, body, headers)
         refuse_if_unauthorised(reply)
         return reply
 
@@ -177,8 +181,10 @@ class LangGraphApi:
     async def open_session(self, agent_id: str) -> str:
         return await self._threads.create()
 
-    async def start_run(self, agent_id: str, session_id: str, text: str, key: str) -> Run:
-        run = await self._starter.start(agent_id, session_id, text, key)
+    async def start_run(
+        self, agent_id: str, session_id: str, text: str, key: str, headers: dict[str, str]
+    ) -> Run:
+        run = await self._starter.start(agent_id, session_id, text, key, headers)
         self._threads.add_run(session_id, run.id, key)
         log.debug("started the run %s/%s", session_id, run.id)
         return run

@@ -154,7 +154,8 @@ class _ServerSession:
         run = await self._run_to_end(turn, seconds)
         _record_time(run, turn)
         conversation = await self._api.conversation(run)
-        turn.record(conversation.replies(self._messages_seen))
+        if (replies := conversation.replies(self._messages_seen)) is not None:
+            turn.record(replies)
         self.wrote_memory |= any(_writes_memory(call) for reply in turn.replies for call in reply.tool_calls)
         self._messages_seen = len(conversation.messages)
         turn.answer_missing = run.state == "succeeded" and not conversation.answered
@@ -165,7 +166,7 @@ class _ServerSession:
         key = f"{self._attempt.id}-{self._runs}"
         # Shielded, so that a stop in mid-request still learns which run to cancel.
         started = asyncio.ensure_future(
-            self._api.start_run(self._agent_id, self._session_id, turn.input, key)
+            self._api.start_run(self._agent_id, self._session_id, turn.input, key, self._attempt.headers)
         )
         try:
             run = await asyncio.shield(started)

@@ -1,5 +1,7 @@
 """A server that is also busy with others' work, and what belongs to a run in the messages that it keeps."""
 
+import socket
+
 import pytest
 
 from tests.support.builders import attempts_by_task, write_json, write_task
@@ -99,6 +101,16 @@ def test_a_run_that_has_succeeded_by_its_start_reply_is_not_followed(run, hango,
     [[attempt]], [served] = attempts_by_task(tmp_path).values(), hango.runs.values()
     assert attempt["trace_id"] == served.trace_id
     assert not any(request.path.startswith("/v1/runs") for request in hango.requests)
+
+
+def test_behind_the_gateway_a_run_is_started_with_a_trace_to_pass_on(run, hango, tmp_path):
+    write_task(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    run("--gateway", port, env={"OPENAI_BASE_URL": hango.url, "ANTHROPIC_BASE_URL": hango.url})
+
+    assert [request.parts[-1] for request in hango.requests if "traceparent" in request.headers] == ["runs"]
 
 
 def test_a_server_that_never_answers_is_asked_once(run, hango, tmp_path):
