@@ -29,7 +29,8 @@ from hango_eval.targets.server import endpoint
 _FIELDS = ("answer", "tool_calls", "input_tokens", "output_tokens", "trace_id")
 _NULL = type(None)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
-_AGENTS_OWN = (400, 413, 422, 500)
+_REFUSALS = (400, 413, 422)
+_NAMES_AN_EXCEPTION = re.compile(rb"\w(Error|Exception)\b")
 
 
 class HttpTarget:
@@ -179,8 +180,12 @@ class _HttpSession:
             turn.state, turn.timed_out, turn.duration_ms = "cancelled", True, round(seconds * 1000)
             return
         turn.duration_ms = round((time.monotonic() - reply.sent_at) * 1000)
-        if reply.status in _AGENTS_OWN:
-            turn.state, turn.failure = "failed", f"HTTP {reply.status}: {_gist(reply.body)}".rstrip(": ")
+        # A bare 500 may be the agent's crash or its provider's outage, so it blames nobody.
+        if reply.status in _REFUSALS or (reply.status == 500 and _NAMES_AN_EXCEPTION.search(reply.body)):
+            turn.state, turn.failure = (
+                "failed",
+                f"{_gist(reply.body)} (the server said {reply.status})".lstrip(),
+            )
         elif not reply.ok:
             hint = ". Check the target's url." * (reply.status in (404, 405))
             raise AttemptError(f"{self._route.title}: {reply.describe()}{hint}")

@@ -48,7 +48,8 @@ class Agent(StandIn):
             "stream-overloaded": events({"delta": "hello"}, {"error": {"type": "overloaded_error"}}),
             "cut-off": Response(200, cut_off(), {"Content-Type": "text/event-stream"}),
             "dropped": DROP,
-            "crashes": Response(500, b"Internal Server Error"),
+            "crashes": Response(500, {"detail": "KeyError: 'order'"}),
+            "bare-500": Response(500, b"Internal Server Error"),
             "limited": Response(500, {"detail": "RateLimitError: Error code: 429"}),
             "null": Response(200, {"reply": {"text": None}}),
             "html": Response(200, b"<html>", {"Content-Type": "text/html"}),
@@ -123,7 +124,7 @@ def test_requests_and_what_is_read_of_the_replies(cli, agent, tmp_path):
 
 def test_whose_fault_each_bad_reply_is(cli, agent, tmp_path):
     streams = ("stream-error", "stream-overloaded", "cut-off")
-    for name in (*streams, "dropped", "crashes", "limited", "null", "html", "missing", "slow"):
+    for name in (*streams, "dropped", "crashes", "bare-500", "limited", "null", "html", "missing", "slow"):
         write_task(
             tmp_path, name, target=route(f"/{name}", answer="delta" if name in streams else "reply.text")
         )
