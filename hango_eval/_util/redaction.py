@@ -32,6 +32,8 @@ _GENERATED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+/=,.-]{16,}")
 _AS_CREDENTIAL = r"""(?i:(?:key|token|secret|pass(?:word|wd)?|pwd)["']?(?: ?[:=] ?| is )["']?|bearer )"""
 # Shorter values also occur inside longer words.
 _DISTINCTIVE_LENGTH = 8
+# A prompt may speak of a `token=…` that is none.
+_MOST_SPACES_IN_A_SETTING = 12
 
 _spellings: set[str] = set()
 _words: set[str] = set()
@@ -55,13 +57,13 @@ def register(secret: str | None) -> None:
 
 def _holds_secret(name: str, value: str) -> bool:
     parts = [part.upper() for part in _NAME_PART.findall(name)]
-    marked = [bool(_SECRET_PART.fullmatch(part.removesuffix("S")) or part == "PASS") for part in parts]
-    if not any(marked) or len(value) < 4 or _NOT_SECRET_NAME.search("_".join(parts)):
+    marked = any(_SECRET_PART.fullmatch(word) for part in parts for word in (part, part.removesuffix("S")))
+    if not marked or len(value) < 4 or _NOT_SECRET_NAME.search("_".join(parts)):
         return False
     if value.lower() in ("true", "false", "none", "null") or (value[0] == "/" and os.access(value, os.F_OK)):
         return False
-    # `OPENAI_API_KEY` says that it is a secret. `API_KEY_STAGING` and `MAX_TOKENS` only may be.
-    return bool((marked[-1] and _SECRET_PART.fullmatch(parts[-1])) or _GENERATED.fullmatch(value))
+    # `OPENAI_API_KEY` says that it is a secret. `API_KEY_STAGING`, `MAX_TOKENS` and `key` only may be.
+    return bool((_SECRET_PART.fullmatch(parts[-1]) and name != "key") or _GENERATED.fullmatch(value))
 
 
 def register_named(value: Any, name: str = "") -> None:
@@ -73,7 +75,8 @@ def register_named(value: Any, name: str = "") -> None:
         for item in value:
             register_named(item, name)
     elif isinstance(value, str):
-        for key, text in [(name, value), *(_ASSIGNMENT.findall(value) if "=" in value else ())]:
+        is_prose = value.count(" ") > _MOST_SPACES_IN_A_SETTING
+        for key, text in [(name, value), *(() if is_prose else _ASSIGNMENT.findall(value))]:
             # `{api_key}` and its like stand for a secret and are none.
             if _holds_secret(key, text) and not re.search(r"\{\w+\}", text):
                 register(_SCHEME.sub("", text))

@@ -5,7 +5,6 @@ import itertools
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 

@@ -210,6 +210,8 @@ def test_an_ordinary_word_is_hidden_only_where_it_is_written_as_a_credential(run
         "PARTITION_KEY": "customer_id",
         "TOKEN_URL": "https://id.example/oauth2/token",
         "AUTH_PROVIDER": "azure-ad",
+        "LOOK_UP": "https://db.example/rows?key=customer_id",
+        "PROMPT": "You keep the records of the shop, so page through all of them with token=customer_id set.",
     }
     plain = "hello: postgres should pass, with no password, for customer_id 100000000 on azure-ad"
     write_task(

@@ -59,7 +59,7 @@ class Conversation:
     """Whether the run has an assistant message."""
 
     def replies(self, seen: int) -> list[Message] | None:
-        """What followed the run's input; None if it stored nothing. The session had `seen` messages before."""
+        """What followed the run's input; None if it stored nothing. `seen` messages came before the run."""
         if not (own := self.messages[seen if self.run_start is None else self.run_start :]):
             return None
         return own[1:] if own[0].role == "user" else own
