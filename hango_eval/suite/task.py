@@ -42,8 +42,11 @@ def _agent_definition(agent: Any) -> Any:
     return resolved(agent) | {key: str(agent[key]) for key in _AGENT_TEXTS if isinstance(agent.get(key), str)}
 
 
+_canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
+
+
 def _digest_of(value: Any) -> str:
-    return digest(composed(json.dumps(value, sort_keys=True, ensure_ascii=False).replace("\\r\\n", "\\n")))
+    return digest(composed(_canonical_json(value).replace("\\r\\n", "\\n")))
 
 
 def _definition(check: Check) -> dict[str, Any]:
@@ -225,7 +228,7 @@ class Task(Defaults):
 
     @cached_property
     def all_steps(self) -> list[Step]:
-        return self.steps or [Step.model_construct(input=self.input or "", new_session=False)]
+        return self.steps or [Step.model_construct(input=self.input or "", new_session=False, checks=[])]
 
     @property
     def most_turns(self) -> int:
