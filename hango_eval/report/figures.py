@@ -8,11 +8,9 @@ from typing import NamedTuple
 from hango_eval._util.text import counted, format_cost, format_duration
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, Results
-from hango_eval.report.prose import Context, Line, brief, code, joined, link, short_commit
+from hango_eval.report.prose import UNKNOWN, Context, Line, brief, code, joined, link, short_commit
 from hango_eval.report.wording import percents
 from hango_eval.stats.total import Estimate
-
-UNKNOWN = "–"
 
 
 @lru_cache(maxsize=1024)

@@ -61,7 +61,9 @@ class HistoryView:
         self.runs, self._drift = history.runs, history.drift
         self._recent = self.runs[-_RUNS_IN_A_LINE:]
         self.branch = branch or "the baseline"
-        self.title = f"{self.branch}'s last {counted(len(self._recent), 'run')}"
+        self.title = (
+            f"{self.branch}'s last {counted(len(self._recent), 'run') if len(self.runs) > 1 else 'run'}"
+        )
 
     @property
     def sparkline(self) -> str:

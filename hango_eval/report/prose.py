@@ -51,6 +51,8 @@ class Context:
         return f"on {self.branch}" if self.branch else "in the baseline"
 
 
+UNKNOWN = "–"
+
 Style = Literal["code", "command", "name", "mark", "strong", "link", "good", "bad", "unsure", "quiet"]
 
 

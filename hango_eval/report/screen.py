@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from hango_eval.report.prose import Line, Span, Style, inert, plain, spelled
+from hango_eval.report.prose import UNKNOWN, Line, Span, Style, inert, plain, spelled
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -40,7 +40,7 @@ class Item(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Only the last column wraps. A narrow window loses the `optional` columns, in that order."""
+    """A window loses those of the `optional` columns that are empty, and then others, in order, to fit."""
 
     titles: Sequence[str]
     rows: Sequence[Sequence[str | Span]]
@@ -97,12 +97,13 @@ def _fitted(table: Table, width: int) -> "RenderableType":
     widths = dict(enumerate(_width(column[0]) + len(_GAP) for column in _columns(table)))
     last = len(widths) - 1
     widths[last] = min(widths[last], _LEAST_ROOM_FOR_LAST_COLUMN)
-    for title in table.optional:
-        if sum(widths.values()) > width:
-            del widths[table.titles.index(title)]
+    for index in map(table.titles.index, table.optional):
+        if sum(widths.values()) > width or all(row[index] == UNKNOWN for row in table.rows):
+            del widths[index]
+    fits = sum(widths.values()) <= width
     fitted = rich.table.Table(box=None, pad_edge=False, header_style="dim")
     for index in widths:
-        fitted.add_column(table.titles[index], overflow="fold")
+        fitted.add_column(table.titles[index], overflow="fold", no_wrap=index != last and fits)
     for row in table.rows:
         fitted.add_row(*(_styled([row[index]]) for index in widths))
     return fitted

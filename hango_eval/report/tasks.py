@@ -7,7 +7,7 @@ from hango_eval.gate.comparison import Row, Summary
 from hango_eval.records.results import Attempt, TaskResult
 from hango_eval.report import figures
 from hango_eval.report.causes import Cause, Path, causes_of, usual_path
-from hango_eval.report.prose import Context, brief, naturally, trace_url
+from hango_eval.report.prose import UNKNOWN, Context, brief, naturally, trace_url
 from hango_eval.stats.constants import DEEP
 
 Trend = Literal[
@@ -66,7 +66,7 @@ class Mark(NamedTuple):
 
 
 def tally(summary: Summary | None) -> str:
-    return f"{summary.rated.passes:,}/{summary.rated.scored:,}" if summary else figures.UNKNOWN
+    return f"{summary.rated.passes:,}/{summary.rated.scored:,}" if summary else UNKNOWN
 
 
 def _with_status(task: TaskResult | None, status: str) -> list[Attempt]:

@@ -31,7 +31,7 @@ _SIGNS = {
     "same": Span("=", "quiet"),
 }
 _OPTIONAL_COLUMNS = [
-    column.title for column in (figures.TOKENS, figures.SCORE, figures.TURNS, figures.DURATION)
+    column.title for column in (figures.TOKENS, figures.SCORE, figures.TURNS, figures.DURATION, figures.COST)
 ]
 _ROWS_ON_A_SCREEN = 30
 _MOST_ROWS_IN_A_WINDOW = 200
@@ -59,10 +59,10 @@ def _figures(cells: Sequence[figures.Cell], compact: bool) -> list[str]:
     return [str(rate) if rate.change else rate.after, *(cell.after for cell in others)]
 
 
-def _aside(task: TaskView, explained: set[str]) -> Span:
-    """Its marks, and why it fails if nothing above the table says so."""
+def _aside(task: TaskView, no_reason: set[str]) -> Span:
+    """Its marks, and why it fails if there is room and nothing above the table says so."""
     parts = [mark.text for mark in task.marks]
-    if task.failed and task.id not in explained and task.row.after:
+    if task.failed and task.id not in no_reason and task.row.after:
         point = describe(task.causes[0], task.row.after.scored)
         parts.append(brief(" ".join(map(plain, [point.line, *point.under[:1]])), 160))
     return Span(" · ".join(parts), "quiet")
@@ -73,13 +73,13 @@ def _table(view: View, width: int | None) -> list[Block]:
     tasks, compact = view.tasks, width is not None and width < _WIDE_WINDOW
     if width and len(tasks) > _ROWS_ON_A_SCREEN:
         tasks = [task for task in tasks if task.id in view.news][:_MOST_ROWS_IN_A_WINDOW]
-    explained = {task.id for task in view.failures}
+    no_reason = {task.id for task in (tasks if compact else view.failures)}
     rows = [
         [
             _SIGNS.get(task.trend, "-"),
             brief(task.id, 120),
             *_figures(task.cells, compact),
-            _aside(task, explained),
+            _aside(task, no_reason),
         ]
         for task in tasks
     ]
