@@ -158,7 +158,7 @@ def notes(comparison: Comparison) -> Iterator[Line]:
     yield from _grouped(
         (words, row.id)
         for row, replay in rows
-        for words in _what_to_do(replay, is_baseline and row.after.scored > 0)
+        for words in _what_to_do(replay, is_baseline and bool(row.after and row.after.scored))
     )
     if patterns := comparison.candidate.replay_ignore:
         yield ["Ignored when requests were compared: ", *joined(([code(p)] for p in patterns), ", "), "."]

@@ -97,8 +97,10 @@ def _fitted(table: Table, width: int) -> "RenderableType":
     widths = dict(enumerate(_width(column[0]) + len(_GAP) for column in _columns(table)))
     last = len(widths) - 1
     widths[last] = min(widths[last], _LEAST_ROOM_FOR_LAST_COLUMN)
-    for index in map(table.titles.index, table.optional):
-        if sum(widths.values()) > width or all(row[index] == UNKNOWN for row in table.rows):
+    optional = list(map(table.titles.index, table.optional))
+    empty = [index for index in optional if all(row[index] == UNKNOWN for row in table.rows)]
+    for index in dict.fromkeys(empty + optional):
+        if index in empty or sum(widths.values()) > width:
             del widths[index]
     fits = sum(widths.values()) <= width
     fitted = rich.table.Table(box=None, pad_edge=False, header_style="dim")

@@ -152,7 +152,7 @@ def _qualifiers(verdict: Verdict) -> list[Finding]:
 
 def _located(finding: Finding, place: str) -> str | None:
     if place and isinstance(finding, findings.Regression):
-        return f"{_movement(finding.overall)}, most clearly in {place}"
+        return f"{_movement(finding.overall)}, led by {place}"
     return None
 
 

@@ -53,6 +53,7 @@ def test_one_broken_task_is_the_only_one_named():
 
 def test_a_decline_in_one_folder_is_told_by_its_folder():
     visible, groups = comment(noisy.one_folder).visible, document(noisy.one_folder)["groups"]
+    assert ", led by the folder billing" in visible.splitlines()[0]
     assert "The folder billing fell from" in visible
     assert not re.search("orders|returns|search", visible)
     assert {(g["kind"], g["name"]): g["change"] for g in groups} == {
