@@ -15,7 +15,7 @@ from hango_eval.runner.blame import raise_unless_agents
 from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
 from hango_eval.targets.base import AttemptContext, Session, Target
-from hango_eval.worker.pool import UserCodeError, current_lease
+from hango_eval.worker.lease import UserCodeError, current_lease
 from hango_eval.worker.references import Use
 
 _TEARDOWN_SECONDS_WHEN_STOPPING = 1.0

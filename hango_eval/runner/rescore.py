@@ -83,7 +83,7 @@ def rescore(
     by_id = {task.id: task for task in tasks}
 
     async def grade_all() -> dict[str | None, Attempt]:
-        async with Workers(tasks, settings.python, settings.timeout, roles=("check",)) as workers:
+        async with Workers(tasks, settings.python, settings.timeout, only_checks=True) as workers:
             return await _grade_all(old.label, by_id, settings, judge, workers)
 
     graded = run_blocking(grade_all())

@@ -28,8 +28,6 @@ class AttemptContext:
     """More variables for a command."""
     headers: dict[str, str] = field(default_factory=dict)
     """More headers for an HTTP target."""
-    hook_options: dict[str, Any] = field(default_factory=dict)
-    """For the hook that watches model calls in a worker."""
 
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)

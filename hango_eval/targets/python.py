@@ -12,7 +12,7 @@ from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
 from hango_eval.targets.folder import fresh_folder, read_folder
 from hango_eval.targets.reported import FrameworkReport, Report
-from hango_eval.worker.pool import UserCodeError, current_lease
+from hango_eval.worker.lease import UserCodeError, current_lease
 
 
 class PythonTarget:

@@ -6,13 +6,13 @@ import json
 import os
 import pickle
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from hango_eval._util import children
-from hango_eval._util.log import log
 from hango_eval.worker.inside import link
+from hango_eval.worker.references import LiveReference
 
 Handlers = Mapping[str, Callable[[Any], Any]]
 """What answers each topic of `link.notify` and `link.ask`."""
@@ -29,6 +29,12 @@ class Worker:
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self.ending: str | None = None
         """How it ended, once it has."""
+        self.retired = False
+        """It takes no new attempt, and ends with its last."""
+        self.leases = self.started = self.running = 0
+        """Attempts that are in it; calls made; calls that have not returned, abandoned ones too."""
+        self.described: set[str] = set()
+        """The tasks whose keys it has been sent."""
 
     def request(self, operation: str, fields: dict[str, Any]) -> tuple[int, asyncio.Future[Any]]:
         """The request's number, and its reply, which is None if the worker ends first."""
@@ -73,6 +79,10 @@ class Worker:
             if not reply.done():
                 reply.set_result(None)
 
+    def abandon(self) -> None:
+        """It is stuck, so nothing waits for it any longer."""
+        self._end("was stuck")
+
     async def start(self) -> None:
         """Raises OSError."""
         raise NotImplementedError
@@ -101,7 +111,12 @@ class WorkerProcess(Worker):
         self._lines.feed(data)
         if len(self._lines) > _MAX_MESSAGE_MEGABYTES * 1024 * 1024 and self._child:
             self._lines.discard()
-            self.ending = f"returned more than the limit of {_MAX_MESSAGE_MEGABYTES} MB"
+            self._end(f"returned more than the limit of {_MAX_MESSAGE_MEGABYTES} MB")
+            self._child.kill()
+
+    def abandon(self) -> None:
+        super().abandon()
+        if self._child and not self._child.has_exited:
             self._child.kill()
 
     def _read(self, lines: bytes) -> None:
@@ -117,27 +132,28 @@ class WorkerProcess(Worker):
 
     async def close(self, within: float) -> None:
         if self._child:
+            self._transmit([])  # Its leave to go.
             self._child.stdin.close()
             await self._child.end(within)
-            log.debug("a worker %s", self.ending)
         self._end("was stopped")
 
 
 class WorkerThread(Worker):
     """For callables, which exist only in the caller's process. What hangs in it can only be abandoned."""
 
-    def __init__(self, handlers: Handlers, callables: Mapping[str, Any]) -> None:
+    def __init__(self, handlers: Handlers, references: Iterable[str]) -> None:
         from hango_eval.worker.inside.server import Server
 
         super().__init__(handlers)
         self._channel = link.Channel(self._write)
-        self._server = Server(self._channel, callables)
+        live = {str(each): each.value for each in references if isinstance(each, LiveReference)}
+        self._server = Server(self._channel, live)
 
     async def start(self) -> None:
         from hango_eval.gateway import hook
 
         hook.install()
-        link.channel = link.channel or self._channel
+        link.channel = self._channel
         threading.Thread(target=self._server.serve, daemon=True).start()
 
     def _write(self, line: bytes) -> None:
@@ -148,6 +164,7 @@ class WorkerThread(Worker):
         self._server.receive(batch)
 
     async def close(self, within: float) -> None:
-        if not self.ending:
-            self._end("was stopped")
-            self._server.stop()
+        self._end("was stopped")
+        self._server.stop()
+        if link.channel is self._channel:
+            link.channel = None

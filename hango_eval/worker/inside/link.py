@@ -50,8 +50,6 @@ class Channel:
 class Caller(NamedTuple):
     attempt: str
     role: Role
-    options: dict[str, Any]
-    """What the gate has to say about this attempt to the hook that watches model calls."""
     channel: Channel
 
 
@@ -59,11 +57,18 @@ caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 """None on import, and in a thread that was started without the context."""
 
 channel: Channel | None = None
-"""None in a forked child, and in a caller's own process once its run is over."""
+"""For what runs with no `caller`. None in a forked child, and in a caller's own process after its run."""
+
+
+def forked() -> None:
+    """A child shares the pipe, but not the thread that reads the answers."""
+    global channel
+    channel = None
+    caller.set(None)
 
 
 def _current() -> Channel | None:
-    return channel and (current.channel if (current := caller.get()) else channel)
+    return current.channel if (current := caller.get()) else channel
 
 
 def notify(topic: str, payload: Any) -> None:

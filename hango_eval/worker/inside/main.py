@@ -1,16 +1,14 @@
 """The script that the gate starts. It reads requests on stdin and answers on stdout."""
 
-import atexit
 import importlib.util
 import os
 import pickle
 import signal
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from typing import IO, Any
-
-_SECONDS_TO_EXIT = 5
 
 
 def _mount_package() -> None:
@@ -52,15 +50,13 @@ def _report_variables() -> None:
     os.putenv = reporting
 
 
-def _end_if_orphaned(gate: int) -> None:
-    """A gate that was killed cannot end what hangs in here, or what was started from here."""
-    if os.getppid() != gate and os.getpgrp() == os.getpid():
+def _end_group() -> None:
+    if os.name == "posix" and os.getpgrp() == os.getpid():
         os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
 
 
 def main() -> None:
-    gate = os.getppid()
-    atexit.register(_end_if_orphaned, gate)
     if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):  # noqa: PTH120
         del sys.path[0]
     requests, replies = _take_pipes()
@@ -76,17 +72,20 @@ def main() -> None:
             replies.flush()
 
     def read() -> None:
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                server.receive(pickle.load(requests))
+        try:
+            while batch := pickle.load(requests):
+                server.receive(batch)
+        except (EOFError, pickle.UnpicklingError):  # The gate was killed, and cannot tidy up.
+            _end_group()
+        except BaseException:
+            traceback.print_exc()
+            _end_group()
         server.stop()
-        threading.Event().wait(_SECONDS_TO_EXIT)
-        _end_if_orphaned(gate)
 
     link.channel = link.Channel(write)
     server = Server(link.channel)
     if os.name == "posix":
-        os.register_at_fork(after_in_child=lambda: setattr(link, "channel", None))
+        os.register_at_fork(after_in_child=link.forked)
     _report_variables()
     hook.install()
     imports.distrust_fresh_bytecode()

@@ -10,7 +10,7 @@ import inspect
 import os
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -60,7 +60,7 @@ class Server:
         self._home = Path.cwd()
         self._loads: deque[Request] = deque()
         self._functions: dict[tuple[str, str], Function] = {}
-        self._tasks: dict[str, SimpleNamespace] = {}
+        self._tasks = defaultdict[str, SimpleNamespace](SimpleNamespace)
         self._attempts: dict[str, _Attempt] = {}
         self._calls: dict[int, _Call] = {}
         self._stalled, self._beat_due = 0.0, 0.0
@@ -119,8 +119,8 @@ class Server:
             os.chdir(self._home)
 
     def _accept(self, number: int, fields: dict[str, Any], for_loop: list[Callable[[], object]]) -> None:
-        if task := fields.get("task"):
-            self._tasks[task.id] = task
+        if task := fields.get("task"):  # Sent once, with the first call that can read it.
+            vars(self._tasks[task.id]).update(vars(task))
         if opening := fields.get("case"):
             task_id, nonce, seed, folder = opening
             case = Case(self._tasks[task_id], fields["attempt"], nonce, seed, folder and Path(folder))
@@ -133,7 +133,7 @@ class Server:
             number, self._attempts[fields["attempt"]], function, fields, self._stalled
         )
         context = contextvars.Context()
-        caller = link.Caller(fields["attempt"], fields["role"], fields["options"], self._channel)
+        caller = link.Caller(fields["attempt"], fields["role"], self._channel)
         context.run(link.caller.set, caller)
         if function.is_async:
             for_loop.append(lambda: context.run(self._start_on_loop, call, None))
@@ -202,7 +202,7 @@ class Server:
     def _finish(self, call: _Call, reply: dict[str, Any]) -> None:
         attempt, case = call.attempt, call.attempt.case
         if case.seed is not None and call.fields["role"] in ("setup", "target") and "failure" not in reply:
-            seed = plain_seed(case.seed, case.task.placeholders)  # A target may have changed it.
+            seed = plain_seed(case.seed, call.fields["placeholders"])  # A target may have changed it.
             if seed != attempt.reported_seed:
                 attempt.reported_seed = seed
                 reply["seed"] = seed, repr(seed) != repr(case.seed)

@@ -1,0 +1,159 @@
+"""One attempt's calls to a worker, and who is to blame when that worker dies or hangs.
+
+Attempts share a worker, so if it dies or is stuck, nobody can tell which of them was the cause. Each is then
+made again apart, in a worker that it has to itself, and only what goes wrong there counts against it.
+"""
+
+import asyncio
+import time
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from hango_eval._util.log import log
+from hango_eval.worker.references import Use
+
+if TYPE_CHECKING:
+    from hango_eval.suite.task import Task
+    from hango_eval.targets.base import AttemptContext
+    from hango_eval.worker.client import Worker
+    from hango_eval.worker.inside.failures import Kind
+    from hango_eval.worker.pool import Workers
+
+_SECONDS_TO_ANSWER_A_STOP = 2.5
+_HARMLESS_STALL = 0.1
+"""The share of a call's time that others may hold up before its running out of time is not its own doing."""
+
+current_lease: ContextVar["Lease"] = ContextVar("current_lease")
+"""Through which an attempt's target, setup and checks call their functions."""
+
+
+class UserCodeError(Exception):
+    """A task's own code raised, or ended its process. The message says which."""
+
+    def __init__(self, summary: str, kind: "Kind | None") -> None:
+        """`kind` is None if the process ended."""
+        super().__init__(summary)
+        self.kind = kind
+
+
+class DisturbedError(BaseException):
+    """The attempt's worker died or was held up, perhaps by another attempt.
+
+    Like a cancellation, it must pass through all that handles an attempt's errors.
+    """
+
+
+def _description(task: "Task") -> SimpleNamespace:
+    keys = task.model_dump(by_alias=True, mode="json", fallback=str, warnings=False)
+    for name in ("steps", "checks"):
+        keys[name] = keys[name] and [SimpleNamespace(**item) for item in keys[name]]
+    return SimpleNamespace(**keys, file=task.file and str(task.file), folder=task.folder, model=task.model)
+
+
+class Lease:
+    """An attempt's place in a worker, taken at its first call. Its seed and its history are there."""
+
+    def __init__(self, workers: "Workers", attempt: "AttemptContext", *, apart: bool) -> None:
+        self._workers, self._attempt, self._apart = workers, attempt, apart
+        self._worker: Worker | None = None
+        self._is_known = self._holds_state = False
+        self.seconds = 0.0
+        """What the last call took, without any wait for a worker."""
+
+    def __enter__(self) -> None:
+        self._token = current_lease.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        current_lease.reset(self._token)
+        self._leave()
+
+    def takes(self, function: Use) -> list[str]:
+        """Which of the values that its role offers it asks for."""
+        return self._workers.takes[function]
+
+    async def call(self, function: Use, seconds: float | None, **fields: Any) -> dict[str, Any]:
+        """The worker's reply. Raises UserCodeError, TimeoutError after `seconds`, or DisturbedError."""
+        attempt, task = self._attempt, self._attempt.task
+        worker = await self._enter(function)
+        fields.update(attempt=attempt.id, reference=function.reference, role=function.role)
+        if task.id not in worker.described and not {"case", "attempt"}.isdisjoint(self.takes(function)):
+            worker.described.add(task.id)
+            fields["task"] = _description(task)
+        if not self._is_known:
+            self._is_known = True
+            seed = None if attempt.seed_converted else attempt.seed
+            fields["case"] = task.id, attempt.nonce, seed, attempt.folder and str(attempt.folder)
+        if task.setup:
+            fields["placeholders"] = task.placeholders
+        self._holds_state |= function.role != "check"
+        reply = await self._exchange(worker, fields, seconds)
+        if failure := reply.get("failure"):
+            log.debug("%s raised: %s", function.reference, failure["traceback"])
+            raise UserCodeError(failure["summary"], failure["kind"])
+        if "seed" in reply:
+            attempt.seed, attempt.seed_converted = reply["seed"]
+        return reply
+
+    async def _enter(self, function: Use) -> "Worker":
+        if self._worker and self._worker.ending:
+            if self._holds_state and function.role != "teardown":
+                raise self._death(self._worker, alone=False)
+            self._leave()
+        self._worker = self._worker or await self._workers.acquire(self._attempt.task, apart=self._apart)
+        return self._worker
+
+    def _leave(self) -> None:
+        if worker := self._worker:
+            worker.tell("forget", {"attempt": self._attempt.id})
+            self._worker, self._is_known, self._holds_state = None, False, False
+            self._workers.release(worker, apart=self._apart)
+
+    async def _exchange(
+        self, worker: "Worker", fields: dict[str, Any], seconds: float | None
+    ) -> dict[str, Any]:
+        had_company, began = worker.running > 0, time.monotonic()
+        worker.running += 1
+        worker.started = place = worker.started + 1
+        number, pending = worker.request("call", fields)
+        try:
+            async with asyncio.timeout(seconds):
+                reply: dict[str, Any] | None = await pending
+        except asyncio.CancelledError:
+            await self._stop(worker, number, 1)
+            raise
+        except TimeoutError:
+            self.seconds = time.monotonic() - began
+            stalled = await self._stop(worker, number, _SECONDS_TO_ANSWER_A_STOP)
+            if stalled is None:
+                worker.abandon()
+            if stalled is None or stalled > max(_HARMLESS_STALL * self.seconds, 0.25):
+                self._take_blame(alone=not had_company and worker.started == place)
+            raise
+        self.seconds = time.monotonic() - began
+        if reply is None:
+            raise self._death(worker, alone=worker.running == 1)
+        worker.running -= 1
+        return reply
+
+    async def _stop(self, worker: "Worker", number: int, patience: float) -> float | None:
+        """For how long the worker was held up during the call; None if it still is."""
+        answer = worker.request("stop", {"call": number})[1]
+        await asyncio.wait([answer], timeout=patience)
+        stopped = answer.result() if answer.done() else None
+        if stopped and stopped["ended"]:
+            worker.running -= 1
+        else:
+            worker.retired = True  # The only way to stop a thread.
+        return float(stopped["stalled"]) if stopped else None
+
+    def _death(self, worker: "Worker", *, alone: bool) -> UserCodeError:
+        self._take_blame(alone=alone)
+        return UserCodeError(f"the process {worker.ending}", None)
+
+    def _take_blame(self, *, alone: bool) -> None:
+        """Raises DisturbedError if another attempt may have been the cause."""
+        if not alone and not self._apart:
+            raise DisturbedError
+        self._holds_state = False
+        self._workers.troublemakers.add(self._attempt.task.id)
