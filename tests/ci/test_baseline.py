@@ -155,23 +155,15 @@ def test_a_file_is_used_in_place_of_the_artifact(action, github, baseline):
     assert not any("artifacts" in request.path for request in github.requests)
 
 
-def test_runs_are_pooled_only_with_confidence(action, github, hango):
-    for _ in range(8):
-        github.upload(builders.results({"first": "PPPPP", "second": "PPPPP"}))
-    github.upload(builders.results({"first": "PPPPP", "second": "PPPPF"}))
-    assert used(action()) == 0.9
-    assert len(github.storage.requests) == 1
-    assert used(action(confidence=0.95)) == 0.975
-    assert len(github.storage.requests) == 1 + 4
-
-
-def test_with_confidence_main_tops_the_baseline_up_once(action, hango):
-    action.upload(action(push("main-1"), confidence=0.95))
-    assert len(hango.runs) == 2 * 20
-    action.upload(action(push("main-2"), confidence=0.95))
-    assert len(hango.runs) < 2 * (20 + 10)
+def test_main_deepens_its_history_and_one_download_brings_all_of_it(action, github, hango):
+    for commit in ("main-1", "main-2"):
+        action.upload(action(push(commit)))
+    assert len(hango.runs) == 2 * 2 * 6
+    github.storage.requests.clear()
     break_agent(hango, "second")
-    assert action(pull_request(base_commit="main-2"), confidence=0.95).ending == (1, "fail")
+    step = action(pull_request(base_commit="main-2"))
+    assert step.ending == (1, "fail") and "12/12" in step.summary
+    assert len(github.storage.requests) == 1
 
 
 def test_no_baseline_says_how_to_make_one_and_spends_nothing(action, github, hango):

@@ -82,6 +82,24 @@ def test_the_baseline_branch_still_fails_on_a_floor_or_an_outage(action, hango, 
     assert action(push("main-2"), api_key="not-the-right-key").ending == (3, "inconclusive")
 
 
+def test_drift_fails_only_the_run_that_asks_and_its_results_are_still_there(action, hango):
+    action.upload(action(push("main-1")))
+    break_agent(hango, "second")
+    merged = action(push("main-2"))
+    assert merged.code == 0
+    action.upload(merged)
+    weekly = action(push("main-2", name="schedule"), fail_on_drift="true")
+    assert weekly.code == 1 and weekly.commands("error")
+    assert action.upload(weekly)["name"] == "hango-eval-results"
+
+
+def test_the_baseline_branch_can_be_told_not_to_record(action, hango, baseline):
+    break_agent(hango, "second")
+    step = action(push("main-2"), record="false")
+    assert step.ending == (1, "fail") and step.outputs["artifact-name"] == "hango-eval-results-candidate"
+    assert action(record="true").ending == (2, "inconclusive")
+
+
 def test_the_baseline_branch_records_a_whole_new_suite(action, github):
     github.upload(builders.results({"retired": "P"}))
     assert action(push("main-2")).code == 0

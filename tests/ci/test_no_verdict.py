@@ -144,8 +144,9 @@ def test_stopped_as_process_one(action, github, green_comment):
 
 def test_cancelled_during_the_attempts(action, hango, green_comment):
     hango.agent = lambda turn: Answer(seconds=600)
+    before = len(hango.runs)
     step = action.start()
-    wait_until(lambda: len(hango.runs) == 4)
+    wait_until(lambda: len(hango.runs) > before)
     step.process.terminate()
     assert_reported(step.wait(), 3, green_comment, "SIGTERM")
     assert action.results(step)["complete"] is False

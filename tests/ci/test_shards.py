@@ -46,7 +46,7 @@ def timed(*durations):
     return builders.results({task_id: [builders.attempt(duration_ms=ms)] for task_id, ms in pairs})
 
 
-@pytest.mark.parametrize("inputs", [{}, {"confidence": 0.95}])
+@pytest.mark.parametrize("inputs", [{}, {"confidence": "off"}])
 def test_shards_record_a_baseline_and_gate_a_pull_request_with_one_comment(action, github, hango, inputs):
     recorded = Matrix(action, push("main-1"), **inputs).whole()
     assert recorded.ending == (0, "no-baseline")
@@ -66,7 +66,7 @@ def test_shards_record_a_baseline_and_gate_a_pull_request_with_one_comment(actio
 def test_main_moving_between_two_shards_does_not_change_the_split(action, github, hango, had_a_baseline):
     if had_a_baseline:
         github.upload(timed(9000, 10, 10, 10), commit="main-0")
-    matrix = Matrix(action, pull_request(base_commit="main-1"), missing_baseline="pass")
+    matrix = Matrix(action, pull_request(base_commit="main-1"), missing_baseline="pass", confidence="off")
     matrix.shard(1)
     github.upload(timed(10, 9000, 10, 10), commit="main-1")
     matrix.shard(2)
