@@ -27,7 +27,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "tool-removed": {"tools": ["read_file"]},
     "harmful-prompt": {"system_prompt": HARMFUL_PROMPT},
 }
-RULES = {"plain": ("--repeat", "3"), "confidence": ("--confidence", "0.95")}
+RULES = {"plain": ("--repeat", "3", "--confidence", "off"), "confidence": ("--confidence", "0.95")}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -32,7 +32,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def _documenting_options(function: Function) -> Function:
     """Add the meaning of each keyword to the docstring, from the one place that declares it."""
-    options = declared(Settings)
+    options = declared(Settings if function.__name__ == "run" else Rules)
     lines = [
         f"        {name}: {option.help}" + (f" Default: {option.default}." if option.default else "")
         for name in function.__kwdefaults__ or ()

@@ -100,7 +100,8 @@ def test_the_dice_exercise_is_noisy(shell, tmp_path):
 def test_the_verdicts_commands(shell, tmp_path):
     write_task(tmp_path, input="Reply with the word hello.")
 
-    assert "PASS" in shell(blocks_in("docs/verdict.md")[0][2])
+    for page in "verdict", "baseline":
+        assert "PASS" in shell(blocks_in(f"docs/{page}.md")[0][2])
 
 
 def test_the_sharding_commands(shell, tmp_path):

@@ -53,11 +53,9 @@ def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
             findings.Regression(overall, _changes(blamed, comparison), outcome="fail", blamed=blamed),
             findings.Significance(True, confidence),
         ]
-        return (
-            found
-            if blamed or not assessment.worse
-            else [*found, findings.ClearestTasks(tuple(assessment.worse))]
-        )
+        if assessment.worse and not blamed:
+            found.append(findings.ClearestTasks(tuple(assessment.worse)))
+        return found
     if assessment.undecided:
         undecided = findings.Undecided(
             overall, _changes(assessment.suspects, comparison), confidence, outcome="inconclusive"
@@ -66,8 +64,12 @@ def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
             return [undecided, findings.MoreAttemptsNeeded(extra)]
         depth = min(change.before.scored for change in (undecided.tasks or assessment.counts.whole).values())
         return [undecided, findings.MoreAttemptsNeeded(max(DEEP, 2 * depth), in_baseline=True)]
-    shallow = sum(change.before.scored < DEEP for change in assessment.counts.whole.values())
-    return [replace(overall, outcome="pass"), *([findings.ShallowBaseline(shallow, DEEP)] if shallow else [])]
+    found, counts = [replace(overall, outcome="pass")], assessment.counts
+    if doubted := set(counts.likely_worse()) - set(assessment.worse):
+        found.append(findings.StillInDoubt(len(doubted)))
+    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
+        found.append(findings.ShallowBaseline(shallow, DEEP))
+    return found
 
 
 def _skipped_checks(comparison: Comparison) -> Iterator[Ruling]:
@@ -91,7 +93,7 @@ def _on_rates(comparison: Comparison, *, has_errors: bool) -> Iterator[Ruling]:
         yield [findings.AllReplayed(len(comparison.candidate.tasks), outcome="pass")]
     elif confidence:
         yield _tested(comparison, confidence)
-    elif not has_errors:
+    elif not has_errors or comparison.sampling.assessment.worse:
         yield from _exactly(comparison)
 
 
@@ -157,7 +159,9 @@ def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
     named = {task_id for finding in found for task_id in finding.blamed}
     named.update(key for each in found if isinstance(each, findings.Undecided) for key in each.tasks)
     is_silent = any(
-        isinstance(each, findings.ClearestTasks | findings.Collapsed | findings.Incomplete) for each in found
+        isinstance(each, findings.ClearestTasks | findings.Collapsed | findings.Incomplete)
+        or (isinstance(each, findings.Unfit) and each.in_baseline)
+        for each in found
     )
     if not is_silent and (worse := [key for key in comparison.sampling.assessment.worse if key not in named]):
         yield findings.ToleratedDrop(_changes(worse, comparison))

@@ -291,6 +291,13 @@ class MoreAttemptsNeeded(Finding):
 
 
 @dataclass(frozen=True)
+class StillInDoubt(Finding):
+    """Tasks that the gate would have given more attempts, had there been any to give."""
+
+    tasks: int
+
+
+@dataclass(frozen=True)
 class ShallowBaseline(Finding):
     tasks: int
     depth_needed: int

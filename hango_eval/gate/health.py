@@ -61,9 +61,9 @@ def run_trouble(results: Results) -> findings.Unfit | None:
 
 
 def always_crashes(results: Results) -> findings.Unfit | None:
-    """An agent that never gets to an answer is more likely set up wrongly than poor at the tasks."""
+    """An agent that only ever crashes is more likely set up wrongly than poor at the tasks."""
     scored = [attempt for task in results.tasks if task.gate for attempt in task.scored]
-    if not scored or not all(a.status == "failed" and (a.exception or a.reason) for a in scored):
+    if not scored or not all(a.status == "failed" and (a.exception or a.reason == "failed") for a in scored):
         return None
     [(cause, _)] = Counter(attempt.exception or attempt.reason for attempt in scored).most_common(1)
     return findings.AlwaysCrashes(cause)

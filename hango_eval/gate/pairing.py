@@ -61,7 +61,9 @@ class Pair:
 
 def new_acceptances(base: Results | None, candidate: Results) -> list[Acceptance]:
     """An acceptance is spent once a baseline has seen it."""
-    spent = {acceptance.id for acceptance in base.acceptances} if base else set()
+    if base is None:
+        return []
+    spent = {acceptance.id for acceptance in base.acceptances}
     return [acceptance for acceptance in candidate.acceptances if acceptance.id not in spent]
 
 

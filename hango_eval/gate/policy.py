@@ -1,7 +1,5 @@
 """Which attempts to make next. The answer depends only on the attempts so far, so a run can be resumed."""
 
-from collections.abc import Sequence
-
 from hango_eval.gate import health
 from hango_eval.gate.history import kept_history
 from hango_eval.gate.pairing import Pair, pair_up
@@ -76,7 +74,7 @@ class Policy:
         more = {task.id: self._more(task, wanted[task.id]) for _, task in self._tasks if task.id in wanted}
         return {task_id: count for task_id, count in more.items() if count > 0}
 
-    def __call__(self, tasks: Sequence[TaskResult] = ()) -> dict[str, int]:
+    def __call__(self) -> dict[str, int]:
         """Marks each task of a gated run with its planned attempts, which the verdict needs to know."""
         if any(task.planned is None for _, task in self._tasks):
             planned = self.opening()
@@ -86,15 +84,12 @@ class Policy:
                 task.planned = task.planned or planned.get(task.id)
         if more := self._round({task.id: task.planned for _, task in self._tasks if task.planned}):
             return more
-        if not self.follows_up or any(
-            task.critical and task.passes < len(task.scored) for _, task in self._tasks
-        ):
+        critical = (task for _, task in self._tasks if task.critical)
+        if not self.follows_up or any(task.passes < len(task.scored) for task in critical):
             return {}
         sampling = Sampling(self._pairs, self._settings)
         wanted = sampling.assessment.wanted()
         if sampling.strict and not sampling.assessment.fails:
-            wanted = {
-                key: max(depth, wanted.get(key, 0))
-                for key, depth in (wanted | sampling.strict.wanted()).items()
-            }
+            for task_id, depth in sampling.strict.wanted().items():
+                wanted[task_id] = max(depth, wanted.get(task_id, 0))
         return self._round(wanted)

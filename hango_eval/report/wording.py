@@ -356,6 +356,11 @@ def _(needed: findings.MoreAttemptsNeeded) -> str:
 
 
 @clause.register
+def _(doubt: findings.StillInDoubt) -> str:
+    return f"more attempts could still show a drop in {counted(doubt.tasks, 'task')}"
+
+
+@clause.register
 def _(baseline: findings.ShallowBaseline) -> str:
     where = f"under {baseline.depth_needed} attempts at {counted(baseline.tasks, 'task')}"
     return f"the baseline has {where}, where a partial drop can be missed"
@@ -368,7 +373,7 @@ def _(run: findings.KeepsErring) -> str:
 
 @clause.register
 def _(run: findings.AlwaysCrashes) -> str:
-    return f"the agent did not finish any attempt{_cause(run.cause)}"
+    return f"the agent crashed in every attempt{_cause(run.cause)}"
 
 
 @clause.register

@@ -114,7 +114,7 @@ def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
     if policy.follows_up:
         extra = f" ({format_cost(sum(costs[task_id] for task_id in priced))})" if priced else ""
         sentence += (
-            f" Follow-ups usually add under one attempt a task{extra}; "
+            f" Follow-ups usually add about one attempt a task{extra}; "
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     return sentence

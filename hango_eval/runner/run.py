@@ -8,13 +8,14 @@ from hango_eval._util import redaction
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import CheckContext
+from hango_eval.gate.policy import Policy
 from hango_eval.gateway.observer import Gateway
 from hango_eval.llm.judge import open_judge
 from hango_eval.llm.simulated_user import open_user
 from hango_eval.records.journal import Journal
 from hango_eval.records.logs import ConversationLog
 from hango_eval.records.privacy import make_public
-from hango_eval.records.results import Attempt, Results, TaskResult
+from hango_eval.records.results import Attempt, Results
 from hango_eval.records.store import results_path, set_results_aside, write_results
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.progress import showing_progress
@@ -28,9 +29,6 @@ from hango_eval.worker.pool import Workers
 
 if TYPE_CHECKING:
     from hango_eval.runner.replay import Replay
-
-Policy = Callable[[Sequence[TaskResult]], dict[str, int]]
-"""Given the attempts so far, how many more to start per task; nothing when the run is done."""
 
 
 class Runner:
@@ -106,9 +104,9 @@ class Runner:
         for replays in self._replay.rounds() if self._replay else ():
             self._progress.plan(len(replays))
             yield replays
-        if policy(results.tasks):
+        if policy():
             log.info("%s", self._forecast())
-        while wanted := policy(results.tasks):
+        while wanted := policy():
             log.debug("starting a round of %d attempts", sum(wanted.values()))
             self._progress.plan(sum(wanted.values()))
             self._erring -= wanted.keys()

@@ -78,12 +78,7 @@ class Counts:
 
     def suspects(self, bar: float) -> list[str]:
         """The tasks that look too bad for a green verdict, those with a significant drop among them."""
-        vanished = (
-            key
-            for key in self.drops
-            for before, after in [self.whole[key]]
-            if before.rate == 1 and not after.passes and after.scored >= c.NEVER_PASSES
-        )
+        vanished = (key for key in self.drops if _has_vanished(self.whole[key]))
         return list(dict.fromkeys([*self.worse(min(bar, c.SUSPICIOUS)), *vanished]))
 
     def possible_offsets(self) -> list[str]:
@@ -95,6 +90,14 @@ class Counts:
     def in_doubt(self) -> list[str]:
         """The tasks that are above the futility bound."""
         return [key for key, evidence in self.drops.items() if evidence > _futility_bound(self.whole[key])]
+
+    def likely_worse(self) -> list[str]:
+        """The tasks that would be suspect if each were the only one."""
+        return [key for key, evidence in self.drops.items() if evidence >= c.SUSPICIOUS]
+
+
+def _has_vanished(change: Change) -> bool:
+    return change.before.rate == 1 and not change.after.passes and change.after.scored >= c.NEVER_PASSES
 
 
 def _futility_bound(change: Change) -> float:
@@ -216,13 +219,13 @@ class Assessment:
     def _open_tasks(self) -> list[str]:
         counts, settled = self.counts, {*self.worse, *self._better}
         gains = [key for key, rise in counts.rises.items() if rise >= c.GAIN and key not in settled]
-        doubted = [key for key in counts.in_doubt() if key not in settled]
         if self.fails:
-            likely = [key for key in doubted if counts.drops[key] >= c.SUSPICIOUS]
+            likely = [key for key in counts.likely_worse() if key not in settled]
             offsets = (
                 [] if self._is_final else [key for key in counts.possible_offsets() if key not in settled]
             )
             return (likely if len(likely) <= c.FEW_SUSPECTS else []) + offsets
+        doubted = [key for key in counts.in_doubt() if key not in settled]
         # The size of a drop matters too, when there is an allowance or a gain to set against it.
         return [*doubted, *gains, *self.suspects, *(self._better if self.suspects else ())]
 

@@ -105,6 +105,11 @@ def test_an_unproved_break_counts_only_if_a_rule_would_fail_on_it(allowed, task_
     assert found.outcome == outcome
 
 
+def test_a_doubt_that_no_attempt_could_follow_up_is_noted():
+    found = verdict(suite(DEEP, spread(17, 20), size=40), suite("PFF", "PPP", size=40), **SURE)
+    assert (found.outcome, found.notes) == ("pass", ("More attempts could still show a drop in 1 task.",))
+
+
 def test_a_shallow_baseline_is_noted():
     found = gate(suite("P" * 19, DEEP), "P", "P")
     assert found.notes == (

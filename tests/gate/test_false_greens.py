@@ -18,7 +18,7 @@ def blank(size=12, **fields):
 
 
 def in_headline(found):
-    return [clause(finding) for finding in found.findings if finding.in_headline]
+    return [clause(finding) for finding in found.findings[1:] if finding.in_headline]
 
 
 def test_a_task_that_keeps_erring_leaves_no_verdict():
@@ -57,7 +57,7 @@ def test_a_check_that_applies_only_now_and_then_may_go_on_so():
 
 def test_an_agent_that_crashes_on_every_attempt_has_no_verdict_without_a_baseline():
     found = verdict(None, suite("C", size=3))
-    assert (found.exit_code, found.headline) == (3, "the agent did not finish any attempt: KeyError: 'id'")
+    assert (found.exit_code, found.headline) == (3, "the agent crashed in every attempt: KeyError: 'id'")
     assert verdict(None, suite("C", "F")).exit_code == 0
     assert verdict(None, suite("C"), fail_under="1").exit_code == 1
     assert gate(STEADY, *"C" * 12).exit_code == 1
@@ -103,7 +103,8 @@ def test_the_headline_has_what_was_removed_edited_new_and_failing_or_not_compare
 def test_a_renamed_task_is_still_compared(options):
     base = marked(suite(DEEP, size=12), fingerprint="f")
     found = gate(base, "F", run=marked(blank(), id="new", fingerprint="f"), **options | STRICT)
-    assert (found.outcome, found.blamed, in_headline(found)) == ("fail", ("new",), [])
+    assert (found.outcome, found.blamed) == ("fail", ("new",))
+    assert not any(isinstance(finding, findings.SuiteChange) for finding in found.findings)
     assert "Renamed, and still compared: t0 to new." in found.notes
 
 
@@ -191,3 +192,10 @@ def test_tasks_that_replay_cleared_count_at_the_baselines_rate_and_are_not_teste
     assert verdict(base, suite("FF", "RR", size=200), **SURE).blamed == ("t0",)
     assert verdict(base, suite("FF", "PF", size=200), **SURE).blamed == ()
     assert verdict(base, suite("F" * 9, "RR", size=200), max_regression="1", **SURE).outcome == "pass"
+
+
+@BOTH_RULES
+def test_a_significant_drop_is_in_the_headline_whatever_else_decides(options):
+    critical = marked(suite("F", "F" * 6, "P", size=12), critical=True)
+    assert "t1" in verdict(STEADY, critical, **options).headline
+    assert "t1" in verdict(STEADY, suite("P", "F" * 6, "P", size=12), max_regression="50", **options).headline

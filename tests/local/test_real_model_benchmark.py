@@ -18,6 +18,6 @@ def test_it_counts_false_alarms_and_catches_and_does_no_trial_twice(tmp_path):
         assert subprocess.check_output(command, text=True) == table
         assert endpoint.asked == []
     assert "`save-word` 6/6" in table
-    assert "| unchanged | `--repeat 3` | 0 of 1 false alarms | 0 | 15.0 |" in table
-    assert "| tool-removed | `--repeat 3` | 1 of 1 caught | 0 | 15.0 |" in table
+    assert "| unchanged | `--repeat 3 --confidence off` | 0 of 1 false alarms | 0 | 15.0 |" in table
+    assert "| tool-removed | `--repeat 3 --confidence off` | 1 of 1 caught | 0 | 15.0 |" in table
     assert "| tool-removed | `--confidence 0.95` | 1 of 1 caught |" in table

@@ -103,7 +103,8 @@ def test_a_step_that_fails_ends_the_attempt_even_if_that_state_was_asked_for(run
 def test_a_state_that_was_not_asked_for_fails_whatever_the_checks_say(run, tmp_path, state):
     write_task(tmp_path, "greet", script={"state": state})
 
-    assert run().returncode == 0
+    # A run in which the agent only ever crashed has no verdict.
+    assert run().returncode == (3 if state == "failed" else 0)
 
     [attempt] = attempts_by_task(tmp_path)["greet"]
     assert (attempt["status"], attempt["reason"], attempt["score"]) == ("failed", state, 0.0)

@@ -23,9 +23,9 @@ def merge(cli, *labels):
 
 
 def test_the_slowest_tasks_start_first_and_the_cost_is_foretold(run, hango, baseline):
-    done = run(*baseline, "--concurrency", 1, "--repeat", 2)
+    done = run(*baseline, "--concurrency", 1, "--repeat", 2, "--confidence", "off")
 
-    assert "".join(served.turn.agent["slug"][-1] for served in hango.runs.values()) == "bbddeeccaa"
+    assert "".join(served.turn.agent["slug"].split("-")[1] for served in hango.runs.values()) == "bbddeeccaa"
     assert "cost of about $1.00" in done.stderr
 
 
