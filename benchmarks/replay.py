@@ -73,7 +73,7 @@ class Project:
         (self.folder / "agent.py").write_text(source)
 
     def run(self, label, *arguments, baseline=None, draws=None):
-        """The exit code, and the paid attempts for each task. Runs with the same `draws` have the same luck."""
+        """The exit code, and the paid attempts for each task. The same `draws` give the same luck."""
         self.draws, self.counts = draws or label, {name: itertools.count() for name in self.rates}
         self.model.asked.clear()
         self.model.requests.clear()
@@ -103,13 +103,9 @@ def history(project, changes):
         blocked[reaches_the_model].append(code != 0)
         merges.append(project.merge(number := number + 1)[1])
     gate, merge = statistics.fmean(gates), statistics.fmean(merges)
-    print(
-        f"Paid attempts a task, over {changes} changes: {gate:.2f} for a pull request, {gate + merge:.2f} with its merge"
-    )
-    for reaches, words in ((False, "never sees"), (True, "sees, all harmless")):
-        print(
-            f"Blocked, of the changes that the model {words}: {sum(blocked[reaches])} of {len(blocked[reaches])}"
-        )
+    print(f"Paid attempts a task: {gate:.2f} for a pull request, {gate + merge:.2f} with its merge")
+    for reaches, words in ((False, "that the model never sees"), (True, "that it sees, all harmless")):
+        print(f"Blocked, of changes {words}: {sum(blocked[reaches])} of {len(blocked[reaches])}")
     return f"main-{number}"
 
 
@@ -145,9 +141,7 @@ def timing(project, baseline):
         project.run("timed", *arguments, baseline=against)
         seconds.append(time.perf_counter() - began)
     replayed, live = seconds
-    print(
-        f"\nAt 2 s a model call: replayed in {replayed:.1f} s, one live trial in {live:.1f} s, ratio {replayed / live:.2f}"
-    )
+    print(f"\nAt 2 s a model call: {replayed:.1f} s replayed, {live:.1f} s live: ratio {replayed / live:.2f}")
 
 
 @click.command()

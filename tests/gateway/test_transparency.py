@@ -38,9 +38,9 @@ def clients(shop):
 
 def sent(model):
     def described(request):
-        # How a connection is kept is between its two ends.
-        headers = [pair for pair in request.headers.items() if pair[0].lower() != "connection"]
-        return request.target, sorted(headers), request.body
+        # How a connection is kept is between its two ends, and the case of a name means nothing.
+        headers = sorted((name.lower(), value) for name, value in request.headers.items())
+        return request.target, [pair for pair in headers if pair[0] != "connection"], request.body
 
     return {asked.input: described(asked.request) for asked in model.asked}
 
