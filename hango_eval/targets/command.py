@@ -6,8 +6,8 @@ import re
 import shutil
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from hango_eval._util import children, jsonio
@@ -19,7 +19,7 @@ from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.target_spec import CommandSpec
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
-from hango_eval.targets.folder import fresh_folder, read_folder
+from hango_eval.targets.folder import in_fresh_folder, read_folder
 
 MAX_ANSWER_MEGABYTES = 16
 
@@ -55,10 +55,8 @@ class CommandTarget:
     def observes(self, task: Task) -> frozenset[Observation]:
         return frozenset({"tools", "files", "tokens", "cost"})
 
-    @asynccontextmanager
-    async def open(self, attempt: AttemptContext) -> AsyncIterator[Session]:
-        with fresh_folder(attempt):
-            yield _CommandSession(attempt)
+    def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
+        return in_fresh_folder(attempt, _CommandSession(attempt))
 
     async def close(self) -> None:
         pass

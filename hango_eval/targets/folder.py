@@ -2,25 +2,25 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from hango_eval._util import jsonio
 from hango_eval._util.text import composed, well_formed
 from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.transcript import Transcript
-from hango_eval.targets.base import AttemptContext
+from hango_eval.targets.base import AttemptContext, Session
 
 MAX_FILES = 200
 MAX_FILE_MEGABYTES = 16
 
 
-@contextmanager
-def fresh_folder(attempt: AttemptContext) -> Iterator[None]:
+@asynccontextmanager
+async def in_fresh_folder(attempt: AttemptContext, session: Session) -> AsyncIterator[Session]:
     with tempfile.TemporaryDirectory(prefix="hango-eval-", ignore_cleanup_errors=True) as folder:
         attempt.folder = Path(folder).resolve()
-        yield
+        yield session
 
 
 def _read(path: Path) -> str:

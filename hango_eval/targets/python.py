@@ -1,7 +1,6 @@
 """An agent that is a Python function, or an agent object of a framework. It runs in a worker."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from hango_eval._util.log import excerpt
@@ -10,7 +9,7 @@ from hango_eval.errors import AttemptError, NoVerdictError, UsageError
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.task import Task
 from hango_eval.targets.base import AttemptContext, Session
-from hango_eval.targets.folder import fresh_folder, read_folder
+from hango_eval.targets.folder import in_fresh_folder, read_folder
 from hango_eval.targets.reported import FrameworkReport, Report
 from hango_eval.worker.lease import UserCodeError, current_lease
 
@@ -19,11 +18,10 @@ class PythonTarget:
     def observes(self, task: Task) -> frozenset[Observation]:
         return frozenset({"tools", "files", "tokens", "cost"})
 
-    @asynccontextmanager
-    async def open(self, attempt: AttemptContext) -> AsyncIterator[Session]:
+    def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
         session = _PythonSession(attempt)
-        with fresh_folder(attempt) if attempt.task.setup or session.can_reach_folder else nullcontext():
-            yield session
+        uses_folder = attempt.task.setup or session.can_reach_folder
+        return in_fresh_folder(attempt, session) if uses_folder else nullcontext(session)
 
     async def close(self) -> None:
         pass

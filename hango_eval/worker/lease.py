@@ -5,6 +5,7 @@ made again apart, in a worker that it has to itself, and only what goes wrong th
 """
 
 import asyncio
+import math
 import time
 from contextvars import ContextVar
 from types import SimpleNamespace
@@ -49,6 +50,11 @@ def _description(task: "Task") -> SimpleNamespace:
     for name in ("steps", "checks"):
         keys[name] = keys[name] and [SimpleNamespace(**item) for item in keys[name]]
     return SimpleNamespace(**keys, file=task.file and str(task.file), folder=task.folder, model=task.model)
+
+
+def _expire(pending: "asyncio.Future[Any]") -> None:
+    if not pending.done():
+        pending.set_exception(TimeoutError())
 
 
 class Lease:
@@ -116,9 +122,10 @@ class Lease:
         worker.running += 1
         worker.started = place = worker.started + 1
         number, pending = worker.request("call", fields)
+        # Half the cost of `asyncio.timeout`, which shows when the agent is instant.
+        timer = pending.get_loop().call_later(math.inf if seconds is None else seconds, _expire, pending)
         try:
-            async with asyncio.timeout(seconds):
-                reply: dict[str, Any] | None = await pending
+            reply: dict[str, Any] | None = await pending
         except asyncio.CancelledError:
             await self._stop(worker, number, 1)
             raise
@@ -130,6 +137,8 @@ class Lease:
             if stalled is None or stalled > max(_HARMLESS_STALL * self.seconds, 0.25):
                 self._take_blame(alone=not had_company and worker.started == place)
             raise
+        finally:
+            timer.cancel()
         self.seconds = time.monotonic() - began
         if reply is None:
             raise self._death(worker, alone=worker.running == 1)

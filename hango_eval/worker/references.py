@@ -9,6 +9,8 @@ from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from hango_eval._util.text import digest
 
+_HERE, _SOURCES = Path(), Path("src")
+
 
 class Use(NamedTuple):
     """A function that a task names, and how it is called."""
@@ -40,9 +42,16 @@ def _is_dotted(name: str) -> bool:
     return all(map(str.isidentifier, name.split(".")))
 
 
-def _module_file(module: str, folder: Path) -> Path | None:
-    files = (folder / f"{module.replace('.', '/')}{ending}" for ending in ("/__init__.py", ".py"))
-    return next(filter(Path.is_file, files), None)
+@functools.lru_cache(maxsize=1024)
+def _candidates(place: str, folders: tuple[Path, ...]) -> list[Path]:
+    """Where a file or a module may be. Thousands of tasks name the same one, and paths are slow to make."""
+    stem = place.replace(".", "/")
+    names = [place] if place.endswith(".py") else [f"{stem}/__init__.py", f"{stem}.py"]
+    return [folder / name for folder in folders for name in names]
+
+
+def _find(place: str, *folders: Path) -> Path | None:
+    return next(filter(Path.is_file, _candidates(place, folders)), None)
 
 
 def _locate(given: Any, as_text: ValidatorFunctionWrapHandler, info: ValidationInfo) -> str:
@@ -55,25 +64,19 @@ def _locate(given: Any, as_text: ValidatorFunctionWrapHandler, info: ValidationI
     place, _, name = reference.replace("\\", "/").rpartition(":")
     if not _is_dotted(name) or not (place.endswith(".py") or _is_dotted(place)):
         raise ValueError(f"{reference!r} is not of the form path/to/file.py:name or package.module:name")
-    folders = info.context or ()
-    if not place.endswith(".py"):
-        beside = (
-            None
-            if _module_file(place, Path())
-            else next(filter(None, (_module_file(place, f) for f in folders)), None)
-        )
-        return f"{beside.as_posix()}:{name}" if beside else reference
-    for folder in (Path(), *folders):
-        if (folder / place).is_file():
-            return f"{(folder / place).as_posix()}:{name}"
-    raise ValueError(f"there is no file {place!r} in the working directory or beside the task")
+    file = _find(place, _HERE, *(info.context or ()))
+    if not place.endswith(".py") and (not file or _find(place, _HERE)):
+        return reference  # The worker's interpreter knows where its packages are.
+    if not file:
+        raise ValueError(f"there is no file {place!r} in the working directory or beside the task")
+    return f"{file.as_posix()}:{name}"
 
 
 FunctionReference = Annotated[str, WrapValidator(_locate)]
 
 
 @functools.lru_cache(maxsize=1024)
-def _source_digest(path: Path, modified: int) -> str:
+def _source_digest(path: Path, *stamp: int) -> str:
     return digest(path.read_text(encoding="utf-8", errors="replace"))
 
 
@@ -85,9 +88,7 @@ def version(reference: str) -> str:
             return f"{name}@{digest(inspect.getsource(reference.value))}"
         except (OSError, TypeError):
             return name
-    file = (
-        Path(place)
-        if place.endswith(".py")
-        else _module_file(place, Path()) or _module_file(place, Path("src"))
-    )
-    return f"{name}@{_source_digest(file.absolute(), file.stat().st_mtime_ns)}" if file else reference
+    if not (file := _find(place, _HERE, _SOURCES)):
+        return reference
+    status = file.stat()
+    return f"{name}@{_source_digest(file, status.st_ino, status.st_mtime_ns, status.st_size)}"

@@ -37,19 +37,19 @@ def _simpler(value: Any) -> Any:
 
 
 def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else well_formed(value)
     if value is None or type(value) in (bool, int):
         return value
     if type(value) is float:
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, str):
-        return well_formed(value)
     if id(value) in _parents or len(_parents) > _MAX_NESTING:
         return "…"
     parents = (*_parents, id(value))
-    if isinstance(value, Mapping):
-        return {as_text(key): plain(item, parents) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, (list, tuple, set, frozenset)):
         return [plain(item, parents) for item in value]
+    if isinstance(value, (dict, Mapping)):
+        return {as_text(key): plain(item, parents) for key, item in value.items()}
     return plain(_simpler(value), parents)
 
 
