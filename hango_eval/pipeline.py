@@ -98,6 +98,8 @@ def evaluate(
             store, task_ids, recording=settings.record, required=baseline_required
         )
     base = baseline.results if baseline else None
+    if shards:
+        _forget_other_replays(results, base)
 
     with ExitStack() as stack:
         if settings.replay and not shards:
@@ -159,6 +161,14 @@ def _merged(files: Sequence[Path], settings: Settings) -> Results:
     if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
         raise UsageError("the merged file would overwrite one of its parts; give it another --label")
     return merge_results([read_results(file) for file in files], settings.label)
+
+
+def _forget_other_replays(merged: Results, base: Results | None) -> None:
+    """If the branch has recorded again since the shards ran, their replays say nothing about it."""
+    recordings = {task.id: task.replay.recording for task in (base.tasks if base else ()) if task.replay}
+    for task in merged.tasks:
+        if task.cleared and task.replay and task.replay.recording != recordings.get(task.id):
+            task.attempts = [attempt for attempt in task.attempts if not attempt.replayed]
 
 
 def _join_recordings(files: Sequence[Path], merged: Results, settings: Settings) -> None:

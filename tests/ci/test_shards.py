@@ -92,6 +92,23 @@ def test_the_recording_travels_through_shards_and_merges_and_a_schedule_goes_liv
         assert calls(push("main-2", name="schedule")) > 0
 
 
+def test_shards_that_replayed_an_older_recording_do_not_clear_a_change_that_undoes_a_fix(action):
+    def prompt(text):
+        builders.write_task(
+            action.workspace, "first", target="chat", agent={"model": "m", "system_prompt": text}
+        )
+
+    with ScriptedModel(lambda asked: "hello" if asked.system == "Greet." else "no") as model:
+        inputs = {"replay": "true", "env": model.chat_env, "only": "first,second"}
+        prompt("Refuse.")
+        action.upload(action(push("main-0"), **inputs))
+        matrix = Matrix(action, pull_request(base_commit="main-1"), **inputs)
+        prompt("Greet.")
+        action.upload(action(push("main-1"), **inputs))
+        prompt("Refuse.")
+        assert matrix.whole().ending == (1, "fail")
+
+
 def test_a_shard_without_a_baseline_spends_nothing(action, hango):
     assert action(shard="1/2").ending == (3, "inconclusive")
     assert not hango.requests
