@@ -204,8 +204,14 @@ class View:
         worse = [group for group in self.notable_groups if group.trend == "worse"][:_MAX_HIGHLIGHTS]
         lower = [task for task in self.tasks if task.trend == "same" and (task.row.change or 0) < 0]
         for group in worse:
-            rates = f" fell from {group.cell.before} to {group.cell.after}, across {group.size}. Among those that passed less often:"
-            heading: Line = [Span(f"The {group.kind}", "strong"), " ", group.title, rates]
+            rates = f" fell from {group.cell.before} to {group.cell.after}, across {group.size}."
+            heading: Line = [
+                Span(f"The {group.kind}", "strong"),
+                " ",
+                group.title,
+                rates,
+                " In those that fell:",
+            ]
             yield explanations.explain_decline(
                 heading, [t for t in lower if (group.kind, group.name) in t.groups]
             )

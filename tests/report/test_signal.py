@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from hango_eval.gate.pairing import pooled
 from hango_eval.report import FORMATS
 from hango_eval.stats.shift import ShiftTest
 from tests.report import noisy, scenes
@@ -224,7 +225,8 @@ def test_history_prints_the_trend_and_the_tasks_that_cost_most(cli, tmp_path):
     assert all(run.commit[:7] in done.stdout for run in recorded.history.runs)
     flakiest, dearest = (TASK_ID.findall(part) for part in done.stdout.split("Dearest tasks"))
     assert len(flakiest) == len(dearest) == 10
-    assert all(0.5 < noisy.RATES[task_id] < 1 for task_id in flakiest)
+    distances = {task.id: abs(pooled(task).rate - 0.5) for task in recorded.tasks}
+    assert [distances[task_id] for task_id in flakiest] == sorted(distances.values())[:10]
 
 
 def test_history_of_a_run_that_was_not_recorded(cli, tmp_path):
