@@ -7,7 +7,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from hango_eval._util.redaction import redact
@@ -99,17 +99,26 @@ class _WatchedTarget:
             attempt.environment |= gateway.server.environment(attempt.id)
         elif self._door == "server":
             attempt.headers["traceparent"] = f"00-{attempt.id}-{os.urandom(8).hex()}-01"
-        async with AsyncExitStack() as stack:
-            switchboard.watches[attempt.id] = watch
-            stack.callback(switchboard.forget, attempt.id)
-            if watch.tape:
-                from hango_eval.llm.client import intercept
+        switchboard.watches[attempt.id] = watch
+        try:
+            with _intercepting(switchboard, attempt.id) if watch.tape else nullcontext():
+                async with self._target.open(attempt) as session:
+                    yield _WatchedSession(session, watch, gateway)
+        finally:
+            switchboard.forget(attempt.id)
+        if watch.model:
+            gateway.models.setdefault(attempt.task.id, shorten(redact(watch.model), 100))
 
-                stack.callback(intercept.reset, intercept.set(_interceptor(switchboard, attempt.id)))
-            session = await stack.enter_async_context(self._target.open(attempt))
-            yield _WatchedSession(session, watch, gateway)
-            if watch.model:
-                gateway.models.setdefault(attempt.task.id, shorten(redact(watch.model), 100))
+
+@contextmanager
+def _intercepting(switchboard: Switchboard, attempt_id: str) -> Iterator[None]:
+    from hango_eval.llm.client import intercept
+
+    token = intercept.set(_interceptor(switchboard, attempt_id))
+    try:
+        yield
+    finally:
+        intercept.reset(token)
 
 
 class _WatchedSession:

@@ -4,6 +4,8 @@ The file is uploaded, so it holds no conversation beyond the answer and tool nam
 stored. A key that is added to a released format is declared with `optional`.
 """
 
+import functools
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -33,7 +35,7 @@ TaskId = Annotated[str, AfterValidator(composed)]
 
 def optional(default: Any = None) -> Any:
     """A field that is left out of the file while it has its default."""
-    return Field(default, exclude_if=lambda value: value == default)
+    return Field(default, exclude_if=functools.partial(operator.eq, default))
 
 
 class Record(BaseModel):
