@@ -1,6 +1,7 @@
 """The HTTP server that a command's or a server's model calls go through, on their way to the provider."""
 
 import asyncio
+import functools
 import logging
 import os
 import socket
@@ -31,6 +32,7 @@ Socket = web.WebSocketResponse | ClientWebSocketResponse
 Route = Callable[[web.BaseRequest], tuple[str | None, str] | None]
 """Gives a request's attempt, if its address says, and its URL at the provider. None for any other address."""
 
+_parsed = functools.lru_cache(64)(httpx.URL)
 _quiet = logging.getLogger(__name__)
 _quiet.disabled = True  # aiohttp logs a traceback for each malformed request.
 
@@ -155,7 +157,7 @@ class Server:
 
     async def _forward(self, request: web.BaseRequest, call: ModelCall, body: bytes) -> web.StreamResponse:
         sent = [pair for pair in request.raw_headers if pair[0].decode().lower() not in _OF_ONE_CONNECTION]
-        outgoing = httpx.Request(call.method, call.url, headers=sent, content=body)
+        outgoing = httpx.Request(call.method, _parsed(call.url), headers=sent, content=body)
         response = web.StreamResponse()
         try:
             if (origin := _origin(outgoing.url)) not in self._transports:

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from hango_eval._util.log import log
 from hango_eval.gateway.routes import PLACEHOLDER_KEY
 from hango_eval.gateway.watch import Door, Watch
 
@@ -18,7 +19,7 @@ class Switchboard:
         self.replaying = False
         self.tying_by_content: set[Door] = {"server"}
         """A server that passes our `traceparent` on leaves it; a worker whose threads lose context joins."""
-        self.lacked_a_key = False
+        self.lacked_a_key = self._warned = False
         self._abandoned: set[str] = set()
         self._under_way: dict[str, tuple[Watch, ModelCall]] = {}
 
@@ -45,8 +46,8 @@ class Switchboard:
 
         keyless = any(PLACEHOLDER_KEY in text for text in (call.url, *call.headers.values()))
         # Reading the body takes time, so it is left until later wherever the address says enough.
-        if not keyless and (call.role == "teardown" or (not call.at_provider and call.kind == "unrelated")):
-            return None, None
+        if call.role == "teardown" or (not call.at_provider and call.kind == "unrelated"):
+            return None, Answer.refusal("there is no key", 401) if keyless else None
         if attempt_id in self._abandoned:
             return None, Answer.refusal("this attempt is over")
         watch = self.watches.get(attempt_id or "")
@@ -79,6 +80,13 @@ class Switchboard:
         if len(claimants) == 1:
             call.role = "target" if claimants[0].in_step else "setup"
             return claimants[0]
+        if claimants and not self._warned and not self.replaying:
+            self._warned = True
+            log.warning(
+                "a model call could not be tied to its attempt, so what it did is unknown. "
+                "Use --concurrency 1, or have the agent pass on %s.",
+                "the traceparent header" if door == "server" else "its context to the threads that it starts",
+            )
         for watch in claimants:
             watch.untied = True
         return None

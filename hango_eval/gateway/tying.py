@@ -15,7 +15,10 @@ _SHORTEST_CLUE = 8
 
 
 def _holds(text: str, clue: str) -> bool:
-    return clue in text and re.search(rf"(?<!\w){re.escape(clue[:200])}", text) is not None
+    """A short input counts only as a word of its own."""
+    if len(clue) >= _SHORTEST_CLUE:
+        return clue in text
+    return re.search(rf"(?<!\w){re.escape(clue)}(?!\w)", text, re.ASCII) is not None
 
 
 def _said_by_the_model(watch: "Watch") -> Iterator[str]:
@@ -41,7 +44,10 @@ def likeliest(call: ModelCall, watches: Sequence["Watch"]) -> list["Watch"]:
     if len(watches) < 2 or not call.request:
         return list(watches)
     ids = {call.request.previous_id, *(result.call_id for result in call.request.tool_results)} - {None}
-    text = "\n".join(call.texts)
-    claims = [_claim(watch, ids, text) for watch in watches]
-    best = max(claims)
+    # A system prompt's examples may be other tasks' inputs, so it is read last.
+    for texts in (call.texts, (part.text for part in call.request.parts if part.kind == "system")):
+        text = "\n".join(texts)
+        claims = [_claim(watch, ids, text) for watch in watches]
+        if any(best := max(claims)):
+            break
     return [watch for watch, claim in zip(watches, claims, strict=True) if claim == best]

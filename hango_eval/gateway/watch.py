@@ -1,5 +1,6 @@
 """All that is seen of one attempt's model calls."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 Door = Literal["worker", "command", "server", "client"]
 """How the agent's calls come: from the hook, to its own address, to `--gateway`, or from our own client."""
+
+_SECONDS_TO_SEND = 0.05
 
 
 class Watch:
@@ -41,10 +44,12 @@ class Watch:
         if answer := self.tape and self.tape.answer(call):
             call.receive_whole(answer)
             self.settle(call)
-        return answer or None
+            return answer
+        asyncio.get_running_loop().call_later(_SECONDS_TO_SEND, self.settle, call)
+        return None
 
     def settle(self, call: "ModelCall") -> None:
-        """Read the request. That waits until the reply is through, so that the agent does not."""
+        """Read the request, while the model is at work or once it has replied, so as to delay no call."""
         if call in self._unsettled:
             self._unsettled.remove(call)
             if self.tape:

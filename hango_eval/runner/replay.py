@@ -5,17 +5,16 @@ can fail it.
 """
 
 import glob
-import gzip
 import hashlib
 import os
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from hango_eval._util import children, jsonio
+from hango_eval._util import children
 from hango_eval._util.log import log
 from hango_eval._util.text import counted, digest
 from hango_eval.checks.base import CheckContext
@@ -24,14 +23,15 @@ from hango_eval.gate.comparison import Baseline
 from hango_eval.gateway import matching, recording
 from hango_eval.gateway.matching import Masks, Sent
 from hango_eval.gateway.observer import Gateway
-from hango_eval.gateway.recording import Entry, RecordedAttempt, RecordedTask, Recording
+from hango_eval.gateway.recording import Entry, RecordedAttempt, Recording
 from hango_eval.gateway.routes import PLACEHOLDER_KEY
+from hango_eval.gateway.takes import Take, Takes
 from hango_eval.gateway.tape import Player, Recorder, hidden_state
-from hango_eval.records.journal import LineFile, takes_path
+from hango_eval.records.journal import takes_path
 from hango_eval.records.logs import RequestLog
 from hango_eval.records.privacy import make_public
-from hango_eval.records.replay import FEWEST_RECORDED, MOST_RECORDED, Reason
-from hango_eval.records.results import Attempt, Difference, Record, Results, TaskReplay, TaskResult
+from hango_eval.records.replay import Reason
+from hango_eval.records.results import Attempt, Difference, Results, TaskReplay, TaskResult
 from hango_eval.records.store import results_path, write_recording
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
@@ -39,9 +39,6 @@ from hango_eval.targets.base import AttemptContext
 
 MAX_AGE = timedelta(days=14)
 """A recording cannot show that the provider has changed, so the baseline branch renews it."""
-
-_OF_ONE_ATTEMPT: frozenset[Reason] = frozenset({"too_few", "secret", "too_large"})
-"""These leave out an attempt. Any other reason leaves out its task."""
 
 Store = Callable[[Attempt, CheckContext], None]
 
@@ -65,15 +62,6 @@ def _watched_files(patterns: Sequence[str], results_dir: Path) -> str:
     return digest("\n".join(lines), 32)
 
 
-class _Take(Record):
-    """What came of recording one live attempt. It is journalled, so that a resumed run has it too."""
-
-    id: str
-    conditions: dict[Reason, str]
-    keys: list[str]
-    recorded: RecordedAttempt | Reason
-
-
 @dataclass
 class _Trial:
     """The replay of one task."""
@@ -83,11 +71,32 @@ class _Trial:
     entry: Entry
     waiting: deque[int] = field(default_factory=deque)
     """The recorded attempts of the present round, by their place in the entry."""
-    same: list[Attempt] = field(default_factory=list)
+    same: list[tuple[Attempt, CheckContext]] = field(default_factory=list)
     strays: list[tuple[int, list[Difference], Sent | None]] = field(default_factory=list)
     untied: list[int] = field(default_factory=list)
     recorded: list[RecordedAttempt] = field(default_factory=list)
     """Unpacked only while the round needs them."""
+
+
+def _clear(trial: _Trial, log_only: Store) -> None:
+    for graded, context in trial.same:
+        graded.replayed, graded.duration_ms = True, None
+        log_only(graded, context)
+        make_public(graded, context)
+    trial.result.attempts[:0] = [graded for graded, _ in trial.same]
+    trial.same.clear()
+
+
+def _explain(trial: _Trial) -> None:
+    """Note why the task goes live."""
+    assert trial.result.replay
+    if trial.strays:
+        (place, differences, first), (again, _, second) = trial.strays[0], trial.strays[-1]
+        if first:
+            matching.mark_what_varies(differences, first, second if again == place else None)
+        trial.result.replay.live_because, trial.result.replay.differences = "differs", differences
+    else:
+        trial.result.replay.live_because = "untied" if len(trial.same) < trial.entry.size else "resumed"
 
 
 class Replay:
@@ -101,8 +110,6 @@ class Replay:
         needed = {name for entry in entries for name in entry.head.keys if not settings.live}
         self.missing_keys = sorted(name for name in needed if not os.environ.get(name, "").strip())
         self._trials: dict[str, _Trial] = {}
-        self._takes: dict[str, bytes] = {}
-        self._recorded = defaultdict[str, int](int)
 
     @property
     def want_of_keys(self) -> str:
@@ -125,31 +132,22 @@ class Replay:
         """Around the run. However that ends, the recording is written, and `results` vouches for it."""
         self._gateway, self._results = gateway, results
         self._tasks = {task.id: task for task in tasks}
-        self._by_id = {result.id: result for result in results.tasks}
         results.replay_ignore = self._masks.patterns
         for result in results.tasks:
             task, entry = self._tasks[result.id], self._recording.entries.get(result.id)
             result.replay = TaskReplay(live_because=self._reason_not_to_try(task, result, entry))
             if entry and not result.replay.live_because:
                 self._trials[task.id] = _Trial(task, result, entry)
-
-        def is_resumed(line: bytes) -> bool:
-            with suppress(ValueError):
-                if (take := _Take.model_validate_json(line)).id in resumed:
-                    self._takes[take.id] = gzip.compress(line, 1)
-                    return True
-            return False
-
-        self._journal = LineFile(takes_path(self._folder, results.label), is_resumed if resumed else None)
+        self._takes = Takes(takes_path(self._folder, results.label), resumed)
         self._requests = RequestLog(self._folder, results.label, resume=bool(resumed))
         try:
             yield
         finally:
             children.muted.clear()
-            self._journal.close()
+            self._takes.close()
             self._requests.close()
-            entries = {result.id: entry for result in results.tasks if (entry := self._entry(result))}
-            write_recording(recording.pack(entries, results), results_path(self._folder, results.label))
+            pieces = recording.pack(dict(self._entries()), results)
+            write_recording(pieces, results_path(self._folder, results.label))
 
     def _conditions(self, task: Task) -> dict[Reason, str]:
         judged = any(check.kind == "judge" for check in task.checks)
@@ -196,9 +194,11 @@ class Replay:
         self._gateway.switchboard.replaying = False
         children.muted.clear()
         for trial in trials:
-            self._conclude(trial)
+            if not trial.result.cleared:
+                _explain(trial)
         cleared = sum(trial.result.cleared for trial in trials)
         log.info("%d of them repeated it exactly.", cleared)
+        self._trials.clear()
 
     def _round(self, wanted: Sequence[tuple[_Trial, Sequence[int]]]) -> Iterator[list[Task]]:
         for trial, places in wanted:
@@ -209,20 +209,6 @@ class Replay:
             for place in untied:  # Alone, every call is its own.
                 trial.waiting.append(place)
                 yield [trial.task]
-
-    def _conclude(self, trial: _Trial) -> None:
-        assert trial.result.replay
-        if trial.strays:
-            (place, differences, first), (again, _, second) = trial.strays[0], trial.strays[-1]
-            if first:
-                matching.mark_what_varies(differences, first, second if again == place else None)
-            trial.result.replay.live_because, trial.result.replay.differences = "differs", differences
-        elif len(trial.same) < trial.entry.size:
-            trial.result.replay.live_because = "untied"
-        elif trial.result.attempts and not self._settings.record:
-            trial.result.replay.live_because = "resumed"  # Its live attempts may hold a failure.
-        else:
-            trial.result.attempts[:0] = trial.same
 
     @contextmanager
     def taping(self, attempt: AttemptContext, store: Store, log_only: Store) -> Iterator[Store]:
@@ -259,10 +245,12 @@ class Replay:
             elif differences := player.finish(graded, context.transcript, self._settings.timeout):
                 trial.strays.append((place, differences, player.stray))
             else:
-                graded.replayed, graded.duration_ms = True, None
-                log_only(graded, context)
-                make_public(graded, context)
-                trial.same.append(graded)
+                trial.same.append((graded, context))
+                # Live attempts that were resumed may hold a failure, which a gate must not pass over.
+                if len(trial.same) == trial.entry.size and (
+                    self._settings.record or not trial.result.attempts
+                ):
+                    _clear(trial, log_only)
 
         return finish
 
@@ -275,57 +263,24 @@ class Replay:
                 recorded = recorder.finish(watch, graded, context)
                 if not self._settings.replay_watch:
                     recorded = hidden_state(watch) or recorded
-                if isinstance(recorded, RecordedAttempt):
-                    self._recorded[task.id] += 1
-                if isinstance(recorded, str) or self._recorded[task.id] <= MOST_RECORDED:
-                    conditions, keys = self._conditions(task), recorder.key_variables
-                    take = _Take(id=attempt.id, conditions=conditions, keys=keys, recorded=recorded)
-                    self._journal.append(line := take.model_dump_json().encode())
-                    self._takes[attempt.id] = gzip.compress(line, 1)
+                conditions, keys = self._conditions(task), recorder.key_variables
+                self._takes.add(
+                    Take(id=attempt.id, task=task.id, conditions=conditions, keys=keys, recorded=recorded)
+                )
             store(graded, context)
 
         return finish
 
-    def _entry(self, result: TaskResult) -> Entry | None:
-        """The task's live attempts if enough could be recorded, else the recording that cleared it."""
-        assert result.replay
-        task, conditions = self._tasks[result.id], self._conditions(self._tasks[result.id])
-        live = [attempt for attempt in result.attempts if not attempt.replayed]
-        packed = (self._takes[attempt.id] for attempt in live if attempt.id in self._takes)
-        takes = [_Take.model_validate_json(gzip.decompress(each)) for each in packed]
-        takes = [take for take in takes if take.conditions == conditions]
-        reasons: list[Reason] = [take.recorded for take in takes if isinstance(take.recorded, str)]
-        if task.private or not self._gateway.door(task.target.kind):
-            reasons.append("private" if task.private else "unobserved")
-        if lasting := [reason for reason in reasons if reason not in _OF_ONE_ATTEMPT]:
-            result.replay.not_recorded = lasting[0]
-            return None
-        attempts = [take.recorded for take in takes if not isinstance(take.recorded, str)]
-        old = self._recording.entries.get(task.id)
-        if old and attempts and result.replay.live_because in ("asked", "stale"):
-            result.replay.differences = _differences_in_set_up(old.attempts()[0], attempts[0])
-        for count in range(min(len(attempts), MOST_RECORDED), FEWEST_RECORDED - 1, -1):
-            line = RecordedTask(
-                task=task.id,
-                recorded_at=min(datetime.fromisoformat(a.started_at) for a in live if a.started_at),
-                conditions=conditions,
-                failed=any(attempt.status == "failed" for attempt in live),
-                keys=sorted({name for take in takes for name in take.keys}),
-                attempts=attempts[:count],
-            ).model_dump_json()
-            if len(data := line.encode() + b"\n") <= recording.MAX_TASK_MEGABYTES * jsonio.MEGABYTE:
-                return Entry.of(data)
-            reasons.append("too_large")
-        if result.cleared and not (result.critical and any(a.status == "failed" for a in live)):
-            return old
-        result.replay.not_recorded = reasons[-1] if reasons else "too_few"
-        return None
-
-
-def _differences_in_set_up(before: RecordedAttempt, after: RecordedAttempt) -> list[Difference]:
-    """For a task that went live unreplayed. With none, a drop is likelier the provider's than the agent's."""
-    old, new = (
-        [part for part in attempt.calls[0].parts if not matching.is_conversation(part)]
-        for attempt in (before, after)
-    )
-    return matching.differences(old, new)
+    def _entries(self) -> Iterator[tuple[str, Entry]]:
+        """The lines of this run's recording. The results are told why a task has none."""
+        for result in self._results.tasks:
+            task, old = self._tasks[result.id], self._recording.entries.get(result.id)
+            assert result.replay
+            if old and result.replay.live_because in ("asked", "stale"):
+                result.replay.differences = self._takes.differences_in_set_up(result, old)
+            if task.private or not self._gateway.door(task.target.kind):
+                result.replay.not_recorded = "private" if task.private else "unobserved"
+            elif isinstance(entry := self._takes.entry(result, self._conditions(task), old), str):
+                result.replay.not_recorded = entry
+            else:
+                yield task.id, entry

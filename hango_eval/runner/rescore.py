@@ -77,6 +77,15 @@ def tasks_to_rescore(old: Results, suite: Sequence[Task]) -> list[Task]:
     return tasks
 
 
+def _still_replayed(old: Sequence[Attempt], new: list[Attempt]) -> list[Attempt]:
+    """Replayed attempts clear their task only while they score as they did."""
+    pairs = [(before, after) for before, after in zip(old, new, strict=True) if before.replayed]
+    same = all((before.status, before.score) == (after.status, after.score) for before, after in pairs)
+    for _, after in pairs:
+        after.replayed, after.duration_ms = same, None
+    return new
+
+
 def rescore(
     old: Results, tasks: Sequence[Task], unselected: list[str], settings: Settings, judge: Judge | None
 ) -> Results:
@@ -93,7 +102,9 @@ def rescore(
     rescored = [
         plan.blank_result(by_id[ran.id]).model_copy(
             update={
-                "attempts": [graded.get(attempt.id, lost) for attempt in ran.attempts],
+                "attempts": _still_replayed(
+                    ran.attempts, [graded.get(each.id, lost) for each in ran.attempts]
+                ),
                 # The conversations are the old agent's, whatever the task names now.
                 "model": ran.model,
                 "agent_fingerprint": ran.agent_fingerprint,

@@ -101,9 +101,8 @@ class Runner:
 
     def _rounds(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Iterator[list[Task]]:
         """The attempts of each round. It is decided once the one before has been made."""
-        for replays in self._replay.rounds() if self._replay else ():
-            self._progress.plan(len(replays))
-            yield replays
+        if self._replay:
+            yield from self._replay.rounds()
         if policy():
             log.info("%s", self._forecast())
         while wanted := policy():
@@ -135,12 +134,20 @@ class Runner:
 
     async def _make(self, attempt: AttemptContext) -> None:
         target, replay = self._targets[attempt.task.target.kind], self._replay
-        with replay.taping(attempt, self._store, self._log) if replay else nullcontext(self._store) as store:
+        with (
+            replay.taping(attempt, self._store, self._log_replay)
+            if replay
+            else nullcontext(self._store) as store
+        ):
             await run_attempt(attempt, target, self._judge, self._user, self._settings.timeout, store)
 
     def _log(self, attempt: Attempt, context: CheckContext) -> None:
         self._conversations.record(attempt, context)
         self._progress.note(attempt)
+
+    def _log_replay(self, attempt: Attempt, context: CheckContext) -> None:
+        self._progress.plan(1)  # Only now is it known to count.
+        self._log(attempt, context)
 
     def _store(self, attempt: Attempt, context: CheckContext) -> None:
         task = context.task

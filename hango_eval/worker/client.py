@@ -152,7 +152,7 @@ class WorkerThread(Worker):
     async def start(self) -> None:
         from hango_eval.gateway import hook
 
-        hook.install()
+        hook.install(in_the_gate=True)
         link.channel = self._channel
         threading.Thread(target=self._server.serve, daemon=True).start()
 

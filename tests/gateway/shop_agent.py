@@ -68,7 +68,7 @@ def answer(text, folder):
         try:
             post(route, {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi."}]}, knobs)
         except urllib.error.HTTPError as error:
-            assert error.code in (400, 404)
+            assert error.code in (400, 401, 404)
     said = []
     try:
         if knobs.get("thread"):

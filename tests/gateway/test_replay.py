@@ -5,12 +5,16 @@ import hashlib
 import json
 import random
 import re
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.gateway.shop import COMMAND, SHIPPED, script
+from tests.support.builders import attempts_by_task
 from tests.support.model_replies import Say
+from tests.support.process import clean_environment
 from tests.support.scripted_model import KEY, OVERLOADED, in_turn
 
 TWO = ("--max-attempts", 2)
@@ -127,6 +131,8 @@ def test_a_change_that_shows_in_only_one_recorded_attempt_goes_live(shop):
     shop.knobs({"one": {"result": "lost"}})
     shop.gate()
     assert not shop.cleared and shop.differences("one") == [("tool_result", "lookup_order")]
+    logged = (shop.results / "logs/local/conversations.jsonl").read_text().splitlines()
+    assert len(logged) == len(shop.tasks["one"]["attempts"])
 
 
 def test_a_regression_is_red_and_the_comment_names_the_cause(shop):
@@ -346,3 +352,53 @@ def test_a_task_past_the_bound_goes_live(shop):
     shop.record(*TWO)
     shop.gate("--confidence", "off")
     assert shop.reasons == {"huge": "too_large", "small": None}
+
+
+def test_a_callable_in_the_callers_process_replays_beside_the_gates_own_calls(shop):
+    (shop.root / "gate.py").write_text(
+        "import agent, hango_eval\n"
+        f"task = {{'id': 'one', 'input': 'Find one', 'target': agent.answer, 'checks': [{JUDGED}]}}\n"
+        "main = hango_eval.run([task], label='main', replay=True, repeat=2)\n"
+        "change = hango_eval.run([task], replay=True, baseline=main.path)\n"
+        "print([(a.replayed, a.tokens) for a in change.results.attempts()], main.replay_path.name)\n"
+        "print(agent.answer('Find one', ''))\n"
+    )
+    env = clean_environment(shop.model.env | shop.model.judge_env)
+    done = subprocess.run([sys.executable, "gate.py"], cwd=shop.root, env=env, capture_output=True, text=True)
+    assert done.stdout == "[(True, 74), (True, 74)] main.replay\nIt is shipped.\n", done.stderr
+    assert len(shop.model.asked) == 2 * 3 + 2
+
+
+def test_the_placeholder_key_goes_nowhere_and_telemetry_spoils_nothing(shop):
+    shop.task("one")
+    shop.knobs({"one": {"also": "/traces/ingest"}})
+    shop.record(*TWO)
+    assert any(request.path == "/v1/traces/ingest" for request in shop.model.requests)
+    shop.model.requests.clear()
+    shop.gate(env=NO_KEYS)
+    assert shop.cleared == {"one"} and not shop.model.requests
+
+
+def test_an_agent_that_retries_every_error_loses_only_seconds(shop):
+    shop.task("one")
+    shop.knobs({"one": {"tries": 10**9}})
+    shop.record(*TWO, "--timeout", "1h")
+    shop.knobs({"one": {"tries": 10**9, "system": "Be brief."}})
+    shop.gate("--timeout", "1h", "--confidence", "off")
+    assert shop.differences("one") == [("system", "system")] and len(shop.model.asked) == 2
+
+
+def test_rescoring_keeps_a_task_cleared_only_while_it_scores_the_same(shop):
+    for name in ("kept", "stricter"):
+        shop.task(name)
+    shop.record(*TWO)
+    shop.gate()
+    shop.task("stricter", {"kind": "final_contains", "value": "delivered"})
+    shop.cli("rescore", "local", "--label", "again")
+    again = attempts_by_task(shop.root, "again")
+    assert [
+        (a["status"], a.get("replayed"), a["duration_ms"]) for a in (again["kept"][0], again["stricter"][0])
+    ] == [
+        ("passed", True, None),
+        ("failed", None, None),
+    ]

@@ -9,6 +9,7 @@ websockets is only noticed, so that the gate knows that it has not seen everythi
 """
 
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
@@ -16,6 +17,7 @@ from typing import Any
 
 from hango_eval.gateway.hook import clients
 from hango_eval.gateway.hook.clients import wrap
+from hango_eval.gateway.hook.reporting import gate_threads
 from hango_eval.worker.inside import link
 
 
@@ -60,7 +62,8 @@ class _PatchOnImport:
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         if name not in _waiting:
             return None
-        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        specs = (finder.find_spec(name, path, target) for finder in others)
         if (spec := next(filter(None, specs), None)) and spec.loader:
 
             def exec_module(original: Any, module: Any) -> None:
@@ -71,7 +74,9 @@ class _PatchOnImport:
         return spec
 
 
-def install() -> None:
+def install(*, in_the_gate: bool = False) -> None:
+    if in_the_gate:
+        gate_threads.add(threading.current_thread())
     if not any(isinstance(finder, _PatchOnImport) for finder in sys.meta_path):
         sys.meta_path.insert(0, _PatchOnImport())
     for name in [name for name in _waiting if name in sys.modules]:

@@ -205,9 +205,9 @@ def patch_websockets(client: Any) -> None:
 
 
 def patch_aiohttp(client: Any) -> None:
-    async def request(original: Any, session: Any, method: str, url: Any, **options: Any) -> Any:
-        if call := begin(method.upper(), str(url), dict(options.get("headers") or {}).items()):
+    async def request(original: Any, session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+        if call := begin(method.upper(), str(str_or_url), dict(options.get("headers") or {}).items()):
             _only_noticed(call, await call.answer_async())
-        return await original(session, method, url, **options)
+        return await original(session, method, str_or_url, **options)
 
     wrap(client.ClientSession, "_request", request)

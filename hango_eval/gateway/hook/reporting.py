@@ -4,16 +4,21 @@ import asyncio
 import base64
 import itertools
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
 from hango_eval.gateway import routes
 from hango_eval.worker.inside import link
 
 Headers = Iterable[tuple[str, str]]
 Answer = tuple[int, dict[str, str], bytes]
+
+gate_threads: "WeakSet[threading.Thread]" = WeakSet()
+"""Where the agent shares the gate's process. What they send is the gate's own."""
 
 _numbers = itertools.count()
 _sending: ContextVar[bool] = ContextVar("sending", default=False)
@@ -82,7 +87,7 @@ class Call:
 
 def begin(method: str, url: str, headers: Headers, body: object = None) -> Call | None:
     """None for a request that has nothing to do with a model."""
-    if _sending.get():
+    if _sending.get() or threading.current_thread() in gate_threads:
         return None
     address, named = url.partition("?")[0], {str(name).lower(): str(value) for name, value in headers}
     keyless = any(routes.PLACEHOLDER_KEY in text for text in (url, *named.values()))
