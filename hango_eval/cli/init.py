@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -61,7 +62,8 @@ def _next_steps(agent: Agent) -> Iterator[str]:
         yield "Name your model and prompt in evals/tasks/hello.json."
         yield f"{env_file} HANGO_EVAL_CHAT_BASE_URL and HANGO_EVAL_CHAT_API_KEY. Then: hango-eval run"
     else:
-        python = " --python PATH/TO/YOUR/python" if agent.kind == "python" else ""
+        environment = ".venv" if Path(".venv").is_dir() else "PATH/TO/YOUR/python"
+        python = f" --python {environment}" if agent.kind == "python" else ""
         yield f"With your agent's keys in the environment or in .env: hango-eval run{python}"
     if agent.kind in ("python", "command") or agent.local_url:
         yield "Check that the steps in .github/workflows/evals.yml install and start what your agent needs."
