@@ -109,7 +109,7 @@ def _written_runs(runs: dict[int, tuple[int, int]]) -> str:
 
 
 PassCounts = Annotated[
-    tuple[int, int], BeforeValidator(_read_counts), PlainSerializer("{0[0]}/{0[1]}".format)
+    tuple[int, int], BeforeValidator(_read_counts), PlainSerializer(lambda counts: f"{counts[0]}/{counts[1]}")
 ]
 
 

@@ -8,9 +8,11 @@ import pytest
 
 from tests.ci.runner import OWNER, break_agent, give_away, owners, pull_request, push
 from tests.support import builders
+from tests.support.scripted_model import ScriptedModel
 
 IMAGE, BASE_IMAGE, ENGINE = (os.environ.get(name) for name in ("IMAGE", "BASE_IMAGE", "ENGINE"))
-MOST_ADDED_BYTES = 73_000_000
+MOST_ADDED_BYTES = 110_000_000
+"""Enough for the lock, and too little for the local server's packages or a stray environment."""
 
 pytestmark = pytest.mark.skipif(not (IMAGE and BASE_IMAGE), reason="run `make image-test`")
 
@@ -70,19 +72,42 @@ def test_as_the_action(container, action, github, hango, owner):
 
 
 def test_as_the_command_line(container, action, hango, owner):
-    output(*container("run", "--label", "image", options=mounted(action, hango.env)))
-    assert len(builders.read_results(action.workspace, "image")["tasks"]) == 2
+    (action.workspace / "agent.py").write_text("def answer(text):\n    return text\n")
+    builders.write_task(action.workspace, "python", target="agent:answer")
+    builders.write_task(action.workspace, "chat", target="chat")
+    if owner == OWNER:
+        give_away(action.workspace)
+    with ScriptedModel() as model:
+        options = mounted(action, hango.env | model.chat_env)
+        output(
+            *container(
+                "run", "--label", "image", "--record", "--replay", "--fail-under", "1", options=options
+            )
+        )
+        again = ["--baseline", "evals/results/image.json", "--replay", "--report", "page.html"]
+        output(*container("run", *again, options=options))
+    assert len(builders.read_results(action.workspace, "image")["tasks"]) == 4
+    assert builders.attempts_by_task(action.workspace)["chat"][0]["replayed"]
     assert owners(action.workspace) == {owner}
     assert output(*container("--version")).startswith("hango-eval")
+
+
+def bare(container, image, *arguments):
+    """Runs a program other than the entry point."""
+    command = container(image=image, options=["--entrypoint="] if ENGINE == "docker" else [])
+    return output(*(command if ENGINE == "docker" else command[: command.index("--") + 1]), *arguments)
+
+
+def test_it_has_the_script_and_every_dependency(container):
+    assert bare(container, IMAGE, "hango-eval", "--version").startswith("hango-eval")
+    assert "No broken requirements" in bare(container, IMAGE, "python", "-m", "pip", "check")
 
 
 def test_size(container):
     measure = ["du", "--summarize", "--bytes", "--one-file-system", "/opt", "/root", "/tmp", "/usr"]
 
     def size(image):
-        command = container(image=image, options=["--entrypoint="] if ENGINE == "docker" else [])
-        bare = command if ENGINE == "docker" else command[: command.index("--") + 1]
-        return sum(int(line.split()[0]) for line in output(*bare, *measure).splitlines())
+        return sum(int(line.split()[0]) for line in bare(container, image, *measure).splitlines())
 
     added = size(IMAGE) - size(BASE_IMAGE)
     print(f"The image adds {added / 1e6:.1f} MB to its base.")
