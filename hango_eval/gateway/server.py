@@ -195,7 +195,7 @@ async def _relay_socket(
     assert isinstance(transport, AiohttpTransport)
     offered = [name.strip() for name in outgoing.headers.get("sec-websocket-protocol", "").split(",") if name]
     headers = [pair for pair in outgoing.headers.multi_items() if not pair[0].startswith("sec-websocket-")]
-    proxy = transport.proxy and str(transport.proxy.url)
+    proxy = str(transport.proxy.url) if transport.proxy else None
 
     async def pump(source: Socket, sink: Socket) -> None:
         async for kind, data, _ in source:
