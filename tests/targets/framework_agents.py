@@ -41,6 +41,7 @@ if FRAMEWORK == "pydantic-ai":
         model, tools=[Tool(issue_refund, requires_approval=True)], output_type=[str, DeferredToolRequests]
     )
     structured = Agent(model, output_type=Status)
+    unusable = Agent(model, deps_type=Status)
 
     def function(text):
         return agent.run_sync(text)
@@ -71,7 +72,10 @@ elif FRAMEWORK == "agents-sdk":
     careful = Agent(name="shop", model=MODEL, tools=[function_tool(issue_refund, needs_approval=True)])
     structured = Agent(name="shop", model=MODEL, output_type=Status)
 
-    async def function(text):
+    def function(text):
+        return Runner.run_sync(agent, text)
+
+    async def streamed(text):
         return Runner.run_streamed(agent, text)
 
 else:
@@ -109,7 +113,12 @@ else:
     structured = create_agent(model, response_format=ToolStrategy(Status))
     remembering = create_agent(model, [lookup_order], checkpointer=InMemorySaver())
     chain = ChatPromptTemplate([("user", "{question}")]) | model | StrOutputParser()
-    uncompiled = StateGraph(MessagesState)
+    unusable = StateGraph(MessagesState)
+
+    keyed = ChatPromptTemplate([("user", "{question}")]) | model | (lambda message: {"answer": message})
+
+    def last_message(text):
+        return function(text)["messages"][-1]
 
     def function(text):
         return agent.invoke({"messages": [("user", "Hi"), ("assistant", "Hello"), ("user", text)]})

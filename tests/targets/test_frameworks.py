@@ -125,11 +125,20 @@ def test_history_subagents_outcomes_and_failures(shop, tmp_path, pairing):
             target="model",
         )
         task("chain", "Recall b", alone, target="chain")
-        passing += ["checkpointer", "chat-model", "chain"]
+        task("keyed", "Recall b", alone, target="keyed")
+        task(
+            "message",
+            "Find 1",
+            found,
+            {"kind": "tool_called", "value": "lookup_order"},
+            target="last_message",
+        )
+        passing += ["checkpointer", "chat-model", "chain", "keyed", "message"]
     if pairing.startswith("agents-sdk"):
         clerks = {"kind": "final_equals", "value": "I have ['issue_refund']"}
         task("handoff", [{"input": "Transfer me"}, {"input": "Hello again"}], clerks)
-        passing += ["handoff"]
+        task("streamed", "Find 1", found, target="streamed")
+        passing += ["handoff", "streamed"]
 
     done = shop(pairing, "run", "--retry-for", "0.1s")
 
@@ -175,9 +184,23 @@ def test_a_model_that_cannot_be_watched_still_has_the_frameworks_own_account(sho
     assert attempt["tokens"] > 0
 
 
-def test_a_graph_that_is_not_compiled_is_refused(shop, model, tmp_path):
-    write_task(tmp_path, target="shop:uncompiled")
+@pytest.mark.parametrize("pairing", ONE_EACH[:2])
+def test_run_sync_in_many_attempts_shares_the_agents_connections(shop, model, tmp_path, pairing):
+    write_task(tmp_path, "greet", ANY_ANSWER, target="shop:function", input="Find 1")
 
-    done = shop("langchain/openai", "run")
+    shop(pairing, "run", "--repeat", 24)
 
-    assert (done.returncode, model.asked) == (2, []) and "has not been compiled" in done.stderr
+    assert [attempt["status"] for attempt in attempts_by_task(tmp_path)["greet"]] == ["passed"] * 24
+    assert len(model.asked) == 48
+
+
+@pytest.mark.parametrize(
+    ("pairing", "cause"),
+    [("langchain/openai", "has not been compiled"), ("pydantic-ai/openai", "needs deps of type Status")],
+)
+def test_an_agent_that_cannot_run_as_it_is_is_refused(shop, model, tmp_path, pairing, cause):
+    write_task(tmp_path, target="shop:unusable")
+
+    done = shop(pairing, "run")
+
+    assert (done.returncode, model.asked) == (2, []) and cause in done.stderr

@@ -31,11 +31,12 @@ def test_packages_siblings_and_names_that_the_gate_uses_too(cli, tmp_path):
             "bot/main.py": "import github\ndef answer(text): return github.WORD",
             "evals/tasks/near.py": "def answer(text): return 'hello'",
             "script.py": (
-                "import asyncio, signal, sys\n"
+                "import asyncio, contextvars, signal, sys\n"
+                "WORD = contextvars.ContextVar('word')\nWORD.set('hello')\n"
                 "asyncio.run(asyncio.sleep(0)), signal.signal(signal.SIGUSR1, signal.SIG_IGN)\n"
                 "assert sys.stdin.read() == '' and sys.argv[1:] == []\n"
                 "if __name__ == '__main__': raise SystemExit\n"
-                "async def answer(text): return 'hello'"
+                "async def answer(text): return WORD.get()"
             ),
         },
     )

@@ -16,7 +16,7 @@ from hango_eval.llm.faults import classify
 Kind = Literal["own", "declared", "outage", "no_key", "no_quota", "setting"]
 """
 own: a fault in the code itself.
-declared: the code raised AttemptError.
+declared: the code raised AttemptError, or failed only because attempts share a process.
 outage: a provider was busy, refused the key or could not be reached.
 no_key, no_quota: the same, but it will not pass.
 setting: a package or a database is missing. For an agent that may well be the change's fault.
@@ -32,6 +32,10 @@ _CONNECTION_CLASSES = {
 _NO_KEY = re.compile(
     r"[A-Z]_API_KEY\W{0,2} environment variable|api_key client option must be set"
     r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
+)
+_WRONG_LOOP = re.compile(r"to a different (event )?loop|Event loop is closed")
+_WRONG_LOOP_ADVICE = (
+    "an async client was used on two event loops: make the function async, with no asyncio.run"
 )
 _DATABASE_CLASSES = {"OperationalError", "InterfaceError", "ConnectionFailure"}
 _UNREACHABLE = re.compile(r"connect|unable to open|is locked|server|host|timed? ?out", re.I)
@@ -83,6 +87,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     kind: Kind
     if isinstance(error, AttemptError):
         kind, summary = "declared", _message(error)
+    elif any(isinstance(each, RuntimeError) and _WRONG_LOOP.search(_message(each)) for each in _chain(error)):
+        kind, summary = "declared", _WRONG_LOOP_ADVICE
     else:
         kind = next(filter(None, map(_kind, _chain(error))), "own")
         summary = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")

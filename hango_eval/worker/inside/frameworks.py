@@ -3,8 +3,12 @@
 Objects are known by the names of their classes, so no framework is imported that the agent did not import.
 """
 
+import asyncio
+import functools
 import importlib
 import os
+import sys
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -149,9 +153,7 @@ async def _read_agents_sdk(result: Any, text: str, conversation: Conversation) -
 
 
 def _messages(result: Any) -> list[Any] | None:
-    """The messages of a graph's state, or the one that a chat model or a chain gave."""
-    if _is_a(result, "langchain_core", "BaseMessage"):
-        return [result]
+    """Those of a graph's state."""
     state = result.value if _is_a(result, "langgraph", "GraphOutput") else result
     messages = _member(state, "messages")
     if isinstance(messages, list) and messages and _is_a(messages[-1], "langchain_core", "BaseMessage"):
@@ -176,7 +178,8 @@ async def _run_langchain(agent: Any, text: str, conversation: Conversation) -> A
         return {"messages": [*history, await agent.ainvoke(history, config)]}
     # A chain has inputs of its own, and whatever memory it keeps.
     keys = agent.get_input_jsonschema().get("required", ())
-    return await agent.ainvoke({keys[0]: text} if len(keys) == 1 else text, config)
+    given = [question] if keys == ["messages"] else text
+    return await agent.ainvoke({keys[0]: given} if len(keys) == 1 else given, config)
 
 
 async def _read_langchain(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
@@ -234,6 +237,36 @@ FRAMEWORKS = (
 )
 
 
+_this_thread = threading.local()
+_HAVE_RUN_SYNC = {"pydantic_ai.agent": "AbstractAgent", "agents": "Runner"}
+
+
+def share_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """Have `run_sync`, when this thread calls it, wait for `run` on `loop`.
+
+    Left alone, it makes a loop for each thread. But an agent keeps its connections, and they work only on
+    the loop that opened them, so attempts side by side would break each other's calls.
+    """
+    _this_thread.loop = loop
+    for module, name in _HAVE_RUN_SYNC.items():
+        if hasattr(owner := getattr(sys.modules.get(module), name, None), "run_sync"):
+            _redirect_run_sync(owner)
+
+
+@functools.cache
+def _redirect_run_sync(owner: Any) -> None:
+    method = vars(owner)["run_sync"]
+    original = getattr(method, "__func__", method)
+
+    @functools.wraps(original)
+    def run_sync(self: Any, *arguments: Any, **options: Any) -> Any:
+        if not hasattr(_this_thread, "loop"):
+            return original(self, *arguments, **options)
+        return asyncio.run_coroutine_threadsafe(self.run(*arguments, **options), _this_thread.loop).result()
+
+    owner.run_sync = classmethod(run_sync) if isinstance(method, classmethod) else run_sync
+
+
 def is_agent(value: Any) -> bool:
     return any(framework.is_agent(value) for framework in FRAMEWORKS)
 
@@ -244,6 +277,9 @@ def objection(value: Any) -> str | None:
         return "it is a graph that has not been compiled; name what its compile() returns"
     if _is_a(value, "langgraph", "Pregel") and "messages" not in value.channels:
         return "the graph's state has no 'messages'; name a function that calls it"
+    needs = value.deps_type if _is_a(value, "pydantic_ai", "AbstractAgent") else None
+    if isinstance(needs, type) and needs not in (object, type(None)):
+        return f"the agent needs deps of type {needs.__name__}; name a function that runs it with them"
     if _is_a(value, "strands", "Agent"):
         return (
             "a Strands agent keeps one history for all callers; name a function that builds one and asks it"
@@ -251,11 +287,22 @@ def objection(value: Any) -> str | None:
     return None
 
 
+def _output_of(returned: Any) -> str | None:
+    """The answer in what a chain gave, or in a lone message. Neither shows the calls that led to it."""
+    if _is_a(returned, "langchain_core", "BaseMessage"):
+        return _text_of(returned)
+    keys = [key for key in ("output", "answer") if isinstance(returned, dict) and key in returned]
+    return _output_of(returned[keys[0]]) if keys else None if returned is None else as_text(returned)
+
+
 async def answer(returned: Any, text: str, conversation: Conversation) -> dict[str, Any]:
     """Run `returned` if it is an agent, and read it if it is, or gives, a framework's result."""
+    was_agent = False
     for framework in FRAMEWORKS:
         if framework.is_agent(returned):
             returned = conversation.last_result = await framework.run(returned, text, conversation)
+            was_agent = True
         if framework.is_result(returned):
             return {"run": await framework.read(returned, text, conversation)}
-    return {"value": plain(returned)}
+    is_output = was_agent or _is_a(returned, "langchain_core", "BaseMessage")
+    return {"value": _output_of(returned) if is_output else plain(returned)}

@@ -95,3 +95,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+elif __name__ == "__mp_main__":  # A process that `multiprocessing` spawned imports the same code.
+    _mount_package()

@@ -117,6 +117,7 @@ class Server:
             return {"failure": failures.describe(error)}
         finally:
             os.chdir(self._home)
+            self._imported_context = contextvars.copy_context()
 
     def _accept(self, number: int, fields: dict[str, Any], for_loop: list[Callable[[], object]]) -> None:
         if task := fields.get("task"):  # Sent once, with the first call that can read it.
@@ -132,7 +133,7 @@ class Server:
         call = self._calls[number] = _Call(
             number, self._attempts[fields["attempt"]], function, fields, self._stalled
         )
-        context = contextvars.Context()
+        context = self._imported_context.copy()
         caller = link.Caller(fields["attempt"], fields["role"], self._channel)
         context.run(link.caller.set, caller)
         if function.is_async:
@@ -149,6 +150,7 @@ class Server:
 
     def _run_in_thread(self, call: _Call) -> None:
         try:
+            frameworks.share_loop(self._loop)
             returned = self._invoke(call)
             if call.fields["role"] == "target" and inspect.isgenerator(returned):
                 returned = "".join(map(str, returned))
