@@ -48,7 +48,7 @@ def _without_framing(body: bytes) -> bytes:
     return b"".join(chunks)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # Its headers hold a key.
 class ModelCall:
     method: str
     url: str

@@ -33,6 +33,7 @@ class Switchboard:
 
     def forget(self, attempt_id: str) -> None:
         watch = self.watches.pop(attempt_id)
+        watch.close()
         if watch.cut_short:  # Its threads may still be calling.
             self._abandoned.add(attempt_id)
         if watch.calls:

@@ -60,6 +60,10 @@ class Watch:
         for call in list(self._unsettled):
             self.settle(call)
 
+    def close(self) -> None:
+        """The attempt is over, and nothing will ask about the requests that are still unread."""
+        self._unsettled.clear()
+
     @contextmanager
     def step(self, turn: Turn) -> Iterator[None]:
         """Around the sending of `turn`. What was seen is added to it, also when the target raises."""

@@ -73,7 +73,7 @@ def _checks(attempt: Attempt) -> Iterator[Block]:
 
 def attempt_blocks(logged: LoggedAttempt, number: int, full: bool) -> Iterator[Block]:
     attempt = logged.attempt
-    title = Span(f"{brief(logged.task, 120)}, attempt {number}: ", "strong")
+    title = Span(f"{brief(logged.task, 120)}, attempt {number}{', replayed' * attempt.replayed}: ", "strong")
     yield [title, Span(attempt.status, _STATUS_STYLES[attempt.status]), attempt_facts(attempt)]
     yield from _quoted(attempt.reason or "", 2)
     ids = (("run", attempt.run_id), ("trace", attempt.trace_id))

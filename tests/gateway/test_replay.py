@@ -62,12 +62,13 @@ def test_a_change_that_the_model_never_sees_costs_nothing_and_needs_no_key(shop)
     assert all(a["replayed"] and a["duration_ms"] is None for t in shop.tasks.values() for a in t["attempts"])
     assert shop.attempt("python")["cost_micro_cents"] == paid_cost
     assert shop.attempt("failing")["status"] == "failed"
+    assert "attempt 6, replayed: passed" in shop.cli("show", "local", "nested").stdout
     for report in (shop.said, (shop.root / "comment.md").read_text()):
         assert "no change reaches the model" in report.lower()
         assert re.search(r"Replayed 30 attempts and ran 0 live. That saved the \S*\$0\.0", report)
 
     shop.knobs({"*": {"system": "Work in {folder}."}, "command": {"system": "Be brief."}})
-    shop.gate(env=NO_KEYS, exits=3)
+    shop.gate("--repeat", 8, env=NO_KEYS, exits=3)
     assert not shop.model.asked and "OPENAI_API_KEY" in shop.said
     assert "The model's input first differs in the system prompt (command)" in shop.said
 
