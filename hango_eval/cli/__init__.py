@@ -15,7 +15,7 @@ from hango_eval.errors import EvalError, NoVerdictError, UsageError
 COMMANDS = {
     "run": "run",
     "compare": "results",
-    "ci": "ci",
+    "ci": "run",
     "accept": "accept",
     "show": "show",
     "history": "results",
