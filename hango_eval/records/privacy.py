@@ -5,18 +5,17 @@ Text that others wrote (an exception, a server's error, a judge's or a Python ch
 of the conversation, so whatever it quotes is cut from it, unless the answer says that too.
 """
 
-import functools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import composed, shorten, well_formed
 from hango_eval.errors import AttemptError, NoVerdictError
-from hango_eval.records.results import Attempt, CheckResult
+from hango_eval.records.results import Attempt, CheckResult, check_result
 from hango_eval.records.transcript import State, leaves
 
 if TYPE_CHECKING:
@@ -130,10 +129,9 @@ def filtering_errors(context: "CheckContext") -> Iterator[None]:
         raise
 
 
-@functools.lru_cache(maxsize=1024)
-def _shared(**fields: Any) -> CheckResult:
-    """Most attempts' checks end alike, and one object each would be half of a run's memory."""
-    return CheckResult(**fields)
+def _public_check(result: CheckResult, context: "CheckContext", *, free: bool) -> CheckResult:
+    reason = _reason(result.reason, context, free=free)
+    return result if reason == result.reason else check_result(**vars(result) | {"reason": reason})
 
 
 def make_public(attempt: Attempt, context: "CheckContext") -> None:
@@ -142,7 +140,7 @@ def make_public(attempt: Attempt, context: "CheckContext") -> None:
         attempt.reason = _reason(attempt.reason, context, free=True)
     attempt.exception = attempt.exception and _exception(attempt.exception, context)
     attempt.checks = [
-        _shared(**vars(result) | {"reason": _reason(result.reason, context, free=check.free_text)})
+        _public_check(result, context, free=check.free_text)
         for result, check in zip(attempt.checks, context.task.checks, strict=False)
     ]
     if context.task.private:

@@ -59,6 +59,10 @@ class CheckResult(Record):
         return self.gate and self.score is not None and self.score < self.min_score
 
 
+check_result = functools.lru_cache(maxsize=1024)(CheckResult)
+"""Most attempts' checks end alike. An object each would be half of a run's memory, so change none."""
+
+
 class Attempt(Record):
     """One try at a task. What is unknown is None, never 0."""
 

@@ -13,7 +13,7 @@ from hango_eval._util.redaction import redact
 from hango_eval.checks.base import Check, CheckContext, Outcome
 from hango_eval.checks.placeholders import as_typed
 from hango_eval.errors import AttemptError, EvalError, Owner
-from hango_eval.records.results import Attempt, CheckResult
+from hango_eval.records.results import Attempt, check_result
 from hango_eval.records.transcript import Transcript
 
 
@@ -99,7 +99,7 @@ async def grade(context: CheckContext) -> Attempt:
             errors += [(f"{name}: {error}", error.owner)] if check.gate else []
         score = None if outcome.score is None else float(outcome.score)
         attempt.checks.append(
-            CheckResult(
+            check_result(
                 kind=check.kind,
                 score=score,
                 reason=outcome.reason and as_typed(outcome.reason),
