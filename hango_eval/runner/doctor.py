@@ -17,7 +17,7 @@ from hango_eval.targets.server.doctor import Finding
 from hango_eval.worker.pool import Workers
 
 _HOW_TO_OBSERVE = {
-    "python": "Calls to OpenAI's and Anthropic's APIs are; for others, return what you know in a dict.",
+    "python": "Only OpenAI's and Anthropic's formats are watched. A function may report calls and tokens.",
     "command": "Calls are seen if the program follows OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
     "http": "Start the server behind --gateway, or say in the target where its reply has them.",
 }
@@ -48,6 +48,7 @@ async def examine(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[Fi
         stack.push_async_callback(gateway.close)
         await gateway.start()
         await stack.enter_async_context(workers)
+        await workers.ready()
         if any(each.functions for each in tasks):
             yield Finding("import the code", "ok", f"under {workers.python}")
         try:

@@ -93,6 +93,7 @@ def rescore(
 
     async def grade_all() -> dict[str | None, Attempt]:
         async with Workers(tasks, settings.python, settings.timeout, only_checks=True) as workers:
+            await workers.ready()
             return await _grade_all(old.label, by_id, settings, judge, workers)
 
     graded = run_blocking(grade_all())

@@ -68,14 +68,16 @@ class Runner:
         scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._gateway.close)
-            await self._gateway.start()
             await stack.enter_async_context(self._workers)
+            await self._gateway.start()
+            keys = resume_keys(tasks, results, self._settings)
+            await self._workers.ready()
             stack.enter_context(scheduler.aborting_on_signals())
             for target in self._targets.values():
                 stack.push_async_callback(target.close)
             for model in filter(None, (self._judge, self._user)):
                 stack.push_async_callback(model.close)
-            self._open_records(tasks, results, stack)
+            self._open_records(keys, results, stack)
             finished = False
             try:
                 with self._replay_records(tasks, results):
@@ -115,10 +117,9 @@ class Runner:
         """Why no more attempts may start. A replay costs nothing."""
         return None if self._gateway.switchboard.replaying else self._streak.refusal or self._budget.refusal
 
-    def _open_records(self, tasks: Sequence[Task], results: Results, stack: AsyncExitStack) -> None:
+    def _open_records(self, keys: dict[str, str], results: Results, stack: AsyncExitStack) -> None:
         folder, label = self._folder, self._settings.label
         set_results_aside(results_path(folder, label))
-        keys = resume_keys(tasks, results, self._settings)
         self._journal = Journal(folder, label, keys, resume=self._settings.resume)
         stack.callback(self._journal.close)
         for task_id, attempts in self._journal.resumed.items():

@@ -13,6 +13,8 @@ from hango_eval.targets.folder import in_fresh_folder, read_folder
 from hango_eval.targets.reported import FrameworkReport, Report
 from hango_eval.worker.lease import UserCodeError, current_lease
 
+_ADVICE = "Return a string, a dict with 'text', or the result of a framework's agent."
+
 
 class PythonTarget:
     def observes(self, task: Task) -> frozenset[Observation]:
@@ -57,13 +59,13 @@ class _PythonSession:
             turn.state, turn.replies = "succeeded", [Message("assistant", returned)]
         elif returned is None or (isinstance(returned, dict) and returned.get("text", "") is None):
             turn.state, turn.failure = "failed", f"{name} returned None for its answer"
+        elif not isinstance(returned, dict):
+            raise AttemptError(f"{name} returned a value of type {type(returned).__name__}. {_ADVICE}")
         else:
             try:
                 validate(Report, returned, f"what {name} returned").record(turn)
             except UsageError as error:
-                raise AttemptError(
-                    f"{error}. Return a string, a dict with 'text', or the result of a framework's agent."
-                ) from None
+                raise AttemptError(f"{str(error).rstrip('.')}. {_ADVICE}") from None
 
     def _record_failure(self, error: UserCodeError, turn: Turn) -> None:
         if error.kind == "declared":

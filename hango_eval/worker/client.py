@@ -29,6 +29,8 @@ class Worker:
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self.ending: str | None = None
         """How it ended, once it has."""
+        self.launched: asyncio.Future[None] = self._loop.create_future()
+        """Done once its first requests are on their way."""
         self.retired = False
         """It takes no new attempt, and ends with its last."""
         self.leases = self.started = self.running = 0
@@ -55,6 +57,8 @@ class Worker:
         batch, self._batch = self._batch, []
         if not self.ending:
             self._transmit(batch)
+        if not self.launched.done():
+            self.launched.set_result(None)
 
     def _take(self, messages: list[Any]) -> None:
         for topic, number, payload in messages:
@@ -96,15 +100,15 @@ class Worker:
 
 
 class WorkerProcess(Worker):
-    def __init__(self, handlers: Handlers, python: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, handlers: Handlers, python: str) -> None:
         super().__init__(handlers)
-        self._python, self._environment = python, environment
+        self._python = python
         self._lines = children.Lines(self._read)
         self._child: children.Child | None = None
 
     async def start(self) -> None:
         command = self._python, "-u", str(_SCRIPT)
-        self._child = await children.Child(self._feed).start(command, {**os.environ, **self._environment})
+        self._child = await children.Child(self._feed).start(command, os.environ)
         self._child.ended.add_done_callback(lambda ended: self._end(children.describe_exit(ended.result())))
 
     def _feed(self, data: bytes) -> None:

@@ -143,6 +143,7 @@ class Lease:
         if reply is None:
             raise self._death(worker, alone=worker.running == 1)
         worker.running -= 1
+        self.seconds = reply["seconds"]  # By the worker's clock, which a busy gate does not hold up.
         return reply
 
     async def _stop(self, worker: "Worker", number: int, patience: float) -> float | None:

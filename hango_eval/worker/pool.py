@@ -32,8 +32,6 @@ class Workers:
     ) -> None:
         self.python = python or sys.executable
         self.handlers: dict[str, Callable[[Any], Any]] = {"environment": redaction.register_environment}
-        self.environment: dict[str, str] = {}
-        """Variables for the workers, besides the gate's own."""
         self.takes: dict[Use, list[str]] = {}
         self.troublemakers: set[str] = set()
         """Tasks that have killed or blocked a worker. Their later attempts are kept from the others."""
@@ -54,15 +52,20 @@ class Workers:
         self._warned = False
 
     async def __aenter__(self) -> Self:
-        """Import all that the tasks name. Raises UsageError, so that a fault in it costs no attempt."""
+        """Start them. They import while the gate goes on; `ready` waits for that."""
         try:
             for kind in self._functions:
                 worker = self._shared[kind] = self._start(kind)
-                await asyncio.shield(self._loading[worker])
+                await asyncio.wait([self._loading[worker], worker.launched], return_when="FIRST_COMPLETED")
         except BaseException:
             await self.__aexit__()
             raise
         return self
+
+    async def ready(self) -> None:
+        """Raises UsageError if any of the tasks' code cannot be loaded, so that this costs no attempt."""
+        for worker in self._shared.values():
+            await asyncio.shield(self._loading[worker])
 
     async def __aexit__(self, *_: object) -> None:
         for worker in list(self._loading):
@@ -125,7 +128,7 @@ class Workers:
         if kind is WorkerThread:
             worker = WorkerThread(self.handlers, [use.reference for use in functions])
         else:
-            worker = WorkerProcess(self.handlers, self.python, self.environment)
+            worker = WorkerProcess(self.handlers, self.python)
         self._loading[worker] = asyncio.create_task(self._load(worker, functions))
         return worker
 
@@ -175,7 +178,7 @@ def try_importing(tasks: Iterable["Task"], python: str | None) -> None:
     """Raises UsageError if any of the tasks' Python code cannot be loaded."""
 
     async def start_and_stop() -> None:
-        async with Workers(tasks, python, 0):
-            pass
+        async with Workers(tasks, python, 0) as workers:
+            await workers.ready()
 
     run_blocking(start_and_stop())

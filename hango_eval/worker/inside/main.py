@@ -1,5 +1,7 @@
 """The script that the gate starts. It reads requests on stdin and answers on stdout."""
 
+from __future__ import annotations
+
 import importlib.util
 import os
 import pickle
@@ -57,6 +59,8 @@ def _end_group() -> None:
 
 
 def main() -> None:
+    if sys.version_info < (3, 10):  # noqa: UP036 (this is the user's interpreter)
+        sys.exit(f"this is Python {sys.version.split()[0]}")
     if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):  # noqa: PTH120
         del sys.path[0]
     requests, replies = _take_pipes()

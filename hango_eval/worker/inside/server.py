@@ -47,6 +47,7 @@ class _Call:
     fields: dict[str, Any]
     stalled_before: float
     task: "asyncio.Task[None] | None" = None
+    began: float = 0.0
     ended: bool = False
 
 
@@ -142,7 +143,7 @@ class Server:
             threading.Thread(target=context.run, args=(self._run_in_thread, call), daemon=True).start()
 
     def _invoke(self, call: _Call) -> Any:
-        case, fields = call.attempt.case, call.fields
+        case, fields, call.began = call.attempt.case, call.fields, time.monotonic()
         offered = {"input": fields.get("input"), "folder": case.folder, "case": case, "seed": case.seed}
         if fields["role"] == "check":
             offered["attempt"] = CheckContext(case.task, case.nonce, case.seed, *fields["observed"])
@@ -203,6 +204,7 @@ class Server:
 
     def _finish(self, call: _Call, reply: dict[str, Any]) -> None:
         attempt, case = call.attempt, call.attempt.case
+        reply["seconds"] = time.monotonic() - call.began
         if case.seed is not None and call.fields["role"] in ("setup", "target") and "failure" not in reply:
             seed = plain_seed(case.seed, call.fields["placeholders"])  # A target may have changed it.
             if seed != attempt.reported_seed:
