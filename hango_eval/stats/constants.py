@@ -14,7 +14,7 @@ CEILING, CEILING_POWER = 8.0, 1.5
 So the prior may strengthen a sign of a drop, but cannot make one: else the one flaky task in a steady suite
 would look halved whenever a shallow baseline saw it pass."""
 
-TASK_LOSSES = {0.98: 0.44, 0.75: 0.02, 0.5: 0.53, 0.25: 0.01}
+TASK_LOSSES = {0.98: 0.41, 0.75: 0.02, 0.5: 0.56, 0.25: 0.01}
 """Shares of its pass rate that a task may have lost, with weights. A break and a halving weigh most, as
 they are what a few attempts can catch."""
 
@@ -25,6 +25,10 @@ TOTAL_LOSSES = {0.5: 0.05, 0.2: 0.72, 0.1: 0.15, 0.05: 0.06, 0.02: 0.015, 0.005:
 
 SUSPICIOUS = 5.0
 """Evidence from which an undecided run is not green. Much lower, and harmless changes are blocked."""
+
+SUSPICIOUS_IF_PARTIAL, NEARLY_ALL = 10.0, 0.9
+"""The same for a task that has not lost nearly all of its rate. Against a shallow baseline, some flaky
+task often looks halved for good."""
 
 NEVER_PASSES = 10
 """Failures in a row after which a task that always passed is suspect, however shallow its baseline."""
@@ -47,7 +51,7 @@ its steady tasks, where an attempt says most."""
 STEADY_RATE, LOW_RATE = 0.95, 0.25
 """Baseline pass rates. A task below the low one has little to lose, and is not tested by itself."""
 
-DOUBT_PER_ATTEMPT, DOUBT_PER_FLAKINESS, MOST_DOUBT = 0.03, 15.0, 2.0
+DOUBT_PER_ATTEMPT, DOUBT_PER_FLAKINESS, MOST_DOUBT = 0.025, 15.0, 2.0
 """The futility bound: a task is let go once its evidence is under a level that rises with each attempt,
 so that none is chased for ever. It rises faster, by the square of its failure rate, for a flaky task,
 whose attempts say little."""
@@ -70,7 +74,7 @@ reach the bar and then fall back, so this halves them, and costs a harmless chan
 GROWTH = 0.5
 """Each round adds this share of the attempts so far. More wastes attempts, and less wastes time."""
 
-USEFUL_FOR_SUITE, USEFUL_FOR_TASK = (10, 3), (40, 10)
+USEFUL_FOR_SUITE, USEFUL_FOR_TASK = (10, 5), (40, 10)
 """Attempts end at the first number, or at the second times the baseline's if that is more. Past that,
 nearly all of the doubt that is left is the baseline's."""
 
@@ -92,7 +96,7 @@ CUT_ON_DROP, CUT_ON_RISE = 4.0, 30.0
 """Evidence of a change in behaviour at which older runs leave the pool. A needless cut only makes the
 baseline shallower, whereas a missed drop is blamed on the next pull request."""
 
-DRIFT = 15.0
+DRIFT = 11.0
 """Evidence that raises drift, as a mean over the runs at which it may have begun. Every merge is another
 look, and at this level few branches see a false alarm in 50 of them."""
 

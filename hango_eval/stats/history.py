@@ -64,12 +64,22 @@ def _paired(tracks: Tracks, sides: Callable[[Track], tuple[Tally, Tally]]) -> li
     return [Change(old, new) for old, new in map(sides, tracks.values()) if old.scored and new.scored]
 
 
-def _against_level(tracks: Tracks, stop: int, start: int) -> list[Change]:
-    return _paired(tracks, lambda track: (_level(track, stop), _between(track, start)))
-
-
 def _run_numbers(tracks: Tracks) -> list[int]:
     return sorted({run for track in tracks.values() for run in track.runs})[-c.RUNS_KEPT :]
+
+
+def _splits(tracks: Tracks) -> dict[int, list[Change]]:
+    """For each recent run, every task's counts before it and from it on."""
+    splits: dict[int, list[Change]] = {run: [] for run in _run_numbers(tracks)}
+    for track in tracks.values() if splits else ():
+        first = next(iter(splits))
+        old, new = _level(track, first), _between(track, first)
+        for run, changes in splits.items():
+            if old.scored and new.scored:
+                changes.append(Change(old, new))
+            passes, scored = track.runs.get(run, NOTHING)
+            old, new = Tally(old[0] + passes, old[1] + scored), Tally(new[0] - passes, new[1] - scored)
+    return {run: changes for run, changes in splits.items() if changes}
 
 
 def _newest(runs: Mapping[int, Tally], attempts: int, start: int = 0) -> dict[int, Tally]:
@@ -96,8 +106,7 @@ def _task_cut(window: Mapping[int, Tally], prior: Prior) -> int:
 def _suite_cut(windows: Tracks) -> int:
     """The same for a change that is too slight to see in any one task."""
     cuts = [(1.0, 0)]
-    for run in _run_numbers(windows)[1:]:
-        changes = _against_level(windows, run, run)
+    for run, changes in _splits(windows).items():
         fell, rose = total_evidence(changes), total_evidence(changes, rise=True)
         cuts.append((max(fell / c.CUT_ON_DROP, rose / c.CUT_ON_RISE), run))
     return max(cuts)[1]
@@ -139,7 +148,8 @@ def _recovery(tracks: Tracks, since: int) -> int | None:
     """The run from which the branch is back at its level."""
 
     def is_back(start: int) -> bool:
-        return total_evidence(_against_level(tracks, since, start)) < c.RECOVERED
+        changes = _paired(tracks, lambda track: (_level(track, since), _between(track, start)))
+        return total_evidence(changes) < c.RECOVERED
 
     def rise(start: int) -> float:
         changes = _paired(tracks, lambda track: (_between(track, since, start), _between(track, start)))
@@ -173,8 +183,7 @@ def advance(
     if decline and (back := _recovery(tracks, decline.since)) is not None:
         tracks, decline = _without(tracks, decline.since, back), None
     elif not decline and counts:
-        splits = {start: _against_level(tracks, start, start) for start in _run_numbers(tracks)}
-        splits = {start: changes for start, changes in splits.items() if changes}
+        splits = _splits(tracks)
         if fall := _shift(splits, rise=False):
             decline = Decline(0, 0, *fall)
         elif rise := _shift(splits, rise=True):

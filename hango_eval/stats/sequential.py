@@ -78,8 +78,10 @@ class Counts:
 
     def suspects(self, bar: float) -> list[str]:
         """The tasks that look too bad for a green verdict, those with a significant drop among them."""
-        vanished = (key for key in self.drops if _has_vanished(self.whole[key]))
-        return list(dict.fromkeys([*self.worse(min(bar, c.SUSPICIOUS)), *vanished]))
+        lost = {key: self.whole[key].drop / self.whole[key].before.rate for key in self.drops}
+        broken = [key for key in self.worse(min(bar, c.SUSPICIOUS)) if lost[key] >= c.NEARLY_ALL]
+        vanished = [key for key in self.drops if _has_vanished(self.whole[key])]
+        return list(dict.fromkeys(self.worse(min(bar, c.SUSPICIOUS_IF_PARTIAL)) + broken + vanished))
 
     def possible_offsets(self) -> list[str]:
         """The tasks that may have gained enough to make up for one that broke."""

@@ -119,9 +119,9 @@ def test_a_shallow_baseline_is_noted():
 
 def test_an_undecided_run_is_not_green_once_the_evidence_leans_to_a_drop():
     base = suite(DEEP, *[spread(16, 20), DEEP] * 6)
-    leaning = gate(base, "FPF", size=13, max_attempts=3)
+    leaning = gate(base, "FP", size=13, max_attempts=6)
     assert leaning.outcome == "inconclusive"
-    assert leaning.headline.startswith("task t0 went from 20/20 to 1/3, which is neither")
+    assert leaning.headline.startswith("task t0 went from 20/20 to 3/6, which is neither")
     assert gate(base, "FPPP", size=13, max_attempts=4).outcome == "pass"
 
 
