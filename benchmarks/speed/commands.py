@@ -78,7 +78,7 @@ def large_inputs(scratch, rounds):
     many, long, chatty = (
         make_suite(scratch, 5000),
         make_suite(scratch, 1, padding=10**7),
-        make_suite(scratch, 1, events=10**5),
+        make_suite(scratch, 1, events=10**5, seconds=0.001),
     )
     write_pair(many, 5000)
     compare = ("compare", "base.json", "new.json")
