@@ -48,6 +48,16 @@ def _without_framing(body: bytes) -> bytes:
     return b"".join(chunks)
 
 
+def _decoded(body: bytes, encoding: str) -> bytes:
+    """As far as it goes: SDKs hang up at a stream's last event, which is before its encoding ends."""
+    pieces: list[bytes] = []
+    with suppress(httpx.DecodingError):
+        pieces += httpx.Response(200, headers={"content-encoding": encoding}, content=[body]).iter_bytes()
+    if not pieces:
+        raise ValueError(encoding)
+    return b"".join(pieces)
+
+
 @dataclass(eq=False, repr=False)  # Its headers hold a key.
 class ModelCall:
     method: str
@@ -120,6 +130,10 @@ class ModelCall:
         if len(self._received) <= MAX_BODY_MEGABYTES * jsonio.MEGABYTE:
             self._received += data
 
+    def lose_sight(self) -> None:
+        """The agent is sent on to an address at which we do not watch."""
+        self.kind, self.status = "unreadable", None
+
     def receive_whole(self, answer: Answer) -> None:
         self.status, self.reply_headers, self.read_to_the_end = answer.status, answer.headers, True
         self.receive(answer.body)
@@ -128,11 +142,10 @@ class ModelCall:
     def reply(self) -> bytes | None:
         """The body so far, decoded. None if that cannot be done."""
         if len(self._received) <= MAX_BODY_MEGABYTES * jsonio.MEGABYTE:
-            with suppress(ValueError, httpx.DecodingError):
+            with suppress(ValueError):
                 body = _without_framing(bytes(self._received)) if self.chunked else bytes(self._received)
-                if encoding := self.reply_headers.get("content-encoding"):
-                    return httpx.Response(200, headers={"content-encoding": encoding}, content=body).content
-                return body
+                encoding = self.reply_headers.get("content-encoding")
+                return _decoded(body, encoding) if encoding and body else body
         return None
 
     @property

@@ -22,16 +22,16 @@ GENERATING = re.compile(
 """Addresses at which a model writes a reply, whether or not we can read their format."""
 
 _SUPPORTING = re.compile(r"(/embeddings|/moderations|/count_tokens|/vector_stores/.+|/responses/resp_.+)$")
-# The Agents SDK uploads its traces from a thread of its own, and no model reads them.
-_TELEMETRY = "/traces/ingest"
+# No model reads the traces that the Agents SDK uploads, nor Anthropic's exchange of an identity for a key.
+_HOUSEKEEPING = ("/traces/ingest", "/oauth/token")
 
 
 def upstream(variable: str) -> str:
     return (os.environ.get(variable, "").strip() or VENDORS[variable]).rstrip("/")
 
 
-def is_telemetry(url: str) -> bool:
-    return url.endswith(_TELEMETRY)
+def is_housekeeping(url: str) -> bool:
+    return url.endswith(_HOUSEKEEPING)
 
 
 def at_provider(url: str) -> bool:
@@ -39,4 +39,4 @@ def at_provider(url: str) -> bool:
     bases = {*VENDORS.values(), *map(upstream, VENDORS)}
     # A base with no path may be a host that serves the agent's tools too.
     roots = tuple(base + ("/" if base.count("/") > 2 else "/v1/") for base in bases)
-    return not is_telemetry(url) and (url.startswith(roots) or _SUPPORTING.search(url) is not None)
+    return not is_housekeeping(url) and (url.startswith(roots) or _SUPPORTING.search(url) is not None)

@@ -27,6 +27,7 @@ _OF_ONE_CONNECTION = frozenset(
     | {"upgrade", "host", "expect"}
 )
 _LONGEST_HEADER = 65_536
+_MOST_REDIRECTS = 20
 
 Socket = web.WebSocketResponse | ClientWebSocketResponse
 Route = Callable[[web.BaseRequest], tuple[str | None, str] | None]
@@ -145,7 +146,7 @@ class Server:
             return _respond(Answer.refusal(f"the request is over the limit of {MAX_BODY_MEGABYTES} MB", 413))
         attempt_id, url = routed
         headers = {name.lower(): value for name, value in request.headers.items()}
-        call = ModelCall(request.method, url, headers, body, not routes.is_telemetry(url))
+        call = ModelCall(request.method, url, headers, body, not routes.is_housekeeping(url))
         watch, answer = self._switchboard.connect(call, attempt_id, "command" if attempt_id else "server")
         if answer:
             return _respond(answer)
@@ -164,11 +165,13 @@ class Server:
                 self._transports[origin] = transport_for(outgoing.url)
             if call.headers.get("upgrade", "").lower() == "websocket":
                 return await _relay_socket(request, outgoing, self._transports[origin])
-            reply = await self._transports[origin].handle_async_request(outgoing)
-        except (*CONNECTION_FAULTS, UsageError) as error:
+            reply = await _send(outgoing, self._transports[origin])
+        except (*CONNECTION_FAULTS, httpx.InvalidURL, UsageError) as error:
             return _hang_up(request, call, error)
         try:
             call.status, call.reply_headers = reply.status_code, dict(reply.headers)
+            if reply.has_redirect_location:
+                call.lose_sight()
             response.set_status(reply.status_code, reply.reason_phrase)
             for name, value in reply.headers.multi_items():
                 if name not in _OF_ONE_CONNECTION:
@@ -186,6 +189,20 @@ class Server:
         finally:
             await reply.aclose()
         return response
+
+
+async def _send(request: httpx.Request, transport: httpx.AsyncBaseTransport) -> httpx.Response:
+    """Follows a redirect within the provider. To the agent it is another host, which gets no key."""
+    reply = await transport.handle_async_request(request)
+    for _ in range(_MOST_REDIRECTS):
+        if not reply.has_redirect_location or (request.method != "GET" and reply.status_code < 307):
+            break
+        if _origin(url := request.url.join(reply.headers["location"])) != _origin(request.url):
+            break
+        await reply.aclose()
+        request = httpx.Request(request.method, url, headers=request.headers, content=request.content)
+        reply = await transport.handle_async_request(request)
+    return reply
 
 
 async def _relay_socket(

@@ -44,35 +44,53 @@ class _CopiedStream:
         await self._stream.aclose()
 
 
-class _ObservedTransport:
-    def __init__(self, transport: Any, httpx: Any, copied_stream: type[_CopiedStream]) -> None:
-        self._transport, self._httpx, self._copied_stream = transport, httpx, copied_stream
+class _TransportObserver:
+    """Stands around the sending method of the transports of httpx, or of httpx2."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    def __init__(self, httpx: Any) -> None:
+        self._httpx, self._bases = httpx, (httpx.BaseTransport, httpx.AsyncBaseTransport)
+        streams = (_CopiedStream, httpx.SyncByteStream, httpx.AsyncByteStream)
+        self._copied_stream = type("CopiedStream", streams, {})
 
-    def handle_request(self, request: Any) -> Any:
+    def observe(self, transport: Any, method: str) -> None:
+        """Patch the innermost transports, where a request leaves the process.
+
+        One that wraps or extends another may change the request, and one that calls an app or a handler in
+        this process runs the project's own code. A replay that answered in their place would hide a change.
+        """
+        found = [transport]
+        for each in found:
+            fields = getattr(each, "__dict__", {})
+            inner = [field for field in fields.values() if isinstance(field, self._bases)]
+            found += [field for field in inner if field not in found]
+            senders = [cls for cls in type(each).__mro__ if method in vars(cls) and cls not in self._bases]
+            is_innermost = senders and not inner and fields.keys().isdisjoint({"app", "handler"})
+            if is_innermost and not hasattr(getattr(senders[-1], method), "is_observed"):
+                wrap(senders[-1], method, getattr(self, method))
+                getattr(senders[-1], method).is_observed = True
+
+    def handle_request(self, send: Any, transport: Any, request: Any) -> Any:
         if not (call := self._begin_call(request)):
-            return self._transport.handle_request(request)
+            return send(transport, request)
         if answer := call.answer():
             return self._answered(answer)
         with call.sending():
-            return self._copied(self._transport.handle_request(request), call)
+            return self._copied(send(transport, request), call)
 
-    async def handle_async_request(self, request: Any) -> Any:
+    async def handle_async_request(self, send: Any, transport: Any, request: Any) -> Any:
         if not (call := self._begin_call(request)):
-            return await self._transport.handle_async_request(request)
+            return await send(transport, request)
         if answer := await call.answer_async():
             return self._answered(answer)
         with call.sending():
-            return self._copied(await self._transport.handle_async_request(request), call)
+            return self._copied(await send(transport, request), call)
 
     def _begin_call(self, request: Any) -> Call | None:
         body = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
         return begin(request.method, str(request.url), request.headers.items(), body)
 
     def _copied(self, response: Any, call: Call) -> Any:
-        if response.is_closed:  # A transport that retries or caches has read and decoded it already.
+        if response.is_closed:  # The transport has read and decoded it already.
             call.tell(status=response.status_code, headers={})
             call.copy(response.content)
             call.tell(end=True)
@@ -87,12 +105,13 @@ class _ObservedTransport:
 
 
 def patch_httpx(httpx: Any) -> None:
-    stream = type("CopiedStream", (_CopiedStream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+    observer = _TransportObserver(httpx)
 
-    def transport_for_url(choose: Any, client: Any, url: Any) -> _ObservedTransport:
-        return _ObservedTransport(choose(client, url), httpx, stream)
+    def transport_for_url(choose: Any, client: Any, url: Any) -> Any:
+        method = "handle_request" if isinstance(client, httpx.Client) else "handle_async_request"
+        observer.observe(transport := choose(client, url), method)
+        return transport
 
-    # Below the client's authentication, redirects and event hooks, and above any transport.
     for client in (httpx.Client, httpx.AsyncClient):
         wrap(client, "_transport_for_url", transport_for_url)
 
