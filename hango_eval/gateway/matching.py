@@ -71,6 +71,11 @@ def replace_all(text: str, replacements: Mapping[str, str]) -> str:
     return text
 
 
+def _in_lines(value: Any) -> str:
+    """JSON that is broken at its texts' own line breaks too, so that a diff shows the line that changed."""
+    return json.dumps(value, indent=1, ensure_ascii=False, sort_keys=True).replace("\\n", "\\n\n")
+
+
 class Digests:
     """For one attempt. `aliases` gives a lasting name to each text that we make anew, such as its folder."""
 
@@ -106,7 +111,7 @@ class Digests:
 
         def add(kind: PartKind, name: str, value: Any, text: str = "") -> None:
             sent.parts.append((kind, shorten(redact(name), 80), short := self.of(value, 12)))
-            sent.texts[short] = text or json.dumps(value, indent=1, ensure_ascii=False, sort_keys=True)
+            sent.texts[short] = text or _in_lines(value)
 
         add("address", "", address)
         for name, value in headers.items():

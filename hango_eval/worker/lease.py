@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from hango_eval._util import children
 from hango_eval._util.log import log
 from hango_eval.worker.references import Use
 
@@ -95,7 +96,8 @@ class Lease:
         self._holds_state |= function.role != "check"
         reply = await self._exchange(worker, fields, seconds)
         if failure := reply.get("failure"):
-            log.debug("%s raised: %s", function.reference, failure["traceback"])
+            if not children.muted.is_set():
+                log.debug("%s raised: %s", function.reference, failure["traceback"])
             raise UserCodeError(failure["summary"], failure["kind"])
         if "seed" in reply:
             attempt.seed, attempt.seed_converted = reply["seed"]

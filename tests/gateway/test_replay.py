@@ -124,6 +124,18 @@ def test_no_single_change_is_ever_cleared(shop):
     assert re.search(rf'\+\s+"description": "{changes["tool0"][0]["tools"]["issue_refund"]}"', shown)
 
 
+def test_a_stray_replay_shows_the_changed_line_of_a_description_and_logs_no_traceback(shop):
+    shop.task("one")
+    shop.knobs({"one": {"tools": {"issue_refund": "Refunds.\nAsk first.\nBe kind."}}})
+    shop.run("--replay", "--repeat", 2, label="main")
+    shop.knobs({"one": {"tools": {"issue_refund": "Refunds.\nNever ask.\nBe kind."}}})
+    shop.gate()
+    shown = shop.cli("show", "local", "one").stdout
+    assert re.findall(r"(?m)^[-+].*", shown) == [r"-Ask first.\n", r"+Never ask.\n"]
+    [log] = (shop.results / "logs/local").glob("*.log")
+    assert "Traceback" not in log.read_text()
+
+
 def test_a_change_that_shows_in_only_one_recorded_attempt_goes_live(shop):
     paths = in_turn("It is shipped.", "It is shipped.", Say(calls=[("lookup_order", {})]), "It is shipped.")
     shop.model.script = paths
