@@ -59,6 +59,10 @@ def test_the_readmes_first_run(shell, tmp_path):
     }
 
 
+def test_the_readmes_first_task_is_the_one_that_is_tested_on_a_real_framework():
+    assert blocks_in("README.md")[0][2] == files_in("docs/targets.md")["evals/tasks/order-status.yaml"]
+
+
 def test_the_readmes_workflow_is_the_one_that_init_writes():
     assert files_in("README.md")[".github/workflows/evals.yml"] == text_of(
         "examples/workflows/in-process.yml"
