@@ -15,6 +15,7 @@ from hango_eval.report.tasks import TaskView
 NOT_ABOUT_THE_CHANGE = "This says nothing about the change."
 
 _MOST_ACCEPTED_BY_NAME = 20
+_MOST_REMOVED_BY_NAME = 100
 _WHEN_MENDED = {
     "provider": "Run it again when the provider is back.",
     "judge": "Run it again when the judge's model answers.",
@@ -26,9 +27,9 @@ def _typed(*arguments: str) -> Span:
     return Span(command(*arguments), "command")
 
 
-def _accept(task_ids: Sequence[str], context: Context) -> Line:
+def _accept(task_ids: Sequence[str], context: Context, most: int = _MOST_ACCEPTED_BY_NAME) -> Line:
     """With no tasks, or too many to type, it accepts the whole suite's new level."""
-    which = task_ids if 0 < len(task_ids) <= _MOST_ACCEPTED_BY_NAME else ["--all"]
+    which = task_ids if 0 < len(task_ids) <= most else ["--all"]
     options = context.rerun_options
     folder = options[options.index("--tasks") :][:2] if "--tasks" in options else ()
     return ["On purpose? ", Span(f"{command('accept', *which, *folder)} --reason …", "command")]
@@ -84,8 +85,10 @@ def _step(finding: Finding, tasks: Sequence[TaskView], selectors: Sequence[str],
             return _when_unfit(finding, tasks, context)
         case findings.CriticalFailure():
             return ["A critical task must pass every attempt. ", *again]
-        case findings.NeedsAcceptance():
-            return ["Undo that change to the suite. ", *accept]
+        case findings.NeedsAcceptance(task_ids=task_ids):
+            # `--all` would not cover a task that is gone.
+            named_ids = _accept(task_ids[:_MOST_REMOVED_BY_NAME], context, _MOST_REMOVED_BY_NAME)
+            return ["Undo that change to the suite. ", *named_ids]
         case findings.Undecided():
             return ["Run it again with a higher ", Span("--repeat", "code"), " to settle it. ", *accept]
         case findings.ScoreFloor():

@@ -1,7 +1,7 @@
 """Drops that are made on purpose.
 
 Each acceptance is a file of its own, so that two pull requests never conflict over one. It is known by a
-digest of what it says. Results list the ones that they saw, which is how a later run knows one to be spent.
+digest of its tasks and date. Results list the ones that they saw, which is how a later run knows one to be spent.
 """
 
 import json
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from hango_eval._util import jsonio
 from hango_eval._util.redaction import redact
@@ -26,13 +26,15 @@ class AcceptanceFile(Authored):
     reason: Text = Field(max_length=1000)
     tasks: list[Text]
     all: bool = False
-    created_at: str | None = None
-    """Tells this acceptance from an earlier one with the same words."""
+    created_at: AwareDatetime | None = None
+    """Tells this acceptance from an earlier one for the same tasks."""
 
     @property
     def id(self) -> str:
+        """Rewording the reason must not bring a spent acceptance back."""
         tasks = sorted({composed(task_id).strip() for task_id in self.tasks})
-        return digest(json.dumps([composed(self.reason).split(), tasks, self.all, self.created_at]), 12)
+        made = self.created_at.timestamp() if self.created_at else composed(self.reason).split()
+        return digest(json.dumps([tasks, self.all, made]), 12)
 
 
 def read_acceptances(tasks_folder: Path) -> list[Acceptance]:
@@ -54,6 +56,6 @@ def write_acceptance(tasks_folder: Path, task_ids: Sequence[str], reason: str, *
     )
     path.parent.mkdir(exist_ok=True)
     with jsonio.replacing(path) as output:
-        text = json.dumps(file.model_dump(exclude_defaults=True), indent=2, ensure_ascii=False)
+        text = json.dumps(file.model_dump(mode="json", exclude_defaults=True), indent=2, ensure_ascii=False)
         output.write(f"{text}\n".encode())
     return path
