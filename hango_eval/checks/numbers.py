@@ -8,15 +8,16 @@ from hango_eval._util.normalize import normalized
 
 _CURRENCY = "$€£¥₹₫₩"
 _DIGITS = r"""
-    (?P<english>[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d)(?:\.\d+)?)
+    (?P<english>[1-9]\dLEADING(?:,\d\d)*(?:,\d{3})+(?!\d)(?:\.\d+)?)
   | (?P<european>[1-9]\d{0,2}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}(?!\d)))
   | (?P<spaced>[1-9]\d{0,2}(?:[SPACE]\d{3})+(?!\d)(?:[.,]\d+)?)
   | (?P<plain>\d+(?:,\d+(?!,?\d)|\.\d+)?|(?<![\w.])\.\d+)
 """
 _NUMBER = rf"(?P<minus>(?<![\w)%-])-[{_CURRENCY}]?)?(?:{_DIGITS})(?P<exponent>[eE][-+]?\d{{1,3}}(?!\w))?"
 # In a sentence, an ordinary space parts two numbers; only a typographer's space groups digits.
-_IN_TEXT = re.compile(_NUMBER.replace("SPACE", "'"), re.VERBOSE)
-_ALONE = re.compile(rf"\+?[{_CURRENCY}]?\ ?{_NUMBER}\ ?[{_CURRENCY}%]?".replace("SPACE", "' "), re.VERBOSE)
+_IN_TEXT = re.compile(_NUMBER.replace("SPACE", "'").replace("LEADING", "*"), re.VERBOSE)
+_CELL = _NUMBER.replace("SPACE", "' ").replace("LEADING", "{0,2}")
+_ALONE = re.compile(rf"\+?[{_CURRENCY}]?\ ?{_CELL}\ ?[{_CURRENCY}%]?", re.VERBOSE)
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _LIST = re.compile(r"\d+(?:,\d{1,2}){2,}(?!,?\d)")
 _LONGEST = 400
