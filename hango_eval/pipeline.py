@@ -76,6 +76,7 @@ def evaluate(
     server that is down, or a signal, gives incomplete results instead.
     """
     redaction.register_environment()
+    report_files.prepare(settings)
     runner, tasks = None, list[Task]()
     if shards:
         results = _merged(shards, settings)
@@ -91,7 +92,6 @@ def evaluate(
         runner = None if settings.replay else Runner(tasks, settings)
     services = export.choose(settings)
     plan.check_writable(settings.results_dir)
-    report_files.prepare(settings)
     baseline, notices = None, list[str]()
     if store := FileStore(settings.baseline, settings) if settings.baseline else store:
         baseline, notices = find_baseline(

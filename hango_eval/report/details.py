@@ -31,9 +31,16 @@ class Details(NamedTuple):
     conversation: str
 
 
-def _conversations(view: View, tasks: Mapping[str, Task], results_dir: Path) -> dict[str, str]:
+def _conversations(
+    view: View, tasks: Mapping[str, Task], git: GitIgnore, results_dir: Path
+) -> dict[str, str]:
     """The failing attempt that the report quotes, for each task that got worse."""
-    wanted = {task.example.id for task in view.tasks if task.fell and task.example and task.id in tasks}
+    wanted = {
+        task.example.id
+        for task in view.tasks
+        if task.fell and task.example and task.id in tasks
+        if not any(map(git.ignores, tasks[task.id].input_files))
+    }
     found = {}
     with suppress(UsageError):  # A job that merges shards does not have their logs.
         for logged in read_conversations(results_dir, view.comparison.candidate.label) if wanted else ():
@@ -52,7 +59,7 @@ def details(view: View) -> dict[str, Details]:
         if not (task.private or task.id in private or any(map(git.ignores, task.source_files)))
     }
     results_dir = view.context.conversations_in
-    conversations = _conversations(view, tasks, results_dir) if results_dir else {}
+    conversations = _conversations(view, tasks, git, results_dir) if results_dir else {}
     return {
         task.id: Details(
             clipped(task.description or "", _MAX_INPUT_LENGTH),

@@ -17,6 +17,7 @@ from hango_eval.checks.base import Check, Limit, Text
 from hango_eval.checks.limits import RunState
 from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
+from hango_eval.suite.files import PREFIX
 from hango_eval.suite.sheets import CELL, as_text, column_name
 from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
 from hango_eval.worker.references import FunctionReference, Use, version
@@ -198,6 +199,14 @@ class Task(Defaults):
     def source_files(self) -> list[Path]:
         """The files that `written_inputs` quotes."""
         return list(filter(None, [self.origin.file, self.origin.sheet]))
+
+    @property
+    def input_files(self) -> list[Path]:
+        """Each file that a `file://` input may have been read from."""
+        names = [text.strip().removeprefix(PREFIX) for text in self.written_inputs if text.startswith(PREFIX)]
+        folders = [Path(), *(self.file.parents if self.file else ())]
+        paths = (folder / name.replace("\\", "/") for folder in folders for name in names)
+        return [path.resolve() for path in paths if path.is_file()]
 
     @property
     def family(self) -> str:

@@ -62,8 +62,11 @@ def test_the_page_has_inputs_as_written_and_conversations_only_on_request(run, h
     write_task(tmp_path, "hidden", input="The patient is Ada.", description="About Ada.", private=True)
     write_task(tmp_path, "local", input="The customer is Grace.", folder="unshared")
     write_task(tmp_path, "fine", {"kind": "final_contains", "value": "no"})
-    (tmp_path / ".gitignore").write_text("unshared/\n")
-    base = write_results(tmp_path / "base.json", dict.fromkeys(["open", "hidden", "local", "fine"], "P" * 20))
+    write_task(tmp_path, "letter", input="file://letter.md")
+    (tmp_path / "evals/tasks/letter.md").write_text("Dear Grace")
+    (tmp_path / ".gitignore").write_text("unshared/\nletter.md\n")
+    task_ids = ["open", "hidden", "local", "fine", "letter"]
+    base = write_results(tmp_path / "base.json", dict.fromkeys(task_ids, "P" * 20))
     hango.agent = lambda turn: Answer("no", calls=LOOKUP)
     options = ["--baseline", base, "--report", "r.html", *["--share-conversations"] * share]
 
@@ -75,3 +78,10 @@ def test_the_page_has_inputs_as_written_and_conversations_only_on_request(run, h
     assert page.count("A-17") == share
     assert not any(text in page for text in ("Ada", "Grace", "sk-live", "card 4111"))
     assert not any(text in (tmp_path / "evals/results/local.json").read_text() for text in ("Ask ab", "A-17"))
+
+
+def test_a_run_that_is_refused_leaves_no_earlier_verdict(run, tmp_path):
+    write_task(tmp_path, input=" ")
+    (tmp_path / "r.md").write_text("PASS")
+    assert run("--report", "r.md").returncode == 2
+    assert not (tmp_path / "r.md").exists()
