@@ -39,9 +39,10 @@ def accept_command(task_ids: tuple[str, ...], reason: str, everything: bool, **g
             log.warning(
                 "%r is not in %s, so this accepts its removal.%s", name, folder, did_you_mean(name, suite)
             )
-    accepted = sorted(
-        {key for name in (*named, *(suite if everything else ())) for key in suite.get(name, [name])}
+    accepted = {key for name in (*named, *(suite if everything else ())) for key in suite.get(name, [name])}
+    # A sheet's own id stays, for the rows that the change has taken out of it.
+    path = write_acceptance(
+        folder, sorted(accepted.union(named)), plain(reason).strip(), everything=everything
     )
-    path = write_acceptance(folder, accepted, plain(reason).strip(), everything=everything)
     click.echo(printable(str(path)))
     log.info("Accepted %s. Commit this file with the change.", counted(len(accepted), "task"))

@@ -70,7 +70,8 @@ def always_crashes(results: Results) -> findings.Unfit | None:
 
 
 def _nothing_passed(results: Results) -> bool:
-    return not any(pooled(task).passes for task in results.tasks)
+    deciding = [task for task in results.tasks if task.gate] or results.tasks
+    return not any(pooled(task).passes for task in deciding)
 
 
 def baseline_trouble(base: Results, pairs: Sequence[Pair]) -> findings.Unfit | None:

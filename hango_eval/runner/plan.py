@@ -14,7 +14,7 @@ from hango_eval.gate.comparison import median
 from hango_eval.gate.policy import Policy
 from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.settings import Settings
-from hango_eval.suite.selection import longest_first, plan_digest, split
+from hango_eval.suite.selection import escaped, longest_first, plan_digest, split
 from hango_eval.suite.task import Task
 
 
@@ -69,6 +69,8 @@ def start(
     suite: Sequence[Task], selected: list[Task], settings: Settings, base: Results | None, commit: str | None
 ) -> tuple[list[Task], Results]:
     """This run's tasks, and its results before any attempt."""
+    # Taking a task out of the selection takes it out of the gate, so it counts as removed.
+    removed = escaped(suite, base.tasks, settings.select) if base and not settings.only else set()
     shard = None
     if settings.shard:
         index, count = settings.shard
@@ -80,7 +82,7 @@ def start(
         git_commit=commit or _checked_out_commit(),
         tasks=[blank_result(task) for task in selected],
         created_at=now(),
-        unselected=left_out(suite, selected),
+        unselected=[task_id for task_id in left_out(suite, selected) if task_id not in removed],
         shard=shard,
     )
 

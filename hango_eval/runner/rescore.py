@@ -109,6 +109,7 @@ def rescore(
                 # The conversations are the old agent's, whatever the task names now.
                 "model": ran.model,
                 "agent_fingerprint": ran.agent_fingerprint,
+                "planned": ran.planned,
             }
         )
         for ran in old.tasks

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from hango_eval._util.text import digest
 from hango_eval.errors import UsageError, did_you_mean
+from hango_eval.records.results import TaskResult
 from hango_eval.suite.task import Task
 
 
-def _matches(task: Task, selector: str) -> bool:
+def _matches(task: Task | TaskResult, selector: str) -> bool:
     word = selector.casefold().replace("\\", "/")
     return word in f"{task.folder}/{task.id}".casefold() or word in map(str.casefold, task.tags)
 
@@ -37,6 +38,15 @@ def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str])
     if faults or not chosen:
         raise UsageError("\n".join(faults) or "no task matches both the selectors and --only")
     return chosen
+
+
+def escaped(suite: Sequence[Task], before: Sequence[TaskResult], selectors: Sequence[str]) -> set[str]:
+    """The ids of the tasks that the selectors took before, and that have lost that tag or folder since."""
+
+    def taken(tasks: Sequence[Task | TaskResult]) -> set[str]:
+        return {task.id for word in selectors for task in tasks if _matches(task, word)}
+
+    return taken(before) - taken(suite)
 
 
 def longest_first(tasks: Sequence[Task], durations: Mapping[str, float]) -> list[tuple[float, Task]]:

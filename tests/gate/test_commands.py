@@ -4,7 +4,15 @@ import json
 
 import pytest
 
-from tests.support.builders import attempt, attempts_by_task, read_results, write_results, write_task
+from tests.support.builders import (
+    attempt,
+    attempts_by_task,
+    read_results,
+    results,
+    write_json,
+    write_results,
+    write_task,
+)
 from tests.support.fake_hango import Answer
 
 IDS = [f"task-{letter}" for letter in "abcdefghij"]
@@ -151,3 +159,42 @@ def test_the_keys_of_a_task_reach_the_gate(run, broken, tmp_path):
     assert [run(*options).returncode for options in ([], ["--record"])] == [1, 1]
     write_task(tmp_path, "task-b", critical=True, gate=False)
     assert "a critical task cannot" in run().stderr
+
+
+def test_a_quarantined_pass_does_not_make_a_useless_baseline_serve(cli, tmp_path):
+    document = results({"quarantined": "P", "task-a": "F"})
+    document["tasks"][0]["gate"] = False
+    done = cli("compare", *[write_json(tmp_path / "run.json", document)] * 2)
+    assert (done.returncode, "nothing passed in the baseline" in done.stdout) == (3, True)
+
+
+def test_a_task_that_is_taken_out_of_the_selection_counts_as_removed(run, broken, tmp_path):
+    write_task(tmp_path, "task-a", tags=["smoke"], critical=True)
+    write_task(tmp_path, "task-b", tags=["smoke"])
+    assert run("--record", "--label", "main").returncode == 0
+    assert run("smoke", *on("main")).returncode == 0
+
+    write_task(tmp_path, "task-a", critical=True)
+    done = run("smoke", *on("main"))
+    assert (done.returncode, "1 task removed or quarantined: task-a" in done.stdout) == (1, True)
+
+
+def test_a_sheets_id_accepts_the_rows_that_left_it(cli, run, tmp_path):
+    def write_sheet(*words):
+        write_task(tmp_path, input="hello {{case.word}}", cases=[{"word": w} for w in words], critical=True)
+
+    write_sheet("Ada", "Grace")
+    assert run("--record", "--label", "main").returncode == 0
+    write_sheet("Ada", "Edsger")
+    assert run(*on("main")).returncode == 1
+    assert cli("accept", "greet", "--reason", "Another name").returncode == 0
+    assert run(*on("main")).returncode == 0
+
+
+def test_rescoring_with_the_same_checks_gives_the_same_verdict(cli, run, hango, broken, tmp_path):
+    """The errors were made up for, and are more than a tenth of the attempts."""
+    base = write_results(tmp_path / "base.json", all_of("P" * 20))
+    outage = Answer(state="failed", error="Error code: 529")
+    hango.agent = lambda turn: Answer("hello") if turn.number else outage
+    assert run("--baseline", base).returncode == 0
+    assert cli("rescore", "local", "--label", "again", "--baseline", base).returncode == 0
