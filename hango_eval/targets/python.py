@@ -21,9 +21,14 @@ class PythonTarget:
         return frozenset({"tools", "files", "tokens", "cost"})
 
     def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
-        session = _PythonSession(attempt)
-        uses_folder = attempt.task.setup or session.can_reach_folder
-        return in_fresh_folder(attempt, session) if uses_folder else nullcontext(session)
+        session, lease = _PythonSession(attempt), current_lease.get()
+        # A folder costs more than all else in a quick attempt, so it is made only for code that can reach it.
+        wanted = (value for function in attempt.task.functions for value in lease.takes(function))
+        return (
+            nullcontext(session)
+            if {"folder", "case"}.isdisjoint(wanted)
+            else in_fresh_folder(attempt, session)
+        )
 
     async def close(self) -> None:
         pass
@@ -33,7 +38,6 @@ class _PythonSession:
     def __init__(self, attempt: AttemptContext) -> None:
         self._attempt, self._lease = attempt, current_lease.get()
         [self._function] = attempt.task.target.functions
-        self.can_reach_folder = not {"folder", "case"}.isdisjoint(self._lease.takes(self._function))
 
     async def send(self, turn: Turn, seconds: float) -> None:
         try:
