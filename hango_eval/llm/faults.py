@@ -44,7 +44,8 @@ _FLAGGED = re.compile(r"flagged|moderation|content_filter|content[_ ](management
 _NO_MODEL = re.compile(r"model_not_found|model_decommissioned|not a valid model|invalid model")
 _OVERLONG = re.compile(
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|string_above_max_length"
-    r"|maximum (prompt length|number of tokens allowed)"
+    r"|maximum (prompt length|number of tokens allowed)|(prompt|input|request) too long"
+    r"|too many (input tokens|tokens in)|reduce the length of the (messages|prompt)|model token limit"
 )
 
 
