@@ -49,7 +49,9 @@ class FileStore:
             raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
         if settings.record and not path.exists():
             raise NoBaselineError(f"There is no baseline: {path} does not exist.", "")
-        if not (results := read_results(path)).complete:
+        results = read_results(path)
+        # A recording run that was stopped still has the branch's history, which the next one goes on from.
+        if not results.complete and not (settings.record and results.history):
             raise NoVerdictError(f"{path}: the baseline is incomplete; finish it with --resume")
         return Baseline(
             results, f"the file {path}", recording=read_recording(path) if settings.replay else None

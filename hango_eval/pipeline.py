@@ -58,6 +58,8 @@ def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
     """Join the results files of a run's shards, and write the whole."""
     merged = _merged(files, settings)
     _join_recordings(files, merged, settings)
+    if merged.history and merged.complete:
+        history.extend(merged)
     return merged, write_results(merged, settings.results_dir)
 
 
@@ -118,13 +120,20 @@ def evaluate(
 
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
         _join_recordings(shards, results, settings)
+        folder = settings.results_dir.absolute()  # A task's code may change directory.
+
+        def save() -> None:
+            try:
+                if settings.record:
+                    history.record(base, results)
+            finally:
+                write_results(results, folder)
+
         if runner:
             forecast = functools.partial(plan.forecast, policy, base, settings)
-            runner.run(plan.in_starting_order(tasks, base), results, policy, forecast)
-        if is_recorded := settings.record and results.complete and not results.shard:
-            history.record(base, results)
-        if is_recorded or not runner:
-            write_results(results, settings.results_dir)
+            runner.run(plan.in_starting_order(tasks, base), results, policy, forecast, save)
+        else:
+            save()
         return _conclude(
             results,
             baseline,
@@ -160,7 +169,10 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
 def _merged(files: Sequence[Path], settings: Settings) -> Results:
     if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
         raise UsageError("the merged file would overwrite one of its parts; give it another --label")
-    return merge_results([read_results(file) for file in files], settings.label)
+    parts = [read_results(file) for file in files]
+    merged = merge_results(parts, settings.label)
+    merged.history = parts[0].history
+    return merged
 
 
 def _forget_other_replays(merged: Results, base: Results | None) -> None:

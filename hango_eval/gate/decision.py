@@ -175,7 +175,7 @@ def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:
     comparison = compare(base, candidate, rules)
     rulings = list(_rulings(comparison))
     if drift := _drift(comparison):
-        if rules.fail_on_drift and candidate.history:
+        if rules.fail_on_drift and candidate.history and candidate.complete:
             rulings.append([findings.Drifted(drift, outcome="fail")])
         elif not any(isinstance(ruling[0], findings.Collapsed) for ruling in rulings):
             rulings.append([findings.Drifted(drift)])

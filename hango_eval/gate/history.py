@@ -5,7 +5,7 @@ from statistics import fmean
 from hango_eval.gate.pairing import Pair, new_acceptances, outcomes, pair_up, pooled
 from hango_eval.records.results import Drift, History, Results, RunPoint, TaskHistory, TaskResult
 from hango_eval.stats.counts import Tally, tally
-from hango_eval.stats.history import Decline, Track, advance
+from hango_eval.stats.history import Decline, Track, Tracks, advance
 
 MOST_RUNS = 100
 """Points kept for the trend."""
@@ -35,6 +35,11 @@ def history_of(results: Results) -> History:
     return results.history or History(runs=[_point(1, results)])
 
 
+def _track(history: TaskHistory) -> Track:
+    runs = {number: Tally(*counts) for number, counts in history.runs.items()}
+    return Track(runs, Tally(*history.earlier), Tally(*history.pool))
+
+
 def _is_measured_anew(task: TaskResult, base: Results, run: Results) -> bool:
     """Whether another model now judges it, or plays its user."""
     if run.judge_model not in (None, base.judge_model) and base.judge_model and task.judged:
@@ -49,10 +54,7 @@ def kept_history(base: Results | None, run: Results) -> dict[str, Track]:
     newest = history_of(base).runs[-1].number
 
     def track(pair: Pair, task: TaskResult) -> Track:
-        if not task.history:
-            return Track({newest: pair.before}, pool=pair.before)
-        runs = {number: Tally(*counts) for number, counts in task.history.runs.items()}
-        return Track(runs, Tally(*task.history.earlier), pair.before)
+        return _track(task.history) if task.history else Track({newest: pair.before}, pool=pair.before)
 
     return {
         pair.id: track(pair, pair.base)
@@ -73,16 +75,28 @@ def _drift(decline: Decline, runs: list[RunPoint], earlier: Drift | None) -> Dri
     )
 
 
-def record(base: Results | None, run: Results) -> None:
-    """Give a finished run the baseline's history, with itself added."""
-    past = history_of(base) if base else None
-    runs, drift = (past.runs, past.drift) if past else ([], None)
-    number = runs[-1].number + 1 if runs else 1
-    counts = {task.id: live for task in run.tasks if task.gate and (live := _live(task)).scored}
-    decline = Decline(drift.before, drift.after, drift.since, drift.since) if drift else None
-    tracks, decline = advance(kept_history(base, run), decline, number, counts)
+def _store(tracks: Tracks, run: Results) -> None:
     for task in run.tasks:
         track = tracks.get(task.id)
         task.history = track and TaskHistory.model_construct(**track._asdict())
+
+
+def extend(run: Results) -> None:
+    """Add a whole run to the history that it carries."""
+    runs, drift = (run.history.runs, run.history.drift) if run.history else ([], None)
+    number = runs[-1].number + 1 if runs else 1
+    counts = {task.id: live for task in run.tasks if task.gate and (live := _live(task)).scored}
+    decline = Decline(drift.before, drift.after, drift.since, drift.since) if drift else None
+    carried = {task.id: _track(task.history) for task in run.tasks if task.history}
+    tracks, decline = advance(carried, decline, number, counts)
+    _store(tracks, run)
     runs = [*runs, _point(number, run)]
     run.history = History(runs=runs[-MOST_RUNS:], drift=_drift(decline, runs, drift) if decline else None)
+
+
+def record(base: Results | None, run: Results) -> None:
+    """Give a run the baseline's history. A shard, or a run that was stopped, only passes it on."""
+    _store(kept_history(base, run), run)
+    run.history = history_of(base) if base else None
+    if run.complete and not run.shard:
+        extend(run)

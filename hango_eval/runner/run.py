@@ -16,7 +16,7 @@ from hango_eval.records.journal import Journal
 from hango_eval.records.logs import ConversationLog
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results
-from hango_eval.records.store import results_path, set_results_aside, write_results
+from hango_eval.records.store import results_path, set_results_aside
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.progress import showing_progress
 from hango_eval.runner.resume import resume_keys
@@ -50,13 +50,18 @@ class Runner:
             redaction.register_named(agent)
 
     def run(
-        self, tasks: Sequence[Task], results: Results, policy: Policy, forecast: Callable[[], str]
+        self,
+        tasks: Sequence[Task],
+        results: Results,
+        policy: Policy,
+        forecast: Callable[[], str],
+        save: Callable[[], None],
     ) -> None:
-        """Add attempts to `results`, starting `tasks` in their order, and write it however the run ends.
+        """Add attempts to `results`, starting `tasks` in their order, and `save` it however the run ends.
 
         `forecast` is logged before the first live attempt, when replay has shown which tasks need any.
         """
-        self._forecast = forecast
+        self._forecast, self._save = forecast, save
         with showing_progress() as self._progress:
             run_blocking(self._run(tasks, results, policy))
 
@@ -92,7 +97,7 @@ class Runner:
                     results.stop_reason = self._replay.want_of_keys
                 for task in results.tasks:
                     task.model = task.model or self._gateway.models.get(task.id)
-                write_results(results, self._folder)
+                self._save()
                 if finished and not self._erring:
                     self._journal.finish()
 

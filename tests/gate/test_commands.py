@@ -198,3 +198,19 @@ def test_rescoring_with_the_same_checks_gives_the_same_verdict(cli, run, hango, 
     hango.agent = lambda turn: Answer("hello") if turn.number else outage
     assert run("--baseline", base).returncode == 0
     assert cli("rescore", "local", "--label", "again", "--baseline", base).returncode == 0
+
+
+def test_the_history_survives_shards_and_a_run_that_was_stopped(cli, run, broken, tmp_path):
+    assert run("--record", "--label", "m1").returncode == 0
+    assert not (tmp_path / "evals/results/previous").exists()
+    broken.update("abcdefghi")
+    for index in (1, 2):
+        assert run("--record", *on("m1"), "--shard", f"{index}/2", "--label", index).returncode == 0
+    assert cli("merge", "evals/results/1.json", "evals/results/2.json", "--label", "m2").returncode == 0
+    assert run(*on("m2")).returncode == 3
+
+    recording = "--record", "--fail-on-drift"
+    assert run(*recording, *on("m2"), "--label", "stopped", "--budget", "0.0001").returncode == 3
+    assert run(*on("stopped")).returncode == 3
+    assert run(*recording, *on("stopped"), "--label", "m3").returncode == 1
+    assert read_results(tmp_path, "m3")["tasks"][9]["history"]["runs"] == "1:6/6 2:6/6 3:6/6"
