@@ -38,6 +38,11 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def refuse_repeated_keys(data: bytes) -> None:
+    """For JSON that pydantic parses, which would keep the last of them. Raises ValueError."""
+    json.loads(data, object_pairs_hook=lambda pairs: not _refuse_repeats(pairs))  # It keeps no object.
+
+
 def strict_decoder(number: Callable[[str], Any] | None = None) -> json.JSONDecoder:
     """For what a person typed, where a repeated key is a mistake. `number` reads each number's digits."""
     return json.JSONDecoder(

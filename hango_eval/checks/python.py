@@ -9,7 +9,6 @@ from hango_eval._util.unquoted import JsonObject
 from hango_eval.checks.base import Check, CheckContext, Outcome, Text
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall
-from hango_eval.worker.lease import UserCodeError, current_lease
 from hango_eval.worker.references import FunctionReference, Use
 
 
@@ -39,6 +38,8 @@ class Python(Check):
         return self.files
 
     async def evaluate(self, context: CheckContext) -> Outcome:
+        from hango_eval.worker.lease import UserCodeError, current_lease  # `list` needs no asyncio.
+
         calls: list[ToolCall] | AttemptError
         try:
             calls = context.tool_calls

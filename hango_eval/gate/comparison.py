@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from hango_eval.gate.pairing import Pair, in_starting_order, outcomes, pair_up, planned_attempts
@@ -36,7 +36,7 @@ class Baseline:
 Presence = Literal["shared", "new", "removed", "unselected"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Summary:
     """One task's figures, or a total. Errors count in `attempts` and in nothing else."""
 
@@ -53,7 +53,7 @@ class Summary:
     duration_ms: float | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     id: str
     presence: Presence
@@ -69,23 +69,14 @@ class Row:
     trend: Trend
     """Worse or better only where that is statistically significant."""
     accepted: Acceptance | None
+    gated: bool
+    critical: bool
+    cleared: bool
+    """Replay showed it to be unchanged."""
 
     @property
     def renamed_from(self) -> str | None:
         return self.base.id if self.base and self.base.id != self.id else None
-
-    @property
-    def gated(self) -> bool:
-        return all(task.gate for task in [self.candidate or self.base] if task)
-
-    @property
-    def critical(self) -> bool:
-        return any(task.critical for task in [self.candidate or self.base] if task)
-
-    @property
-    def cleared(self) -> bool:
-        """Replay showed it to be unchanged."""
-        return bool(self.candidate and self.candidate.cleared)
 
     @property
     def in_total(self) -> bool:
@@ -123,15 +114,15 @@ class Comparison:
 
     def estimate(self, rows: Iterable[Row], among: int = 1) -> Estimate | None:
         """The rates of the compared ones of these tasks. `among` is how many such groups are looked at."""
-        counts, live, unchanged, tested = self.sampling.assessment.counts, [], [], []
+        even, live, unchanged, tested = self.sampling.assessment.counts.even, [], [], []
         for row in rows:
             if row.in_total and row.before and row.after:
                 if row.cleared:
                     unchanged.append(row.before.rated)
                 else:
                     live.append(Change(row.before.rated, row.after.rated))
-                if row.id in counts.even:
-                    tested.append(counts.even[row.id])
+                if change := even.get(row.id):
+                    tested.append(change)
         if not live and not unchanged:
             return None
         return estimate(live, among=among, bar=self.sampling.bar, unchanged=unchanged, tested=tested)
@@ -147,16 +138,27 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
+# Fractions are slow to make, and most tasks' counts are those of many others.
+@lru_cache(maxsize=1024)
+def _rate(counts: Tally) -> Fraction:
+    return Fraction(*counts)
+
+
+@lru_cache(maxsize=1024)
+def _move(before: Tally, after: Tally) -> Fraction:
+    return _rate(after) - _rate(before)
+
+
 def _summary(task: TaskResult, rated: Sequence[Attempt], pool: Tally | None = None) -> Summary:
     """`pool` takes the place of the task's own counts."""
-    scored = task.scored
-    counts, everything = pool or tally(outcomes(rated)), pool or Tally(task.passes, len(scored))
+    scored, counts = task.scored, pool or tally(outcomes(rated))
+    everything = counts if pool or len(rated) == len(scored) else tally(outcomes(scored))
     return Summary(
         attempts=everything.scored + len(task.attempts) - len(scored),
         scored=everything.scored,
         passed=everything.passes,
         rated=counts,
-        pass_rate=Fraction(*counts) if counts.scored else None,
+        pass_rate=_rate(counts) if counts.scored else None,
         score=_mean([attempt.score for attempt in rated]),
         turns=median([attempt.turns for attempt in scored]),
         tokens=median([attempt.tokens for attempt in scored]),
@@ -187,18 +189,22 @@ def _total(summaries: Iterable[Summary | None]) -> Summary:
 def _row(pair: Pair, unselected: set[str], trend: Trend, depth: int | None, pools: bool) -> Row:
     """`depth` is how many attempts to rate the task by, if not the planned ones."""
     base, task, before, after, change = pair.base, pair.candidate, None, None, None
+    cleared = bool(task and task.cleared)
     if base:
         before = _summary(base, planned_attempts(base), pair.before if pools and base.history else None)
     if task:
         after = _summary(task, in_starting_order(task)[:depth] if depth else planned_attempts(task))
-        if task.cleared and before and before.rated.scored:
+        if cleared and before and before.rated.scored:
             after = replace(after, rated=before.rated, pass_rate=before.pass_rate)
     presence: Presence = "shared" if base else "new"
     if not task:
         presence = "unselected" if pair.id in unselected else "removed"
     if before and after and before.pass_rate is not None and after.pass_rate is not None:
-        change = after.pass_rate - before.pass_rate
-    return Row(pair.id, presence, base, task, before, after, pair.edited, change, trend, pair.accepted)
+        change = _move(before.rated, after.rated)
+    newest = task or base
+    assert newest
+    facts = pair.accepted, newest.gate, newest.critical, cleared
+    return Row(pair.id, presence, base, task, before, after, pair.edited, change, trend, *facts)
 
 
 def has_collapsed(base: Results | None) -> bool:

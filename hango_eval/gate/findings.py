@@ -1,9 +1,9 @@
 """What the gate found, as data. `report/wording.py` has the sentence for each class here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, dataclass_transform
 
 from hango_eval.records.results import Drift
 from hango_eval.stats.counts import Change, Tally
@@ -15,8 +15,22 @@ TaskChanges = Mapping[str, Change]
 """Pass counts before and after, by task id, with the clearest change first."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+@dataclass_transform()
+class _Data:
+    """Each subclass is a dataclass. They share these methods: making a set for each takes 20 ms."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False, repr=False)(cls)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+
+class Finding(_Data):
+    _: KW_ONLY
     outcome: Outcome | None = None
     """What this finding alone would make the verdict. None for one that only informs."""
     blamed: tuple[str, ...] = ()
@@ -25,7 +39,6 @@ class Finding:
     """Whether the first line of a report would mislead without it."""
 
 
-@dataclass(frozen=True)
 class Errors(Finding):
     """Attempts that could not be scored."""
 
@@ -37,23 +50,20 @@ class Errors(Finding):
 # Why a run cannot be judged, or serve as a baseline.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Unfit(Finding):
+    _: KW_ONLY
     outcome: Outcome | None = "inconclusive"
     in_baseline: bool = False
 
 
-@dataclass(frozen=True)
 class Incomplete(Unfit):
     stop_reason: str | None
 
 
-@dataclass(frozen=True)
 class NoTasks(Unfit):
     pass
 
 
-@dataclass(frozen=True)
 class Unscored(Unfit):
     """Tasks with no scored attempt. Without `errors`, they never ran."""
 
@@ -61,23 +71,19 @@ class Unscored(Unfit):
     errors: Errors | None
 
 
-@dataclass(frozen=True)
 class TooManyErrors(Unfit):
     errors: Errors
 
 
-@dataclass(frozen=True)
 class KeepsErring(Unfit):
     task_ids: tuple[str, ...]
     errors: Errors
 
 
-@dataclass(frozen=True)
 class AlwaysCrashes(Unfit):
     cause: str | None
 
 
-@dataclass(frozen=True)
 class ChecksSkipped(Unfit):
     """Attempts pass only because checks that applied on the baseline no longer do."""
 
@@ -85,30 +91,25 @@ class ChecksSkipped(Unfit):
     """Their names, by task id."""
 
 
-@dataclass(frozen=True)
 class Collapsed(Unfit):
     """The baseline branch has collapsed, so a run that is as bad says nothing about the change."""
 
     drift: Drift
 
 
-@dataclass(frozen=True)
 class NothingPassed(Unfit):
     pass
 
 
-@dataclass(frozen=True)
 class NothingShared(Unfit):
     pass
 
 
-@dataclass(frozen=True)
 class OneShard(Unfit):
     index: int
     count: int
 
 
-@dataclass(frozen=True)
 class PartOfSuite(Unfit):
     left_out: int
 
@@ -116,13 +117,11 @@ class PartOfSuite(Unfit):
 # The rules that read the figures as they are.
 
 
-@dataclass(frozen=True)
 class NoBaseline(Finding):
     pass_rate: Fraction | None
     """None for a shard with no tasks."""
 
 
-@dataclass(frozen=True)
 class PassRate(Finding):
     """The overall rate on both sides, against the points by which it may fall."""
 
@@ -138,27 +137,22 @@ class PassRate(Finding):
         return (self.before - self.after) * 100 > self.allowance
 
 
-@dataclass(frozen=True)
 class TasksNowFailing(Finding):
     tasks: TaskChanges
 
 
-@dataclass(frozen=True)
 class NothingToCompare(Finding):
     """Every task that both sides have is accepted or quarantined."""
 
 
-@dataclass(frozen=True)
 class AllReplayed(Finding):
     tasks: int
 
 
-@dataclass(frozen=True)
 class CriticalFailure(Finding):
     tasks: Mapping[str, Tally]
 
 
-@dataclass(frozen=True)
 class NeedsAcceptance(Finding):
     """Critical tasks were edited, removed or unmarked; or passing ones were removed or quarantined."""
 
@@ -166,13 +160,11 @@ class NeedsAcceptance(Finding):
     critical: bool
 
 
-@dataclass(frozen=True)
 class ScoreFloor(Finding):
     score: Fraction
     floor: Fraction
 
 
-@dataclass(frozen=True)
 class CostRise(Finding):
     """Costs are in micro-cents, for one average attempt at each shared task."""
 
@@ -182,7 +174,6 @@ class CostRise(Finding):
     is_lower_bound: bool
 
 
-@dataclass(frozen=True)
 class CostUnknown(Finding):
     task_ids: tuple[str, ...]
     in_baseline: bool = False
@@ -191,44 +182,36 @@ class CostUnknown(Finding):
 # How the suite, or the way it is measured, differs from the baseline's.
 
 
-@dataclass(frozen=True)
 class SuiteChange(Finding):
     in_headline = True
     task_ids: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class TasksRemoved(SuiteChange):
     """Deleted, or quarantined."""
 
 
-@dataclass(frozen=True)
 class TasksEdited(SuiteChange):
     pass
 
 
-@dataclass(frozen=True)
 class NewTasksFailing(SuiteChange):
     pass
 
 
-@dataclass(frozen=True)
 class NotCompared(SuiteChange):
     """Run, but without a rate on both sides."""
 
 
-@dataclass(frozen=True)
 class Accepted(SuiteChange):
     reason: str
     all: bool
 
 
-@dataclass(frozen=True)
 class TasksRenamed(Finding):
     new_ids: Mapping[str, str]
 
 
-@dataclass(frozen=True)
 class SetupChanged(Finding):
     """Each is the baseline's and the run's, where they differ."""
 
@@ -240,7 +223,6 @@ class SetupChanged(Finding):
 # What the statistical tests say.
 
 
-@dataclass(frozen=True)
 class Regression(Finding):
     """A significant drop that fails the gate. With no `tasks` it is spread across the suite."""
 
@@ -249,7 +231,6 @@ class Regression(Finding):
     tasks: TaskChanges
 
 
-@dataclass(frozen=True)
 class Significance(Finding):
     """Whether the drop in these tasks, or without any the overall drop, is statistically significant."""
 
@@ -258,7 +239,6 @@ class Significance(Finding):
     task_ids: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
 class ClearestTasks(Finding):
     """Where a broad decline is significant task by task."""
 
@@ -266,7 +246,6 @@ class ClearestTasks(Finding):
     task_ids: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class ToleratedDrop(Finding):
     """A significant drop that no rule fails on."""
 
@@ -274,7 +253,6 @@ class ToleratedDrop(Finding):
     tasks: TaskChanges
 
 
-@dataclass(frozen=True)
 class Undecided(Finding):
     """A drop that is neither confirmed nor ruled out: in these tasks, or without any overall."""
 
@@ -283,26 +261,22 @@ class Undecided(Finding):
     confidence: Fraction
 
 
-@dataclass(frozen=True)
 class MoreAttemptsNeeded(Finding):
     per_task: int
     in_baseline: bool = False
     """The baseline is too shallow for any number here to help, and needs this many in all."""
 
 
-@dataclass(frozen=True)
 class StillInDoubt(Finding):
     """Tasks that the gate would have given more attempts, had there been any to give."""
 
     tasks: int
 
 
-@dataclass(frozen=True)
 class ShallowBaseline(Finding):
     tasks: int
     depth_needed: int
 
 
-@dataclass(frozen=True)
 class Drifted(Finding):
     drift: Drift

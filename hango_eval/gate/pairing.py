@@ -24,7 +24,7 @@ def in_starting_order(task: TaskResult) -> list[Attempt]:
 
 def planned_attempts(task: TaskResult) -> list[Attempt]:
     """Those that give an unbiased figure: the scored ones, without follow-ups."""
-    return task.scored if task.cleared else in_starting_order(task)[: task.planned]
+    return task.scored if task.planned is None or task.cleared else in_starting_order(task)[: task.planned]
 
 
 def pooled(task: TaskResult) -> Tally:

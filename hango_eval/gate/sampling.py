@@ -41,9 +41,9 @@ def _skipped(attempt: Attempt) -> set[str]:
 
 def _skips_in(pair: Pair) -> Skips | None:
     assert pair.base and pair.candidate
-    skipped = Counter(name for a in pair.candidate.attempts if a.checks for name in _skipped(a))
-    if not skipped:
+    if not [check for attempt in pair.candidate.attempts for check in attempt.checks if check.score is None]:
         return None
+    skipped = Counter(name for attempt in pair.candidate.attempts for name in _skipped(attempt))
     old = pair.base.scored
     passes = [attempt for attempt in old if attempt.status == "passed"] or old
     applied = Counter(c.name or c.kind for attempt in passes for c in attempt.checks if c.score is not None)

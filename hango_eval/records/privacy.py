@@ -8,6 +8,7 @@ of the conversation, so whatever it quotes is cut from it, unless the answer say
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from typing import TYPE_CHECKING, get_args
 
 from hango_eval._util import jsonio
@@ -131,7 +132,7 @@ def filtering_errors(context: "CheckContext") -> Iterator[None]:
 
 def _public_check(result: CheckResult, context: "CheckContext", *, free: bool) -> CheckResult:
     reason = _reason(result.reason, context, free=free)
-    return result if reason == result.reason else check_result(**vars(result) | {"reason": reason})
+    return result if reason == result.reason else check_result(**asdict(result) | {"reason": reason})
 
 
 def make_public(attempt: Attempt, context: "CheckContext") -> None:

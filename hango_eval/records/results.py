@@ -20,6 +20,7 @@ from pydantic import (
     PlainSerializer,
     model_validator,
 )
+from pydantic.dataclasses import dataclass
 
 from hango_eval._util.text import composed
 from hango_eval.errors import Owner, UsageError
@@ -42,7 +43,11 @@ class Record(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
-class CheckResult(Record):
+# A run has many thousands of the next two. With slots each is one object, where a model is three.
+
+
+@dataclass(config=Record.model_config, frozen=True, slots=True, kw_only=True)
+class CheckResult:
     kind: str
     score: Score | None
     """None when the check did not apply, or could not be judged."""
@@ -60,10 +65,11 @@ class CheckResult(Record):
 
 
 check_result = functools.lru_cache(maxsize=1024)(CheckResult)
-"""Most attempts' checks end alike. An object each would be half of a run's memory, so change none."""
+"""Most attempts' checks end alike. An object each would be half of a run's memory."""
 
 
-class Attempt(Record):
+@dataclass(config=Record.model_config, slots=True, kw_only=True)
+class Attempt:
     """One try at a task. What is unknown is None, never 0."""
 
     status: Status
@@ -74,7 +80,7 @@ class Attempt(Record):
     """Whose fault the error is. A failure is always the agent's."""
     exception: str | None = optional()
     """What a failed run crashed with, as `Type: message`; for a private task, only the type."""
-    checks: list[CheckResult] = []
+    checks: list[CheckResult] = Field(default_factory=list)
     run_id: str | None = None
     trace_id: str | None = None
     turns: Amount | None = None
@@ -153,6 +159,9 @@ class TaskReplay(Record):
     """Why it has no such line."""
 
 
+_is_replayed = operator.attrgetter("replayed")
+
+
 class TaskResult(Record):
     id: TaskId
     model: str | None = None
@@ -178,7 +187,7 @@ class TaskResult(Record):
     @property
     def cleared(self) -> bool:
         """Replay showed that the change does not reach this task."""
-        return any(attempt.replayed for attempt in self.attempts)
+        return any(map(_is_replayed, self.attempts))
 
     @property
     def judged(self) -> bool:
@@ -252,7 +261,7 @@ class History(Record):
 
 
 class Results(Record):
-    format_version: int = Field(ge=1)
+    format_version: int = Field(ge=1, le=FORMAT_VERSION, strict=True)
     label: str
     git_commit: str | None = None
     tasks: list[TaskResult]

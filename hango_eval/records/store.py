@@ -5,6 +5,7 @@ import itertools
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -47,6 +48,10 @@ def write_recording(pieces: Iterable[bytes], results_file: Path) -> None:
 
 
 def parse_results(data: bytes, source: str) -> Results:
+    # Straight from the bytes takes half the time. The careful way reads UTF-16 too, and says what is wrong.
+    with suppress(ValueError, RecursionError):
+        jsonio.refuse_repeated_keys(data)
+        return Results.model_validate_json(data)
     document = jsonio.parse_document(data, source)
     if not isinstance(document, dict) or "format_version" not in document:
         raise UsageError(f"{source}: not a results file: it has no 'format_version'")
@@ -98,7 +103,7 @@ def _shorten(results: Results, length: int) -> None:
             _cut(attempt.exception, length),
         )
         attempt.tools = attempt.tools and attempt.tools[: length // 10] if length else None
-        attempt.checks = [c.model_copy(update={"reason": _cut(c.reason, length)}) for c in attempt.checks]
+        attempt.checks = [replace(c, reason=_cut(c.reason, length)) for c in attempt.checks]
 
 
 def _serialised(results: Results) -> bytes:

@@ -77,6 +77,11 @@ def cell(column: Column, before: Summary | None, after: Summary | None) -> Cell:
     if before is None or (old is None and new is None):
         count = str(after.rated) if column is PASS_RATE and after and after.scored else ""
         return Cell(None, column.show(new), count)
+    return _move(column, old, new)
+
+
+@lru_cache(maxsize=1024)
+def _move(column: Column, old: float | None, new: float | None) -> Cell:
     texts = column.show(old), column.show(new)
     if old is None or new is None or old == new or (texts[0] == texts[1] and column is not PASS_RATE):
         return Cell(*texts)

@@ -13,7 +13,7 @@ from hango_eval.records.results import TaskResult
 from hango_eval.report import figures
 from hango_eval.report.prose import Span, brief, code, naturally, page_address
 from hango_eval.report.tasks import TaskView
-from hango_eval.stats.counts import Change, Tally
+from hango_eval.stats.counts import Change, Tally, tally
 from hango_eval.stats.total import Estimate, Trend, estimate, rate_interval
 
 _KINDS = ("folder", "tag", "check")
@@ -93,7 +93,7 @@ def _check_counts(task: TaskResult | None) -> dict[str, Tally]:
         for check in attempt.checks:
             if check.score is not None:
                 outcomes[(check.name or check.kind).partition(":")[0]].append(check.score >= check.min_score)
-    return {name: Tally(sum(passed), len(passed)) for name, passed in outcomes.items()}
+    return {name: tally(passed) for name, passed in outcomes.items()}
 
 
 def _checks(comparison: Comparison, outage: bool) -> Iterator[Group]:

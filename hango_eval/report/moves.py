@@ -1,7 +1,7 @@
 """Large, significant moves in a task whose pass rate shows none: in cost, turns, score and tools."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from math import log1p
 from typing import NamedTuple
@@ -27,8 +27,8 @@ class _Measure(NamedTuple):
     """How much attempts are taken to vary, even where those seen all agree."""
 
 
-def _sides(task: TaskView) -> Iterator[list[Attempt]]:
-    return (result.scored if result else [] for result in (task.row.base, task.row.candidate))
+def _sides(task: TaskView) -> list[list[Attempt]]:
+    return [result.scored if result else [] for result in (task.row.base, task.row.candidate)]
 
 
 def _measure(column: Column, scale: Callable[[float], float]) -> _Measure:
@@ -63,7 +63,9 @@ def _is_large(column: Column, task: TaskView) -> bool:
 
 def _takes_other_tools(task: TaskView) -> bool:
     """Agents reorder and repeat calls from run to run, so only a set of tools new to the task counts."""
-    before, after = ({frozenset(a.tools) for a in side if a.tools is not None} for side in _sides(task))
+    old, new = _sides(task)
+    before = {frozenset(a.tools) for a in old if a.tools is not None}
+    after = {frozenset(a.tools) for a in new if a.tools is not None}
     return bool(before and after - before) and frozenset(task.path_after or ()) not in before
 
 

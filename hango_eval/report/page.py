@@ -32,6 +32,7 @@ class PageData:
         self._view = view
         self._inert = cache(inert)
         self._answer = cache(partial(clipped, limit=_MAX_ANSWER_LENGTH))
+        self._check = cache(self._check_line)
         self._shared: dict[Hashable, int] = {}
 
     def _share(self, value: Hashable) -> int:
@@ -42,9 +43,9 @@ class PageData:
         tools = tuple(map(self._inert, attempt.tools or ()))
         return self._share((attempt.status, self._inert(attempt_reason(attempt) or ""), checks, tools))
 
-    def _check(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
-        title = self._inert(f"{figures.check_sign(check)} {check.name or check.kind}")
-        return check.failed, title, "" if private else self._inert(check.reason or "")
+    def _check_line(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
+        title = inert(f"{figures.check_sign(check)} {check.name or check.kind}")
+        return check.failed, title, "" if private else inert(check.reason or "")
 
     def _attempts(self, result: TaskResult, private: bool) -> list[tuple[int, int, str, str | None]]:
         """Like attempts are folded under the first of them, so only that one needs its figures."""

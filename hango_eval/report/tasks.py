@@ -94,7 +94,7 @@ class TaskView:
     ) -> None:
         """`accused` says that a rule failed or is undecided on it, and `tested` that confidence is on."""
         self.row, self.id, self.context, self.accused, self.is_new = row, row.id, context, accused, is_new
-        self.private = any(task.private for task in (row.base, row.candidate) if task)
+        self.private = bool((row.base and row.base.private) or (row.candidate and row.candidate.private))
         self.failed = _with_status(row.candidate, "failed")
         self.errors = _with_status(row.candidate, "error")
         self.base_counts = row.before.rated if row.before and row.before.scored else None

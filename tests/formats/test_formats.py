@@ -14,11 +14,20 @@ from tests.support.scripted_model import ScriptedModel
 VERSIONS = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdecimal())
 
 
+def with_the_keys_of(stored, read):
+    if isinstance(stored, dict):
+        return {key: with_the_keys_of(value, read[key]) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [with_the_keys_of(*pair) for pair in zip(stored, read, strict=True)]
+    return read
+
+
 @pytest.mark.parametrize("sample", VERSIONS, ids=lambda path: path.name)
 def test_stored_results_lose_nothing(sample):
     path = sample / "results.json"
+    stored = json.loads(path.read_text())
 
-    assert read_results(path).model_dump(exclude_unset=True) == json.loads(path.read_text())
+    assert with_the_keys_of(stored, read_results(path).model_dump()) == stored
 
 
 @pytest.mark.parametrize("sample", VERSIONS, ids=lambda path: path.name)

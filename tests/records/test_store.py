@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
+from hango_eval.errors import UsageError
 from hango_eval.records.results import Attempt, Results, TaskResult
-from hango_eval.records.store import read_results, write_results
+from hango_eval.records.store import parse_results, read_results, write_results
 from tests.support.builders import attempts_by_task, write_task
 from tests.support.fake_hango import Answer
 from tests.support.process import wait_until
@@ -72,3 +75,16 @@ def test_long_answers_give_way_so_that_the_file_can_be_read_back(tmp_path):
     attempts = list(read_results(path).attempts())
     assert len(attempts) == 22_000 and path.stat().st_size < 100 * 2**20
     assert all(a.status == "passed" and a.final_text.startswith(answer[:200]) for a in attempts)
+
+
+def test_a_results_file_reads_the_same_however_it_was_saved():
+    text = (
+        """{"format_version": 1, "label": "é", "tasks": [{"id": "a", "attempts": [{"status": "failed"}]}]}"""
+    )
+    clean = parse_results(text.encode(), "clean")
+
+    assert [parse_results(text.encode(saved), saved) for saved in ("utf-8-sig", "utf-16")] == [clean] * 2
+    with pytest.raises(UsageError, match="merged: the key 'status' is repeated"):
+        parse_results(text.replace('"failed"', '"failed", "status": "passed"').encode(), "merged")
+    with pytest.raises(UsageError, match="whole number, without quotes"):
+        parse_results(text.replace("1", '"1"').encode(), "quoted")
