@@ -145,8 +145,8 @@ def timing(project, baseline):
 
 
 @click.command()
-@click.option("--changes", default=30, show_default=True, help="Pull requests, each merged.")
-@click.option("--trials", default=10, show_default=True, help="Of each kind of regression.")
+@click.option("--changes", default=20, show_default=True, help="Pull requests, each merged.")
+@click.option("--trials", default=5, show_default=True, help="Of each kind of regression.")
 @click.option("--seed", default=1, show_default=True)
 def main(changes, trials, seed):
     with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
