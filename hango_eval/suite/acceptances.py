@@ -1,7 +1,7 @@
 """Drops that are made on purpose.
 
 Each acceptance is a file of its own, so that two pull requests never conflict over one. It is known by a
-digest of its tasks and date. Results list the ones that they saw, which is how a later run knows one to be spent.
+digest of its tasks and date. Results list the ones that they saw, so a later run knows which are spent.
 """
 
 import json
