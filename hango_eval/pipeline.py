@@ -14,7 +14,7 @@ from hango_eval.baselines import BaselineStore, FileStore, find_baseline
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate import history
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import rules_of, stored
+from hango_eval.gate.decision import cleared_elsewhere, rules_of, stored
 from hango_eval.gate.policy import Policy
 from hango_eval.judgement import Judgement, as_recorded, judge_results
 from hango_eval.llm.judge import open_judge
@@ -177,10 +177,8 @@ def _merged(files: Sequence[Path], settings: Settings) -> Results:
 
 def _forget_other_replays(merged: Results, base: Results | None) -> None:
     """If the branch has recorded again since the shards ran, their replays say nothing about it."""
-    recordings = {task.id: task.replay.recording for task in (base.tasks if base else ()) if task.replay}
-    for task in merged.tasks:
-        if task.cleared and task.replay and task.replay.recording != recordings.get(task.id):
-            task.attempts = [attempt for attempt in task.attempts if not attempt.replayed]
+    for task in cleared_elsewhere(base, merged):
+        task.attempts, task.cleared_by = [attempt for attempt in task.attempts if not attempt.replayed], None
 
 
 def _join_recordings(files: Sequence[Path], merged: Results, settings: Settings) -> None:

@@ -12,7 +12,7 @@ from hango_eval.gate.findings import Finding
 from hango_eval.gate.pairing import new_acceptances
 from hango_eval.gate.sampling import USUAL_CONFIDENCE
 from hango_eval.gate.verdict import Verdict
-from hango_eval.records.results import Drift, Results, StoredRules
+from hango_eval.records.results import Drift, Results, StoredRules, TaskResult
 from hango_eval.settings import Rules
 from hango_eval.stats.constants import DEEP
 
@@ -170,9 +170,24 @@ def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
         yield errors
 
 
+def cleared_elsewhere(base: Results | None, run: Results) -> list[TaskResult]:
+    """The tasks that repeated a recording which is not this baseline's."""
+    recordings = {task.id: task.replay.recording for task in (base.tasks if base else ()) if task.replay}
+    return [task for task in run.tasks if task.cleared_by and task.cleared_by != recordings.get(task.id)]
+
+
+def _as_seen_from(base: Results | None, run: Results) -> Results:
+    """To any other baseline, replayed attempts prove nothing unchanged: they are a sample like any other."""
+    sampled = {}
+    for task in cleared_elsewhere(base, run) if base else ():
+        attempts = [replace(attempt, replayed=False) for attempt in task.attempts]
+        sampled[task.id] = task.model_copy(update={"attempts": attempts})
+    return run.model_copy(update={"tasks": [sampled.get(t.id, t) for t in run.tasks]}) if sampled else run
+
+
 def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:
     """The verdict depends on nothing else, so the same files and rules always give the same one."""
-    comparison = compare(base, candidate, rules)
+    comparison = compare(base, _as_seen_from(base, candidate), rules)
     rulings = list(_rulings(comparison))
     if drift := _drift(comparison):
         if rules.fail_on_drift and candidate.history and candidate.complete:

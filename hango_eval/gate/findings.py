@@ -203,6 +203,10 @@ class NotCompared(SuiteChange):
     """Run, but without a rate on both sides."""
 
 
+class NotSelected(SuiteChange):
+    """The baseline has them, and so has the suite."""
+
+
 class Accepted(SuiteChange):
     reason: str
     all: bool

@@ -125,6 +125,7 @@ def suite_changes(comparison: Comparison) -> Iterator[Finding]:
         (findings.TasksEdited, [row.id for row in rows if row.edited and row.gated]),
         (findings.NewTasksFailing, sorted(failing)),
         (findings.NotCompared, [row.id for row in uncompared if row.id not in failing]),
+        (findings.NotSelected, [row.id for row in rows if row.presence == "unselected" and row.gated]),
     ):
         if task_ids:
             yield kind(tuple(sorted(task_ids)))

@@ -13,6 +13,7 @@ Reason = Literal[
     "damaged",
     "other_release",
     "stale",
+    "collapsed",
     # or because something other than the agent has changed:
     "new",
     "edited",

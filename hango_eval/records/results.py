@@ -183,6 +183,8 @@ class TaskResult(Record):
     """In a gated run, how many scored attempts were decided on beforehand. Any others are follow-ups."""
     history: TaskHistory | None = optional()
     replay: TaskReplay | None = optional()
+    cleared_by: str | None = optional()
+    """The digest of the recording that its replayed attempts repeated."""
 
     @property
     def cleared(self) -> bool:

@@ -45,6 +45,7 @@ _WATCH = "name the files that hold that state with --replay-watch"
 _REASONS: dict[Reason, str] = {
     "asked": "--live, or the schedule, asks for it",
     "stale": "the recording is 14 days old",
+    "collapsed": "the baseline branch has collapsed, and its recording with it",
     "no_recording": "the baseline has no recording",
     "damaged": "the recording is damaged, or is not the baseline's own",
     "other_release": "the recording is from another release of hango-eval",

@@ -24,6 +24,7 @@ _SUITE_CHANGES: dict[type[Finding], tuple[str, str]] = {
     findings.TasksEdited: ("task", "edited"),
     findings.NewTasksFailing: ("new task", "failing"),
     findings.NotCompared: ("task", "not compared"),
+    findings.NotSelected: ("task", "not selected"),
 }
 _MOST_DECIMALS = 12
 _MOST_NAMED = 3
@@ -188,7 +189,7 @@ def heading(verdict: Verdict, place: str = "") -> Heading:
 def _needs_a_note(finding: Finding, verdict: Verdict) -> bool:
     """Errors and the tasks that fell have explanations of their own, and a few shallow tasks have marks."""
     match finding:
-        case findings.Errors() | findings.ClearestTasks():
+        case findings.Errors() | findings.ClearestTasks() | findings.NotSelected():
             return False
         case findings.ShallowBaseline(tasks=shallow):
             return 2 * shallow >= len(verdict.comparison.compared)

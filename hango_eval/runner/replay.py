@@ -19,7 +19,7 @@ from hango_eval._util.log import log
 from hango_eval._util.text import counted, digest
 from hango_eval.checks.base import CheckContext
 from hango_eval.errors import UsageError
-from hango_eval.gate.comparison import Baseline
+from hango_eval.gate.comparison import Baseline, has_collapsed
 from hango_eval.gateway import matching, recording
 from hango_eval.gateway.matching import Masks, Sent
 from hango_eval.gateway.observer import Gateway
@@ -84,6 +84,7 @@ def _clear(trial: _Trial, log_only: Store) -> None:
         log_only(graded, context)
         make_public(graded, context)
     trial.result.attempts[:0] = [graded for graded, _ in trial.same]
+    trial.result.cleared_by = trial.entry.digest
     trial.same.clear()
 
 
@@ -106,6 +107,7 @@ class Replay:
         self._watched = _watched_files(settings.replay_watch, self._folder)
         self._base = {task.id: task for task in baseline.results.tasks} if baseline else None
         self._recording = recording.read(baseline.recording, baseline.results) if baseline else Recording()
+        self._collapsed = has_collapsed(baseline.results if baseline else None)
         entries = [entry for task in tasks if (entry := self._recording.entries.get(task.id))]
         needed = {name for entry in entries for name in entry.head.keys if not settings.live}
         self.missing_keys = sorted(name for name in needed if not os.environ.get(name, "").strip())
@@ -171,8 +173,9 @@ class Replay:
         for reason, value in self._conditions(task).items():
             if entry.head.conditions.get(reason) != value:
                 return reason
-        if self._settings.live:
-            return "asked"
+        # Replaying an outage could never show that it is over.
+        if self._settings.live or self._collapsed:
+            return "asked" if self._settings.live else "collapsed"
         if self._settings.record and datetime.now(UTC) - entry.head.recorded_at >= MAX_AGE:
             return "stale"
         if entry.head.failed and (result.critical or before.critical):

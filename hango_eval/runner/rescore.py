@@ -110,6 +110,7 @@ def rescore(
                 "model": ran.model,
                 "agent_fingerprint": ran.agent_fingerprint,
                 "planned": ran.planned,
+                "cleared_by": ran.cleared_by,
             }
         )
         for ran in old.tasks

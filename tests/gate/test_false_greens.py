@@ -96,7 +96,8 @@ def test_the_headline_has_what_was_removed_edited_new_and_failing_or_not_compare
         "1 task not compared: t4",
     ]
     assert in_headline(gate(suite(DEEP), size=12)) == ["11 tasks not compared: t1, t10, t11 and 8 others"]
-    assert in_headline(gate(STEADY, run=blank(1, unselected=[f"t{n}" for n in range(1, 12)]))) == []
+    selection = gate(STEADY, run=blank(1, unselected=[f"t{n}" for n in range(1, 12)]))
+    assert selection.headline == "pass rate held at 100%; 11 tasks not selected"
 
 
 @BOTH_RULES

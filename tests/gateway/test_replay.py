@@ -415,3 +415,31 @@ def test_rescoring_keeps_a_task_cleared_only_while_it_scores_the_same(shop):
         ("passed", True, None),
         ("failed", None, None),
     ]
+
+
+def test_a_replay_clears_nothing_against_another_baseline(shop):
+    for name in ("broken", "sound"):
+        shop.task(name)
+    shop.record(label="old")
+    shop.knobs({"broken": {"result": "lost"}})
+    shop.record("--baseline", shop.results / "old.json")
+    shop.gate()
+    assert shop.cleared == {"broken", "sound"}
+
+    old = shop.results / "old.json"
+    done = shop.cli("compare", old, shop.results / "local.json")
+    assert (done.returncode, "broken regressed, from 6/6 to 0/6" in done.stdout) == (1, True)
+    assert shop.cli("rescore", "local", "--label", "again", "--baseline", old).returncode == 1
+
+
+def test_the_recording_of_a_collapse_is_not_replayed(shop):
+    for name in ("one", "two", "three"):
+        shop.task(name)
+    shop.record(label="old")
+    shop.model.script = lambda asked: script(asked) if asked.input.endswith("one") else "We are down."
+    shop.record("--live", "--baseline", shop.results / "old.json")
+    shop.model.script = script
+
+    shop.gate()
+    assert set(shop.reasons.values()) == {"collapsed"}
+    shop.record("--fail-on-drift", "--baseline", shop.results / "main.json", label="next")
