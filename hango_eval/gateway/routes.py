@@ -6,6 +6,9 @@ import re
 PLACEHOLDER_KEY = "hango-eval-replay-has-no-key"
 """Stands in for a missing key, since SDKs refuse to start without one. It is never sent anywhere."""
 
+AS_TEXT = "latin-1"
+"""How the hook puts a body in JSON. It keeps every byte, in a third of the time of base64."""
+
 VENDORS = {
     "OPENAI_BASE_URL": "https://api.openai.com/v1",
     "OPENAI_API_BASE": "https://api.openai.com/v1",  # LangChain's and LiteLLM's name for it.

@@ -1,11 +1,10 @@
 """Connects each model call, whichever way it comes, to the attempt that made it."""
 
-import base64
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hango_eval._util.log import log
-from hango_eval.gateway.routes import PLACEHOLDER_KEY
+from hango_eval.gateway.routes import AS_TEXT, PLACEHOLDER_KEY
 from hango_eval.gateway.watch import Door, Watch
 
 if TYPE_CHECKING:
@@ -96,12 +95,12 @@ class Switchboard:
         """The hook asks before each call. It is given the reply, or told whether to report the real one."""
         from hango_eval.gateway.calls import ModelCall
 
-        body = None if message["body"] is None else base64.b64decode(message["body"])
+        body = None if message["body"] is None else message["body"].encode(AS_TEXT)
         call = ModelCall(message["method"], message["url"], message["headers"], body, message["at_provider"])
         call.role = message["role"] or call.role
         watch, answer = self.connect(call, message["attempt"], "worker")
         if answer:
-            return answer._asdict() | {"body": base64.b64encode(answer.body).decode()}
+            return answer._asdict() | {"body": answer.body.decode(AS_TEXT)}
         if watch:
             self._under_way[message["id"]] = watch, call
         return watch is not None
@@ -115,7 +114,7 @@ class Switchboard:
             call.status, call.reply_headers = message["status"], message["headers"]
             call.chunked = message.get("chunked", False)
         elif "data" in message:
-            call.receive(base64.b64decode(message["data"]))
+            call.receive(message["data"].encode(AS_TEXT))
         else:
             call.read_to_the_end, call.error = message["end"], message.get("error")
             del self._under_way[message["id"]]

@@ -1,7 +1,6 @@
 """One request, as the hook tells the gate of it: first the request, then each piece of the reply."""
 
 import asyncio
-import base64
 import itertools
 import os
 import threading
@@ -38,7 +37,7 @@ class Call:
             "method": method,
             "url": url,
             "headers": headers,
-            "body": base64.b64encode(body).decode() if isinstance(body, bytes) else None,
+            "body": body.decode(routes.AS_TEXT) if isinstance(body, bytes) else None,
             "at_provider": routes.at_provider(url.partition("?")[0]),
         }
         self._asked = link.ask("model_call", request)
@@ -47,7 +46,7 @@ class Call:
         """What the gate says in the provider's place. None if the call is to be made."""
         said = self._asked.result()
         if isinstance(said, dict):
-            return said["status"], said["headers"], base64.b64decode(said["body"])
+            return said["status"], said["headers"], said["body"].encode(routes.AS_TEXT)
         if self._keyless:
             return 401, {}, b""
         self._open = said is True
@@ -64,7 +63,7 @@ class Call:
             link.notify("model_reply", {"id": self._id, **news})
 
     def copy(self, data: bytes) -> bytes:
-        self.tell(data=base64.b64encode(data).decode())
+        self.tell(data=data.decode(routes.AS_TEXT))
         return data
 
     @contextmanager
