@@ -191,7 +191,9 @@ def _row(pair: Pair, unselected: set[str], trend: Trend, depth: int | None, pool
     base, task, before, after, change = pair.base, pair.candidate, None, None, None
     cleared = bool(task and task.cleared)
     if base:
-        before = _summary(base, planned_attempts(base), pair.before if pools and base.history else None)
+        # An outage may have left the newest run without a score.
+        is_pooled = base.history and (pools or not base.scored)
+        before = _summary(base, planned_attempts(base), pair.before if is_pooled else None)
     if task:
         after = _summary(task, in_starting_order(task)[:depth] if depth else planned_attempts(task))
         if cleared and before and before.rated.scored:

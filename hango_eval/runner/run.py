@@ -69,7 +69,7 @@ class Runner:
         results.timeout = results.timeout or self._settings.timeout
         results.user_model = self._user.model if self._user else results.user_model
         self._by_id = {task.id: task for task in results.tasks}
-        self._streak = ErrorStreak(len(tasks))
+        self._streak = ErrorStreak(sum(task.gate for task in tasks))
         scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._gateway.close)
@@ -165,4 +165,5 @@ class Runner:
         self._journal.record(task.id, attempt)
         self._by_id[task.id].attempts.append(attempt)
         self._budget.charge(attempt)
-        self._streak.note(task.id, attempt)
+        if task.gate:  # Erring may be just what it was quarantined for.
+            self._streak.note(task.id, attempt)

@@ -214,3 +214,12 @@ def test_the_history_survives_shards_and_a_run_that_was_stopped(cli, run, broken
     assert run(*on("stopped")).returncode == 3
     assert run(*recording, *on("stopped"), "--label", "m3").returncode == 1
     assert read_results(tmp_path, "m3")["tasks"][9]["history"]["runs"] == "1:6/6 2:6/6 3:6/6"
+
+
+def test_errors_in_quarantined_tasks_do_not_stop_the_run(run, tmp_path):
+    outage = {"state": "failed", "error": "Error code: 529"}
+    write_task(
+        tmp_path, "a", input="{{case.n}}", cases=[{"n": n} for n in range(17)], gate=False, script=outage
+    )
+    write_task(tmp_path, "b")
+    assert run("--concurrency", "1").returncode == 0

@@ -122,6 +122,11 @@ def test_the_exact_rule_reads_only_the_newest_run():
     assert verdict(base, suite("PPPPPF", "P", size=12)).headline == "pass rate held at 98.6%"
 
 
+def test_the_exact_rule_reads_the_pool_where_the_newest_run_only_erred(main):
+    base = branch("E" * 12, base=main)
+    assert gate(base, "F", size=12, confidence=None).outcome == "fail"
+
+
 def test_drift_is_in_every_report_until_the_branch_recovers(main):
     fallen = ["PPF"] * 6
     base = branch(fallen, base=main)
