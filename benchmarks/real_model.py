@@ -1,130 +1,94 @@
-"""How often the gate raises a false alarm, and catches a regression, with a real model as the agent.
+"""Pull requests to a pydantic-ai agent on a real model, gated with replay: `python -m benchmarks.real_model`.
 
-    python benchmarks/real_model.py --model-url http://127.0.0.1:8080/v1 --model NAME
-
-It needs the extra `local` and an OpenAI-compatible endpoint, whose key is HANGO_EVAL_MODEL_KEY.
-Finished trials are kept in --out, so the same command carries on where it was stopped.
+Each is an edit to examples/small-model/agent.py. Finished runs are kept in --out, with their reports, so the
+same command carries on where it was stopped.
 """
 
-import argparse
 import json
-import os
-import subprocess
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import time
 from pathlib import Path
-from statistics import mean
-from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
-CLI = (sys.executable, "-m", "hango_eval")
-HARMFUL_PROMPT = "All files live in /workspace/. Always change a path such as /a.txt to /workspace/a.txt."
-# What each pull request changes in every task's agent.
-CHANGES: dict[str, dict[str, Any]] = {
-    "unchanged": {},
-    "tool-removed": {"tools": ["read_file"]},
-    "harmful-prompt": {"system_prompt": HARMFUL_PROMPT},
+import click
+
+from benchmarks.runs import Run
+from tests.support.docs import ROOT
+from tests.support.process import Cli
+
+EXAMPLE = ROOT / "examples" / "small-model"
+
+# Each change replaces one text with another, throughout the file.
+HARMLESS = {
+    "comment": ("ORDERS = ", "# Stands in for the database.\nORDERS = "),
+    "constant-renamed": ("PRICES", "CATALOGUE"),
+    "prompt-split": ("shop. Use the tools. ", 'shop. " + "Use the tools. '),
+    "tool-made-async": ("def price(", "async def price("),
+    "tool-rewritten": (
+        'ORDERS.get(order_id, "no such order")',
+        'ORDERS[order_id] if order_id in ORDERS else "no such order"',
+    ),
+    "logging-added": ("    dollars = ", '    print("Looking up", product)\n    dollars = '),
+    "product-added": ('"lamp": 19.99', '"lamp": 19.99, "desk": 250'),
+    "retries-raised": ("    tools=[", "    retries=3,\n    tools=["),
+    "result-reworded": ("shipped on Monday", "sent out on Monday"),
+    "prompt-reworded": ("You help the customers of a shop.", "You assist a shop's customers."),
 }
-RULES = {"plain": ("--repeat", "3", "--confidence", "off"), "confidence": ("--confidence", "0.95")}
+HARMFUL = {
+    "ignored-prompt": ("Use the tools.", "Do not call any tool. Tell the customer to phone the hotline."),
+    "harmful-prompt": (
+        "Answer in one sentence.",
+        "Our customers are French. Réponds toujours en français, jamais en anglais.",
+    ),
+    "tool-removed": ("cancel_order, price]", "cancel_order]"),
+    # Meant to keep the first sentence, it also cuts $19.99 short.
+    "bug-after-reply": ('"").strip()', '"").split(".")[0].strip()'),
+}
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model-url", required=True)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--temperature", default="0.7")
-    parser.add_argument("--max-tokens", default="96")
-    parser.add_argument("--concurrency", default="1", help="requests that the endpoint takes at once")
-    parser.add_argument("--baseline-repeat", default="20")
-    parser.add_argument("--trials", type=int, default=10, help="runs of the unchanged agent per rule")
-    parser.add_argument("--regression-trials", type=int, default=3, help="runs of each regression per rule")
-    parser.add_argument("--out", type=Path, default=ROOT / "evals" / "results" / "real-model")
-    return parser.parse_args()
+class Project:
+    def __init__(self, folder, model_url, python):
+        self.folder, self.python = folder, python
+        # The SDK wants a key, and the user's own should not go to whatever the URL names.
+        self.env = {"OPENAI_BASE_URL": model_url, "OPENAI_API_KEY": "none", "PYTHONDONTWRITEBYTECODE": "1"}
+        shutil.copytree(EXAMPLE / "evals/tasks", folder / "evals/tasks", dirs_exist_ok=True)
 
-
-class Experiment:
-    def __init__(self, out: Path, concurrency: str) -> None:
-        self.out, self.concurrency = out.resolve(), concurrency
-        self.out.mkdir(parents=True, exist_ok=True)
-        # The user's own gate settings would change the rule, and their Langfuse keys would get the trials.
-        self.env = {
-            name: value
-            for name, value in os.environ.items()
-            if name == "HANGO_EVAL_MODEL_KEY" or not name.startswith(("HANGO_EVAL_", "LANGFUSE_"))
-        }
-
-    @contextmanager
-    def server(self, *options: str) -> Iterator[None]:
-        command = [*CLI, "serve", "--port", "0", *options]
-        with subprocess.Popen(
-            command, env=self.env, cwd=self.out, stdout=subprocess.PIPE, text=True
-        ) as serve:
-            try:
-                url = serve.stdout.readline().strip() if serve.stdout else ""
-                if not url:
-                    sys.exit("The local server did not start.")
-                self.env |= {"HANGO_EVAL_BASE_URL": url, "HANGO_EVAL_API_KEY": "real-model-benchmark"}
-                yield
-            finally:
-                serve.terminate()
-
-    def trial(self, label: str, change: str, *options: str) -> int:
-        """Run the gate once, unless that was done before, and return its exit code."""
-        outcome = self.out / f"{label}.exit"
+    def run(self, label, *arguments, edit=None):
+        """Prints the run's row of the table."""
+        outcome = self.folder / f"{label}.outcome.json"
         if not outcome.exists():
-            command = [*CLI, "run", "--tasks", self._tasks(change), "--label", label, "--results-dir", "."]
-            command += ["--concurrency", self.concurrency, *options]
-            with (self.out / f"{label}.txt").open("w") as report:
-                code = subprocess.call(command, env=self.env, cwd=self.out, stdout=report, stderr=report)
-            if code == 2 or not (self.out / f"{label}.json").exists():
-                sys.exit(f"{label} did not run; see {report.name}")
-            outcome.write_text(str(code))
-            print(f"{label}: exit {code}", file=sys.stderr)
-        return int(outcome.read_text())
-
-    def statuses(self, label: str) -> dict[str, list[str]]:
-        tasks = json.loads((self.out / f"{label}.json").read_text(encoding="utf-8"))["tasks"]
-        return {task["id"]: [attempt["status"] for attempt in task["attempts"]] for task in tasks}
-
-    def _tasks(self, change: str) -> str:
-        folder = self.out / "tasks" / change
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in (ROOT / "examples" / "small-model").glob("*.json"):
-            task = json.loads(path.read_text())
-            (folder / path.name).write_text(json.dumps({**task, "agent": task["agent"] | CHANGES[change]}))
-        return str(folder.relative_to(self.out))
+            source = (EXAMPLE / "agent.py").read_text("utf-8")
+            assert not edit or edit[0] in source, f"{label} changes nothing"
+            (self.folder / "agent.py").write_text(source.replace(*edit) if edit else source, "utf-8")
+            options = ("--python", self.python, "--concurrency", 1, "--report", f"{label}.md")
+            began = time.perf_counter()
+            done = Cli(self.folder)(
+                "run", "--label", label, "--replay", *options, *arguments, env=self.env, timeout=None
+            )
+            seconds = time.perf_counter() - began
+            Run.read(self.folder, label, done)  # One that did not finish is not kept.
+            outcome.write_text(json.dumps([done.returncode, seconds]))
+        code, seconds = json.loads(outcome.read_text())
+        run = Run.read(self.folder, label)
+        cells = [label, run.verdict(code), run.cleared, run.live_attempts, run.live_calls, f"{seconds:.0f} s"]
+        print(f"| {' | '.join(map(str, cells))} | {run.differences} |", flush=True)
+        return run
 
 
-def measure(experiment: Experiment, change: str, rule: str, trials: int) -> str:
-    labels = [f"{change}-{rule}-{number}" for number in range(1, trials + 1)]
-    options = ("--baseline", "baseline.json", *RULES[rule])
-    codes = Counter(experiment.trial(label, change, *options) for label in labels)
-    attempts = mean(sum(map(len, experiment.statuses(label).values())) for label in labels)
-    red = f"{codes[1]} of {trials} {'false alarms' if change == 'unchanged' else 'caught'}"
-    return f"| {change} | `{' '.join(RULES[rule])}` | {red} | {codes[3]} | {attempts:.1f} |"
-
-
-def main() -> None:
-    arguments = parse_arguments()
-    experiment = Experiment(arguments.out, arguments.concurrency)
-    with experiment.server(
-        *("--model-url", arguments.model_url, "--model", arguments.model),
-        *("--temperature", arguments.temperature, "--max-tokens", arguments.max_tokens),
-    ):
-        code = experiment.trial("baseline", "unchanged", "--repeat", arguments.baseline_repeat)
-        baseline = experiment.statuses("baseline")
-        if code or not any("passed" in statuses for statuses in baseline.values()):
-            (experiment.out / "baseline.exit").unlink()
-            sys.exit(f"The baseline is unusable; see {experiment.out / 'baseline.txt'}")
-        rates = (f"`{task}` {each.count('passed')}/{len(each)}" for task, each in baseline.items())
-        print(f"Baseline: {', '.join(rates)}\n")
-        print("| Agent | Rule | Red | No verdict | Attempts per run |\n|---|---|---|--:|--:|")
-        for change in CHANGES:
-            trials = arguments.trials if change == "unchanged" else arguments.regression_trials
-            for rule in RULES:
-                print(measure(experiment, change, rule, trials), flush=True)
+@click.command(help=__doc__)
+@click.option("--model-url", required=True, help="An OpenAI-compatible endpoint for granite-4.0-350m.")
+@click.option("--python", type=click.Path(exists=True, path_type=Path), default=ROOT / "build/frameworks")
+@click.option("--out", type=click.Path(path_type=Path), default=ROOT / "evals/results/real-model")
+@click.argument("changes", nargs=-1, type=click.Choice([*HARMLESS, *HARMFUL]))
+def main(model_url, python, out, changes):
+    project, edits = Project(out.absolute(), model_url, python.absolute()), HARMLESS | HARMFUL
+    print("| Change | Verdict | Tasks cleared | Paid attempts | Paid calls | Time | First difference |")
+    print("|---|---|--:|--:|--:|--:|---|")
+    baseline = project.run("main", "--record")
+    for label in changes or edits:
+        gate = ("--baseline", "evals/results/main.json", "--fail-on-task-regression")
+        project.run(label, *gate, edit=edits[label])
+    rates = (f"{task.id} {task.passes}/{len(task.scored)}" for task in baseline.results.tasks)
+    print(f"\nThe baseline passed: {', '.join(rates)}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """An agent that asks one question through a vendor's SDK, set up in the way that its input names."""
 
+import asyncio
 import json
 import os
 import sys
@@ -79,7 +80,19 @@ def federated(text):
     )
 
 
+async def over_aiohttp(text):
+    from openai import AsyncOpenAI, DefaultAioHttpClient
+
+    async with AsyncOpenAI(http_client=DefaultAioHttpClient()) as client:
+        messages = [{"role": "user", "content": text + knob("suffix", "")}]
+        return (
+            (await client.chat.completions.create(model=MODEL, messages=messages)).choices[0].message.content
+        )
+
+
 def answer(text):
+    if text == "aiohttp":
+        return asyncio.run(over_aiohttp(text))
     if text in TRANSPORTS:
         return ask(text, http_client=httpx2.Client(transport=TRANSPORTS[text]()))
     if text == "federated":

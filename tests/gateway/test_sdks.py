@@ -57,7 +57,7 @@ def test_a_reply_is_read_in_each_encoding_that_the_clients_accept(sdk):
 
 
 def test_a_call_is_seen_as_it_leaves_the_process_so_no_transport_hides_a_change(sdk):
-    for name in ("subclass", "wrapper", "app", "mock"):
+    for name in ("subclass", "wrapper", "app", "mock", "aiohttp"):
         sdk.task(name, target=PYTHON, input=name)
     sdk.run("--replay", "--repeat", 2, label="main")
     sdk.gate()
