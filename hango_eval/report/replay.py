@@ -65,7 +65,8 @@ _REASONS: dict[Reason, str] = {
     "hosted": f"a prompt, file, search or MCP server at the provider can change unseen; {_WATCH}",
     "alias": f"the reply names another model than was asked for, as behind an alias; {_WATCH}",
     "secret": "the model's replies hold a secret, or text that a check forbids",
-    "too_few": "fewer than two attempts could be recorded; --record or --repeat 2 makes enough",
+    "too_few": "fewer than two attempts read a whole reply to each model call, with no error or redirect; "
+    "--record or --repeat 2 makes two or more attempts",
     "too_large": "past the recording's bound on size",
 }
 

@@ -71,6 +71,18 @@ def test_a_call_is_seen_as_it_leaves_the_process_so_no_transport_hides_a_change(
     assert {sdk.attempt(name)["tokens"] for name in sdk.tasks} == {37}
 
 
+def test_an_agent_that_hangs_up_on_a_stream_is_not_at_fault_and_is_told_why_it_is_not_recorded(sdk):
+    hold_the_rest = Say("It is shipped.", each_event=lambda number: number and sdk.model.stopping.wait())
+    sdk.model.script = lambda asked: hold_the_rest
+    for name, target in (("python", PYTHON), ("command", COMMAND)):
+        sdk.task(name, target=target, input="hasty-stream")
+    sdk.run("--replay", "--repeat", 2)
+    assert {(sdk.attempt(name)["status"], sdk.attempt(name)["tokens"]) for name in sdk.tasks} == {
+        ("passed", None)
+    }
+    assert "Not recorded: fewer than two attempts read a whole reply to each model call" in sdk.said
+
+
 def in_front(model, handle):
     """Lets `handle` answer a request before the model does."""
     behind = model.handle
