@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,24 @@ def test_the_lock_file_meets_the_projects_requirements():
     for needed in map(Requirement, project["project"]["dependencies"] + project["build-system"]["requires"]):
         assert locked[canonicalize_name(needed.name)] in needed.specifier, "run make lock"
     assert "deepagents" not in locked and "://" not in lock
+
+
+def test_a_plain_install_has_every_library_that_the_package_imports():
+    lock = (ROOT / "requirements/runtime.txt").read_text(encoding="utf-8")
+    locked = set(re.findall(r"^(\S+)==", lock, re.MULTILINE))
+    imported = {
+        name
+        for path in (ROOT / "hango_eval").rglob("*.py")
+        if path.parent.name != "local"
+        for name in re.findall(
+            r"^ *(?:from (?=[\w.]+ import )|import )(\w+)", path.read_text(encoding="utf-8"), re.MULTILINE
+        )
+    }
+    providers = packages_distributions()
+    libraries = imported - sys.stdlib_module_names - {"hango_eval"}
+
+    assert "yaml" in libraries
+    assert [name for name in libraries if locked.isdisjoint(map(canonicalize_name, providers[name]))] == []
 
 
 def test_common_gitignore_lines_drop_nothing_from_a_vendored_copy(tmp_path):
