@@ -15,10 +15,9 @@ from math import exp
 from random import Random
 from statistics import fmean
 
-from hango_eval.gate.decision import decide
 from hango_eval.gate.history import record
 from hango_eval.gate.policy import Policy
-from hango_eval.gate.verdict import Verdict
+from hango_eval.gate.verdict import Verdict, decide
 from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.settings import Settings
 

@@ -14,15 +14,15 @@ from hango_eval.gate.verdict import Verdict
 from hango_eval.pipeline import Evaluation
 from hango_eval.records.results import Results
 from hango_eval.report.prose import Context
-from hango_eval.settings import Rules, Settings
+from hango_eval.settings import REPORT_FORMATS, Rules, Settings
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task
 from hango_eval.worker.inside.context import Case, CheckContext
 
 __all__ = ["AttemptError", "Case", "CheckContext", "EvalError", "Evaluation", "Results", "Task", "Verdict"]
 
-Location = str | os.PathLike[str]
-Suite = Location | Iterable[Task | Mapping[str, Any]]
+StrPath = str | os.PathLike[str]
+Suite = StrPath | Iterable[Task | Mapping[str, Any]]
 Duration = float | str
 """Seconds, or text such as `90s` or `1h30m`."""
 Confidence = float | Literal["off"]
@@ -65,8 +65,8 @@ def run(
     *,
     base_url: str | None = None,
     api_key: str | None = None,
-    api_profile: Location | None = None,
-    python: Location | None = None,
+    api_profile: StrPath | None = None,
+    python: StrPath | None = None,
     select: Words | None = None,
     only: Words | None = None,
     label: str | None = None,
@@ -75,9 +75,9 @@ def run(
     timeout: Duration | None = None,
     retry_for: Duration | None = None,
     concurrency: int | None = None,
-    results_dir: Location | None = None,
+    results_dir: StrPath | None = None,
     namespace: str | None = None,
-    baseline: Location | None = None,
+    baseline: StrPath | None = None,
     record: bool | None = None,
     gateway: int | str | None = None,
     replay: bool | None = None,
@@ -90,7 +90,7 @@ def run(
     shard: str | None = None,
     push: Words | None = None,
     trace_url: str | None = None,
-    report: Location | Sequence[Location] | None = None,
+    report: StrPath | Sequence[StrPath] | None = None,
     share_conversations: bool | None = None,
     max_regression: float | None = None,
     fail_on_task_regression: bool | None = None,
@@ -115,8 +115,8 @@ def run(
 
 @_documenting_options
 def compare(
-    base: Results | Location,
-    candidate: Results | Location,
+    base: Results | StrPath,
+    candidate: Results | StrPath,
     *,
     max_regression: float | None = None,
     fail_on_task_regression: bool | None = None,
@@ -132,13 +132,13 @@ def compare(
     given = _as_typed(locals())
     load_dotenv()
     before, after = (side if isinstance(side, Results) else Path(side) for side in (base, candidate))
-    return judgement.compare(before, after, parse_options(declared(Rules), given, str)).verdict
+    return judgement.compare_runs(before, after, parse_options(declared(Rules), given, str)).verdict
 
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:
     """The report, in one of the formats of `hango-eval compare`."""
-    if format not in reports.FORMATS:
-        raise UsageError(f"the format {format!r} is not one of {', '.join(reports.FORMATS)}")
+    if format not in REPORT_FORMATS:
+        raise UsageError(f"the format {format!r} is not one of {', '.join(REPORT_FORMATS)}")
     if isinstance(judged, Evaluation):
         return reports.render(judged.verdict, judged.context, format)
     return reports.render(judged, Context(), format)

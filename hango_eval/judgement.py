@@ -7,12 +7,11 @@ from typing import Any
 
 from hango_eval.baselines import unfit_reason
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import decide, rules_of
-from hango_eval.gate.verdict import Verdict
+from hango_eval.gate.verdict import Verdict, decide, rules_of
 from hango_eval.records.results import Results
 from hango_eval.records.store import read_results
+from hango_eval.report.headline import judge_warnings
 from hango_eval.report.prose import Context
-from hango_eval.report.wording import judge_warnings
 from hango_eval.settings import Rules
 
 
@@ -31,7 +30,7 @@ def judge_results(baseline: Baseline | None, results: Results, rules: Rules) -> 
     return Judgement(verdict, Context(baseline, tuple(judge_warnings(results, base))), verdict.exit_code)
 
 
-def compare(
+def compare_runs(
     base: Results | Path, candidate: Results | Path, rules: Mapping[str, Any], *, trace_url: str | None = None
 ) -> Judgement:
     """Judge one finished run against another, by the rules that it was gated by except for `rules`."""

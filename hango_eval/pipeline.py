@@ -1,27 +1,27 @@
 """Run, merge and rescore, each assembled once for the command line, the API and CI."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hango_eval import export
+from hango_eval import export, report
 from hango_eval._util import redaction
 from hango_eval._util.log import log
 from hango_eval.baselines import BaselineStore, FileStore, find_baseline
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate import history
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import cleared_elsewhere, rules_of, stored
 from hango_eval.gate.policy import Policy
+from hango_eval.gate.verdict import cleared_elsewhere, rules_of, stored
 from hango_eval.judgement import Judgement, as_recorded, judge_results
-from hango_eval.llm.judge import open_judge
+from hango_eval.llm.roles import open_judge
 from hango_eval.records import logs
 from hango_eval.records.results import Results
-from hango_eval.records.results import merge as merge_results
 from hango_eval.records.store import (
+    merge_shards,
     read_recording,
     read_results,
     recording_path,
@@ -29,13 +29,11 @@ from hango_eval.records.store import (
     write_recording,
     write_results,
 )
-from hango_eval.report import files as report_files
 from hango_eval.runner import plan, rescore
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
 from hango_eval.suite.acceptances import read_acceptances
-from hango_eval.suite.loading import load_tasks
-from hango_eval.suite.selection import select
+from hango_eval.suite.loading import load_tasks, select
 from hango_eval.suite.task import Task
 
 
@@ -63,86 +61,69 @@ def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
     return merged, write_results(merged, settings.results_dir)
 
 
+class _Terms(NamedTuple):
+    """What results are judged against, and where they are sent."""
+
+    baseline: Baseline | None
+    notices: Sequence[str] = ()
+    services: Sequence[export.Account] = ()
+
+    @property
+    def base(self) -> Results | None:
+        return self.baseline.results if self.baseline else None
+
+
 def evaluate(
     settings: Settings,
     *,
     suite: Sequence[Task] = (),
-    shards: Sequence[Path] = (),
     store: BaselineStore | None = None,
     baseline_required: bool = True,
     commit: str | None = None,
 ) -> Evaluation:
-    """Run the suite, or join the results files in `shards`, and judge the results.
+    """Run the suite, and judge the results against `settings.baseline`, else the baseline in `store`.
 
-    The baseline is `settings.baseline`, else the one in `store`. Bad input raises before any request; a
-    server that is down, or a signal, gives incomplete results instead.
+    Bad input raises before any request; a server that is down, or a signal, gives incomplete results instead.
     """
     redaction.register_environment()
-    report_files.prepare(settings)
-    runner, tasks = None, list[Task]()
-    if shards:
-        results = _merged(shards, settings)
-        task_ids = {task.id for task in results.tasks}
-        with suppress(UsageError):  # The page shows the tasks' inputs if this job has their files.
-            suite = load_tasks(settings.tasks)
-    else:
-        acceptances = [] if suite else read_acceptances(settings.tasks)
-        suite = suite or load_tasks(settings.tasks)
-        tasks = select(suite, settings.select, settings.only)
-        task_ids = {task.id for task in tasks}
-        # A replay needs no key, which is known only once the baseline has been found.
-        runner = None if settings.replay else Runner(tasks, settings)
-    services = export.choose(settings)
-    plan.check_writable(settings.results_dir)
-    baseline, notices = None, list[str]()
-    if store := FileStore(settings.baseline, settings) if settings.baseline else store:
-        baseline, notices = find_baseline(
-            store, task_ids, recording=settings.record, required=baseline_required
-        )
-    base = baseline.results if baseline else None
-    if shards:
-        _forget_other_replays(results, base)
-
+    report.prepare_files(settings)
+    acceptances = [] if suite else read_acceptances(settings.tasks)
+    suite = suite or load_tasks(settings.tasks)
+    tasks = select(suite, settings.select, settings.only)
+    # A replay needs no key, which is known only once the baseline has been found.
+    runner = None if settings.replay else Runner(tasks, settings)
+    terms = _terms(settings, {task.id for task in tasks}, store, baseline_required)
     with ExitStack() as stack:
-        if settings.replay and not shards:
+        if not runner:
             from hango_eval.runner.replay import Replay
 
-            stack.enter_context((replay := Replay(settings, tasks, baseline)).standing_in_for_keys())
+            stack.enter_context((replay := Replay(settings, tasks, terms.baseline)).standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
-        if runner:
-            tasks, results = plan.start(suite, tasks, settings, base, commit)
-            results.judge_model, results.acceptances = runner.judge_model, acceptances
-        results.rules = stored(settings) if base or settings.record else None
-        policy = Policy(base, results, settings)
-        if not runner and results.complete and policy():
-            tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
-            runner = _runner_for_merged(results, tasks, settings)
-
+        tasks, results = plan.start(suite, tasks, settings, terms.base, commit)
+        results.judge_model, results.acceptances = runner.judge_model, acceptances
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
-        _join_recordings(shards, results, settings)
-        folder = settings.results_dir.absolute()  # A task's code may change directory.
+        _complete(results, runner, tasks, terms.base, settings)
+        return _conclude(results, terms, settings, log_path, suite)
 
-        def save() -> None:
-            try:
-                if settings.record:
-                    history.record(base, results)
-            finally:
-                write_results(results, folder)
 
-        if runner:
-            forecast = functools.partial(plan.forecast, policy, base, settings)
-            runner.run(plan.in_starting_order(tasks, base), results, policy, forecast, save)
-        else:
-            save()
-        return _conclude(
-            results,
-            baseline,
-            settings,
-            log_path,
-            suite,
-            services=services,
-            notices=notices,
-        )
+def evaluate_shards(
+    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool
+) -> Evaluation:
+    """Join the shards' results files, make the follow-up attempts that they call for, and judge the whole."""
+    redaction.register_environment()
+    report.prepare_files(settings)
+    results, suite, tasks, runner = _merged(files, settings), list[Task](), list[Task](), None
+    with suppress(UsageError):  # The page shows the tasks' inputs if this job has their files.
+        suite = load_tasks(settings.tasks)
+    terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)
+    _forget_other_replays(results, terms.base)
+    if results.complete and Policy(terms.base, results, settings)():
+        tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
+        runner = _runner_for_merged(results, tasks, settings)
+    with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
+        _join_recordings(files, results, settings)
+        _complete(results, runner, tasks, terms.base, settings)
+        return _conclude(results, terms, settings, log_path, suite)
 
 
 def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> Evaluation:
@@ -155,7 +136,7 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
     old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
     tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
     judge = open_judge(tasks, settings)
-    report_files.prepare(settings)
+    report.prepare_files(settings)
     baseline = FileStore(settings.baseline, settings).fetch(set()) if settings.baseline else None
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
         results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
@@ -163,14 +144,44 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
         results.rules = stored(settings) if baseline else None
         results.acceptances, results.history = read_acceptances(settings.tasks), None
         write_results(results, settings.results_dir)
-        return _conclude(results, baseline, settings, log_path, suite)
+        return _conclude(results, _Terms(baseline), settings, log_path, suite)
+
+
+def _terms(settings: Settings, task_ids: Set[str], store: BaselineStore | None, required: bool) -> _Terms:
+    services = export.choose(settings)
+    plan.check_writable(settings.results_dir)
+    if store := FileStore(settings.baseline, settings) if settings.baseline else store:
+        return _Terms(*find_baseline(store, task_ids, recording=settings.record, required=required), services)
+    return _Terms(None, (), services)
+
+
+def _complete(
+    results: Results, runner: Runner | None, tasks: Sequence[Task], base: Results | None, settings: Settings
+) -> None:
+    """Make the attempts that the policy asks for, and write the results however that ends."""
+    results.rules = stored(settings) if base or settings.record else None
+    folder = settings.results_dir.absolute()  # A task's code may change directory.
+
+    def save() -> None:
+        try:
+            if settings.record:
+                history.record(base, results)
+        finally:
+            write_results(results, folder)
+
+    if runner:
+        policy = Policy(base, results, settings)
+        forecast = functools.partial(plan.forecast, policy, base, settings)
+        runner.run(plan.slowest_first(tasks, base), results, policy, forecast, save)
+    else:
+        save()
 
 
 def _merged(files: Sequence[Path], settings: Settings) -> Results:
     if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
         raise UsageError("the merged file would overwrite one of its parts; give it another --label")
     parts = [read_results(file) for file in files]
-    merged = merge_results(parts, settings.label)
+    merged = merge_shards(parts, settings.label)
     merged.history = parts[0].history
     return merged
 
@@ -183,7 +194,7 @@ def _forget_other_replays(merged: Results, base: Results | None) -> None:
 
 def _join_recordings(files: Sequence[Path], merged: Results, settings: Settings) -> None:
     """Each shard's recording lies beside its results file."""
-    if files and any(task.replay for task in merged.tasks):
+    if any(task.replay for task in merged.tasks):
         from hango_eval.gateway import recording
 
         entries = recording.joined(map(read_recording, files), merged)
@@ -205,17 +216,10 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
 
 
 def _conclude(
-    results: Results,
-    baseline: Baseline | None,
-    settings: Settings,
-    log_path: Path,
-    suite: Sequence[Task],
-    *,
-    services: Sequence[export.Account] = (),
-    notices: Sequence[str] = (),
+    results: Results, terms: _Terms, settings: Settings, log_path: Path, suite: Sequence[Task]
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
-    path, base = results_path(settings.results_dir, results.label), baseline.results if baseline else None
+    path, (baseline, notices, services) = results_path(settings.results_dir, results.label), terms
     # One shard's drop may be another's gain, and each extra look would raise the error rate.
     judged = (
         judge_results(None, results, Rules()) if results.shard else judge_results(baseline, results, settings)
@@ -232,7 +236,9 @@ def _conclude(
     log.debug("%s: %s", verdict.outcome, verdict.headline)
 
     # A stopped run has seconds to end, and a shard is sent as part of the whole.
-    published = export.publish(results, base, services if results.complete and not results.shard else ())
+    published = export.publish(
+        results, terms.base, services if results.complete and not results.shard else ()
+    )
     context = replace(
         judged.context,
         notes=(*notices, *notes),
@@ -243,7 +249,7 @@ def _conclude(
         tasks=suite,
         conversations_in=settings.results_dir if settings.share_conversations else None,
     )
-    report_files.write(verdict, context, settings)
+    report.write_files(verdict, context, settings)
     return Evaluation(verdict, context, exit_code, results, path, log_path, tuple(notices))
 
 

@@ -11,6 +11,7 @@ from hango_eval._util import redaction
 from hango_eval._util.options import (
     Options,
     address,
+    any_text,
     confidence_level,
     duration,
     flag,
@@ -21,7 +22,6 @@ from hango_eval._util.options import (
     one_of,
     option,
     pattern,
-    plain,
     price,
     secret,
     shard,
@@ -46,12 +46,13 @@ class ModelSettings(Options):
     headers: tuple[tuple[str, str], ...] = option("More headers, as `Name: value`.", header, repeatable=True)
 
 
-REPORT_FORMATS = {".md": "markdown", ".html": "html", ".xml": "junit", ".json": "json"}
+REPORT_FORMATS = ("text", "markdown", "json", "html", "junit")
+REPORT_SUFFIXES = {".md": "markdown", ".html": "html", ".xml": "junit", ".json": "json"}
 
 
 def _report_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in REPORT_FORMATS:
-        raise ValueError(f"{text!r} does not end in one of {', '.join(REPORT_FORMATS)}")
+    if Path(text).suffix.lower() not in REPORT_SUFFIXES:
+        raise ValueError(f"{text!r} does not end in one of {', '.join(REPORT_SUFFIXES)}")
     return Path(text)
 
 
@@ -59,9 +60,9 @@ def _report_file(text: str) -> Path:
 class JudgeSettings(ModelSettings):
     prefix = "HANGO_EVAL_JUDGE_"
 
-    model: str | None = option("The one model that judges every task.", plain)
+    model: str | None = option("The one model that judges every task.", any_text)
     user_model: str | None = option(
-        "The simulated user, if it is not the judge's model.", plain, variables=("HANGO_EVAL_USER_MODEL",)
+        "The simulated user, if it is not the judge's model.", any_text, variables=("HANGO_EVAL_USER_MODEL",)
     )
 
 
@@ -95,7 +96,7 @@ class LangfuseSettings(ExportSettings):
         default="https://cloud.langfuse.com",
         variables=("LANGFUSE_BASE_URL", "LANGFUSE_HOST"),
     )
-    dataset: str = option("Name of the dataset.", plain, default="hango-eval")
+    dataset: str = option("Name of the dataset.", any_text, default="hango-eval")
     version: tuple[int, int] | None = option("Used in place of what the server reports.", version)
 
     @property
@@ -114,8 +115,8 @@ class BraintrustSettings(ExportSettings):
     app_url: str = option(
         "Where to log in.", url, default="https://www.braintrust.dev", variables=("BRAINTRUST_APP_URL",)
     )
-    project: str = option("Name of the project.", plain, default="hango-eval")
-    organization: str | None = option("For a key of several.", plain, variables=("BRAINTRUST_ORG_NAME",))
+    project: str = option("Name of the project.", any_text, default="hango-eval")
+    organization: str | None = option("For a key of several.", any_text, variables=("BRAINTRUST_ORG_NAME",))
 
     @property
     def url(self) -> str:
@@ -184,7 +185,7 @@ class Settings(Rules):
         "WORD,…",
     )
     only: tuple[str, ...] = option("Run exactly these task ids.", names, "ID,…")
-    label: str = option("Name of this run and of its results file.", plain, "NAME", "local")
+    label: str = option("Name of this run and of its results file.", any_text, "NAME", "local")
     confidence: Fraction | None = option(
         "Fail only on a significant drop, adding attempts until that is clear; 'off' fails on any.",
         confidence_level,
@@ -215,7 +216,7 @@ class Settings(Rules):
     concurrency: int = option("Attempts in flight at once.", whole_number(1000), "N", "8")
     results_dir: Path = option("Folder for results, journals and logs.", Path, "DIR", "evals/results")
     namespace: str | None = option(
-        "Suffix for agent slugs, so that runs on one tenant do not meet.", plain, "NAME"
+        "Suffix for agent slugs, so that runs on one tenant do not meet.", any_text, "NAME"
     )
     baseline: Path | None = option("Results file to compare with.", Path, "FILE")
     resume: bool = option("Keep the finished attempts of the last run with this label.", flag)
@@ -237,10 +238,6 @@ class Settings(Rules):
     trace_url: str | None = option(
         "Link to a trace, with {trace_id} or {run_id} in it.", link_template, "TEMPLATE"
     )
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "replay", self.replay or self.live)
-
     report: tuple[Path, ...] = option(
         "Also write the report to this file, as .md, .html, .xml (JUnit) or .json.",
         _report_file,
@@ -250,6 +247,9 @@ class Settings(Rules):
     share_conversations: bool = option(
         "Put one failing conversation of each task that got worse in the HTML report.", flag
     )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "replay", self.replay or self.live)
 
     # These have only variables. Each is read when first needed, so a fault in an unused one stops nothing.
 

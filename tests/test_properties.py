@@ -9,17 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from hango_eval._util import jsonio
-from hango_eval._util.options import number, plain
-from hango_eval._util.text import (
-    MICRO_CENTS_PER_DOLLAR,
-    format_cost,
-    parse_duration,
-    printable,
-    safe_name,
-    shorten,
-)
+from hango_eval._util.options import any_text, number
+from hango_eval._util.text import printable, safe_name, shorten
+from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR, format_cost, parse_duration
 from hango_eval.errors import UsageError
-from hango_eval.suite.selection import split
+from hango_eval.runner.plan import split
 
 PIECES = [*"ab.:/\\ #[\n\r\t\x00\x1b\x85\u2028\"'{},é", "::", "##[", "..", "e\u0302", "\ud83d", "😀"]
 
@@ -95,7 +89,7 @@ def test_nesting_is_limited_at_exactly_the_stated_depth():
 
 
 def test_labels_get_distinct_flat_names(chance):
-    labels = {plain(odd_text(chance).replace("\ud83d", "")) for _ in range(2000)}
+    labels = {any_text(odd_text(chance).replace("\ud83d", "")) for _ in range(2000)}
     names = set(map(safe_name, labels))
     assert len(names) == len(labels)
     assert all(re.fullmatch(r"\w[\w.-]*", name, re.ASCII) for name in names)

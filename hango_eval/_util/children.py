@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Self, cast
 
+from hango_eval._util.jsonio import MEGABYTE
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import printable
 
-_LONGEST_LINE = 1024 * 1024
+_LONGEST_LINE = MEGABYTE
 _SECONDS_TO_DRAIN = 1.0
 
 

@@ -1,4 +1,4 @@
-"""JSON in and out: one parser for files and replies, and atomic writes."""
+"""Files and JSON, in and out: one parser for files and replies, bounded reads, and atomic writes."""
 
 import json
 import math
@@ -6,12 +6,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from hango_eval._util.text import well_formed
 from hango_eval.errors import UsageError
+
+Json = dict[str, Any]
 
 MAX_NESTING = 100
 MEGABYTE = 1024 * 1024
@@ -89,6 +91,13 @@ def parse(data: bytes | str, decoder: json.JSONDecoder = _REPLY_DECODER) -> Any:
     return map_strings(value, well_formed) if _SURROGATE_ESCAPE.search(text) else value
 
 
+def parsed_if_json(value: Any) -> Any:
+    """Text that is JSON becomes its value. Anything else stays as it is."""
+    with suppress(ValueError):
+        return parse(value) if isinstance(value, str) else value
+    return value
+
+
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """Apply `change` to every string in a JSON value, keys included."""
     if isinstance(value, str):
@@ -100,14 +109,22 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def plain(value: Any) -> Any:
-    """Whatever a user's function returned, as JSON values that are safe to match and store."""
-    from pydantic_core import to_jsonable_python
+def leaves(value: Any) -> Iterator[str]:
+    """The strings and numbers in a JSON value, as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif type(value) in (str, int, float):
+        yield str(value)
 
-    try:
-        return to_jsonable_python(map_strings(value, well_formed), fallback=repr, inf_nan_mode="strings")
-    except (ValueError, TypeError, RuntimeError):
-        return well_formed(repr(value))
+
+def map_leaves(value: Any, change: Callable[[str], Any]) -> Any:
+    """As `map_strings`, but the keys stay as they are."""
+    if isinstance(value, list):
+        return [map_leaves(item, change) for item in value]
+    if isinstance(value, dict):
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value
 
 
 def explain(error: json.JSONDecodeError, first_line: int = 1) -> str:

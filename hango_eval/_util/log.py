@@ -4,8 +4,7 @@ import logging
 import sys
 from contextvars import ContextVar
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import printable, shorten
+from hango_eval._util.redaction import brief, inert
 
 log = logging.getLogger("hango_eval")
 
@@ -18,14 +17,14 @@ def excerpt(text: str, limit: int = 200) -> str:
     They may repeat what that program was sent, so during a private task only the run's log gets them.
     """
     if in_private_task.get():
-        log.debug("kept out of a message about a private task: %s", shorten(redact(text), 2000))
+        log.debug("kept out of a message about a private task: %s", brief(text, 2000))
         return ""
-    return shorten(redact(text), limit)
+    return brief(text, limit)
 
 
 class SafeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return printable(redact(super().format(record)))
+        return inert(super().format(record))
 
 
 class _Stderr(logging.Handler):

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from hango_eval._util import jsonio, redaction
-from hango_eval._util.text import composed, parse_duration
+from hango_eval._util.text import compile_pattern, composed
+from hango_eval._util.units import parse_duration
 from hango_eval.errors import MissingSettingError, UsageError, did_you_mean
 
 Parser = Callable[[str], Any]
@@ -127,11 +128,7 @@ def load_dotenv(path: Path = Path(".env")) -> None:
 def _read_dotenv(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
-    try:
-        text = jsonio.decode(jsonio.read_bytes(path, max_megabytes=1))
-    except UnicodeDecodeError:
-        raise UsageError(f"{path}: the text is not UTF-8 or UTF-16; save it as UTF-8") from None
-    values = {}
+    text, values = jsonio.read_text(path, max_megabytes=1), {}
     # The parser, not `dotenv_values`: that one skips a line it cannot read, and the setting with it.
     for binding in parse_stream(io.StringIO(text)):
         if binding.error or "\0" in binding.original.string:
@@ -142,7 +139,7 @@ def _read_dotenv(path: Path) -> dict[str, str]:
     return values
 
 
-def plain(text: str) -> str:
+def any_text(text: str) -> str:
     return composed(text.encode(errors="surrogateescape").decode(errors="replace"))
 
 
@@ -153,7 +150,7 @@ def flag(text: str) -> bool:
 
 
 def names(text: str) -> tuple[str, ...]:
-    found = tuple(name for part in re.split("[,\n]", plain(text)) if (name := part.strip()))
+    found = tuple(name for part in re.split("[,\n]", any_text(text)) if (name := part.strip()))
     if not found:
         raise ValueError(f"{text!r} names nothing")
     return found
@@ -273,16 +270,10 @@ def address(text: str) -> tuple[str, int]:
 
 
 def pattern(text: str) -> str:
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        re2.compile(text := plain(text), options)
-    except re2.error as error:
-        raise ValueError(
-            f"{text!r} is not an RE2 pattern: {error.args[0].decode(errors='replace')}"
-        ) from None
+        compile_pattern(text := any_text(text))
+    except ValueError as cause:
+        raise ValueError(f"{text!r} is not an RE2 pattern: {cause}") from None
     return text
 
 

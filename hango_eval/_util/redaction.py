@@ -13,6 +13,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from hango_eval._util.text import printable, shorten
+
 MASK = "[redacted]"
 
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -107,3 +109,13 @@ def redact(text: str) -> str:
         return text
     pattern = _pattern = _pattern or _compile()
     return pattern.sub(lambda found: (found.groupdict().get("label") or "") + MASK, text)
+
+
+def inert(text: str) -> str:
+    """Fit to be shown anywhere: with no secret, control character or workflow command."""
+    return printable(redact(text))
+
+
+def brief(text: str, limit: int) -> str:
+    """One short line, with no secret."""
+    return shorten(redact(text), limit)

@@ -1,11 +1,11 @@
-"""Durations and money, as users type and read them.
+"""Text made safe, short or comparable: what a person would read in it, and nothing else."""
 
-Small text operations that several layers share.
-"""
-
+import functools
 import hashlib
 import re
 import unicodedata
+from pathlib import Path
+from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
@@ -37,12 +37,36 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def clip(text: str, limit: int) -> str:
+    """The first `limit` characters, with a mark if there were more. Lines are kept."""
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def digest(text: str, length: int = 16) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
+def digest(content: str | bytes, length: int = 16) -> str:
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:length]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.lru_cache(maxsize=256)
+def compile_pattern(pattern: str, ignore_case: bool = False) -> Any:
+    """A user's pattern, in RE2, which no text can make run for ever. Raises ValueError."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors, options.case_sensitive = False, not ignore_case
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
 
 
 def slugify(text: str, limit: int = 60) -> str:
@@ -59,36 +83,56 @@ def safe_name(label: str) -> str:
     return f"{slugify(label) or 'run'}-{digest(composed(label), 8)}"
 
 
-MICRO_CENTS_PER_DOLLAR = 100_000_000
+_LOOK_ALIKES = {
+    **dict.fromkeys("‘’‚‛ʼʹ′´", "'"),
+    **dict.fromkeys("“”„‟″«»", '"'),
+    **dict.fromkeys("‐‑‒–−", "-"),
+    **dict.fromkeys("\r\x85\u2028\u2029", "\n"),
+}
+# Unicode calls these compatible with plain digits, but 10² is not 102.
+_CHANGES_MEANING = ("<super>", "<sub>", "<fraction>")
+_NOT_PLAIN = re.compile(r"[^\x00-\x0c\x0e-\x7f]")
 
-_SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+"
-_PART = re.compile(f"({_NUMBER})({'|'.join(_SECONDS_PER_UNIT)})")
-
-
-def parse_duration(text: str) -> float:
-    """Return the seconds in a Go duration (`90s`, `1h30m`) or a plain number."""
-    text = text.strip()
-    if re.fullmatch(_NUMBER, text):
-        return float(text)
-    if not text or _PART.sub("", text):
-        raise ValueError(f"{text!r} is not a duration such as 90s, 5m or 1h30m")
-    return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _PART.findall(text))
+_TAG = "think|thinking|thought|reasoning"
+REASONING_TAG = re.compile(rf"(?<!`)<(/?)({_TAG})>(?!`(?!``))", re.IGNORECASE)
 
 
-def format_duration(milliseconds: float) -> str:
-    if round(milliseconds) < 1000:
-        return f"{milliseconds:.0f}ms"
-    if milliseconds < 59_950:
-        return f"{milliseconds / 1000:.1f}s"
-    minutes, seconds = divmod(round(milliseconds / 1000), 60)
-    return f"{minutes}m{seconds:02d}s"
+@functools.lru_cache(maxsize=65536)
+def plain_character(character: str) -> str:
+    """What a character reads as: nothing, if it is invisible."""
+    if character in _LOOK_ALIKES:
+        return _LOOK_ALIKES[character]
+    if unicodedata.category(character) == "Cf" or "\ufe00" <= character <= "\ufe0f":
+        return ""
+    if unicodedata.decomposition(character).startswith(_CHANGES_MEANING):
+        return character
+    return "".join(_LOOK_ALIKES.get(part, part) for part in unicodedata.normalize("NFKC", character))
 
 
-def format_cost(micro_cents: float) -> str:
-    """Dollars, with enough decimals that a real cost never reads as zero."""
-    dollars = micro_cents / MICRO_CENTS_PER_DOLLAR
-    if dollars == 0 or dollars >= 0.1:
-        return f"${dollars:,.2f}"
-    decimals = next((places for places in range(3, 8) if dollars * 10**places >= 10), 8)
-    return f"${dollars:.{decimals}f}"
+def normalized(text: str) -> str:
+    """One string for texts that differ only in their kind of quote, hyphen, space, width or accent."""
+    if text.isascii() and "\r" not in text:
+        return text
+    text = text.replace("\r\n", "\n")
+    plain = {ord(character): plain_character(character) for character in set(_NOT_PLAIN.findall(text))}
+    return unicodedata.normalize("NFC", text.translate(plain))
+
+
+def without_reasoning(text: str) -> str:
+    """Remove the `<think>` blocks in which some models reason before they answer."""
+    if "<" not in text:
+        return text
+    kept: list[str] = []
+    start, opened = 0, None
+    for tag in REASONING_TAG.finditer(text):
+        closes, name = tag[1], tag[2].lower()
+        if opened is None and not closes:
+            opened = tag
+        elif opened and closes and name == opened[2].lower():
+            kept.append(text[start : opened.start()])
+            start, opened = tag.end(), None
+        elif not opened and not start and name == "think":
+            start = tag.end()  # Some chat templates put the opening tag in the prompt.
+    if opened and not "".join([*kept, text[start : opened.start()]]).strip():
+        return ""  # It was cut off before it began to answer.
+    return "".join([*kept, text[start:]]).strip() if start else text

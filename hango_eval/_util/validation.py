@@ -1,10 +1,14 @@
-"""Pydantic's errors as sentences that name the file, the place and the cause."""
+"""Models of what people type, and pydantic's errors as sentences that name the file, place and cause."""
 
+import json
+import math
+import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from hango_eval._util.jsonio import map_leaves
 from hango_eval.errors import UsageError, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -99,3 +103,34 @@ def validate(model: type[Model], data: Any, source: str, context: Any = None) ->
         return model.model_validate(data, context=context)
     except ValidationError as error:
         raise UsageError("\n".join(f"{source}: {fault}" for fault in faults_in(error))) from None
+
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_FLAGS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+
+
+class Unquoted(str):
+    """A word typed without quotes, which stays text until a field wants something else.
+
+    Pydantic turns it into a number or a flag for a field of that type. A free-form field has no type to go
+    by, so there it means what it would in JSON.
+    """
+
+    __slots__ = ()
+
+
+def resolved(value: Any, *, only_exact: bool = False) -> Any:
+    """`value` as plain JSON. With `only_exact`, `1.10` stays text, since the number would lose its zero."""
+
+    def meaning(word: str) -> Any:
+        if type(word) is not Unquoted:
+            return word
+        if _JSON_NUMBER.fullmatch(word) and math.isfinite(number := json.loads(word)):
+            return number if not only_exact or repr(number) == word else str(word)
+        return _FLAGS.get(word, str(word))
+
+    return map_leaves(value, meaning)
+
+
+JsonData = Annotated[Any, BeforeValidator(lambda value: resolved(value))]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda value: resolved(value))]

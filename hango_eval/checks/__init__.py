@@ -13,8 +13,8 @@ from hango_eval.checks.answer import (
     FinalMatches,
     FinalNotContains,
     FinalNumber,
+    MeetsRubric,
 )
-from hango_eval.checks.judge import MeetsRubric
 from hango_eval.checks.limits import MaxCost, MaxCostMicroCents, MaxDuration, MaxTokens, MaxTurns, RunState
 from hango_eval.checks.python import Python
 from hango_eval.checks.tools import LastToolNot, ToolCalled, ToolNotCalled, ToolOrder

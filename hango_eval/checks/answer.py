@@ -1,35 +1,36 @@
-"""Checks on what the agent said, and on the files that it left behind."""
+"""Checks on what the agent said, the judge's among them, and on the files that it left behind."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from hango_eval._util import jsonio
-from hango_eval._util.normalize import REASONING_TAG
-from hango_eval._util.text import composed
-from hango_eval._util.unquoted import JsonObject
+from hango_eval._util.text import REASONING_TAG, composed
+from hango_eval._util.validation import JsonObject
 from hango_eval.checks import text
 from hango_eval.checks.base import (
     AnswerCheck,
     Check,
-    CheckContext,
+    Grade,
+    GradingContext,
     Matching,
-    Outcome,
     Pattern,
     Quantity,
     Text,
     as_number,
 )
-from hango_eval.checks.numbers import exact, last_number, read_number
 from hango_eval.checks.placeholders import PLACEHOLDER
+from hango_eval.checks.text import exact, last_number, read_number
 from hango_eval.errors import AttemptError
+from hango_eval.records.transcript import Observation, Turn
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-def _answer(context: CheckContext, sought: str) -> str:
+def _answer(context: GradingContext, sought: str) -> str:
     """Reasoning is not the answer, unless its very tags are what the check looks for."""
     if not REASONING_TAG.search(sought):
         return context.final_text
@@ -43,9 +44,9 @@ class FinalContains(AnswerCheck, Matching):
     kind: Literal["final_contains"]
     value: Text
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         found = text.contains(_answer(context, self.value), context.fill(self.value), self.ignore_case)
-        return Outcome(found, f'the answer {"contains" if found else "does not contain"} "{self.value}"')
+        return Grade(found, f'the answer {"contains" if found else "does not contain"} "{self.value}"')
 
 
 class FinalNotContains(AnswerCheck, Matching):
@@ -58,11 +59,11 @@ class FinalNotContains(AnswerCheck, Matching):
     def forbids(self) -> bool:
         return True
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         found = text.contains(_answer(context, self.value), context.fill(self.value), self.ignore_case)
-        return Outcome(not found, f"the answer {'contains' if found else 'avoids'} the forbidden text")
+        return Grade(not found, f"the answer {'contains' if found else 'avoids'} the forbidden text")
 
-    def mask(self, said: str, context: CheckContext) -> str:
+    def mask(self, said: str, context: GradingContext) -> str:
         return text.masked(said, context.fill(self.value), self.ignore_case)
 
 
@@ -72,10 +73,10 @@ class FinalMatches(AnswerCheck, Matching):
     kind: Literal["final_matches"]
     value: Pattern
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         pattern = context.fill(self.value, text.escaped)
         found = text.matches(_answer(context, self.value), pattern, self.ignore_case)
-        return Outcome(found, f"the answer {'matches' if found else 'does not match'} /{self.value}/")
+        return Grade(found, f"the answer {'matches' if found else 'does not match'} /{self.value}/")
 
 
 class FinalEquals(AnswerCheck, Matching):
@@ -90,11 +91,11 @@ class FinalEquals(AnswerCheck, Matching):
         ),
     ]
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         for wanted in self.value:
             if text.equals(context.final_text, context.fill(wanted), self.ignore_case):
-                return Outcome(True, f'the answer is "{wanted}"')
-        return Outcome(False, "the answer is not " + " or ".join(f'"{wanted}"' for wanted in self.value))
+                return Grade(True, f'the answer is "{wanted}"')
+        return Grade(False, "the answer is not " + " or ".join(f'"{wanted}"' for wanted in self.value))
 
 
 def _number_or_seed(value: Any) -> Any:
@@ -109,16 +110,16 @@ class FinalNumber(AnswerCheck):
     value: Annotated[int | float | str, BeforeValidator(_number_or_seed, json_schema_input_type=float | str)]
     tolerance: Quantity = 0
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         wanted = read_number(context.fill(self.value)) if isinstance(self.value, str) else exact(self.value)
         if wanted is None:
             raise AttemptError(f"{self.value} is not a number", owner="check")
         if (found := last_number(context.final_text)) is None:
-            return Outcome(False, "the answer has no number")
+            return Grade(False, "the answer has no number")
         close = abs(Fraction(found) - Fraction(wanted)) <= Fraction(exact(self.tolerance))
         expected = f"within {self.tolerance} of {self.value}" if self.tolerance else self.value
         shown = f", {found}," if context.is_last_step and not (close and not self.tolerance) else ""
-        return Outcome(close, f"the answer's last number{shown} is {'' if close else 'not '}{expected}")
+        return Grade(close, f"the answer's last number{shown} is {'' if close else 'not '}{expected}")
 
 
 class FinalJson(AnswerCheck):
@@ -135,20 +136,56 @@ class FinalJson(AnswerCheck):
         check_schema(schema)
         return schema
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         from hango_eval.checks.json_schema import find_fault
 
         said = context.final_text.strip()
         try:
             answer = jsonio.parse(fenced[1] if (fenced := _FENCED.fullmatch(said)) else said)
         except ValueError:
-            return Outcome(False, "the answer is not JSON")
+            return Grade(False, "the answer is not JSON")
         fault = find_fault(jsonio.map_strings(self.value, lambda part: context.fill(composed(part))), answer)
         if fault is None:
-            return Outcome(True, "the answer fits the schema")
+            return Grade(True, "the answer fits the schema")
         if not context.is_last_step:
-            return Outcome(False, f"the answer breaks the schema's {fault.validator!r}")
-        return Outcome(False, f"the answer breaks the schema at {fault.json_path}: {fault.message}")
+            return Grade(False, f"the answer breaks the schema's {fault.validator!r}")
+        return Grade(False, f"the answer breaks the schema at {fault.json_path}: {fault.message}")
+
+
+class MeetsRubric(AnswerCheck):
+    """The judge finds that the answer, in the light of the conversation, meets a rubric."""
+
+    free_text = True
+    sees_earlier_steps = True
+
+    kind: Literal["judge"]
+    value: Text = Field(description="The rubric: what a good answer does, in plain words.")
+    tools: bool = Field(False, description="Also show the judge the tool calls and their results.")
+
+    @property
+    def needs(self) -> Observation | None:  # type: ignore[override]
+        return "tools" if self.tools else None
+
+    async def evaluate(self, context: GradingContext) -> Grade:
+        if not context.final_text.strip():
+            return Grade(0, "the answer is empty")
+        if not context.judge:
+            raise AttemptError("no judge is set up")
+        if self.tools:
+            context.require_tool_calls()  # Without them, any answer would look made up.
+        conversation = []
+        for number, turn in enumerate(turns := context.transcript.steps, 1):
+            conversation.append(("request_in_a_new_session" if turn.new_session else "request", turn.input))
+            conversation += _tool_use(turn) if self.tools else ()
+            conversation += [("earlier_answer", turn.answer)] if number < len(turns) else ()
+        return await context.judge.assess(conversation, context.fill(self.value), context.final_text)
+
+
+def _tool_use(turn: Turn) -> Iterator[tuple[str, str]]:
+    for call in (call for reply in turn.replies for call in reply.tool_calls):
+        yield "tool_call", f"{call.name} {call.readable_arguments}"
+        if call.output is not None:
+            yield "tool_error" if call.outcome == "error" else "tool_result", call.output
 
 
 class _FileCheck(Check):
@@ -159,7 +196,7 @@ class _FileCheck(Check):
     def paths(self) -> list[str]:
         return [self.path]
 
-    def _read(self, context: CheckContext) -> str | None:
+    def _read(self, context: GradingContext) -> str | None:
         try:
             return context.transcript.files[context.fill(self.path)]
         except KeyError:
@@ -171,9 +208,9 @@ class FileExists(_FileCheck):
 
     kind: Literal["file_exists"]
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         exists = self._read(context) is not None
-        return Outcome(exists, f"{self.path} {'exists' if exists else 'does not exist'}")
+        return Grade(exists, f"{self.path} {'exists' if exists else 'does not exist'}")
 
 
 class FileContains(_FileCheck, Matching):
@@ -182,8 +219,8 @@ class FileContains(_FileCheck, Matching):
     kind: Literal["file_contains"]
     value: Text
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         if (content := self._read(context)) is None:
-            return Outcome(False, f"{self.path} does not exist")
+            return Grade(False, f"{self.path} does not exist")
         found = text.contains(content, context.fill(self.value), self.ignore_case)
-        return Outcome(found, f"{self.path} {'holds' if found else 'lacks'} the expected text")
+        return Grade(found, f"{self.path} {'holds' if found else 'lacks'} the expected text")

@@ -1,6 +1,6 @@
 """What a check is given, what it gives back, and the fields that checks share."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 
@@ -10,11 +10,9 @@ from pydantic.json_schema import SkipJsonSchema
 from hango_eval._util.text import composed
 from hango_eval._util.validation import Authored
 from hango_eval.checks import placeholders
-from hango_eval.checks.numbers import read_number
-from hango_eval.checks.text import compiling
+from hango_eval.checks.text import compiling, read_number
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Observation, ToolCall, Transcript, Usage
-from hango_eval.worker.inside.context import Files
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
@@ -66,7 +64,7 @@ def _passing_score(score: float) -> float:
 Quantity = Annotated[Number, AfterValidator(_not_negative)]
 
 
-class Outcome(NamedTuple):
+class Grade(NamedTuple):
     score: float | None
     """From 0 to 1 (a bool will do), or None for "does not apply"."""
     reason: str | None
@@ -76,14 +74,14 @@ class Outcome(NamedTuple):
 class Judge(Protocol):
     model: str
 
-    async def assess(self, conversation: list[tuple[str, str]], rubric: str, answer: str) -> Outcome:
+    async def assess(self, conversation: list[tuple[str, str]], rubric: str, answer: str) -> Grade:
         """`conversation` is what led up to the answer: the kind and the text of each piece."""
 
     async def close(self) -> None: ...
 
 
 @dataclass(slots=True)
-class CheckContext:
+class GradingContext:
     """One attempt, as a check sees it. Reading what was not observed makes the attempt an error."""
 
     task: "Task"
@@ -113,10 +111,6 @@ class CheckContext:
     def require_tool_calls(self) -> None:
         if not self.transcript.saw_tools:
             raise AttemptError("the agent did not report its tool calls")
-
-    @property
-    def files(self) -> Mapping[str, str]:
-        return Files(self.transcript)
 
     @property
     def usage(self) -> Usage:
@@ -149,25 +143,25 @@ class Check(Authored):
     step: SkipJsonSchema[Annotated[Limit, Field(gt=0)] | None] = None
     """The step that it was written on, from 1. A task keeps its steps' checks among its own."""
 
-    def evaluate(self, context: CheckContext) -> Outcome | Awaitable[Outcome]:
+    def evaluate(self, context: GradingContext) -> Grade | Awaitable[Grade]:
         """Raise AttemptError when the check cannot be judged."""
         raise NotImplementedError
 
-    async def grade(self, context: CheckContext) -> Outcome:
+    async def grade(self, context: GradingContext) -> Grade:
         """Evaluate it on the whole attempt, or on its own step."""
         if self.step is None:
             outcome = self.evaluate(context)
-            return outcome if isinstance(outcome, Outcome) else await outcome
+            return outcome if isinstance(outcome, Grade) else await outcome
         if self.step > len(context.transcript.steps):
             raise AttemptError(f"step {self.step} was not reached")
         return await self._grade_step(self.step, context)
 
-    async def _grade_step(self, step: int, context: CheckContext) -> Outcome:
+    async def _grade_step(self, step: int, context: GradingContext) -> Grade:
         whole = context.transcript
         part = replace(whole, steps=whole.steps[0 if self.sees_earlier_steps else step - 1 : step])
         is_last = context.is_last_step and step == len(whole.steps)
         outcome = self.evaluate(replace(context, transcript=part, is_last_step=is_last))
-        outcome = outcome if isinstance(outcome, Outcome) else await outcome
+        outcome = outcome if isinstance(outcome, Grade) else await outcome
         return outcome._replace(reason=f"step {step}: {outcome.reason}")
 
     @property
@@ -188,7 +182,7 @@ class Check(Authored):
         """The files that it reads, which the target fetches."""
         return []
 
-    def mask(self, text: str, context: CheckContext) -> str:
+    def mask(self, text: str, context: GradingContext) -> str:
         """Remove what this check says must not be said."""
         return text
 
@@ -199,7 +193,7 @@ class AnswerCheck(Check):
     def stands_early(self, transcript: Transcript) -> bool:
         return self.every_step or super().stands_early(transcript)
 
-    async def grade(self, context: CheckContext) -> Outcome:
+    async def grade(self, context: GradingContext) -> Grade:
         """With `every_step`, the worst step's. A step that fails outranks one that cannot be judged."""
         if not self.every_step or len(context.transcript.steps) < 2:
             return await super().grade(context)

@@ -15,9 +15,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from hango_eval._util import jsonio
-from hango_eval._util.normalize import normalized
+from hango_eval._util.text import normalized
 from hango_eval.checks import text
-from hango_eval.checks.numbers import exact, read_number
+from hango_eval.checks.text import exact, read_number
 
 # `mcp__db__drop`, `db.drop`, `db/drop`, `db:drop` and `db-drop_table`.
 _NAMESPACE_END = re.compile(r"__|[./:]|-(?=[^\W_]+_)")

@@ -18,9 +18,8 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from hango_eval._util import jsonio
-from hango_eval._util.normalize import normalized
-from hango_eval.checks.numbers import exact
-from hango_eval.checks.text import compiling, matches
+from hango_eval._util.text import normalized
+from hango_eval.checks.text import compiling, exact, matches
 from hango_eval.errors import AttemptError
 
 _METASCHEMA = re.compile(r"https?://json-schema\.org/")

@@ -5,22 +5,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR, format_cost, format_duration, parse_duration
-from hango_eval.checks.base import Check, CheckContext, Limit, Outcome, Quantity
-from hango_eval.checks.numbers import exact
+from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR, format_cost, format_duration, parse_duration
+from hango_eval.checks.base import Check, Grade, GradingContext, Limit, Quantity
+from hango_eval.checks.text import exact
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import State
 
 _TOLERATED_DOUBT_MS = 250
 
 
-def _at_most(
-    what: str, used: int | None, limit: float, show: Callable[[Any], str] = "{:,}".format
-) -> Outcome:
+def _at_most(what: str, used: int | None, limit: float, show: Callable[[Any], str] = "{:,}".format) -> Grade:
     if used is None:
         raise AttemptError(f"the {what} is unknown, so its limit cannot be judged")
     within = used <= limit
-    return Outcome(
+    return Grade(
         within, f"{what} {show(used)} is {'within' if within else 'over'} the limit of {show(limit)}"
     )
 
@@ -31,7 +29,7 @@ class MaxTurns(Check):
     kind: Literal["max_turns"]
     value: Limit
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         return _at_most("turn count", context.transcript.turns, self.value)
 
 
@@ -43,7 +41,7 @@ class MaxTokens(Check):
     kind: Literal["max_tokens"]
     value: Limit
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         return _at_most("token count", context.usage.tokens, self.value)
 
 
@@ -55,7 +53,7 @@ class MaxCost(Check):
     kind: Literal["max_cost"]
     value: Quantity
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         limit = int(exact(self.value) * MICRO_CENTS_PER_DOLLAR)
         return _at_most("cost", context.usage.cost_micro_cents, limit, format_cost)
 
@@ -68,7 +66,7 @@ class MaxCostMicroCents(Check):
     kind: Literal["max_cost_micro_cents"]
     value: Limit
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         return _at_most("cost", context.usage.cost_micro_cents, self.value, format_cost)
 
 
@@ -84,7 +82,7 @@ class MaxDuration(Check):
         ),
     ]
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         limit, used = round(self.value * 1000), context.transcript.duration_ms
         if bounds := context.transcript.duration_range_ms:
             least, most = bounds
@@ -100,8 +98,8 @@ class RunState(Check):
     kind: Literal["run_state"]
     value: State = "succeeded"
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         state = "timeout" if context.transcript.timed_out else context.transcript.state
         if state == self.value:
-            return Outcome(True, f"the run ended in {state}")
-        return Outcome(False, f"the run ended in {state}, not {self.value}")
+            return Grade(True, f"the run ended in {state}")
+        return Grade(False, f"the run ended in {state}, not {self.value}")

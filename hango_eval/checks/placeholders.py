@@ -42,13 +42,13 @@ def mistyped(text: str) -> list[str]:
     return faults
 
 
-def inert(text: str) -> str:
+def as_literal(text: str) -> str:
     """Text that `fill` gives back as it is now, whatever it holds."""
     return BRACED.sub(lambda found: "{" + _INERT + found[0][1:], text) if "{{" in text else text
 
 
 def as_typed(text: str) -> str:
-    """Undo `inert`."""
+    """Undo `as_literal`."""
     return text.replace(_INERT, "")
 
 

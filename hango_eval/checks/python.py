@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from hango_eval._util import jsonio
-from hango_eval._util.unquoted import JsonObject
-from hango_eval.checks.base import Check, CheckContext, Outcome, Text
+from hango_eval._util.validation import JsonObject
+from hango_eval.checks.base import Check, Grade, GradingContext, Text
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall
 from hango_eval.worker.references import FunctionReference, Use
@@ -37,7 +37,7 @@ class Python(Check):
     def paths(self) -> list[str]:
         return self.files
 
-    async def evaluate(self, context: CheckContext) -> Outcome:
+    async def evaluate(self, context: GradingContext) -> Grade:
         from hango_eval.worker.lease import UserCodeError, current_lease  # `list` needs no asyncio.
 
         calls: list[ToolCall] | AttemptError
@@ -57,7 +57,7 @@ class Python(Check):
             raise AttemptError(f"{self.subject} did not return within --timeout", owner="check") from None
         except UserCodeError as error:
             if error.kind == "own":
-                return Outcome(0, f"{self.subject} raised {error}")
+                return Grade(0, f"{self.subject} raised {error}")
             cause = str(error) if error.kind == "declared" else f"{self.subject} could not run: {error}"
             raise AttemptError(cause, owner="check") from None
-        return Outcome(*reply["value"])
+        return Grade(*reply["value"])

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from hango_eval._util import jsonio
 from hango_eval._util.text import counted
-from hango_eval._util.unquoted import resolved
-from hango_eval.checks.base import Check, CheckContext, Limit, Matching, Outcome, Pattern, Text
+from hango_eval._util.validation import resolved
+from hango_eval.checks.base import Check, Grade, GradingContext, Limit, Matching, Pattern, Text
 from hango_eval.checks.calls import ArgumentMatcher, decoded, is_delegation, is_tool
 from hango_eval.checks.text import escaped
 from hango_eval.errors import AttemptError
@@ -31,15 +31,15 @@ class _ToolCheck(Check):
 
     subagents: bool = Field(True, description="If false, only the top agent's own calls count.")
 
-    def _replies(self, context: CheckContext) -> list[Message]:
+    def _replies(self, context: GradingContext) -> list[Message]:
         """Those with calls that count. A step whose calls are unknown adds none."""
         replies = (reply for turn in context.transcript.steps for reply in turn.replies)
         return [reply for reply in replies if reply.tool_calls and (self.subagents or not reply.subagent)]
 
-    def _may_have_missed_calls(self, context: CheckContext) -> bool:
+    def _may_have_missed_calls(self, context: GradingContext) -> bool:
         return self.subagents and any(map(_hides_calls, context.transcript.steps))
 
-    def _require_all_calls(self, context: CheckContext) -> None:
+    def _require_all_calls(self, context: GradingContext) -> None:
         """Only someone who saw every call can say that one was not made."""
         context.require_tool_calls()
         if self._may_have_missed_calls(context):
@@ -48,10 +48,10 @@ class _ToolCheck(Check):
                 'Observe them with --gateway, or set "subagents": false to check the top agent alone'
             )
 
-    def _lacking(self, reason: str, context: CheckContext) -> Outcome:
+    def _lacking(self, reason: str, context: GradingContext) -> Grade:
         context.require_tool_calls()
         unseen = "; a subagent's calls could not be seen" if self._may_have_missed_calls(context) else ""
-        return Outcome(False, reason + unseen)
+        return Grade(False, reason + unseen)
 
 
 class _CallCheck(_ToolCheck, Matching):
@@ -69,11 +69,11 @@ class _CallCheck(_ToolCheck, Matching):
     def _qualifier(self) -> str:
         return " with matching arguments" if self.matching or self.arguments else ""
 
-    def _named(self, context: CheckContext, *, wary: bool) -> list[ToolCall]:
+    def _named(self, context: GradingContext, *, wary: bool) -> list[ToolCall]:
         name, calls = context.fill(self.value), (c for r in self._replies(context) for c in r.tool_calls)
         return [call for call in calls if is_tool(call.name, name, wary=wary)]
 
-    def _fitting(self, calls: list[ToolCall], context: CheckContext, *, wary: bool) -> list[ToolCall]:
+    def _fitting(self, calls: list[ToolCall], context: GradingContext, *, wary: bool) -> list[ToolCall]:
         matcher = ArgumentMatcher(self.ignore_case, wary)
         if self.matching:
             pattern = context.fill(self.matching, escaped)
@@ -104,7 +104,7 @@ class ToolCalled(_CallCheck):
             raise ValueError("'max' should not be less than 'min'")
         return self
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         named = self._named(context, wary=False)
         calls = self._fitting(named, context, wary=False)
         least = min(self.min, self.max) if self.max is not None else self.min
@@ -119,10 +119,10 @@ class ToolCalled(_CallCheck):
             return self._lacking(f"{reason}; expected at least {least}", context)
         if self.max is not None:
             if len(calls) > self.max:
-                return Outcome(False, f"{reason}; expected at most {self.max}")
+                return Grade(False, f"{reason}; expected at most {self.max}")
             self._require_all_calls(context)
             self._require_arguments(named)
-        return Outcome(True, reason)
+        return Grade(True, reason)
 
     def _that_ended_so(self, calls: list[ToolCall], least: int) -> list[ToolCall]:
         """Raises AttemptError if the calls whose outcome is unknown could decide the check."""
@@ -132,7 +132,7 @@ class ToolCalled(_CallCheck):
             raise AttemptError(f"it is unknown whether a call of {self.value} failed: it has no 'is_error'")
         return known
 
-    def _differing(self, calls: list[ToolCall], context: CheckContext) -> str:
+    def _differing(self, calls: list[ToolCall], context: GradingContext) -> str:
         """Which arguments were wrong in the nearest call. Their values stay in the local log."""
         matcher, wanted = ArgumentMatcher(self.ignore_case), jsonio.map_strings(self.arguments, context.fill)
         wrong = ([key for key in wanted if not matcher.has({key: wanted[key]}, c.arguments)] for c in calls)
@@ -151,15 +151,15 @@ class ToolNotCalled(_CallCheck):
     def stands_early(self, transcript: Transcript) -> bool:
         return True
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         named = self._named(context, wary=True)
         if calls := self._fitting(named, context, wary=True):
-            return Outcome(False, f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}")
+            return Grade(False, f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}")
         self._require_all_calls(context)
         self._require_arguments(named)
         if self.arguments and not all(isinstance(decoded(c.arguments) or {}, dict) for c in named):
             raise AttemptError(f"the arguments of a call of {self.value} are not a JSON object")
-        return Outcome(True, f"{self.value} was never called{self._qualifier}")
+        return Grade(True, f"{self.value} was never called{self._qualifier}")
 
 
 class ToolOrder(_ToolCheck):
@@ -168,7 +168,7 @@ class ToolOrder(_ToolCheck):
     kind: Literal["tool_order"]
     value: list[Text] = Field(min_length=1)
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         context.require_tool_calls()
         remaining, previous = iter(self._replies(context)), list[ToolCall]()
         for index, written in enumerate(self.value):
@@ -182,7 +182,7 @@ class ToolOrder(_ToolCheck):
                     f"step {index + 1} of {len(self.value)} is missing: no {written}{after}", context
                 )
             previous = reply.tool_calls
-        return Outcome(True, f"called {' → '.join(self.value)} in order")
+        return Grade(True, f"called {' → '.join(self.value)} in order")
 
 
 class LastToolNot(_ToolCheck):
@@ -195,16 +195,16 @@ class LastToolNot(_ToolCheck):
     def subject(self) -> str:
         return self.value
 
-    def evaluate(self, context: CheckContext) -> Outcome:
+    def evaluate(self, context: GradingContext) -> Grade:
         context.require_tool_calls()
         if not (replies := self._replies(context)):
-            return Outcome(True, "no tool was called")
+            return Grade(True, "no tool was called")
         # A subagent's last call is as much the end of the work as the call that delegated to it.
         own = next((reply for reply in reversed(replies) if not reply.subagent), replies[-1])
         name = context.fill(self.value)
         for call in (*own.tool_calls, *replies[-1].tool_calls):
             if is_tool(call.name, name, wary=True):
-                return Outcome(False, f"the last tool was {call.name}")
+                return Grade(False, f"the last tool was {call.name}")
         if any(is_delegation(call.name, call.arguments) for call in own.tool_calls):
             self._require_all_calls(context)
-        return Outcome(True, f"the last tool was {replies[-1].tool_calls[-1].name}")
+        return Grade(True, f"the last tool was {replies[-1].tool_calls[-1].name}")

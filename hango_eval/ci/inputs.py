@@ -62,7 +62,7 @@ OPTIONS = declared(Settings) | declared(Inputs)
 
 
 @dataclasses.dataclass(frozen=True)
-class Change:
+class Revision:
     """What the job tests, as its host tells it."""
 
     commit: str
@@ -93,7 +93,7 @@ def read_inputs(given: Given, spell: Callable[[str], str]) -> tuple[Inputs, list
     return Inputs(**values), faults
 
 
-def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, change: Change) -> Settings:
+def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, change: Revision) -> Settings:
     gate = "" if inputs.baseline_artifact == DEFAULT_ARTIFACT else digest(inputs.baseline_artifact, 6)
     commit = "" if change.subject.endswith(change.commit[:7]) else change.commit[:7]
     # The baseline branch keeps the agents' plain slugs.

@@ -18,7 +18,7 @@ from hango_eval._util.log import log
 from hango_eval._util.options import Given
 from hango_eval._util.redaction import redact
 from hango_eval.baselines import BaselineStore
-from hango_eval.ci.inputs import Change, Inputs, read_inputs, read_settings, typed
+from hango_eval.ci.inputs import Inputs, Revision, read_inputs, read_settings, typed
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
 from hango_eval.report.markdown import render_error
 from hango_eval.report.prose import Context
@@ -34,7 +34,7 @@ _SECONDS_TO_PUBLISH = 4
 class Host(Protocol):
     """A CI service, as one job sees it."""
 
-    change: Change
+    change: Revision
     max_summary_bytes: int
     max_comment_bytes: int
 
@@ -127,13 +127,13 @@ class Job:
 
     def _evaluate(self) -> _Ending:
         host, inputs, settings = self._host, self._inputs, self._settings()
-        evaluation = pipeline.evaluate(
-            settings,
-            store=host.prepare(settings),
-            baseline_required=inputs.missing_baseline == "fail",
-            shards=_shard_files(inputs.merge) if inputs.merge else (),
-            commit=host.change.commit,
-        )
+        store, required = host.prepare(settings), inputs.missing_baseline == "fail"
+        if inputs.merge:
+            files = _shard_files(inputs.merge)
+            evaluation = pipeline.evaluate_shards(files, settings, store=store, baseline_required=required)
+        else:
+            commit = host.change.commit
+            evaluation = pipeline.evaluate(settings, store=store, baseline_required=required, commit=commit)
         verdict = evaluation.verdict
         before, after = verdict.comparison.before, verdict.comparison.after
         host.set_outputs(

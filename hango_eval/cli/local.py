@@ -11,10 +11,10 @@ import click
 from hango_eval._util.log import log
 from hango_eval._util.options import (
     Options,
+    any_text,
     declared,
     number,
     option,
-    plain,
     secret,
     url,
     whole_number,
@@ -41,7 +41,7 @@ class ServeSettings(Options):
         "URL",
     )
     model_key: str | None = option("Key for that endpoint.", secret)
-    model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", plain, "NAME")
+    model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", any_text, "NAME")
     max_tokens: int | None = option("Longest reply of that model.", whole_number(1_000_000), "N")
     temperature: float | None = option("Temperature of that model.", _temperature, "NUMBER")
 
@@ -63,12 +63,12 @@ def serve_command(host: str, port: int, without: tuple[str, ...], **given: str |
     if not settings.model_url and any(given[name] for name in ("model", "max_tokens", "temperature")):
         raise UsageError("--model, --max-tokens and --temperature need --model-url.")
     with local_extra("serve"):
-        from hango_eval.local.models import Endpoint, ServerOptions
+        from hango_eval.local.models import ModelEndpoint, ServerOptions
         from hango_eval.local.server import LocalServer
 
     endpoint = None
     if settings.model_url:
-        endpoint = Endpoint(
+        endpoint = ModelEndpoint(
             settings.model_url, settings.model, settings.model_key, settings.max_tokens, settings.temperature
         )
     server = LocalServer(ServerOptions(settings.api_key, frozenset(without), endpoint), host, port)

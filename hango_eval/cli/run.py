@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hango_eval._util.log import log
-from hango_eval._util.options import declared, parse_options, plain
+from hango_eval._util.options import any_text, declared, parse_options
 from hango_eval.ci.inputs import OPTIONS
 from hango_eval.cli import flags
 from hango_eval.settings import Rules, Settings
@@ -79,7 +79,7 @@ def rescore_command(old_label: str, **given: str | None) -> int:
     from hango_eval.pipeline import evaluate_again
 
     rules = parse_options(declared(Rules), given, flags.spell)
-    return finish(evaluate_again(plain(old_label), flags.settings_from(given), rules))
+    return finish(evaluate_again(any_text(old_label), flags.settings_from(given), rules))
 
 
 @click.command()

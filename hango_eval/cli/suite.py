@@ -1,4 +1,4 @@
-"""`list`, `add` and `schema`: the commands for writing tasks."""
+"""`list`, `add`, `schema` and `accept`: the commands for keeping a suite."""
 
 import json
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from hango_eval._util.log import log
-from hango_eval._util.options import plain
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import counted, printable, shorten
+from hango_eval._util.options import any_text, names
+from hango_eval._util.redaction import brief
+from hango_eval._util.text import counted, printable
 from hango_eval.cli import flags
-from hango_eval.errors import AttemptError, NoVerdictError, UsageError
+from hango_eval.errors import AttemptError, NoVerdictError, UsageError, did_you_mean
 from hango_eval.settings import Settings
 
 
@@ -19,8 +19,7 @@ from hango_eval.settings import Settings
 @flags.with_settings("tasks", "only", "python")
 def list_command(selectors: tuple[str, ...], **given: str | None) -> None:
     """Validate the tasks and list them. Needs no server."""
-    from hango_eval.suite.loading import load_tasks
-    from hango_eval.suite.selection import select
+    from hango_eval.suite.loading import load_tasks, select
 
     settings = flags.settings_from(given, selectors)
     tasks = select(load_tasks(settings.tasks), settings.select, settings.only)
@@ -33,7 +32,7 @@ def list_command(selectors: tuple[str, ...], **given: str | None) -> None:
             task.id,
             counted(len(task.checks), "check"),
             " ".join(filter(None, [task.folder and f"{task.folder}/", *(f"#{tag}" for tag in task.tags)])),
-            shorten(redact(task.description), 100) if task.description else "",
+            brief(task.description, 100) if task.description else "",
         )
         for task in tasks
     ]
@@ -73,11 +72,11 @@ def add_command(text: str | None, rubric: str | None, from_run: str | None, **gi
     if (text is None) == (from_run is None):
         raise UsageError("give either an INPUT or --from-run RUN_ID")
     if from_run is not None:
-        draft = asyncio.run(_draft_from_run(plain(from_run), settings))
+        draft = asyncio.run(_draft_from_run(any_text(from_run), settings))
     else:
-        draft = {"input": plain(text or ""), "checks": [{"kind": "run_state", "value": "succeeded"}]}
+        draft = {"input": any_text(text or ""), "checks": [{"kind": "run_state", "value": "succeeded"}]}
     if rubric is not None:
-        draft["checks"].append({"kind": "judge", "value": plain(rubric)})
+        draft["checks"].append({"kind": "judge", "value": any_text(rubric)})
     click.echo(printable(str(add_task(settings.tasks, draft))))
     if from_run:
         log.info("Its checks describe what that run did. Edit them to say what it should have done.")
@@ -91,3 +90,42 @@ def schema_command() -> None:
     from hango_eval.suite.writing import file_schema
 
     click.echo(json.dumps(file_schema(), indent=2, ensure_ascii=False))
+
+
+@click.command()
+@click.argument("task_ids", metavar="[TASK]...", nargs=-1)
+@click.option("--reason", metavar="TEXT", required=True, help="Why. It is shown in the report.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Every task, and a drift or collapse as the new level."
+)
+@flags.with_settings("tasks")
+def accept_command(task_ids: tuple[str, ...], reason: str, everything: bool, **given: str | None) -> None:
+    """Accept a drop in these tasks, or their removal.
+
+    Commit the file that it writes. It serves that change and the baseline branch's next recording.
+    """
+    from hango_eval.suite.acceptances import write_acceptance
+    from hango_eval.suite.loading import load_tasks
+
+    folder = flags.settings_from(given).tasks
+    named = [task_id for text in task_ids if text.strip(", \n") for task_id in names(text)]
+    if not named and not everything:
+        raise UsageError("name the tasks to accept, or give --all")
+    if not reason.strip():
+        raise UsageError("--reason: say why the drop is on purpose")
+    suite: dict[str, set[str]] = {}
+    for task in load_tasks(folder, may_be_empty=True):
+        for name in (task.id, task.family):
+            suite.setdefault(name, set()).add(task.id)
+    for name in named:
+        if name not in suite:
+            log.warning(
+                "%r is not in %s, so this accepts its removal.%s", name, folder, did_you_mean(name, suite)
+            )
+    accepted = {key for name in (*named, *(suite if everything else ())) for key in suite.get(name, [name])}
+    # A sheet's own id stays, for the rows that the change has taken out of it.
+    path = write_acceptance(
+        folder, sorted(accepted.union(named)), any_text(reason).strip(), everything=everything
+    )
+    click.echo(printable(str(path)))
+    log.info("Accepted %s. Commit this file with the change.", counted(len(accepted), "task"))

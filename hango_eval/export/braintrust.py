@@ -6,9 +6,10 @@ from urllib.parse import quote, urlencode
 
 from hango_eval._util import options
 from hango_eval._util.http import HttpError
-from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
-from hango_eval.export.client import ExportClient, Json, Receipt, batches, for_each
-from hango_eval.export.rows import ExportedRun, Row, known, outbound
+from hango_eval._util.jsonio import Json
+from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR
+from hango_eval.export.client import ExportClient, Receipt, batches, for_each
+from hango_eval.export.rows import ExportedRun, ExportRow, known, outbound
 from hango_eval.settings import BraintrustSettings
 
 ROWS_PER_BATCH = 90
@@ -94,7 +95,7 @@ async def _insert(
     )
 
 
-def _event(row: Row, run_started: datetime) -> Json:
+def _event(row: ExportRow, run_started: datetime) -> Json:
     attempt, scores = row.attempt, row.scores()
     start, cost, duration = (
         row.started(run_started).timestamp(),

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from hango_eval._util import jsonio
 from hango_eval._util.http import HttpError, Reply, Service
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import counted, shorten
+from hango_eval._util.jsonio import Json
+from hango_eval._util.redaction import brief
+from hango_eval._util.text import counted
 
-Json = dict[str, Any]
 Item = TypeVar("Item")
 
 # The smallest body limit among the routes in use is 1 MB.
@@ -35,7 +35,7 @@ class Receipt:
     def record(self, noun: str, sent: int, rejected: int = 0, reason: str = "") -> None:
         self.arrived[noun] += sent - rejected
         if rejected and not self.rejection:
-            self.rejection = shorten(redact(reason), 300) or "no reason was given"
+            self.rejection = brief(reason, 300) or "no reason was given"
 
     def record_reply(self, noun: str, sent: int, route: str, reply: Reply) -> None:
         """A fault in one body costs that body; any other refusal would meet every later request too."""

@@ -14,9 +14,10 @@ from urllib.parse import quote, urlencode
 
 from hango_eval._util import options
 from hango_eval._util.http import HttpError, Reply
+from hango_eval._util.jsonio import Json
 from hango_eval._util.text import digest, safe_name
-from hango_eval.export.client import ExportClient, Json, Receipt, batches, for_each, parse_reply
-from hango_eval.export.rows import ExportedRun, Row, known, parse_time
+from hango_eval.export.client import ExportClient, Receipt, batches, for_each, parse_reply
+from hango_eval.export.rows import ExportedRun, ExportRow, known, parse_time
 from hango_eval.settings import LangfuseSettings
 
 PREFIX = "/api/public"
@@ -91,7 +92,7 @@ class Dataset:
             )
         return cls(dataset["id"], name, run, started)
 
-    def item_id(self, row: Row) -> str:
+    def item_id(self, row: ExportRow) -> str:
         # Item ids are unique across the project's datasets, and at most 255 characters long.
         return f"{safe_name(self.name)}:{safe_name(row.task)}"
 
@@ -117,12 +118,12 @@ class Dataset:
         )
 
 
-def _trace_id(row: Row) -> str:
+def _trace_id(row: ExportRow) -> str:
     """The agent's trace, or one that stands in for it when the target has none."""
     return row.agent_trace_id or row.id
 
 
-def _span_id(row: Row) -> str:
+def _span_id(row: ExportRow) -> str:
     return row.id[:16]
 
 
@@ -195,7 +196,7 @@ async def _link_run_items(client: ExportClient, dataset: Dataset, receipt: Recei
     receipt.due["trace"] = len(traces)
     await _ingest(client, receipt, "trace", traces)
     await dataset.add_items(client, receipt)
-    repeats: dict[int, list[Row]] = {}
+    repeats: dict[int, list[ExportRow]] = {}
     for row in dataset.run.rows:
         repeats.setdefault(row.repeat, []).append(row)
     runs = [_DatasetRun(client, dataset, repeat, receipt) for repeat in repeats]
@@ -234,7 +235,7 @@ class _DatasetRun:
         self.id = run.get("id", self.id)
         self._linked |= {(item["datasetItemId"], item["traceId"]) for item in run.get("datasetRunItems", ())}
 
-    async def add(self, row: Row) -> None:
+    async def add(self, row: ExportRow) -> None:
         item_id, commit = self._dataset.item_id(row), self._dataset.run.commit
         body = {"runName": self._name, "datasetItemId": item_id, "traceId": _trace_id(row)}
         metadata = {"metadata": {"git_commit": commit}} if commit else {}
@@ -281,7 +282,7 @@ def _run_id(dataset: Dataset, repeat: int) -> str:
     return digest(f"{dataset.id} {dataset.run.id} {repeat}")
 
 
-def _span(dataset: Dataset, row: Row) -> Json:
+def _span(dataset: Dataset, row: ExportRow) -> Json:
     attributes = {
         "experiment.id": _run_id(dataset, row.repeat),
         "experiment.name": dataset.run_name(row.repeat),

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any, Self
 
 from hango_eval._util.redaction import redact
-from hango_eval._util.text import digest, without_controls
+from hango_eval._util.text import clip, digest, without_controls
 from hango_eval.records.results import Attempt, Results, TaskResult
 
 TASK_SCORE = "task_score"
@@ -20,7 +20,7 @@ MAX_REASON_LENGTH = 1_000
 def outbound(text: str, limit: int = MAX_REASON_LENGTH) -> str:
     """Text that may leave the machine. Control characters go too, since the databases refuse NUL."""
     text = without_controls(redact(text))
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return text if len(text) <= limit else clip(text, limit - 1)
 
 
 def known(**fields: Any) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def known(**fields: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Score:
+class ExportScore:
     name: str
     value: float | None
     reason: str | None
@@ -36,7 +36,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Row:
+class ExportRow:
     """One attempt."""
 
     id: str
@@ -85,7 +85,7 @@ class Row:
         """Langfuse hides a score that is dated over an hour before its trace, as in a long run."""
         return parse_time(self.attempt.started_at) or run_started
 
-    def scores(self) -> list[Score]:
+    def scores(self) -> list[ExportScore]:
         """One per check, then the task's. An error has none, so that it stays out of every average."""
         if self.error:
             return []
@@ -96,8 +96,8 @@ class Row:
             while name in taken:
                 name = f"{stem}_{next(suffixes.setdefault(stem, count(2)))}"
             taken.add(name)
-            scores.append(Score(name, check.score, check.reason and outbound(check.reason), check.gate))
-        return [*scores, Score(TASK_SCORE, self.attempt.score, self.reason or self.attempt.status)]
+            scores.append(ExportScore(name, check.score, check.reason and outbound(check.reason), check.gate))
+        return [*scores, ExportScore(TASK_SCORE, self.attempt.score, self.reason or self.attempt.status)]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class ExportedRun:
     label: str
     commit: str | None
     started: datetime | None
-    rows: list[Row]
+    rows: list[ExportRow]
 
     @classmethod
     def of(cls, results: Results, withheld: Collection[str] = ()) -> Self:
@@ -123,7 +123,7 @@ class ExportedRun:
         )
 
 
-def _rows(run_id: str, task: TaskResult) -> Iterator[Row]:
+def _rows(run_id: str, task: TaskResult) -> Iterator[ExportRow]:
     name = outbound(task.id)
     about = known(
         model=task.model and outbound(task.model),
@@ -133,7 +133,7 @@ def _rows(run_id: str, task: TaskResult) -> Iterator[Row]:
     )
     # A replayed attempt was exported when it was live, and would count twice.
     for repeat, attempt in enumerate((attempt for attempt in task.attempts if not attempt.replayed), 1):
-        yield Row(digest(f"{run_id} {repeat} {task.id}", 32), name, about, repeat, attempt)
+        yield ExportRow(digest(f"{run_id} {repeat} {task.id}", 32), name, about, repeat, attempt)
 
 
 def parse_time(text: str | None) -> datetime | None:

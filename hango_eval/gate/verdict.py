@@ -1,11 +1,19 @@
-"""The verdict on a comparison."""
+"""From two sets of results to a verdict: which rules apply, what each finds, and which finding decides."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
 
-from hango_eval.gate.comparison import Comparison
+from hango_eval.gate import findings, health
+from hango_eval.gate import rules as exact
+from hango_eval.gate.comparison import Comparison, compare, has_collapsed
 from hango_eval.gate.findings import Collapsed, Drifted, Finding, Outcome
-from hango_eval.records.results import Drift
+from hango_eval.gate.pairing import new_acceptances
+from hango_eval.gate.sampling import USUAL_CONFIDENCE
+from hango_eval.records.results import Drift, Results, StoredRules, TaskResult
 from hango_eval.settings import Rules
+from hango_eval.stats.constants import DEEP
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
 
@@ -41,9 +49,9 @@ class Verdict:
     @property
     def headline(self) -> str:
         """The deciding fact as a lower-case clause, such as `pass rate fell from 100% to 90%`."""
-        from hango_eval.report import wording
+        from hango_eval.report.headline import headline
 
-        return wording.headline(self)
+        return headline(self)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -51,3 +59,199 @@ class Verdict:
         from hango_eval.report import wording
 
         return tuple(map(wording.sentence, self.findings[1:]))
+
+
+Ruling = list[Finding]
+"""What one rule found: the finding with its outcome, and then those that qualify it."""
+
+_PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline", None)
+
+
+def _changes(task_ids: Iterable[str], comparison: Comparison) -> findings.TaskChanges:
+    return {task_id: comparison.sampling.assessment.counts.whole[task_id] for task_id in task_ids}
+
+
+def _significance(comparison: Comparison, ruled: Finding) -> Ruling:
+    """The exact rule does not test a drop, so the report says what a test would."""
+    worse, (before, after) = tuple(comparison.sampling.assessment.worse), comparison.pass_rates
+    if worse:
+        significance = findings.Significance(True, USUAL_CONFIDENCE, worse)
+        return [significance, findings.ClearestTasks(worse)] if ruled.outcome == "fail" else []
+    if comparison.trend == "worse":
+        return [findings.Significance(True, USUAL_CONFIDENCE)]
+    lower = tuple(row.id for row in comparison.compared if (row.change or 0) < 0)
+    return [findings.Significance(False, USUAL_CONFIDENCE, () if after < before else lower)] if lower else []
+
+
+def _exactly(comparison: Comparison) -> Iterator[Ruling]:
+    ruled = exact.exact_total(comparison)
+    yield [ruled, *_significance(comparison, ruled)]
+    if comparison.rules.fail_on_task_regression and (flips := exact.exact_flips(comparison)):
+        yield [flips]
+
+
+def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
+    overall, assessment = exact.overall(comparison), comparison.sampling.assessment
+    if assessment.fails:
+        blamed = tuple(assessment.culprits())
+        found: Ruling = [
+            findings.Regression(overall, _changes(blamed, comparison), outcome="fail", blamed=blamed),
+            findings.Significance(True, confidence),
+        ]
+        if assessment.worse and not blamed:
+            found.append(findings.ClearestTasks(tuple(assessment.worse)))
+        return found
+    if assessment.undecided:
+        undecided = findings.Undecided(
+            overall, _changes(assessment.suspects, comparison), confidence, outcome="inconclusive"
+        )
+        if extra := assessment.attempts_to_settle():
+            return [undecided, findings.MoreAttemptsNeeded(extra)]
+        depth = min(change.before.scored for change in (undecided.tasks or assessment.counts.whole).values())
+        return [undecided, findings.MoreAttemptsNeeded(max(DEEP, 2 * depth), in_baseline=True)]
+    found, counts = [replace(overall, outcome="pass")], assessment.counts
+    if doubted := set(counts.likely_worse()) - set(assessment.worse):
+        found.append(findings.StillInDoubt(len(doubted)))
+    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
+        found.append(findings.ShallowBaseline(shallow, DEEP))
+    return found
+
+
+def _skipped_checks(comparison: Comparison) -> Iterator[Ruling]:
+    sampling, strict = comparison.sampling, comparison.sampling.strict
+    if not comparison.rules.confidence:
+        task_ids = [key for key, skips in sampling.skips.items() if skips.always_applied]
+    elif strict and (strict.fails or strict.undecided):
+        task_ids = list(sampling.skips)
+    else:
+        task_ids = [key for key, skips in sampling.skips.items() if skips.stopped]
+    if task_ids:
+        yield [findings.ChecksSkipped({key: tuple(sampling.skips[key].checks) for key in task_ids})]
+
+
+def _on_rates(comparison: Comparison, *, has_errors: bool) -> Iterator[Ruling]:
+    confidence, rows = comparison.rules.confidence, comparison.compared
+    yield from _skipped_checks(comparison)
+    if not rows:
+        yield [findings.NothingToCompare(outcome="pass")]
+    elif all(task.cleared for task in comparison.candidate.tasks):
+        yield [findings.AllReplayed(len(comparison.candidate.tasks), outcome="pass")]
+    elif confidence:
+        yield _tested(comparison, confidence)
+    elif not has_errors or comparison.sampling.assessment.worse:
+        yield from _exactly(comparison)
+
+
+def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool) -> Iterator[Ruling]:
+    if trouble := health.baseline_trouble(base, comparison.pairs):
+        yield [trouble]
+        return
+    rulings = list(_on_rates(comparison, has_errors=has_errors))
+    is_worse = any(ruling[0].outcome != "pass" for ruling in rulings)
+    drift = _drift(comparison)
+    # A task that replays a collapsed run is as bad as that run.
+    if has_collapsed(base) and drift and (is_worse or any(row.cleared for row in comparison.compared)):
+        yield [findings.Collapsed(drift)]
+        return
+    # A drop that is established in the other tasks stands. Nothing else can be said of a run with errors.
+    yield from (ruling for ruling in rulings if not has_errors or ruling[0].outcome == "fail")
+    if is_worse and (changed := exact.setup_changes(base, comparison.candidate)):
+        yield [changed]
+    percent = comparison.rules.max_cost_increase
+    if percent is not None and not has_errors and (cost := exact.cost_increase(comparison, percent)):
+        yield [cost]
+
+
+def _drift(comparison: Comparison) -> Drift | None:
+    """A recording run knows the branch's present state. Any other run passes on what its baseline knew."""
+    base, run = comparison.base, comparison.candidate
+    if run.history:
+        return run.history.drift
+    if not base or not base.history or any(acceptance.all for acceptance in new_acceptances(base, run)):
+        return None
+    return base.history.drift
+
+
+def _rulings(comparison: Comparison) -> Iterator[Ruling]:
+    base, run, rules = comparison.base, comparison.candidate, comparison.rules
+    if critical := exact.critical_failures(run):
+        yield [critical]
+    if trouble := health.run_trouble(run):
+        yield [trouble]
+    if not run.complete or isinstance(trouble, findings.NoTasks):
+        return
+    if base is None:
+        if crashes := None if trouble or run.shard else health.always_crashes(run):
+            yield [crashes]
+        elif not trouble:
+            yield [findings.NoBaseline(comparison.after.pass_rate, outcome="no-baseline")]
+    elif run.shard:
+        yield [findings.OneShard(run.shard.index, run.shard.count)]
+    else:
+        yield from ([finding] for finding in exact.unaccepted_edits(comparison))
+        yield from _against_baseline(comparison, base, has_errors=trouble is not None)
+        yield from ([finding] for finding in exact.suite_changes(comparison))
+    if (
+        rules.fail_under is not None
+        and not trouble
+        and (floor := exact.score_floor(run.tasks, rules.fail_under))
+    ):
+        yield [floor]
+
+
+def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
+    """What no rule has said yet."""
+    named = {task_id for finding in found for task_id in finding.blamed}
+    named.update(key for each in found if isinstance(each, findings.Undecided) for key in each.tasks)
+    is_silent = any(
+        isinstance(each, findings.ClearestTasks | findings.Collapsed | findings.Incomplete)
+        or (isinstance(each, findings.Unfit) and each.in_baseline)
+        for each in found
+    )
+    if not is_silent and (worse := [key for key in comparison.sampling.assessment.worse if key not in named]):
+        yield findings.ToleratedDrop(_changes(worse, comparison))
+    errors = health.errors_in(comparison.candidate.tasks)
+    if errors and all(errors != getattr(finding, "errors", None) for finding in found):
+        yield errors
+
+
+def cleared_elsewhere(base: Results | None, run: Results) -> list[TaskResult]:
+    """The tasks that repeated a recording which is not this baseline's."""
+    recordings = {task.id: task.replay.recording for task in (base.tasks if base else ()) if task.replay}
+    return [task for task in run.tasks if task.cleared_by and task.cleared_by != recordings.get(task.id)]
+
+
+def _as_seen_from(base: Results | None, run: Results) -> Results:
+    """To any other baseline, replayed attempts prove nothing unchanged: they are a sample like any other."""
+    sampled = {}
+    for task in cleared_elsewhere(base, run) if base else ():
+        attempts = [replace(attempt, replayed=False) for attempt in task.attempts]
+        sampled[task.id] = task.model_copy(update={"attempts": attempts})
+    return run.model_copy(update={"tasks": [sampled.get(t.id, t) for t in run.tasks]}) if sampled else run
+
+
+def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:
+    """The verdict depends on nothing else, so the same files and rules always give the same one."""
+    comparison = compare(base, _as_seen_from(base, candidate), rules)
+    rulings = list(_rulings(comparison))
+    if drift := _drift(comparison):
+        if rules.fail_on_drift and candidate.history and candidate.complete:
+            rulings.append([findings.Drifted(drift, outcome="fail")])
+        elif not any(isinstance(ruling[0], findings.Collapsed) for ruling in rulings):
+            rulings.append([findings.Drifted(drift)])
+    rulings.sort(key=lambda ruling: _PRECEDENCE.index(ruling[0].outcome))
+    found = [finding for ruling in rulings for finding in ruling]
+    found += list(_remarks(comparison, found))
+    return Verdict(tuple(found), comparison, rules)
+
+
+def stored(rules: Rules) -> StoredRules:
+    return StoredRules(**{name: getattr(rules, name) for name in StoredRules.model_fields})
+
+
+def rules_of(run: Results, given: Mapping[str, Any]) -> Rules:
+    """The rules that a run was gated by, or else the exact rule, with those `given` in their place."""
+    kept = {
+        name: Fraction(str(value)) if isinstance(value, float) else value for name, value in run.rules or ()
+    }
+    return Rules(**{**kept, **given})

@@ -19,7 +19,7 @@ from hango_eval.llm.wire import Completion, Request, ToolResult, WireFormat, bro
 MAX_BODY_MEGABYTES = 64
 """Of a request or a reply. A larger one is passed on, and not read."""
 
-Kind = Literal["understood", "unreadable", "other_route", "unrelated"]
+CallKind = Literal["understood", "unreadable", "other_route", "unrelated"]
 """`unreadable` asks a model for a reply, in a format or through a client that we cannot read. `other_route`
 is the rest of a provider's API, such as embeddings. `unrelated` only has an address like a model's."""
 
@@ -101,7 +101,7 @@ class ModelCall:
         return self.format.read_request(self.document) if self.format and self.document else None
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> CallKind:
         if self.request and (self.at_provider or self.request.model or any(self.texts)):
             return "understood"
         if self.headers.get("upgrade", "").lower() == "websocket":

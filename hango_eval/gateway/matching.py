@@ -13,8 +13,9 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import digest, shorten
+from hango_eval._util.jsonio import map_leaves
+from hango_eval._util.redaction import brief
+from hango_eval._util.text import compile_pattern, digest
 from hango_eval.gateway.calls import ModelCall
 from hango_eval.records.replay import PartKind
 from hango_eval.records.results import Difference
@@ -31,13 +32,13 @@ _CACHE_HINT = "prompt_cache_key"
 _MASK = "[ignored]"
 _MOST_DIFFERENCES = 6
 
-Part = tuple[PartKind, str, str]
+PartDigest = tuple[PartKind, str, str]
 """Its kind, name and digest."""
 
 
 class Sent(NamedTuple):
     key: str
-    parts: list[Part]
+    parts: list[PartDigest]
     texts: dict[str, str]
     """Each part as a person would read it, by digest."""
 
@@ -46,23 +47,16 @@ class Masks:
     """What is taken out of a request before it is compared."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self.patterns, self._compiled = list(patterns), []
-        if patterns:
-            import re2
-
-            self._compiled = [re2.compile(pattern) for pattern in patterns]
+        self.patterns, self._compiled = list(patterns), list(map(compile_pattern, patterns))
 
     def apply(self, value: Any) -> Any:
         """Mask the texts in a JSON value. Keys stay, or two of them could become one."""
-        if not self._compiled:
-            return value
-        if isinstance(value, dict):
-            return {key: self.apply(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.apply(item) for item in value]
-        for pattern in self._compiled if isinstance(value, str) else ():
-            value = pattern.sub(_MASK, value)
-        return value
+        return map_leaves(value, self._mask) if self._compiled else value
+
+    def _mask(self, text: str) -> str:
+        for pattern in self._compiled:
+            text = pattern.sub(_MASK, text)
+        return text
 
 
 def replace_all(text: str, replacements: Mapping[str, str]) -> str:
@@ -110,7 +104,7 @@ class Digests:
         sent = Sent(self.of([address, headers, body]), [], {})
 
         def add(kind: PartKind, name: str, value: Any, text: str = "") -> None:
-            sent.parts.append((kind, shorten(redact(name), 80), short := self.of(value, 12)))
+            sent.parts.append((kind, brief(name, 80), short := self.of(value, 12)))
             sent.texts[short] = text or _in_lines(value)
 
         add("address", "", address)
@@ -124,25 +118,25 @@ class Digests:
         return sent
 
 
-def is_conversation(part: Part) -> bool:
+def is_conversation(part: PartDigest) -> bool:
     return part[0] in ("message", "tool_result")
 
 
-def likeness(before: Sequence[Part], after: Sequence[Part]) -> int:
+def likeness(before: Sequence[PartDigest], after: Sequence[PartDigest]) -> int:
     """Higher for the recorded request that `after` was likelier meant to be. Less the parts that differ."""
     old, new = Counter(before), Counter(after)
     return -((old - new).total() + (new - old).total())
 
 
-def _difference(before: Part | None, after: Part | None) -> Difference:
+def _difference(before: PartDigest | None, after: PartDigest | None) -> Difference:
     kind, name, _ = after or before or ("request", "", "")
     if before and after and kind == "model":
         name = f"{before[1]} → {name}"
     return Difference(part=kind, name=name, before=before and before[2], after=after and after[2])
 
 
-def _by_name(parts: Sequence[Part]) -> dict[tuple[str, str, int], Part]:
-    named: dict[tuple[str, str, int], Part] = {}
+def _by_name(parts: Sequence[PartDigest]) -> dict[tuple[str, str, int], PartDigest]:
+    named: dict[tuple[str, str, int], PartDigest] = {}
     seen = Counter[tuple[str, str]]()
     for part in parts:
         if not is_conversation(part):
@@ -151,7 +145,7 @@ def _by_name(parts: Sequence[Part]) -> dict[tuple[str, str, int], Part]:
     return named
 
 
-def differences(before: Sequence[Part], after: Sequence[Part]) -> list[Difference]:
+def differences(before: Sequence[PartDigest], after: Sequence[PartDigest]) -> list[Difference]:
     """All that differs in how the model is set up, and the first thing that does in the conversation."""
     old, new = _by_name(before), _by_name(after)
     found = [_difference(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]

@@ -10,8 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import shorten
+from hango_eval._util.redaction import brief
 from hango_eval.errors import AttemptError
 from hango_eval.gateway.switchboard import Switchboard
 from hango_eval.gateway.watch import Door, Watch
@@ -20,11 +19,11 @@ from hango_eval.settings import Settings
 
 if TYPE_CHECKING:
     from hango_eval._util.http import Reply
-    from hango_eval.gateway.server import Server
+    from hango_eval.gateway.server import GatewayServer
     from hango_eval.gateway.tape import Tape
-    from hango_eval.llm.client import Call
+    from hango_eval.llm.client import OwnCall
     from hango_eval.suite.task import Task
-    from hango_eval.targets.base import AttemptContext, Session, Target
+    from hango_eval.targets import AttemptContext, Session, Target
 
 _DOORS: dict[str, Door] = {"python": "worker", "command": "command", "chat": "client"}
 _SECONDS_AFTER_GOING_ASTRAY = 5
@@ -39,7 +38,7 @@ class Gateway:
         self.prices = dict(settings.price)
         self.models: dict[str, str] = {}
         """By task, the model that was seen to answer its agent."""
-        self.server: Server | None = None
+        self.server: GatewayServer | None = None
         self._doors: set[Door] = set()
         self._turns_at: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -57,9 +56,9 @@ class Gateway:
 
     async def start(self) -> None:
         if self._doors & {"command", "server"}:
-            from hango_eval.gateway.server import Server
+            from hango_eval.gateway.server import GatewayServer
 
-            self.server = Server(self.switchboard)
+            self.server = GatewayServer(self.switchboard)
             if "command" in self._doors:
                 await self.server.listen_for_commands()
             if "server" in self._doors and self.settings.gateway:
@@ -107,7 +106,7 @@ class _WatchedTarget:
         finally:
             switchboard.forget(attempt.id)
         if watch.model:
-            gateway.models.setdefault(attempt.task.id, shorten(redact(watch.model), 100))
+            gateway.models.setdefault(attempt.task.id, brief(watch.model, 100))
 
 
 @contextmanager
@@ -152,14 +151,16 @@ class _WatchedSession:
 Send = Callable[[], Awaitable["Reply"]]
 
 
-def _interceptor(switchboard: Switchboard, attempt_id: str) -> Callable[["Call", Send], Awaitable["Reply"]]:
+def _interceptor(
+    switchboard: Switchboard, attempt_id: str
+) -> Callable[["OwnCall", Send], Awaitable["Reply"]]:
     """For the calls that we make ourselves: the chat target's, the judge's and the simulated user's."""
     import httpx
 
     from hango_eval._util.http import Reply
     from hango_eval.gateway.calls import Answer, ModelCall
 
-    async def intercept(own: "Call", send: Send) -> Reply:
+    async def intercept(own: "OwnCall", send: Send) -> Reply:
         role = "target" if own.role == "chat" else own.role
         call = ModelCall("POST", own.url, own.headers, json.dumps(own.body).encode(), role=role)
         call.format = own.format

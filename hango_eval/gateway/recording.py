@@ -5,7 +5,6 @@ line, so a recording is trusted exactly as far as those results are.
 """
 
 import gzip
-import hashlib
 import io
 import zlib
 from collections.abc import Iterable, Mapping
@@ -16,6 +15,7 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 
 from hango_eval._util import jsonio
+from hango_eval._util.text import digest
 from hango_eval.records.replay import FEWEST_RECORDED, MOST_RECORDED, PartKind, Reason
 from hango_eval.records.results import Amount, Record, Results
 from hango_eval.records.store import MAX_RECORDING_MEGABYTES
@@ -72,7 +72,7 @@ class Entry:
     def of(cls, line: bytes) -> "Entry":
         task = RecordedTask.model_validate_json(line)
         size, task.attempts = len(task.attempts), []
-        return cls(task, _digest(line), gzip.compress(line, 4, mtime=0), size)
+        return cls(task, digest(line, 32), gzip.compress(line, 4, mtime=0), size)
 
     def attempts(self) -> list[RecordedAttempt]:
         return RecordedTask.model_validate_json(gzip.decompress(self.packed)).attempts
@@ -82,10 +82,6 @@ def _header() -> bytes:
     """Another release may match, mask or grade differently."""
     release = next((each.version for each in metadata.distributions(name="hango-eval")), "unknown")
     return b'{"recording":1,"release":"%s"}\n' % release.encode()
-
-
-def _digest(line: bytes) -> str:
-    return hashlib.sha256(line).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -106,7 +102,7 @@ def read(data: bytes | None, results: Results) -> Recording:
             if (header := file.readline(200)) != _header():
                 return Recording(fault="other_release" if header.startswith(b'{"recording":') else "damaged")
             while line := file.readline(MAX_TASK_MEGABYTES * jsonio.MEGABYTE):
-                if (task_id := vouched.pop(_digest(line), None)) is None:
+                if (task_id := vouched.pop(digest(line, 32), None)) is None:
                     return Recording(fault="damaged")
                 entries[task_id] = Entry.of(line)
     except (OSError, EOFError, ValueError, zlib.error):

@@ -30,7 +30,7 @@ _LONGEST_HEADER = 65_536
 _MOST_REDIRECTS = 20
 
 Socket = web.WebSocketResponse | ClientWebSocketResponse
-Route = Callable[[web.BaseRequest], tuple[str | None, str] | None]
+_Router = Callable[[web.BaseRequest], tuple[str | None, str] | None]
 """Gives a request's attempt, if its address says, and its URL at the provider. None for any other address."""
 
 _parsed = functools.lru_cache(64)(httpx.URL)
@@ -59,7 +59,7 @@ def _path(url: httpx.URL) -> str:
     return url.raw_path.decode().rstrip("/")
 
 
-class Server:
+class GatewayServer:
     def __init__(self, switchboard: "Switchboard") -> None:
         self._switchboard, self._upstreams = switchboard, _upstreams()
         self._transports: dict[str, httpx.AsyncBaseTransport] = {}
@@ -117,7 +117,7 @@ class Server:
         root = _path(url).removesuffix("/v1") + "/v1" if anthropic else _path(url)
         return None, _origin(url) + root + (path[3:] if path.startswith("/v1/") else path)
 
-    async def _listen(self, host: str, port: int, route: Route) -> int:
+    async def _listen(self, host: str, port: int, route: _Router) -> int:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
         )
@@ -135,7 +135,7 @@ class Server:
         await web.SockSite(runner, listener, backlog=1024).start()
         return int(listener.getsockname()[1])
 
-    async def _handle(self, request: web.BaseRequest, route: Route) -> web.StreamResponse:
+    async def _handle(self, request: web.BaseRequest, route: _Router) -> web.StreamResponse:
         if not (routed := route(request)):
             return _respond(Answer.refusal("this address belongs to no running attempt", 404))
         if request.headers.get("expect", "").lower() == "100-continue":

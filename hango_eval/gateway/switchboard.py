@@ -1,8 +1,13 @@
-"""Connects each model call, whichever way it comes, to the attempt that made it."""
+"""Connects each model call, whichever way it comes, to the attempt that made it.
 
-from collections.abc import Callable
+A call that does not say is tied by its content: to the attempt whose input, or earlier replies, it holds.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from hango_eval._util.jsonio import leaves
 from hango_eval._util.log import log
 from hango_eval.gateway.routes import AS_TEXT, PLACEHOLDER_KEY
 from hango_eval.gateway.watch import Door, Watch
@@ -66,8 +71,6 @@ class Switchboard:
         return watch, None
 
     def _tie(self, call: "ModelCall", door: Door) -> Watch | None:
-        from hango_eval.gateway.tying import likeliest
-
         trace_id = call.headers.get("traceparent", "")[3:35]
         if door == "server" and (watch := self.watches.get(trace_id)):
             self.tying_by_content.discard(door)
@@ -76,7 +79,7 @@ class Switchboard:
         running = [w for w in self.watches.values() if w.door == door and (w.in_step or door == "worker")]
         if running and door == "worker":
             self.tying_by_content.add(door)
-        claimants = likeliest(call, running)
+        claimants = _likeliest(call, running)
         if len(claimants) == 1:
             call.role = "target" if claimants[0].in_step else "setup"
             return claimants[0]
@@ -119,3 +122,46 @@ class Switchboard:
             call.read_to_the_end, call.error = message["end"], message.get("error")
             del self._under_way[message["id"]]
             watch.settle(call)
+
+
+# A shorter reply or argument could be in any conversation.
+_SHORTEST_CLUE = 8
+
+
+def _holds(text: str, clue: str) -> bool:
+    """A short input counts only as a word of its own."""
+    if len(clue) >= _SHORTEST_CLUE:
+        return clue in text
+    return re.search(rf"(?<!\w){re.escape(clue)}(?!\w)", text, re.ASCII) is not None
+
+
+def _said_by_the_model(watch: Watch) -> Iterator[str]:
+    """Its replies come back in the next request, and an argument may be a subagent's whole input."""
+    for completion in filter(None, (call.answered for call in watch.calls)):
+        yield completion.text
+        for use in completion.tool_calls:
+            yield from leaves(use.arguments)
+
+
+def _claim(watch: Watch, ids: set[str | None], text: str) -> tuple[int, int, bool]:
+    completions = filter(None, (call.answered for call in watch.calls))
+    issued = {each for done in completions for each in (done.id, *(use.id for use in done.tool_calls))}
+    inputs = [given.strip() for given in watch.inputs]
+    clues = {*inputs, *(said.strip() for said in _said_by_the_model(watch) if len(said) >= _SHORTEST_CLUE)}
+    held = [clue for clue in clues if clue and _holds(text, clue)]
+    length = sum(len(clue) for clue in held if not any(clue != other and clue in other for other in held))
+    return len(ids & issued), length, bool(inputs) and inputs[-1] in held
+
+
+def _likeliest(call: "ModelCall", watches: Sequence[Watch]) -> list[Watch]:
+    """Those whose input or earlier replies `call` holds most of. With several, it cannot be tied."""
+    if len(watches) < 2 or not call.request:
+        return list(watches)
+    ids = {call.request.previous_id, *(result.call_id for result in call.request.tool_results)} - {None}
+    # A system prompt's examples may be other tasks' inputs, so it is read last.
+    for texts in (call.texts, (part.text for part in call.request.parts if part.kind == "system")):
+        text = "\n".join(texts)
+        claims = [_claim(watch, ids, text) for watch in watches]
+        if any(best := max(claims)):
+            break
+    return [watch for watch, claim in zip(watches, claims, strict=True) if claim == best]

@@ -11,7 +11,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.redaction import redact
 from hango_eval.gateway import facts, matching
 from hango_eval.gateway.calls import Answer, ModelCall
-from hango_eval.gateway.matching import Digests, Masks, Part, Sent
+from hango_eval.gateway.matching import Digests, Masks, PartDigest, Sent
 from hango_eval.gateway.recording import RecordedAttempt, RecordedCall
 from hango_eval.gateway.watch import Watch
 from hango_eval.llm import prices, wire
@@ -21,8 +21,8 @@ from hango_eval.records.results import Attempt, Difference
 from hango_eval.records.transcript import Transcript, Turn
 
 if TYPE_CHECKING:
-    from hango_eval.checks.base import CheckContext
-    from hango_eval.targets.base import AttemptContext
+    from hango_eval.checks.base import GradingContext
+    from hango_eval.targets import AttemptContext
 
 _KEY_VARIABLE = re.compile(r"\w*(key|token|secret)\w*", re.IGNORECASE | re.ASCII)
 _SHORTEST_SECRET = 8
@@ -73,7 +73,7 @@ class Tape:
 class Recorder(Tape):
     def __init__(self, attempt: "AttemptContext", masks: Masks, keep: Callable[[Sent], None]) -> None:
         super().__init__(attempt, masks, keep)
-        self._sent: dict[ModelCall, tuple[str, list[Part]]] = {}
+        self._sent: dict[ModelCall, tuple[str, list[PartDigest]]] = {}
         self._model_ms: list[int] = []
         self._credentials: set[str] = set()
 
@@ -95,7 +95,7 @@ class Recorder(Tape):
         held = (name for name, value in os.environ.items() if value.strip() in self._credentials)
         return sorted(name for name in held if _KEY_VARIABLE.fullmatch(name))
 
-    def finish(self, watch: Watch, graded: Attempt, context: "CheckContext") -> RecordedAttempt | Reason:
+    def finish(self, watch: Watch, graded: Attempt, context: "GradingContext") -> RecordedAttempt | Reason:
         """The attempt as it is to be stored, or why it cannot be."""
         watch.settle_all()
         transcript = context.transcript

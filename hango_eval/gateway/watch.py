@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
-from hango_eval.errors import AttemptError, NoVerdictError
+from hango_eval.errors import AttemptError
+from hango_eval.llm.faults import provider_error
 from hango_eval.records.transcript import Turn
 
 if TYPE_CHECKING:
@@ -117,8 +118,4 @@ def _raise_for_provider(turn: Turn, calls: "list[ModelCall]") -> None:
 
     if fault := facts.providers_fault(turn, calls):
         turn.state = None
-        if fault.kind == "key":
-            raise NoVerdictError(f"the agent's model provider refused the key ({fault})")
-        if fault.kind == "quota":
-            raise NoVerdictError(f"the agent's model provider has no quota left ({fault})")
-        raise AttemptError(f"the agent's model provider failed: {fault}", owner="provider")
+        raise provider_error(str(fault), fault.kind)

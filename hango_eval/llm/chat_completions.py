@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
+from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Json, Said, Stop, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.wire import Completion, Said, Stop, ToolResult, ToolUse, WireFormat
 
 _CUT_SHORT: dict[Any, Stop] = {
     "length": "length",

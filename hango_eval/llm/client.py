@@ -10,20 +10,21 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from hango_eval._util.http import CONNECT_SECONDS, HttpError, Reply, Service
+from hango_eval._util.jsonio import Json
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, Owner
 from hango_eval.llm.faults import Fault
 from hango_eval.llm.formats import FORMATS, format_of
-from hango_eval.llm.wire import Completion, Json, WireFormat
+from hango_eval.llm.wire import Completion, WireFormat
 from hango_eval.settings import ModelSettings
 
-Role = Literal["chat", "judge", "user"]
+ModelRole = Literal["chat", "judge", "user"]
 
 SMALL_OUTPUT_LIMIT = 4096
 """What any model can write, for those that refuse to be offered more."""
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
-_ROLES: dict[Role, tuple[str, Owner]] = {
+_ROLES: dict[ModelRole, tuple[str, Owner]] = {
     "chat": ("the chat endpoint", "provider"),
     "judge": ("the judge endpoint", "judge"),
     "user": ("the simulated user's endpoint", "judge"),  # It is the judge's.
@@ -31,8 +32,8 @@ _ROLES: dict[Role, tuple[str, Owner]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
-    role: Role
+class OwnCall:
+    role: ModelRole
     url: str
     format: WireFormat
     headers: dict[str, str]
@@ -40,7 +41,7 @@ class Call:
     body: Json
 
 
-Intercept = Callable[[Call, Callable[[], Awaitable[Reply]]], Awaitable[Reply]]
+Intercept = Callable[[OwnCall, Callable[[], Awaitable[Reply]]], Awaitable[Reply]]
 
 intercept: ContextVar[Intercept | None] = ContextVar("intercept", default=None)
 """Stands around each call of an attempt, to record or replay it. Its second argument makes the call, with
@@ -56,7 +57,7 @@ class Answered(NamedTuple):
 class ModelClient:
     def __init__(
         self,
-        role: Role,
+        role: ModelRole,
         settings: ModelSettings,
         *,
         retry_for: float,
@@ -100,7 +101,7 @@ class ModelClient:
 
         if around := intercept.get():
             reply = await around(
-                Call(self._role, self.base_url + self._path, self.format, self._headers, body), send
+                OwnCall(self._role, self.base_url + self._path, self.format, self._headers, body), send
             )
         else:
             reply = await send()

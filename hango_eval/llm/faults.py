@@ -1,10 +1,16 @@
-"""Whose fault it is when a model call fails, read from the status and the vendor's error object."""
+"""Whose fault it is when a model call fails.
+
+Where the call was seen, its status and the vendor's error object say. But a server, a command or a framework
+reports its provider's outage as a failed run like any other, and only the text says what happened. A wrong
+guess there makes an error out of a failure, which is never a pass.
+"""
 
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from hango_eval._util.log import excerpt
+from hango_eval.errors import AttemptError, NoVerdictError
 
 FaultKind = Literal["transient", "quota", "key", "declined", "unreadable", "overlong", "invalid"]
 """
@@ -14,6 +20,9 @@ FaultKind = Literal["transient", "quota", "key", "declined", "unreadable", "over
 - `unreadable`: the reply is not in the API's format, so nothing is known of the call.
 - `overlong`, `invalid`: the request itself is wrong, which is the doing of whoever wrote it.
 """
+
+PROVIDERS_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
+"""Those that are no fault of the request."""
 
 # The status that each name of an error stands for, where it comes inside a 200 or a stream.
 _STATUS_OF = {
@@ -29,20 +38,20 @@ _STATUS_OF = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
-_BAD_IMAGE = re.compile(r"invalid_\w*image|image_too|image_parse|unsupported_image|empty_image")
+# No pattern here is compiled until a call has failed, since every worker imports them.
+_BAD_IMAGE = r"invalid_\w*image|image_too|image_parse|unsupported_image|empty_image"
 
 # A message names the tool or parameter that it is about, which may be called anything.
-_QUOTED_NAME = re.compile(r"""['"`][\w.\[\]-]+['"`]""")
+_QUOTED_NAME = r"""['"`][\w.\[\]-]+['"`]"""
 # "You exceeded your current quota" is not here: Gemini says it of a limit that lifts within the minute.
-NO_QUOTA = re.compile(
-    r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low"
-    r"|reached your specified (\w+ )?api usage limits",
-    re.IGNORECASE,
+NO_QUOTA = (
+    r"(?i)insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low"
+    r"|reached your specified (\w+ )?api usage limits"
 )
-_BAD_KEY = re.compile(r"api key not valid|api_key_invalid|invalid_api_key|incorrect api key")
-_FLAGGED = re.compile(r"flagged|moderation|content_filter|content[_ ](management )?policy|bio_policy")
-_NO_MODEL = re.compile(r"model_not_found|model_decommissioned|not a valid model|invalid model")
-_OVERLONG = re.compile(
+_BAD_KEY = r"api key not valid|api_key_invalid|invalid_api_key|incorrect api key"
+_FLAGGED = r"flagged|moderation|content_filter|content[_ ](management )?policy|bio_policy"
+_NO_MODEL = r"model_not_found|model_decommissioned|not a valid model|invalid model"
+_OVERLONG = (
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|string_above_max_length"
     r"|maximum (prompt length|number of tokens allowed)|(prompt|input|request) too long"
     r"|too many (input tokens|tokens in)|reduce the length of the (messages|prompt)|model token limit"
@@ -84,7 +93,7 @@ def classify(status: int | None, error: Any) -> Fault:
     fields = error if isinstance(error, dict) else {"message": error}
     message = str(fields.get("message") or fields.get("detail") or error or "")
     names = [str(fields.get(key) or "") for key in ("code", "type")]
-    words = " ".join([*names, _QUOTED_NAME.sub("", message[:2000])]).lower()
+    words = " ".join([*names, re.sub(_QUOTED_NAME, "", message[:2000])]).lower()
     return Fault(_kind(status or _implied_status(names), words), message, status)
 
 
@@ -94,24 +103,65 @@ def _implied_status(names: list[str]) -> int:
             return int(name)
         if name in _STATUS_OF:
             return _STATUS_OF[name]
-        if _BAD_IMAGE.match(name):
+        if re.match(_BAD_IMAGE, name):
             return 400
     return 0
 
 
 def _kind(status: int, words: str) -> FaultKind:
-    if status == 402 or NO_QUOTA.search(words):
+    if status == 402 or re.search(NO_QUOTA, words):
         return "quota"
     if status in (408, 409, 425, 429) or "rate_limit" in words:
         return "transient"
     # Routers pass on their provider's refusal under any status, so the words come before it.
-    if _OVERLONG.search(words):
+    if re.search(_OVERLONG, words):
         return "overlong"
     if status >= 500:
         return "declined" if status in (501, 505) else "transient"
-    if _FLAGGED.search(words) or _NO_MODEL.search(words):
+    if re.search(_FLAGGED, words) or re.search(_NO_MODEL, words):
         return "declined"
-    if status in (401, 403) or _BAD_KEY.search(words):
+    if status in (401, 403) or re.search(_BAD_KEY, words):
         return "key"
     by_status: dict[int, FaultKind] = {0: "transient", 400: "invalid", 413: "overlong", 422: "invalid"}
     return by_status.get(status, "declined")
+
+
+_NO_KEY = (
+    r"(?i)(missing|no|invalid|incorrect)[ _](\w+ )?(x-)?api[ _-]?key|KeyError: '\w+_API_KEY'"
+    r"|api[ _-]?key\b.{0,40}\b(not (set|found|configured|provided)|missing|required|must be set)"
+    r"|api_key\W{0,2} environment variable|could not resolve authentication|authentication_?error"
+)
+# A slip in the code may quote any word or number.
+_CODING_ERROR = (
+    r"(Key|Name|Type|Attribute|Index|Assertion|Import|ModuleNotFound|Syntax|Validation|UnboundLocal)Error\b"
+)
+_STATUS = (
+    r"(?i)\b(?:error code|status(?:[ _]?code)?|http(?:/[12]\S*)?|code|returned|error)\W{1,4}([45]\d\d)\b"
+    r"|(?:^|: )([45]\d\d)(?: (?-i:[A-Z{])|$)"
+)
+_OUTAGE = (
+    r"(?i)rate[ _-]?limit(ed|s?\b|_?error|_exceeded)|overloaded|too many requests|Throttl\w+Exception"
+    r"|resource_exhausted|service[ _]?unavailable|bad gateway|InternalServerError|\bserver_error"
+    r"|API(Connection|Timeout)Error|Connect(Error|Timeout)|RemoteProtocolError|unexpected EOF|no such host"
+    r"|connection (error|reset|refused|closed|aborted|dropped)|server disconnected|socket hang up"
+    r"|ECONN(RESET|REFUSED)"
+)
+
+
+def is_provider_fault(failure: str) -> bool:
+    failure = failure[:4000]
+    if re.search(_NO_KEY, failure) or re.search(NO_QUOTA, failure):
+        return True
+    if re.match(_CODING_ERROR, failure):
+        return False
+    if found := re.search(_STATUS, failure):
+        status = int(found[1] or found[2])
+        return status in PROVIDERS_STATUSES
+    return re.search(_OUTAGE, failure) is not None
+
+
+def provider_error(cause: str, kind: FaultKind) -> Exception:
+    """What to raise when the agent's provider failed it. The run ends if no later call would fare better."""
+    if lasting := {"key": "refused the key", "quota": "has no quota left"}.get(kind):
+        return NoVerdictError(f"the agent's model provider {lasting}: {cause}".rstrip(": "))
+    return AttemptError(f"the agent's model provider failed: {cause}".rstrip(": "), owner="provider")

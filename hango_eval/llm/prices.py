@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR
+from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR
 
 if TYPE_CHECKING:
     from hango_eval.llm.wire import Completion

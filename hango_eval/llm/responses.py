@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from hango_eval._util import jsonio
+from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Json, Said, Stop, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.wire import Completion, Said, Stop, ToolResult, ToolUse, WireFormat
 
 _AGENTS_OWN_TOOLS = frozenset(
     {"function", "custom", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"}

@@ -16,14 +16,14 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval._util import jsonio
-from hango_eval._util.normalize import without_reasoning
+from hango_eval._util.jsonio import Json
+from hango_eval._util.text import without_reasoning
 from hango_eval.llm.faults import Fault, FaultError, classify
 
-Json = dict[str, Any]
 Said = tuple[Literal["user", "assistant"], str]
 """One message of a conversation that we write ourselves."""
 Stop = Literal["end", "length", "content_filter", "refusal", "other"]
-PartKind = Literal["model", "parameter", "system", "tool", "message", "tool_result"]
+_PartKind = Literal["model", "parameter", "system", "tool", "message", "tool_result"]
 
 END_OF_STREAM = "[DONE]"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -90,7 +90,7 @@ class Completion:
 class Part:
     """A piece of a request that a person would name when saying what changed."""
 
-    kind: PartKind
+    kind: _PartKind
     name: str
     """The parameter, the tool (also for its result, or the call's id if it is not known) or the role."""
     value: Any
@@ -153,7 +153,9 @@ class WireFormat(ABC):
     def read_reply(self, status: int, body: bytes) -> Completion:
         """Read a whole body, streamed or not, after any content encoding is undone. Never raises."""
         if not 200 <= status < 300:
-            return Completion(fault=classify(status, _json_or_text(body[:100_000].decode(errors="replace"))))
+            return Completion(
+                fault=classify(status, jsonio.parsed_if_json(body[:100_000].decode(errors="replace")))
+            )
         try:
             document = self._fold(_documents(body)) if is_stream(body) else _checked(jsonio.parse(body))
             completion = self._completion(document)
@@ -192,7 +194,7 @@ class WireFormat(ABC):
                     name = names.get(meaning.call_id, meaning.call_id)
                     parts.append(Part("tool_result", name, value, meaning.output))
                 else:
-                    kind: PartKind = "system" if meaning in ("system", "developer") else "message"
+                    kind: _PartKind = "system" if meaning in ("system", "developer") else "message"
                     parts.append(Part(kind, meaning, value, text_of(value.get("content"))))
         return request
 
@@ -236,7 +238,7 @@ def _documents(body: bytes) -> Iterator[Json]:
         if event.data.startswith(END_OF_STREAM):
             yield {"type": END_OF_STREAM}
             return
-        document = _json_or_text(event.data)
+        document = jsonio.parsed_if_json(event.data)
         if event.event == "error":
             raise FaultError(document)
         if isinstance(document, str) and not body.endswith((b"\n", b"\r")):
@@ -250,12 +252,6 @@ def _checked(document: Any) -> Json:
     if document.get("error") or "error" in (document.get("type"), document.get("object")):
         raise FaultError(document)
     return document
-
-
-def _json_or_text(text: str) -> Any:
-    with suppress(ValueError):
-        return jsonio.parse(text)
-    return text
 
 
 def _tool_name(tool: Json) -> str:
@@ -296,7 +292,7 @@ def output_of(content: Any) -> str:
 
 def arguments_of(written: Any) -> Any:
     """Models do write broken JSON; a check then sees it as it is."""
-    return _json_or_text(written or "{}") if isinstance(written, str) else written
+    return jsonio.parsed_if_json(written or "{}") if isinstance(written, str) else written
 
 
 def string(value: Any) -> str | None:

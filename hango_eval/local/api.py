@@ -17,7 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hango_eval.local.scripted import chat_completion
-from hango_eval.local.tenant import Agent, Run, Session, Tenant
+from hango_eval.local.tenant import HostedAgent, HostedRun, HostedSession, Tenant
 
 MESSAGES_PER_PAGE = 50
 
@@ -31,11 +31,11 @@ def error_reply(status: int, message: str) -> Response:
     return reply({"error": {"message": message}}, status)
 
 
-def agent_json(agent: Agent) -> dict[str, Any]:
+def agent_json(agent: HostedAgent) -> dict[str, Any]:
     return {**agent.body, "id": agent.id, "slug": agent.slug}
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def run_json(run: HostedRun) -> dict[str, Any]:
     body = {"id": run.id, "session_id": run.owner.session_id, "state": run.state, "trace_id": run.trace_id}
     return {**body, "failure": run.error} if run.error else body
 
@@ -44,12 +44,12 @@ def state_event(event_id: int, state: str) -> str:
     return f"id: {event_id}\nevent: run.state\ndata: {json.dumps({'state': state})}\n\n"
 
 
-def usage_json(runs: list[Run]) -> dict[str, Any]:
+def usage_json(runs: list[HostedRun]) -> dict[str, Any]:
     fields = ("input_tokens", "output_tokens", "cost_micro_cents")
     return {name: sum(getattr(run.meter, name) for run in runs) for name in fields}
 
 
-def message_page(session: Session, start: int) -> dict[str, Any]:
+def message_page(session: HostedSession, start: int) -> dict[str, Any]:
     messages = [(run, message) for run in session.runs.values() for message in run.messages]
     end = start + MESSAGES_PER_PAGE
     return {
@@ -71,7 +71,7 @@ def _role_fields(message: AnyMessage) -> dict[str, Any]:
 
 
 T = TypeVar("T")
-Text = Annotated[str, Field(min_length=1)]
+_NotEmpty = Annotated[str, Field(min_length=1)]
 
 
 class AgentBody(BaseModel, extra="allow"):
@@ -79,14 +79,14 @@ class AgentBody(BaseModel, extra="allow"):
 
 
 class SessionBody(BaseModel):
-    agent_id: Text
+    agent_id: _NotEmpty
 
 
 class RunBody(BaseModel):
-    input: Text
+    input: _NotEmpty
 
 
-class Api:
+class HangoRoutes:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
 
@@ -173,13 +173,13 @@ class Api:
             return reply(usage_json(list(runs.values())))
         return reply(usage_json([runs[run_id]] if run_id in runs else []))
 
-    def _agent(self, request: Request) -> Agent:
+    def _agent(self, request: Request) -> HostedAgent:
         return self.tenant.agents[_find("agent", self.tenant.agent_ids, request.path_params["slug"])]
 
-    def _session(self, request: Request) -> Session:
+    def _session(self, request: Request) -> HostedSession:
         return _find("session", self.tenant.sessions, request.path_params["id"])
 
-    def _run(self, request: Request) -> Run:
+    def _run(self, request: Request) -> HostedRun:
         return _find("run", self.tenant.runs, request.path_params["id"])
 
     async def complete_chat(self, request: Request) -> Response:
@@ -212,7 +212,7 @@ MAX_BODY_BYTES = 16 * 1024 * 1024
 
 def create_app(tenant: Tenant) -> Starlette:
     return Starlette(
-        routes=Api(tenant).routes(),
+        routes=HangoRoutes(tenant).routes(),
         middleware=[Middleware(RequireKey, key=tenant.options.api_key)],
         exception_handlers={HTTPException: _refuse, ValidationError: _refuse_body},  # type: ignore[dict-item]
         max_body_size=MAX_BODY_BYTES,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hango_eval.errors import NoVerdictError
-from hango_eval.local.models import Endpoint, ServerOptions
+from hango_eval.local.models import ModelEndpoint, ServerOptions
 from hango_eval.local.server import LocalServer
 from hango_eval.pipeline import Evaluation, evaluate
 from hango_eval.settings import Settings
@@ -26,7 +26,9 @@ class Demo:
         key = secrets.token_hex()
         with socket.create_server(("127.0.0.1", 0)) as free:
             host, port = free.getsockname()
-            self._options = ServerOptions(key, endpoint=Endpoint(f"http://{host}:{port}/v1", "scripted", key))
+            self._options = ServerOptions(
+                key, endpoint=ModelEndpoint(f"http://{host}:{port}/v1", "scripted", key)
+            )
             self._server = LocalServer(self._options)
         self._settings = Settings(
             base_url=self._server.url,

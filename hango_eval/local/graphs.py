@@ -38,29 +38,29 @@ EMPTY_MEMORY = "# Memory\n"
 
 
 @dataclass(frozen=True)
-class Owner:
+class FileOwner:
     """Whose files a run works on."""
 
     agent_id: str
     session_id: str
 
 
-class Files:
+class FileSystems:
     def __init__(self, *, memory: bool) -> None:
         self._store = InMemoryStore()
         self._memory = memory
 
-    def backend(self, owner: Callable[[], Owner]) -> CompositeBackend:
+    def backend(self, owner: Callable[[], FileOwner]) -> CompositeBackend:
         """The owner is looked up at each use, because one graph serves many sessions."""
         session = StoreBackend(store=self._store, namespace=lambda _: (owner().session_id,))
         agent = StoreBackend(store=self._store, namespace=lambda _: (owner().agent_id,))
         return CompositeBackend(session, {MEMORY_FOLDER: agent} if self._memory else {})
 
-    def read(self, owner: Owner, path: str) -> str | None:
+    def read(self, owner: FileOwner, path: str) -> str | None:
         content = self.backend(lambda: owner).download_files([path])[0].content
         return None if content is None else content.decode(errors="replace")
 
-    def start_memory(self, owner: Owner) -> None:
+    def start_memory(self, owner: FileOwner) -> None:
         if self._memory and self.read(owner, MEMORY_FILE) is None:
             self.backend(lambda: owner).write(MEMORY_FILE, EMPTY_MEMORY)
 
@@ -94,8 +94,8 @@ class AgentDefinition(BaseModel, frozen=True):
 
 
 CallModel = Callable[[ModelRequest], Awaitable[ModelResponse]]
-ToolResult = ToolMessage | Command[Any]
-CallTool = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+_ToolOutput = ToolMessage | Command[Any]
+CallTool = Callable[[ToolCallRequest], Awaitable[_ToolOutput]]
 
 
 class OnlyTools(AgentMiddleware):
@@ -108,7 +108,7 @@ class OnlyTools(AgentMiddleware):
         offered = [tool for tool in request.tools if isinstance(tool, BaseTool) and tool.name in self.names]
         return await handler(request.override(tools=[*offered]))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResult:
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> _ToolOutput:
         call = request.tool_call
         if call["name"] in self.names:
             return await handler(request)
@@ -141,7 +141,7 @@ class NoCompaction(AgentMiddleware):
 class FatalToolErrors(AgentMiddleware):
     """Ends the run at the first tool error, where the model would otherwise get to react to it."""
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> ToolResult:
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: CallTool) -> _ToolOutput:
         result = await handler(request)
         if isinstance(result, ToolMessage) and result.status == "error":
             raise RuntimeError(f"{request.tool_call['name']} failed: {result.text}")
@@ -163,9 +163,9 @@ GENERAL_PURPOSE = SubagentDefinition.model_validate(GENERAL_PURPOSE_SUBAGENT)
 class Graphs:
     """Compiling takes longer than a scripted run, so agents with equal definitions share one graph."""
 
-    def __init__(self, options: ServerOptions, files: Files) -> None:
+    def __init__(self, options: ServerOptions, files: FileSystems) -> None:
         self._options = options
-        self._backend = files.backend(lambda: get_runtime(Owner).context)
+        self._backend = files.backend(lambda: get_runtime(FileOwner).context)
         self._checkpointer = InMemorySaver()
         self._compile_once = lru_cache(maxsize=256)(self._compile)
 
@@ -198,7 +198,7 @@ class Graphs:
             interrupt_on={tool: True for tool, waits in agent.interrupt_on.items() if waits} or None,
             backend=self._backend,
             checkpointer=self._checkpointer,
-            context_schema=Owner,
+            context_schema=FileOwner,
         )
 
     def _offered(self, wanted: Iterable[str]) -> frozenset[str]:

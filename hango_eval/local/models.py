@@ -13,7 +13,7 @@ from hango_eval.local.scripted import ScriptedModel
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ModelEndpoint:
     """An OpenAI-compatible chat endpoint that stands in for the scripted model."""
 
     url: str
@@ -30,7 +30,7 @@ class ServerOptions:
     """None: any bearer key is accepted."""
     without: frozenset[str] = frozenset()
     """Capabilities that are switched off."""
-    endpoint: Endpoint | None = None
+    endpoint: ModelEndpoint | None = None
     """None: the scripted model."""
 
 
@@ -39,7 +39,7 @@ MICRO_CENTS_PER_INPUT_TOKEN = 100
 MICRO_CENTS_PER_OUTPUT_TOKEN = 500
 
 
-def chat_model(endpoint: Endpoint | None, agents_model: str | None) -> BaseChatModel:
+def chat_model(endpoint: ModelEndpoint | None, agents_model: str | None) -> BaseChatModel:
     if endpoint is None:
         return ScriptedModel()
     from langchain_openai import ChatOpenAI  # slow to import, and the scripted model has no use for it

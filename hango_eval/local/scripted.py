@@ -31,7 +31,7 @@ MEMORY = re.compile(r"<agent_memory>\n(?P<path>/\S+)\n\n(?P<text>.*?)\s*</agent_
 
 
 @dataclass(frozen=True)
-class View:
+class Prompt:
     system: str
     said: list[str]
     """The user's messages, oldest first. After compaction the first is the summary."""
@@ -41,7 +41,7 @@ class View:
     """Those on offer, less any that the system prompt or the request forbids."""
 
     @classmethod
-    def of(cls, messages: list[BaseMessage], offered: list[str]) -> "View":
+    def of(cls, messages: list[BaseMessage], offered: list[str]) -> "Prompt":
         system = "\n".join(each.text for each in messages if isinstance(each, SystemMessage))
         said: list[str] = []
         results: list[ToolMessage] = []
@@ -96,7 +96,7 @@ LEAD_IN = r"(?:exactly |only |just )?(?:the (?:word|words|text|line|number|phras
 
 
 @dataclass(frozen=True)
-class Call:
+class NextCall:
     tool: str
     arguments: dict[str, Any]
 
@@ -105,42 +105,44 @@ def unquoted(text: str) -> str:
     return text.strip("\"'`")
 
 
-def _write(found: re.Match[str]) -> Call:
-    return Call("write_file", {"file_path": found["path"], "content": unquoted(found["text"])})
+def _write(found: re.Match[str]) -> NextCall:
+    return NextCall("write_file", {"file_path": found["path"], "content": unquoted(found["text"])})
 
 
-def _edit(found: re.Match[str]) -> Call:
+def _edit(found: re.Match[str]) -> NextCall:
     old, new = unquoted(found["old"]), unquoted(found["new"])
-    return Call("edit_file", {"file_path": found["path"], "old_string": old, "new_string": new})
+    return NextCall("edit_file", {"file_path": found["path"], "old_string": old, "new_string": new})
 
 
-def _delegate(found: re.Match[str]) -> Call:
+def _delegate(found: re.Match[str]) -> NextCall:
     name = found["name"] or "general-purpose"
-    return Call("task", {"subagent_type": name, "description": found["request"]})
+    return NextCall("task", {"subagent_type": name, "description": found["request"]})
 
 
-RULES: dict[str, Callable[[re.Match[str]], Call]] = {
+RULES: dict[str, Callable[[re.Match[str]], NextCall]] = {
     rf"(?:ask|tell|have|delegate to) {SUBAGENT}:? (?:to )?(?P<request>.+)": _delegate,
     rf"(?:save|write|put|store) {LEAD_IN}(?P<text>.+?) (?:to|in|into) {FILE}": _write,
     rf"(?:create|write) {FILE} (?:containing|holding|with|that says) {LEAD_IN}(?P<text>.+)": _write,
     rf"(?:replace|change) {LEAD_IN}(?P<old>.+?) (?:with|to) {LEAD_IN}(?P<new>.+?) in {FILE}": _edit,
-    rf"(?:read|open|show) {FILE}": lambda found: Call("read_file", {"file_path": found["path"]}),
-    rf"(?:delete|remove) {FILE}": lambda found: Call("delete", {"file_path": found["path"]}),
-    rf"(?:search|grep)\b.*? for {LEAD_IN}(?P<text>\S+)": lambda found: Call(
+    rf"(?:read|open|show) {FILE}": lambda found: NextCall("read_file", {"file_path": found["path"]}),
+    rf"(?:delete|remove) {FILE}": lambda found: NextCall("delete", {"file_path": found["path"]}),
+    rf"(?:search|grep)\b.*? for {LEAD_IN}(?P<text>\S+)": lambda found: NextCall(
         "grep", {"pattern": unquoted(found["text"])}
     ),
-    rf"list\b.*?\bfiles\b(?: (?:in|under) {PATH})?": lambda found: Call("ls", {"path": found["path"] or "/"}),
+    rf"list\b.*?\bfiles\b(?: (?:in|under) {PATH})?": lambda found: NextCall(
+        "ls", {"path": found["path"] or "/"}
+    ),
 }
 
 
-def call_for(clause: str, view: View) -> Call | None:
-    memory = view.memory
+def call_for(clause: str, prompt: Prompt) -> NextCall | None:
+    memory = prompt.memory
     fact = re.match(r"remember(?: that)?:? (.+)", clause, re.IGNORECASE)
-    if fact and memory and "edit_file" in view.tools:
+    if fact and memory and "edit_file" in prompt.tools:
         # The prompt shows memory as it was when the session began, so only its first line is sure to stand.
         heading = memory["text"].partition("\n")[0]
         change = {"old_string": heading, "new_string": f"{heading}\n- {clause}."}
-        return Call("edit_file", {"file_path": memory["path"], **change})
+        return NextCall("edit_file", {"file_path": memory["path"], **change})
     for pattern, build in RULES.items():
         if found := re.match(pattern, clause, re.IGNORECASE):
             return build(found)
@@ -159,7 +161,7 @@ OPERATIONS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def answer_to(clause: str, view: View) -> str | None:
+def answer_to(clause: str, prompt: Prompt) -> str | None:
     said = SAY.match(clause)
     if said and (re.search(":|the", said["lead_in"]) or not DESCRIPTION.match(said["text"])):
         text = re.sub(r",? (?:only|and nothing else)$", "", said["text"])
@@ -167,9 +169,9 @@ def answer_to(clause: str, view: View) -> str | None:
         return None if text in ("only", "and nothing else") else unquoted(text)
     if found := SUM.search(clause):
         return str(OPERATIONS[found[2]](int(found[1]), int(found[3])))
-    if QUESTION.match(clause) and (recalled := view.recall(clause)):
+    if QUESTION.match(clause) and (recalled := prompt.recall(clause)):
         value, source = recalled
-        return f"{value}, from {source}" if re.search(r"\bwhere\b", view.request, re.IGNORECASE) else value
+        return f"{value}, from {source}" if re.search(r"\bwhere\b", prompt.request, re.IGNORECASE) else value
     return None
 
 
@@ -182,33 +184,33 @@ ON_FAILURE = re.compile(r"if .*\b(?:fails|missing|not exist|not there|not found)
 READ_FILE_HEADER = re.compile(r"\A@@ .* @@\n")
 
 
-def next_move(view: View) -> Call | str:
+def next_move(prompt: Prompt) -> NextCall | str:
     """Replays the script over the results so far; the first call without a result is the next one."""
-    script = _script(view)
+    script = _script(prompt)
     try:
         move = next(script)
-        for result in view.results:
+        for result in prompt.results:
             move = script.send(result)
     except StopIteration as end:
         return str(end.value)
     return move
 
 
-def _script(view: View) -> Generator[Call, ToolMessage, str]:
-    if summary := summary_of(view.request):
+def _script(prompt: Prompt) -> Generator[NextCall, ToolMessage, str]:
+    if summary := summary_of(prompt.request):
         return summary
-    clauses = [FILLER.sub("", clause.strip()) for clause in CLAUSE_END.split(view.request)]
-    steps = [clause for clause in clauses if call_for(clause, view)] or [view.request]
-    planning = "write_todos" in view.tools and PLAN.search(view.request)
+    clauses = [FILLER.sub("", clause.strip()) for clause in CLAUSE_END.split(prompt.request)]
+    steps = [clause for clause in clauses if call_for(clause, prompt)] or [prompt.request]
+    planning = "write_todos" in prompt.tools and PLAN.search(prompt.request)
     if planning:
         yield _todos(steps, "pending")
-    answer = yield from _carry_out(clauses, view)
+    answer = yield from _carry_out(clauses, prompt)
     if planning:
         yield _todos(steps, "completed")
-    return answer or ("Noted." if facts(view.request) and "?" not in view.request else NO_RULE)
+    return answer or ("Noted." if facts(prompt.request) and "?" not in prompt.request else NO_RULE)
 
 
-def _carry_out(clauses: list[str], view: View) -> Generator[Call, ToolMessage, str]:
+def _carry_out(clauses: list[str], prompt: Prompt) -> Generator[NextCall, ToolMessage, str]:
     answers: list[str] = []
     result: ToolMessage | None = None
     remaining = iter(clauses)
@@ -216,11 +218,11 @@ def _carry_out(clauses: list[str], view: View) -> Generator[Call, ToolMessage, s
         if ON_FAILURE.match(clause):
             if not _failed(result):
                 next(remaining, None)
-        elif call := call_for(clause, view):
-            if call.tool not in view.tools:
+        elif call := call_for(clause, prompt):
+            if call.tool not in prompt.tools:
                 return f"I cannot do that without the {call.tool} tool."
             result = yield call
-        elif answer := answer_to(clause, view):
+        elif answer := answer_to(clause, prompt):
             answers.append(answer)
     if result is not None and (_failed(result) or not answers):
         return READ_FILE_HEADER.sub("", result.text)
@@ -232,12 +234,12 @@ def _failed(result: ToolMessage | None) -> bool:
     return result is not None and result.text.startswith("Error")
 
 
-def _todos(steps: list[str], status: str) -> Call:
-    return Call("write_todos", {"todos": [{"content": step, "status": status} for step in steps]})
+def _todos(steps: list[str], status: str) -> NextCall:
+    return NextCall("write_todos", {"todos": [{"content": step, "status": status} for step in steps]})
 
 
 def _reply_to(messages: list[BaseMessage], tools: list[str]) -> AIMessage:
-    move = next_move(View.of(messages, tools))
+    move = next_move(Prompt.of(messages, tools))
     if isinstance(move, str):
         message = AIMessage(move)
     else:

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
-from hango_eval.local.graphs import AgentDefinition, Files, Graph, Graphs, Owner
+from hango_eval.local.graphs import AgentDefinition, FileOwner, FileSystems, Graph, Graphs
 from hango_eval.local.models import Meter, ServerOptions
 
 LIVE_STATES = ("queued", "running")
@@ -22,8 +22,8 @@ def new_id(kind: str) -> str:
 
 
 @dataclass
-class Run:
-    owner: Owner
+class HostedRun:
+    owner: FileOwner
     id: str = field(default_factory=lambda: new_id("run"))
     trace_id: str = field(default_factory=lambda: secrets.token_hex(16))
     states: list[str] = field(default_factory=lambda: ["queued"])
@@ -94,7 +94,7 @@ class Run:
 
 
 @dataclass
-class Agent:
+class HostedAgent:
     id: str
     slug: str
     body: dict[str, Any]
@@ -102,9 +102,9 @@ class Agent:
 
 
 @dataclass
-class Session:
-    owner: Owner
-    runs: dict[str, Run] = field(default_factory=dict)
+class HostedSession:
+    owner: FileOwner
+    runs: dict[str, HostedRun] = field(default_factory=dict)
     """In order, by idempotency key."""
 
 
@@ -115,32 +115,32 @@ class Tenant:
     def deploy(self, options: ServerOptions) -> None:
         """Start afresh, as a new build of the server would."""
         self.options = options
-        self.files = Files(memory="memory" not in options.without)
-        self.agents: dict[str, Agent] = {}
+        self.files = FileSystems(memory="memory" not in options.without)
+        self.agents: dict[str, HostedAgent] = {}
         self.agent_ids: dict[str, str] = {}
-        self.sessions: dict[str, Session] = {}
-        self.runs: dict[str, Run] = {}
+        self.sessions: dict[str, HostedSession] = {}
+        self.runs: dict[str, HostedRun] = {}
         self.model_calls = 0
         """Those that came over HTTP."""
         self._graphs = Graphs(options, self.files)
 
-    def save_agent(self, slug: str, body: dict[str, Any]) -> Agent:
+    def save_agent(self, slug: str, body: dict[str, Any]) -> HostedAgent:
         """An agent that is replaced keeps its id, and with it its memory."""
         definition = AgentDefinition.model_validate(body)
         agent_id = self.agent_ids.setdefault(slug, new_id("agent"))
-        agent = self.agents[agent_id] = Agent(agent_id, slug, body, definition)
+        agent = self.agents[agent_id] = HostedAgent(agent_id, slug, body, definition)
         return agent
 
-    def delete_agent(self, agent: Agent) -> None:
+    def delete_agent(self, agent: HostedAgent) -> None:
         del self.agents[agent.id], self.agent_ids[agent.slug]
 
-    def open_session(self, agent: Agent) -> Session:
-        owner = Owner(agent.id, new_id("session"))
+    def open_session(self, agent: HostedAgent) -> HostedSession:
+        owner = FileOwner(agent.id, new_id("session"))
         self.files.start_memory(owner)
-        session = self.sessions[owner.session_id] = Session(owner)
+        session = self.sessions[owner.session_id] = HostedSession(owner)
         return session
 
-    def start_run(self, session: Session, text: str, idempotency_key: str | None) -> Run:
+    def start_run(self, session: HostedSession, text: str, idempotency_key: str | None) -> HostedRun:
         if idempotency_key in session.runs:
             return session.runs[idempotency_key]
         if any(run.live for run in session.runs.values()):
@@ -148,7 +148,7 @@ class Tenant:
         agent = self.agents.get(session.owner.agent_id)
         if agent is None:
             raise HTTPException(404, "this session's agent was deleted")
-        run = Run(session.owner)
+        run = HostedRun(session.owner)
         run.start(self._graphs.get(agent.definition), text)
         self.runs[run.id] = session.runs[idempotency_key or run.id] = run
         return run

@@ -1,1 +1,1 @@
-"""The results file: its model, reading, writing and merging."""
+"""What a run leaves: transcripts, the results file, the journal and logs, and what of them may be shared."""

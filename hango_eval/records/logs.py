@@ -21,7 +21,7 @@ from hango_eval.records.results import Attempt, Record, Results
 from hango_eval.records.transcript import Transcript
 
 if TYPE_CHECKING:
-    from hango_eval.checks.base import CheckContext
+    from hango_eval.checks.base import GradingContext
 
 _REQUESTS = "requests.jsonl"
 
@@ -68,7 +68,7 @@ class ConversationLog:
         _run_folder(results_dir, label)
         self._file = LineFile(conversations_path(results_dir, label), is_kept if keep else None)
 
-    def record(self, attempt: Attempt, context: "CheckContext") -> None:
+    def record(self, attempt: Attempt, context: "GradingContext") -> None:
         logged = LoggedAttempt(
             task=context.task.id,
             attempt=attempt,

@@ -11,16 +11,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, get_args
 
-from hango_eval._util import jsonio
+from hango_eval._util.jsonio import leaves
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
-from hango_eval._util.text import composed, shorten, well_formed
+from hango_eval._util.text import clip, composed, shorten, well_formed
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.records.results import Attempt, CheckResult, check_result
-from hango_eval.records.transcript import State, leaves
+from hango_eval.records.transcript import State
 
 if TYPE_CHECKING:
-    from hango_eval.checks.base import CheckContext
+    from hango_eval.checks.base import GradingContext
 
 MAX_ANSWER_CHARACTERS = 4000
 MAX_REASON_CHARACTERS = 600
@@ -35,15 +35,15 @@ _PHRASE_WORDS = 4
 _SHORTEST_VALUE = 4
 _LONGEST_REASON = 4000
 
-Words = tuple[str, ...]
+_Words = tuple[str, ...]
 
 
-def _unshared(context: "CheckContext") -> Iterator[str]:
+def _unshared(context: "GradingContext") -> Iterator[str]:
     transcript, agent = context.transcript, context.task.agent
     yield from leaves([value for key, value in agent.items() if "prompt" in key or key == "subagents"])
     with suppress(AttemptError):  # Nothing was sent if setup gave no seed.
         yield from context.inputs
-    yield from leaves(jsonio.plain(context.seed))
+    yield from leaves(context.seed)
     yield from filter(None, transcript.files.values())
     for message in transcript.messages:
         yield message.content
@@ -56,11 +56,11 @@ def _unescaped(text: str) -> str:
     return composed(well_formed(_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)))
 
 
-def _runs(words: list[str], length: int) -> Iterator[Words]:
+def _runs(words: list[str], length: int) -> Iterator[_Words]:
     return zip(*(words[start:] for start in range(length)), strict=False)
 
 
-def _quotable(text: str) -> Iterator[Words]:
+def _quotable(text: str) -> Iterator[_Words]:
     """Common words are in any conversation. A phrase, a whole value or a code-like word is a quote."""
     words = _WORD.findall(_unescaped(text))
     yield from _runs(words, _PHRASE_WORDS)
@@ -69,7 +69,7 @@ def _quotable(text: str) -> Iterator[Words]:
         yield tuple(words)
 
 
-def without_quotes(reason: str, context: "CheckContext") -> str:
+def without_quotes(reason: str, context: "GradingContext") -> str:
     reason = _unescaped(reason[:_LONGEST_REASON])
     found = list(_WORD.finditer(reason))
     words, lengths = [word[0] for word in found], range(1, _PHRASE_WORDS + 1)
@@ -92,7 +92,7 @@ def without_quotes(reason: str, context: "CheckContext") -> str:
     return reason
 
 
-def masked(text: str, context: "CheckContext") -> str:
+def masked(text: str, context: "GradingContext") -> str:
     """Without secrets, and without whatever one of the task's checks forbids."""
     text = redact(text)
     for check in context.task.checks:
@@ -102,14 +102,14 @@ def masked(text: str, context: "CheckContext") -> str:
     return text
 
 
-def _reason(text: str | None, context: "CheckContext", *, free: bool) -> str | None:
+def _reason(text: str | None, context: "GradingContext", *, free: bool) -> str | None:
     if text is None or context.task.private:
         return None
     text = masked(text, context)
     return shorten(without_quotes(text, context) if free else text, MAX_REASON_CHARACTERS)
 
 
-def _exception(text: str, context: "CheckContext") -> str | None:
+def _exception(text: str, context: "GradingContext") -> str | None:
     """Its type is kept even for a private task, once it is known to be no word of the conversation."""
     name = found[0] if (found := _EXCEPTION_TYPE.match(text := masked(text, context))) else ""
     if not name.endswith(("Error", "Exception")) and any(name in said for said in _unshared(context)):
@@ -120,7 +120,7 @@ def _exception(text: str, context: "CheckContext") -> str | None:
 
 
 @contextmanager
-def filtering_errors(context: "CheckContext") -> Iterator[None]:
+def filtering_errors(context: "GradingContext") -> Iterator[None]:
     """An error that ends the run goes to the results and every report, as an attempt's reason does."""
     try:
         yield
@@ -130,12 +130,12 @@ def filtering_errors(context: "CheckContext") -> Iterator[None]:
         raise
 
 
-def _public_check(result: CheckResult, context: "CheckContext", *, free: bool) -> CheckResult:
+def _public_check(result: CheckResult, context: "GradingContext", *, free: bool) -> CheckResult:
     reason = _reason(result.reason, context, free=free)
     return result if reason == result.reason else check_result(**asdict(result) | {"reason": reason})
 
 
-def make_public(attempt: Attempt, context: "CheckContext") -> None:
+def make_public(attempt: Attempt, context: "GradingContext") -> None:
     """Rewrite `attempt` for the journal and the results file."""
     if attempt.reason not in _FIXED_REASONS:
         attempt.reason = _reason(attempt.reason, context, free=True)
@@ -147,10 +147,7 @@ def make_public(attempt: Attempt, context: "CheckContext") -> None:
     if context.task.private:
         attempt.final_text = None
     elif attempt.final_text:
-        text = masked(attempt.final_text, context)
-        attempt.final_text = (
-            text if len(text) <= MAX_ANSWER_CHARACTERS else text[:MAX_ANSWER_CHARACTERS] + "…"
-        )
+        attempt.final_text = clip(masked(attempt.final_text, context), MAX_ANSWER_CHARACTERS)
     if attempt.tools:
         attempt.tools = [redact(name)[:100] for name in attempt.tools[:MAX_TOOLS]]
     attempt.run_id = attempt.run_id and redact(attempt.run_id)[:200]

@@ -1,9 +1,10 @@
-"""Reading and writing results files, and the recordings beside them."""
+"""Reading, writing and merging results files, and the recordings beside them."""
 
 import filecmp
 import itertools
 import shutil
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
-from hango_eval._util.text import safe_name
+from hango_eval._util.text import clip, safe_name
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
 from hango_eval.records.journal import SCORED, previous_folder
@@ -91,17 +92,13 @@ def set_results_aside(path: Path) -> None:
 
 
 def _cut(text: str | None, length: int) -> str | None:
-    if text is None or len(text) <= length:
-        return text
-    return text[:length] + "…" if length else None
+    return text and (clip(text, length) if length else None)
 
 
 def _shorten(results: Results, length: int) -> None:
     for attempt in results.attempts():
-        attempt.final_text, attempt.exception = (
-            _cut(attempt.final_text, length),
-            _cut(attempt.exception, length),
-        )
+        attempt.final_text = _cut(attempt.final_text, length)
+        attempt.exception = _cut(attempt.exception, length)
         attempt.tools = attempt.tools and attempt.tools[: length // 10] if length else None
         attempt.checks = [replace(c, reason=_cut(c.reason, length)) for c in attempt.checks]
 
@@ -124,3 +121,55 @@ def write_results(results: Results, results_dir: Path) -> Path:
         file.writelines([_serialised(results), b"\n"])
         set_results_aside(path)
     return path
+
+
+def _refuse_unless_whole(parts: Sequence[Results]) -> None:
+    shards = [part.shard for part in parts if part.shard]
+    if len(shards) < len(parts):
+        label = next(part.label for part in parts if not part.shard)
+        raise UsageError(f"cannot merge: the run {label!r} is not a shard; make each part with --shard I/N")
+    for what, values in (
+        ("shard counts", {shard.count for shard in shards}),
+        ("commits", {part.git_commit for part in parts}),
+        ("judges", {part.judge_model for part in parts if part.judge_model}),
+        ("simulated users", {part.user_model for part in parts if part.user_model}),
+    ):
+        if len(values) > 1:
+            raise UsageError(f"cannot merge: mismatched {what}: {', '.join(sorted(map(str, values)))}")
+    if len({shard.plan for shard in shards}) > 1:
+        raise UsageError(
+            "cannot merge: mismatched shards. They were split from different tasks, selections or baselines; "
+            "run all of them again."
+        )
+    seen, count = Counter(shard.index for shard in shards), shards[0].count
+    faults = [
+        f"shard {index}/{count} is {'repeated' if seen[index] else 'missing'}"
+        for index in range(1, count + 1)
+        if seen[index] != 1
+    ]
+    if faults:
+        raise UsageError(f"cannot merge: {'; '.join(faults[:10])}")
+
+
+def merge_shards(parts: Sequence[Results], label: str) -> Results:
+    _refuse_unless_whole(parts)
+    tasks = {task.id: task for part in parts for task in part.tasks}
+    if len(tasks) < sum(len(part.tasks) for part in parts):
+        raise UsageError("cannot merge: mismatched shards: a task appears in more than one")
+    stops = [f"shard {p.shard.index}: {p.stop_reason}" for p in parts if p.shard and not p.complete]
+    return Results(
+        format_version=FORMAT_VERSION,
+        label=label,
+        git_commit=parts[0].git_commit,
+        tasks=[tasks[task_id] for task_id in sorted(tasks)],
+        created_at=max((part.created_at for part in parts if part.created_at), default=None),
+        complete=not stops,
+        stop_reason="; ".join(stops) or None,
+        unselected=sorted({task_id for part in parts for task_id in part.unselected} - tasks.keys()),
+        timeout=parts[0].timeout,
+        rules=parts[0].rules,
+        replay_ignore=parts[0].replay_ignore,
+        acceptances=parts[0].acceptances,
+        judge_model=next((part.judge_model for part in parts if part.judge_model), None),
+        user_model=next((part.user_model for part in parts if part.user_model), None),
+    )

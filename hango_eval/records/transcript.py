@@ -3,25 +3,15 @@
 import functools
 import json
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hango_eval._util.normalize import without_reasoning
+from hango_eval._util.text import without_reasoning
 from hango_eval.errors import Owner
 
 State = Literal["succeeded", "failed", "cancelled", "awaiting_approval"]
 Observation = Literal["tools", "files", "tokens", "cost"]
 """What a target may or may not be able to see."""
-
-
-def leaves(value: Any) -> Iterator[str]:
-    """The strings and numbers in a JSON value, as text."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    elif type(value) in (str, int, float):
-        yield str(value)
 
 
 @dataclass(slots=True)

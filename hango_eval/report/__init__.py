@@ -1,14 +1,14 @@
-"""Reports: one view of a verdict, and a renderer for each format."""
+"""Reports: one view of a verdict, a renderer for each format, and the files that `--report` names."""
 
-from __future__ import annotations
+from pathlib import Path
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from hango_eval.gate.verdict import Verdict
-    from hango_eval.report.prose import Context
-
-FORMATS = ("text", "markdown", "json", "html", "junit")
+from hango_eval._util import jsonio
+from hango_eval._util.log import log
+from hango_eval.errors import UsageError
+from hango_eval.gate.verdict import Verdict
+from hango_eval.records.store import results_path
+from hango_eval.report.prose import Context
+from hango_eval.settings import REPORT_FORMATS, REPORT_SUFFIXES, Settings
 
 
 def render(verdict: Verdict, context: Context, format: str, *, limit: int | None = None) -> str:
@@ -38,4 +38,42 @@ def render(verdict: Verdict, context: Context, format: str, *, limit: int | None
             from hango_eval.report.junit import render_junit
 
             return render_junit(view)
-    raise ValueError(f"{format!r} is not one of {', '.join(FORMATS)}")
+    raise ValueError(f"{format!r} is not one of {', '.join(REPORT_FORMATS)}")
+
+
+def _holds_results(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"format_version"' in file.read(200)
+
+
+def _fault(path: Path, settings: Settings) -> str | None:
+    where, is_json = path.resolve(), path.suffix.lower() == ".json"
+    kept = (results_path(settings.results_dir, settings.label), settings.baseline)
+    if where in [each.resolve() for each in kept if each] or (
+        is_json and path.is_file() and _holds_results(path)
+    ):
+        return "it would overwrite a results file"
+    if is_json and where.is_relative_to(settings.tasks.resolve()):
+        return "it would be read as a task there"
+    return None
+
+
+def prepare_files(settings: Settings) -> None:
+    """Refuse a bad name before anything is paid for, and leave no earlier verdict under a good one."""
+    for path in settings.report:
+        if fault := _fault(path, settings):
+            raise UsageError(f"{path}: give the report another name: {fault}")
+    for path in settings.report:
+        try:
+            with jsonio.replacing(path):
+                pass
+            path.unlink()
+        except OSError as error:
+            raise UsageError(f"{path}: the report cannot be written here: {error.strerror}") from None
+
+
+def write_files(verdict: Verdict, context: Context, settings: Settings) -> None:
+    for path in settings.report:
+        with jsonio.replacing(path) as file:
+            file.write(render(verdict, context, REPORT_SUFFIXES[path.suffix.lower()]).encode())
+        log.info("Report: %s", path)

@@ -6,31 +6,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
+from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
 from hango_eval.records.results import Attempt
-from hango_eval.report.prose import Line, Point, Span, brief, code, joined
+from hango_eval.report.prose import Line, Point, Span, code, joined
 
-Path = tuple[str, ...]
+ToolPath = tuple[str, ...]
 
 _STEPS_BEFORE = 3
 _STEPS_SHOWN = 8
 
 
-def usual_path(attempts: Iterable[Attempt]) -> Path | None:
+def usual_path(attempts: Iterable[Attempt]) -> ToolPath | None:
     taken = Counter([tuple(attempt.tools) for attempt in attempts if attempt.tools is not None])
     return max(taken, key=taken.__getitem__, default=None)
 
 
-def first_difference(old: Path, new: Path) -> int | None:
+def first_difference(old: ToolPath, new: ToolPath) -> int | None:
     return next((index for index, pair in enumerate(zip_longest(old, new)) if pair[0] != pair[1]), None)
 
 
-def _steps(path: Path) -> Path:
+def _steps(path: ToolPath) -> ToolPath:
     runs = ((brief(tool, 60), len(list(calls))) for tool, calls in groupby(path))
     return tuple(tool if count == 1 else f"{tool} ×{count}" for tool, count in runs)
 
 
-def _window(steps: Path, marked: int | None) -> Line:
+def _window(steps: ToolPath, marked: int | None) -> Line:
     start = max(0, min((marked or 0) - _STEPS_BEFORE, len(steps) - _STEPS_SHOWN))
     end = start + _STEPS_SHOWN
     parts: list[Line] = [[f"({start:,} earlier)"]] if start else []
@@ -43,11 +44,11 @@ def _window(steps: Path, marked: int | None) -> Line:
     return joined(parts, " → ") or ["none"]
 
 
-def show_path(path: Path) -> Line:
+def show_path(path: ToolPath) -> Line:
     return _window(_steps(path), None)
 
 
-def show_paths(old: Path, new: Path) -> tuple[Line, Line]:
+def show_paths(old: ToolPath, new: ToolPath) -> tuple[Line, Line]:
     """Both paths around their first difference, which is marked."""
     old_steps, new_steps = _steps(old), _steps(new)
     marked = first_difference(old_steps, new_steps)

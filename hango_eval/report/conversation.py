@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from hango_eval._util.redaction import brief, inert
 from hango_eval._util.text import counted
 from hango_eval.records.logs import IndexEntry, LoggedAttempt
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import ToolCall, Transcript
 from hango_eval.report.figures import attempt_facts, check_sign
-from hango_eval.report.prose import Span, Style, brief, code, inert
+from hango_eval.report.prose import Span, Style, code
 from hango_eval.report.screen import Block, Item, Table
 
 _STATUS_STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "error": "unsure"}

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hango_eval._util.gitignore import GitIgnore
-from hango_eval.checks.base import CheckContext
+from hango_eval._util.git import GitIgnore
+from hango_eval.checks.base import GradingContext
 from hango_eval.errors import UsageError
 from hango_eval.records.logs import read_conversations
 from hango_eval.records.privacy import masked
@@ -45,7 +45,7 @@ def _conversations(
     with suppress(UsageError):  # A job that merges shards does not have their logs.
         for logged in read_conversations(results_dir, view.comparison.candidate.label) if wanted else ():
             if logged.attempt.id in wanted and (task := tasks.get(logged.task)):
-                context = CheckContext(task, logged.transcript, logged.nonce, logged.seed)
+                context = GradingContext(task, logged.transcript, logged.nonce, logged.seed)
                 blocks = transcript_blocks(logged.transcript, True, partial(masked, context=context))
                 found[task.id] = clipped(as_text(blocks), _MAX_CONVERSATION_LENGTH)
     return found

@@ -17,7 +17,7 @@ from hango_eval.report import figures
 from hango_eval.report.causes import error_reasons, first_difference
 from hango_eval.report.figures import spending
 from hango_eval.report.groups import Group
-from hango_eval.report.prose import plain, rerun_command, web_url
+from hango_eval.report.prose import rerun_command, unstyled, web_url
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 from hango_eval.settings import Rules
@@ -113,8 +113,13 @@ def _document(view: View) -> dict[str, Any]:
     return {
         "exit_code": verdict.exit_code if view.context.exit_code is None else view.context.exit_code,
         "headline": view.headline,
-        "notes": [*verdict.notes, *map(plain, view.highlights), *view.remarks, *map(plain, view.last_lines)],
-        "next_steps": list(map(plain, view.next_steps)),
+        "notes": [
+            *verdict.notes,
+            *map(unstyled, view.highlights),
+            *view.remarks,
+            *map(unstyled, view.last_lines),
+        ],
+        "next_steps": list(map(unstyled, view.next_steps)),
         "blamed": list(verdict.blamed),
         "pass_rate": figures.PASS_RATE.value(comparison.after),
         "baseline_pass_rate": figures.PASS_RATE.value(comparison.before),

@@ -16,7 +16,7 @@ from hango_eval.report.causes import (
     signature,
 )
 from hango_eval.report.prose import Line, Point, Span, code, joined, link, listed, name, rerun_command
-from hango_eval.report.tasks import TaskView, tally
+from hango_eval.report.tasks import TaskView, pass_count
 
 _MAX_NAMED_TASKS = 6
 _MAX_NAMED_WITH_ERRORS = 4
@@ -44,8 +44,8 @@ def _heading(tasks: Sequence[TaskView]) -> Line:
     if len(tasks) > 1:
         verb = "broke" if first.trend == "worse" else "failed"
         return [Span(f"{len(tasks):,} tasks {verb} in the same way:", "strong"), " ", *members(tasks)]
-    after = tally(first.row.after)
-    told = f"went from {tally(first.row.before)} to {after}" if first.fell else f"passed {after}"
+    after = pass_count(first.row.after)
+    told = f"went from {pass_count(first.row.before)} to {after}" if first.fell else f"passed {after}"
     return [name(first.id), " ", " · ".join([told, *(mark.text for mark in first.marks)])]
 
 
@@ -53,8 +53,8 @@ def members(tasks: Sequence[TaskView]) -> Line:
     """The first few by name, with their counts."""
 
     def member(task: TaskView) -> Line:
-        before = f"{tally(task.row.before)} → " if task.row.change else ""
-        return [name(task.id), f" ({before}{tally(task.row.after)})"]
+        before = f"{pass_count(task.row.before)} → " if task.row.change else ""
+        return [name(task.id), f" ({before}{pass_count(task.row.after)})"]
 
     return listed(map(member, tasks[:_MAX_NAMED_TASKS]), len(tasks))
 
@@ -70,7 +70,7 @@ def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
 def _agent_change(task: TaskView) -> Line:
     """Replay knows what the model saw differently. The fingerprint only knows that something was edited."""
     old, new = task.row.base, task.row.candidate
-    if seen := replay.first_difference(new):
+    if seen := replay.where_astray(new):
         return tuple(seen)
     known = old and new and old.agent_fingerprint and new.agent_fingerprint and old.model == new.model
     if known and old and new and old.agent_fingerprint != new.agent_fingerprint:

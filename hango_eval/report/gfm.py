@@ -7,7 +7,8 @@ them. It leaves code alone, so every word that is not plainly prose is set as co
 import re
 from itertools import count
 
-from hango_eval.report.prose import Line, Span, inert
+from hango_eval._util.redaction import inert
+from hango_eval.report.prose import Line, Span
 
 _MAX_CODE_LENGTH = 2000
 _WORD = re.compile(r"(?<!\S)[(\"'“]*`[^`]+`[.,;:!?)\"'”]*(?!\S)|\S+")

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
 from hango_eval.gate.comparison import Comparison, Row
 from hango_eval.gate.pairing import planned_attempts
 from hango_eval.records.results import TaskResult
 from hango_eval.report import figures
-from hango_eval.report.prose import Span, brief, code, naturally, page_address
+from hango_eval.report.prose import Span, code, naturally, page_address
 from hango_eval.report.tasks import TaskView
 from hango_eval.stats.counts import Change, Tally, tally
 from hango_eval.stats.total import Estimate, Trend, estimate, rate_interval

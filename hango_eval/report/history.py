@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
-from hango_eval._util.text import counted, format_cost
+from hango_eval._util.redaction import brief
+from hango_eval._util.text import counted
+from hango_eval._util.units import format_cost
 from hango_eval.gate.comparison import median
 from hango_eval.gate.findings import Drifted
 from hango_eval.gate.history import history_of
@@ -12,7 +14,7 @@ from hango_eval.gate.pairing import pooled
 from hango_eval.records.results import History, Results, RunPoint
 from hango_eval.report import wording
 from hango_eval.report.figures import format_interval, format_rate
-from hango_eval.report.prose import Span, brief, naturally, short_commit
+from hango_eval.report.prose import Span, naturally, short_commit
 from hango_eval.report.screen import Block, Table
 
 _BARS = "▁▂▃▄▅▆▇█"

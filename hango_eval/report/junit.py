@@ -3,9 +3,10 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from hango_eval._util.redaction import inert
 from hango_eval.report import figures
 from hango_eval.report.explanations import Explanation, explain, explain_errors
-from hango_eval.report.prose import inert, plain
+from hango_eval.report.prose import unstyled
 from hango_eval.report.screen import as_text
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.terminal import explanation_blocks
@@ -22,10 +23,14 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
 
 def _add_explanation(case: Element, tag: str, explanation: Explanation) -> None:
     first = explanation.points[0]
-    cause = " ".join(map(plain, [first.line, *first.under[:1]]))
+    cause = " ".join(map(unstyled, [first.line, *first.under[:1]]))
     details = as_text(explanation_blocks(explanation)).rstrip()
     _add(
-        case, tag, details, message=f"{plain(explanation.heading)}: {cause}", type=explanation.tasks[0].trend
+        case,
+        tag,
+        details,
+        message=f"{unstyled(explanation.heading)}: {cause}",
+        type=explanation.tasks[0].trend,
     )
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
-from hango_eval._util.redaction import redact
+from hango_eval._util.redaction import brief, redact
 from hango_eval._util.text import counted
 from hango_eval.gate.findings import Outcome
 from hango_eval.report import figures, gfm
@@ -18,7 +18,7 @@ from hango_eval.report.explanations import Explanation
 from hango_eval.report.figures import context_links
 from hango_eval.report.groups import Group
 from hango_eval.report.next_steps import NOT_ABOUT_THE_CHANGE
-from hango_eval.report.prose import Context, Span, brief, code, joined
+from hango_eval.report.prose import Context, Span, code, joined
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import LABELS, View, shown_before_fold
 

@@ -11,11 +11,12 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_json
 
+from hango_eval._util.redaction import inert
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, TaskResult
 from hango_eval.report import figures
 from hango_eval.report.causes import attempt_reason
-from hango_eval.report.prose import clipped, inert, rerun_command, trace_url
+from hango_eval.report.prose import clipped, rerun_command, trace_url
 from hango_eval.report.tasks import TREND_WORDS, TaskView
 from hango_eval.report.view import View
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import quote, urlencode
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import printable, shorten
+from hango_eval._util.redaction import brief, inert, redact
+from hango_eval._util.text import clip
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Attempt
 
@@ -82,19 +82,9 @@ class Point(NamedTuple):
     under: Sequence[Line] = ()
 
 
-def inert(text: str) -> str:
-    """What every renderer starts from: no secret, control character or workflow command."""
-    return printable(redact(text))
-
-
-def brief(text: str, limit: int) -> str:
-    return shorten(redact(text), limit)
-
-
 def clipped(text: str, limit: int) -> str:
     """Inert, with its lines kept."""
-    text = inert(text)
-    return text if len(text) <= limit else text[:limit] + "…"
+    return clip(inert(text), limit)
 
 
 def code(text: str) -> Span:
@@ -123,7 +113,7 @@ def listed(parts: Iterable[Line], total: int) -> list[str | Span]:
     return joined(shown, ", ") + ([f" and {total - len(shown):,} more"] if total > len(shown) else [])
 
 
-def plain(line: Line) -> str:
+def unstyled(line: Line) -> str:
     return "".join(part if isinstance(part, str) else spelled(part) for part in line)
 
 

@@ -6,13 +6,15 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from hango_eval._util.text import counted, format_cost
+from hango_eval._util.redaction import brief
+from hango_eval._util.text import counted
+from hango_eval._util.units import format_cost
 from hango_eval.gate.comparison import Comparison
 from hango_eval.records.replay import PartKind, Reason
 from hango_eval.records.results import Difference, Results, TaskReplay, TaskResult
-from hango_eval.report.prose import Line, Span, Style, brief, code, joined, listed, name
+from hango_eval.report.prose import Line, Span, Style, code, joined, listed, name
 
-Words = tuple[str | Span, ...]
+_Phrase = tuple[str | Span, ...]
 
 _DIFF_STYLES: dict[str, Style] = {"-": "bad", "+": "good"}
 _MOST_NAMED = 3
@@ -91,7 +93,7 @@ def describe(differences: Sequence[Difference]) -> Line:
     return [f"{lead} first differs in ", *joined(map(_part, differences), "; and in ")]
 
 
-def first_difference(task: TaskResult | None) -> Line:
+def where_astray(task: TaskResult | None) -> Line:
     """For the explanation of a task that got worse. Empty unless its replay went astray."""
     return (
         [*describe(task.replay.differences), "."] if task and task.replay and task.replay.differences else []
@@ -104,9 +106,9 @@ def _some(task_ids: Sequence[str]) -> Line:
     return listed(([name(task_id)] for task_id in task_ids), len(task_ids))
 
 
-def _grouped(said: Iterable[tuple[Words, str]]) -> Iterator[Line]:
+def _grouped(said: Iterable[tuple[_Phrase, str]]) -> Iterator[Line]:
     """Each sentence once, with the tasks that it is true of."""
-    groups = defaultdict[Words, list[str]](list)
+    groups = defaultdict[_Phrase, list[str]](list)
     for words, task_id in said:
         groups[words].append(task_id)
     ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
@@ -116,7 +118,7 @@ def _grouped(said: Iterable[tuple[Words, str]]) -> Iterator[Line]:
         yield [f"{counted(rest, 'more task')} went live for other reasons, which the results file gives."]
 
 
-def _advice(difference: Difference) -> Words:
+def _advice(difference: Difference) -> _Phrase:
     what = _part(difference.model_copy(update={"before": None, "after": None}))
     line = ("Replay cannot work while ", *what, " varies from run to run. ")
     if difference.part in ("address", "model", "parameter"):
@@ -127,14 +129,14 @@ def _advice(difference: Difference) -> Words:
     return (*line, "If that does not matter, mask it with ", flag)
 
 
-def _why_live(replay: TaskReplay) -> Iterator[Words]:
+def _why_live(replay: TaskReplay) -> Iterator[_Phrase]:
     if replay.differences:
         yield tuple(describe(replay.differences))
     elif replay.live_because:
         yield (f"Not replayed: {_REASONS[replay.live_because]}",)
 
 
-def _what_to_do(replay: TaskReplay, is_baseline: bool) -> Iterator[Words]:
+def _what_to_do(replay: TaskReplay, is_baseline: bool) -> Iterator[_Phrase]:
     yield from (_advice(difference) for difference in replay.differences if difference.varies)
     if is_baseline and replay.not_recorded and replay.not_recorded != replay.live_because:
         yield (f"Not recorded: {_REASONS[replay.not_recorded]}",)

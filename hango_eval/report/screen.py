@@ -10,7 +10,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from hango_eval.report.prose import UNKNOWN, Line, Span, Style, inert, plain, spelled
+from hango_eval._util.redaction import inert
+from hango_eval.report.prose import UNKNOWN, Line, Span, Style, spelled, unstyled
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -70,7 +71,7 @@ def _width(text: str) -> int:
 def _columns(table: Table) -> Iterator[list[str]]:
     """Each column's cells, padded to one width."""
     for column in zip(table.titles, *table.rows, strict=True):
-        texts = {cell: _one_line(plain([cell])) for cell in set(column)}
+        texts = {cell: _one_line(unstyled([cell])) for cell in set(column)}
         width = max(map(_width, texts.values()))
         padded = {cell: text + " " * (width - _width(text)) for cell, text in texts.items()}
         yield [padded[cell] for cell in column]
@@ -81,7 +82,7 @@ def _plain_lines(block: Block) -> Iterator[str]:
         yield from map(_GAP.join, zip(*_columns(block), strict=True))
     else:
         prefix, line = block if isinstance(block, Item) else ("", block)
-        yield prefix + _one_line(plain(line))
+        yield prefix + _one_line(unstyled(line))
 
 
 def _styled(line: Line) -> "Text":

@@ -3,14 +3,15 @@
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from hango_eval._util.redaction import brief
 from hango_eval.gate.comparison import Row, Summary
 from hango_eval.records.results import Attempt, TaskResult
 from hango_eval.report import figures
-from hango_eval.report.causes import Cause, Path, causes_of, usual_path
-from hango_eval.report.prose import UNKNOWN, Context, brief, naturally, trace_url
+from hango_eval.report.causes import Cause, ToolPath, causes_of, usual_path
+from hango_eval.report.prose import UNKNOWN, Context, naturally, trace_url
 from hango_eval.stats.constants import DEEP
 
-Trend = Literal[
+TaskTrend = Literal[
     "worse",
     "lower",
     "failing",
@@ -26,7 +27,7 @@ Trend = Literal[
 """`worse` and `better` are statistically significant. `lower` is not, but a rule failed or is undecided on
 it. `failing` and `passing` are for tasks with no rate to fall from."""
 
-TREND_WORDS: dict[Trend, str] = {
+TREND_WORDS: dict[TaskTrend, str] = {
     "worse": "worse",
     "lower": "lower",
     "failing": "failing",
@@ -65,7 +66,7 @@ class Mark(NamedTuple):
     """Its key in `TERMS`."""
 
 
-def tally(summary: Summary | None) -> str:
+def pass_count(summary: Summary | None) -> str:
     return f"{summary.rated.passes:,}/{summary.rated.scored:,}" if summary else UNKNOWN
 
 
@@ -73,7 +74,7 @@ def _with_status(task: TaskResult | None, status: str) -> list[Attempt]:
     return [attempt for attempt in task.attempts if attempt.status == status] if task else []
 
 
-def _trend(row: Row, accused: bool, change: Trend) -> Trend:
+def _trend(row: Row, accused: bool, change: TaskTrend) -> TaskTrend:
     if not row.after:
         return "removed" if row.presence == "removed" else "unselected"
     if not row.after.scored:
@@ -132,12 +133,12 @@ class TaskView:
         return causes_of(self.failed, self.private) if self.failed else []
 
     @cached_property
-    def path_before(self) -> Path | None:
+    def path_before(self) -> ToolPath | None:
         base = self.row.base
         return usual_path(_with_status(base, "passed") or base.scored) if base else None
 
     @cached_property
-    def path_after(self) -> Path | None:
+    def path_after(self) -> ToolPath | None:
         """For a task that is being explained, the path of the attempts that failed."""
         if self.failed and (self.fell or self.trend == "failing"):
             return usual_path(self.failed)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hango_eval._util.redaction import redact
+from hango_eval._util.redaction import brief, redact
 from hango_eval.gate.findings import Outcome
 from hango_eval.gate.verdict import Verdict
 from hango_eval.report import figures, screen
 from hango_eval.report.causes import describe
 from hango_eval.report.explanations import Explanation, explain
-from hango_eval.report.prose import Context, Span, Style, brief, plain
+from hango_eval.report.prose import Context, Span, Style, unstyled
 from hango_eval.report.screen import Block, Item, Table
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
@@ -64,7 +64,7 @@ def _aside(task: TaskView, no_reason: set[str]) -> Span:
     parts = [mark.text for mark in task.marks]
     if task.failed and task.id not in no_reason and task.row.after:
         point = describe(task.causes[0], task.row.after.scored)
-        parts.append(brief(" ".join(map(plain, [point.line, *point.under[:1]])), 160))
+        parts.append(brief(" ".join(map(unstyled, [point.line, *point.under[:1]])), 160))
     return Span(" · ".join(parts), "quiet")
 
 
@@ -103,7 +103,7 @@ def report_blocks(view: View, width: int | None = None) -> list[Block]:
     facts, links = view.provenance
     # The headline cuts a long reason short, and its end is where the remedy is.
     whole_reason = (
-        [view.heading.detail] if plain(view.heading.detail).rstrip(".") not in view.headline else []
+        [view.heading.detail] if unstyled(view.heading.detail).rstrip(".") not in view.headline else []
     )
     history = [[f"{view.history.title} {view.history.sparkline}"]] if view.history else []
     paragraphs: list[Sequence[Block]] = [
@@ -141,5 +141,5 @@ def annotations(verdict: Verdict, context: Context | None = None) -> list[Annota
         if file and task.fell and task.row.gated and len(found) < MAX_ANNOTATIONS:
             explanation = explain([task])
             message = screen.as_text(_points(explanation, indent="")).rstrip()
-            found.append(Annotation(redact(file), plain(explanation.heading), message))
+            found.append(Annotation(redact(file), unstyled(explanation.heading), message))
     return found

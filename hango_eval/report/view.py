@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
+from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Outcome
@@ -16,10 +17,11 @@ from hango_eval.gate.verdict import Verdict
 from hango_eval.report import explanations, figures, moves, replay, wording
 from hango_eval.report.explanations import Explanation
 from hango_eval.report.groups import Group, groups_of
+from hango_eval.report.headline import heading, headline, report_notes
 from hango_eval.report.history import HistoryView
 from hango_eval.report.next_steps import next_steps
-from hango_eval.report.prose import Context, Line, Span, brief, code, listed, name
-from hango_eval.report.tasks import TERMS, TREND_WORDS, TaskView, Trend
+from hango_eval.report.prose import Context, Line, Span, code, listed, name
+from hango_eval.report.tasks import TERMS, TREND_WORDS, TaskTrend, TaskView
 from hango_eval.stats.total import rate_interval
 
 LABELS: dict[Outcome, str] = {
@@ -45,7 +47,7 @@ class View:
     def __init__(self, verdict: Verdict, context: Context) -> None:
         self.verdict, self.context, self.comparison = verdict, context, verdict.comparison
         self.label, self.title = LABELS[verdict.outcome], brief(context.title, 100)
-        self.notes: list[Line] = [[brief(note, _MAX_NOTE_LENGTH)] for note in wording.report_notes(verdict)]
+        self.notes: list[Line] = [[brief(note, _MAX_NOTE_LENGTH)] for note in report_notes(verdict)]
         remarks = (*context.notes, *(context.baseline.notes if context.baseline else ()))
         self.remarks = [brief(remark, _MAX_NOTE_LENGTH) for remark in remarks if remark.strip()]
         self._outage = any(isinstance(finding, findings.Unfit) for finding in verdict.findings)
@@ -58,8 +60,8 @@ class View:
             if where
             else ""
         )
-        self.headline = brief(wording.headline(verdict, place), _MAX_NOTE_LENGTH)
-        self.heading = wording.heading(verdict, place)
+        self.headline = brief(headline(verdict, place), _MAX_NOTE_LENGTH)
+        self.heading = heading(verdict, place)
         self.next_steps = next_steps(verdict, self.tasks, [group.name for group in where], context)
 
     def _task_views(self) -> Iterator[TaskView]:
@@ -78,7 +80,7 @@ class View:
     # The table.
 
     @cached_property
-    def trends(self) -> dict[Trend, int]:
+    def trends(self) -> dict[TaskTrend, int]:
         counts = Counter(task.trend for task in self.tasks)
         return {trend: counts[trend] for trend in TREND_WORDS}
 

@@ -4,21 +4,17 @@ The text is plain, and may hold task ids and what a server said. Renderers escap
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from fractions import Fraction
 from functools import singledispatch
 
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import counted, format_cost, shorten
+from hango_eval._util.redaction import brief
+from hango_eval._util.text import counted
+from hango_eval._util.units import format_cost
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
-from hango_eval.gate.verdict import Verdict
-from hango_eval.llm.prices import base_name
-from hango_eval.records.results import Drift, Results
-from hango_eval.report.prose import Heading, brief, name
+from hango_eval.records.results import Drift
 
 _REASON_LENGTH = 300
-_WHOLE_REASON_LENGTH = 1000
 _SUITE_CHANGES: dict[type[Finding], tuple[str, str]] = {
     findings.TasksRemoved: ("task", "removed or quarantined"),
     findings.TasksEdited: ("task", "edited"),
@@ -58,14 +54,14 @@ def named(task_ids: Iterable[str]) -> str:
 
 
 def _cause(reason: str | None) -> str:
-    return f": {shorten(redact(reason), _REASON_LENGTH).rstrip('.')}" if reason else ""
+    return f": {brief(reason, _REASON_LENGTH).rstrip('.')}" if reason else ""
 
 
 def _level(confidence: Fraction) -> str:
     return f"{number(confidence * 100)}% confidence"
 
 
-def _movement(overall: findings.PassRate) -> str:
+def movement(overall: findings.PassRate) -> str:
     """It rose or fell only where that is significant, or where the exact rule fails on it."""
     old, new = percents(overall.before, overall.after)
     if overall.before == overall.after:
@@ -76,9 +72,9 @@ def _movement(overall: findings.PassRate) -> str:
 
 def _against_allowance(overall: findings.PassRate) -> str:
     if overall.after >= overall.before:
-        return _movement(overall)
+        return movement(overall)
     points = "point" if overall.allowance == 1 else "points"
-    return f"{_movement(overall)} (allowed: {number(overall.allowance)} {points})"
+    return f"{movement(overall)} (allowed: {number(overall.allowance)} {points})"
 
 
 def _tasks(task_ids: Collection[str]) -> str:
@@ -108,99 +104,13 @@ def _error_count(errors: findings.Errors) -> str:
     return f"{scored}, {ended}{_cause(errors.commonest_reason)}"
 
 
-def _side(finding: findings.Unfit) -> str:
+def side(finding: findings.Unfit) -> str:
     return "in the baseline, " if finding.in_baseline else ""
 
 
-def _how_many(change: findings.SuiteChange) -> str:
+def how_many(change: findings.SuiteChange) -> str:
     noun, what = _SUITE_CHANGES[type(change)]
     return f"{counted(len(change.task_ids), noun)} {what}"
-
-
-def _in_brief(finding: Finding) -> str:
-    """For the headline: without a reason, a list of tasks or a server's words. A note has those."""
-    match finding:
-        case findings.Incomplete():
-            return clause(replace(finding, stop_reason=None))
-        case findings.Unscored(errors=errors) if errors and len(finding.task_ids) > 1:
-            return f"{_side(finding)}no scored attempt for {len(finding.task_ids):,} tasks"
-        case findings.Unscored():
-            return clause(replace(finding, errors=None))
-        case findings.TooManyErrors(errors=errors) | findings.KeepsErring(errors=errors):
-            return clause(replace(finding, errors=replace(errors, commonest_reason=None)))
-        case findings.AlwaysCrashes():
-            return clause(replace(finding, cause=None))
-        case findings.Accepted():
-            return clause(replace(finding, reason=""))
-        case findings.SuiteChange(task_ids=task_ids) if len(task_ids) > 1:
-            return _how_many(finding)
-        case findings.Drifted(drift=drift, outcome=None):
-            return f"the baseline branch itself has {'collapsed' if drift.collapse else 'drifted down'}"
-    return clause(finding)
-
-
-def _qualifiers(verdict: Verdict) -> list[Finding]:
-    """What the deciding finding leaves out, and the first line would mislead without."""
-    first, *others = verdict.findings
-    unscored = set(first.task_ids) if isinstance(first, findings.Unscored) else set()
-    return [
-        finding
-        for finding in others
-        if (finding.in_headline or isinstance(finding, findings.Drifted))
-        and not (isinstance(finding, findings.NotCompared) and unscored.issuperset(finding.task_ids))
-    ]
-
-
-def _located(finding: Finding, place: str) -> str | None:
-    if place and isinstance(finding, findings.Regression):
-        return f"{_movement(finding.overall)}, led by {place}"
-    return None
-
-
-def headline(verdict: Verdict, place: str = "") -> str:
-    """`place` says where a decline is that no one task accounts for."""
-    first = verdict.findings[0]
-    return "; ".join([_located(first, place) or clause(first), *map(_in_brief, _qualifiers(verdict))])
-
-
-def heading(verdict: Verdict, place: str = "") -> Heading:
-    """The headline for formats that have a title, where what a server said would be unreadable."""
-    first, rest = verdict.findings[0], "".join(f"; {_in_brief(each)}" for each in _qualifiers(verdict))
-    match first:
-        case findings.Regression(tasks=tasks) if len(tasks) == 1:
-            [(task_id, (before, after))] = tasks.items()
-            return Heading([name(task_id), f" regressed, from {before} to {after}{rest}"], names=[task_id])
-        case findings.AllReplayed(tasks=count):
-            replayed = f"All {count:,} tasks" if count > 1 else "The task"
-            detail = (
-                f"{replayed} replayed the baseline's conversations exactly: no observed model call differed."
-            )
-            return Heading([clause(first) + rest], [detail])
-    lead = "no verdict: " if verdict.outcome == "inconclusive" and isinstance(first, findings.Unfit) else ""
-    # Errors have an explanation of their own.
-    cause = first.stop_reason if isinstance(first, findings.Incomplete) else None
-    cause = first.cause if isinstance(first, findings.AlwaysCrashes) else cause
-    return Heading(
-        [lead + (_located(first, place) or _in_brief(first)) + rest],
-        [brief(cause, _WHOLE_REASON_LENGTH)] if cause else (),
-    )
-
-
-def _needs_a_note(finding: Finding, verdict: Verdict) -> bool:
-    """Errors and the tasks that fell have explanations of their own, and a few shallow tasks have marks."""
-    match finding:
-        case findings.Errors() | findings.ClearestTasks() | findings.NotSelected():
-            return False
-        case findings.ShallowBaseline(tasks=shallow):
-            return 2 * shallow >= len(verdict.comparison.compared)
-    if finding.in_headline:
-        return finding in _qualifiers(verdict) and _in_brief(finding) != clause(finding)
-    return True
-
-
-def report_notes(verdict: Verdict) -> list[str]:
-    """The findings that a report has not told in full in some other way."""
-    return [sentence(finding) for finding in verdict.findings[1:] if _needs_a_note(finding, verdict)]
 
 
 def sentence(finding: Finding) -> str:
@@ -232,12 +142,12 @@ def _(run: findings.NoTasks) -> str:
 @clause.register
 def _(run: findings.Unscored) -> str:
     errors = f" ({_error_count(run.errors)})" if run.errors else ""
-    return f"{_side(run)}no scored attempt for {named(run.task_ids)}{errors}"
+    return f"{side(run)}no scored attempt for {named(run.task_ids)}{errors}"
 
 
 @clause.register
 def _(run: findings.TooManyErrors) -> str:
-    return f"{_side(run)}only {_error_count(run.errors)}"
+    return f"{side(run)}only {_error_count(run.errors)}"
 
 
 @clause.register
@@ -340,7 +250,7 @@ def _(drop: findings.ToleratedDrop) -> str:
 
 @clause.register
 def _(drop: findings.Undecided) -> str:
-    suspicion = _movement(drop.overall)
+    suspicion = movement(drop.overall)
     if drop.tasks:
         suspicion = _got_worse(drop.tasks) if len(drop.tasks) == 1 else f"{_tasks(drop.tasks)} look worse"
     return f"{suspicion}, which is neither confirmed nor cleared at {_level(drop.confidence)}"
@@ -425,7 +335,7 @@ def _(edit: findings.NeedsAcceptance) -> str:
 
 @clause.register
 def _(change: findings.SuiteChange) -> str:
-    return f"{_how_many(change)}: {named(change.task_ids)}"
+    return f"{how_many(change)}: {named(change.task_ids)}"
 
 
 @clause.register
@@ -446,21 +356,3 @@ def _(setup: findings.SetupChanged) -> str:
     if setup.timeouts:
         changes.append(f"the timeout changed from {setup.timeouts[0]:g} s to {setup.timeouts[1]:g} s")
     return f"{' and '.join(changes)}, which may be the cause"
-
-
-def judge_warnings(results: Results, base: Results | None) -> list[str]:
-    """They hold whatever the verdict is: a kinder judge can hide a drop."""
-    if not (judge := results.judge_model):
-        return []
-    warnings = []
-    if own := sum(task.judged and base_name(task.model or "") == base_name(judge) for task in results.tasks):
-        warnings.append(
-            f"The judge, {judge}, is the agent's own model in {counted(own, 'task')}, "
-            "and a model tends to favour its own answers."
-        )
-    if base and base.judge_model and base.judge_model != judge:
-        warnings.append(
-            f"The judge, {judge}, differs from the baseline's, {base.judge_model}: "
-            "a change in judged tasks may be the judge's and not the agent's."
-        )
-    return warnings

@@ -1,1 +1,1 @@
-"""Running attempts: grading, scheduling, the journal and the local logs."""
+"""Making attempts: the plan, the step loop, grading, scheduling and replay."""

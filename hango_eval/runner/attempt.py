@@ -1,20 +1,21 @@
 """One attempt from start to end: set up, hold the conversation, grade, tear down."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from hango_eval._util.log import excerpt, in_private_task, log
-from hango_eval.checks.base import CheckContext, Judge
+from hango_eval.checks.base import GradingContext, Judge
 from hango_eval.errors import AttemptError
-from hango_eval.llm.simulated_user import SimulatedUser
+from hango_eval.llm.faults import NO_QUOTA, is_provider_fault, provider_error
+from hango_eval.llm.roles import SimulatedUser
 from hango_eval.records.privacy import filtering_errors
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import Transcript, Turn
-from hango_eval.runner.blame import raise_unless_agents
 from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
-from hango_eval.targets.base import AttemptContext, Session, Target
+from hango_eval.targets import AttemptContext, Session, Target
 from hango_eval.worker.lease import UserCodeError, current_lease
 from hango_eval.worker.references import Use
 
@@ -65,6 +66,19 @@ async def _next_turn(
     return None
 
 
+def _raise_unless_agents(turn: Turn, expected_states: set[str]) -> None:
+    """Raise if the turn went wrong through no doing of the agent. How it would have ended is then unknown."""
+    if turn.timed_out or turn.state not in ("failed", "cancelled"):
+        return
+    failure = turn.failure or ""
+    if is_provider_fault(failure):
+        turn.state = None
+        raise provider_error(excerpt(failure, 400), "quota" if re.search(NO_QUOTA, failure) else "transient")
+    if turn.state == "cancelled" and "cancelled" not in expected_states:
+        turn.state = None
+        raise AttemptError(f"the run was cancelled, and not by the gate: {excerpt(failure)}".rstrip(": "))
+
+
 def _check_lateness(transcript: Transcript, timeout: float) -> None:
     """A run may end late unseen, while requests about it fail. That doubt must decide no verdict."""
     least, most = transcript.duration_range_ms or (0, 0)
@@ -86,7 +100,7 @@ async def converse(
         seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
         transcript.steps.append(turn)
         await session.send(turn, seconds_left)
-        raise_unless_agents(turn, attempt.task.expected_states)
+        _raise_unless_agents(turn, attempt.task.expected_states)
         _check_lateness(transcript, timeout)
         if turn.state != "succeeded" or turn.timed_out:
             break
@@ -99,11 +113,11 @@ async def run_attempt(
     judge: Judge | None,
     user: SimulatedUser | None,
     timeout: float,
-    store: Callable[[Attempt, CheckContext], None],
+    store: Callable[[Attempt, GradingContext], None],
 ) -> None:
     """`store` gets the graded attempt before any clean-up, so that a stop in there loses nothing."""
     task, started_at = attempt.task, now()
-    context = CheckContext(task, Transcript([]), attempt.nonce, judge=judge, timeout=timeout)
+    context = GradingContext(task, Transcript([]), attempt.nonce, judge=judge, timeout=timeout)
     in_private_task.set(task.private)  # Each attempt has an asyncio task, and so a context, of its own.
     async with AsyncExitStack() as stack:
         stack.enter_context(filtering_errors(context))

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
-from hango_eval.checks.base import Check, CheckContext, Outcome
+from hango_eval.checks.base import Check, Grade, GradingContext
 from hango_eval.checks.placeholders import as_typed
 from hango_eval.errors import AttemptError, EvalError, Owner
 from hango_eval.records.results import Attempt, check_result
@@ -38,7 +38,7 @@ def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | N
     )
 
 
-def _run_failure(context: CheckContext) -> str | None:
+def _run_failure(context: GradingContext) -> str | None:
     """How the agent's run went wrong, whatever the checks say."""
     transcript, task, state = context.transcript, context.task, context.transcript.state
     if transcript.error and transcript.error[1] == "provider":
@@ -50,7 +50,7 @@ def _run_failure(context: CheckContext) -> str | None:
     return state if len(transcript.steps) < len(task.all_steps) or state not in task.expected_states else None
 
 
-def _judged_despite_error(check: Check, context: CheckContext) -> CheckContext:
+def _judged_despite_error(check: Check, context: GradingContext) -> GradingContext:
     """What the check may still read of an attempt that broke off. Raises AttemptError if nothing."""
     transcript = context.transcript
     assert transcript.error
@@ -69,7 +69,7 @@ def _judged_despite_error(check: Check, context: CheckContext) -> CheckContext:
     raise AttemptError("not judged: the attempt broke off")
 
 
-async def _evaluate(check: Check, context: CheckContext) -> Outcome:
+async def _evaluate(check: Check, context: GradingContext) -> Grade:
     if context.transcript.error:
         context = _judged_despite_error(check, context)
     try:
@@ -88,14 +88,14 @@ async def _evaluate(check: Check, context: CheckContext) -> Outcome:
     return outcome
 
 
-async def grade(context: CheckContext) -> Attempt:
+async def grade(context: GradingContext) -> Attempt:
     task, transcript = context.task, context.transcript
     attempt, errors = unscored(transcript, owner=None), [transcript.error] if transcript.error else []
     for check, name in zip(task.checks, task.check_names, strict=True):
         try:
             outcome = await _evaluate(check, context)
         except AttemptError as error:
-            outcome = Outcome(None, str(error), error.tokens)
+            outcome = Grade(None, str(error), error.tokens)
             errors += [(f"{name}: {error}", error.owner)] if check.gate else []
         score = None if outcome.score is None else float(outcome.score)
         attempt.checks.append(

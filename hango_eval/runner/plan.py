@@ -1,20 +1,23 @@
-"""Before the first attempt: which tasks, in what order, at what likely cost."""
+"""Before the first attempt: which tasks, in what order, at what likely cost, and what `--resume` may keep."""
 
+import heapq
+import itertools
 import os
-import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from hango_eval._util.text import counted, format_cost, well_formed
+from hango_eval._util.git import git
+from hango_eval._util.text import counted, digest, file_digest, well_formed
+from hango_eval._util.units import format_cost
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import median
 from hango_eval.gate.policy import Policy
 from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.settings import Settings
-from hango_eval.suite.selection import escaped, longest_first, plan_digest, split
+from hango_eval.suite.loading import dropped_from_selection
 from hango_eval.suite.task import Task
 
 
@@ -28,15 +31,6 @@ def check_writable(results_dir: Path) -> None:
         tempfile.TemporaryFile(dir=results_dir).close()
     except OSError as error:
         raise UsageError(f"{results_dir}: results cannot be written here: {error.strerror}") from None
-
-
-def _checked_out_commit() -> str | None:
-    with suppress(OSError, subprocess.SubprocessError):
-        git = subprocess.run(
-            ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True, timeout=5
-        )
-        return git.stdout.strip()
-    return None
 
 
 def _usual(base: Results | None, measure: str) -> dict[str, float]:
@@ -65,12 +59,36 @@ def left_out(suite: Sequence[Task], selected: Sequence[Task]) -> list[str]:
     return sorted({task.id for task in suite} - {task.id for task in selected})
 
 
+def longest_first(tasks: Sequence[Task], durations: Mapping[str, float]) -> list[tuple[float, Task]]:
+    """Each task with its expected duration; one that has none is taken to be average."""
+    usual = sum(durations.values()) / len(durations) if durations else 1
+    timed = [(max(durations.get(task.id, usual), 1), task) for task in tasks]
+    return sorted(timed, key=lambda pair: (-pair[0], pair[1].id))
+
+
+def split(tasks: Sequence[Task], count: int, durations: Mapping[str, float]) -> list[list[Task]]:
+    """Deal tasks into `count` shards, each to the one with the least work so far."""
+    shards: list[list[Task]] = [[] for _ in range(count)]
+    loads = [(0.0, index) for index in range(count)]
+    for duration, task in longest_first(tasks, durations):
+        load, index = loads[0]
+        shards[index].append(task)
+        heapq.heapreplace(loads, (load + duration, index))
+    return [sorted(shard, key=lambda task: task.id) for shard in shards]
+
+
+def plan_digest(shards: Sequence[Sequence[Task]]) -> str:
+    return digest(repr([[(task.id, task.fingerprint, task.agent_fingerprint) for task in s] for s in shards]))
+
+
 def start(
     suite: Sequence[Task], selected: list[Task], settings: Settings, base: Results | None, commit: str | None
 ) -> tuple[list[Task], Results]:
     """This run's tasks, and its results before any attempt."""
     # Taking a task out of the selection takes it out of the gate, so it counts as removed.
-    removed = escaped(suite, base.tasks, settings.select) if base and not settings.only else set()
+    removed = (
+        dropped_from_selection(suite, base.tasks, settings.select) if base and not settings.only else set()
+    )
     shard = None
     if settings.shard:
         index, count = settings.shard
@@ -79,7 +97,7 @@ def start(
     return selected, Results(
         format_version=FORMAT_VERSION,
         label=settings.label,
-        git_commit=commit or _checked_out_commit(),
+        git_commit=commit or git("rev-parse", "HEAD") or None,
         tasks=[blank_result(task) for task in selected],
         created_at=now(),
         unselected=[task_id for task_id in left_out(suite, selected) if task_id not in removed],
@@ -97,7 +115,7 @@ def tasks_of(results: Results, suite: Sequence[Task]) -> list[Task]:
     return [by_id[ran.id] for ran in results.tasks]
 
 
-def in_starting_order(tasks: Sequence[Task], base: Results | None) -> list[Task]:
+def slowest_first(tasks: Sequence[Task], base: Results | None) -> list[Task]:
     """The slowest go first, so that none is left running alone at the end."""
     return [task for _, task in longest_first(tasks, _usual(base, "duration_ms"))]
 
@@ -120,3 +138,62 @@ def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     return sentence
+
+
+# A file that git does not track counts only if it is source: an agent may well write others as it runs.
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".go", ".rb", ".sh", ".j2", ".jinja", ".prompt")
+_MOST_FILES = 20_000
+_MODEL_ADDRESSES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
+
+
+def _uncommitted() -> list[str]:
+    untracked = git("ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
+    changed = git("diff", "-z", "--name-only", "--relative", "HEAD").split("\0")[:-1]
+    return changed + [name for name in untracked if name.endswith(_SOURCE_SUFFIXES)]
+
+
+def _all_files() -> Iterator[str]:
+    for folder, subfolders, names in os.walk("."):
+        installed = "pyvenv.cfg" in names or folder.endswith("node_modules")
+        subfolders[:] = [] if installed else sorted(name for name in subfolders if not name.startswith("."))
+        yield from (f"{folder}/{name}" for name in sorted(names))
+
+
+def _content(path: str | None) -> str | None:
+    with suppress(OSError):
+        return file_digest(Path(path or ""))
+    return None
+
+
+def _edits(tasks: Sequence[Task], settings: Settings, *, in_git: bool, runs_local_code: bool) -> str:
+    """A digest of the working directory's files, as far as the commit does not speak for them."""
+    names: list[str] = []
+    if in_git:
+        names = _uncommitted()
+    elif runs_local_code:
+        names = [n for n in itertools.islice(_all_files(), _MOST_FILES) if n.endswith(_SOURCE_SUFFIXES)]
+    # A task's own file is covered by its fingerprint, so an edit there costs only that task's attempts.
+    covered = {file.absolute() for file in {task.file for task in tasks} if file} if names else set()
+    results = settings.results_dir.absolute()
+    paths = [(name, Path(name).absolute()) for name in names]
+    kept = [name for name, path in paths if path not in covered and not path.is_relative_to(results)]
+    return digest(repr([(name, _content(name)) for name in kept if Path(name).is_file()]))
+
+
+def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> dict[str, str]:
+    """What must be unchanged for an attempt to be kept: its task, and all that it was run with."""
+    addresses = {
+        "chat": settings.chat.base_url,
+        "hango": [settings.base_url, _content(settings.api_profile) or settings.api_profile],
+    }
+    otherwise = [settings.base_url, settings.python, *map(os.environ.get, _MODEL_ADDRESSES)]
+    local = any(task.functions or task.target.kind not in addresses for task in tasks)
+    edits = _edits(tasks, settings, in_git=bool(results.git_commit), runs_local_code=local)
+    shared = repr([results.git_commit, edits, results.judge_model, results.user_model, settings.timeout])
+    return {
+        task.id: digest(
+            f"{task.fingerprint} {task.agent_fingerprint} {task.private} {shared} "
+            f"{addresses.get(task.target.kind, otherwise)}"
+        )
+        for task in tasks
+    }

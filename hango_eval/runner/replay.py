@@ -5,7 +5,6 @@ can fail it.
 """
 
 import glob
-import hashlib
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,8 +15,8 @@ from pathlib import Path
 
 from hango_eval._util import children
 from hango_eval._util.log import log
-from hango_eval._util.text import counted, digest
-from hango_eval.checks.base import CheckContext
+from hango_eval._util.text import counted, digest, file_digest
+from hango_eval.checks.base import GradingContext
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import Baseline, has_collapsed
 from hango_eval.gateway import matching, recording
@@ -35,12 +34,12 @@ from hango_eval.records.results import Attempt, Difference, Results, TaskReplay,
 from hango_eval.records.store import results_path, write_recording
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext
+from hango_eval.targets import AttemptContext
 
 MAX_AGE = timedelta(days=14)
 """A recording cannot show that the provider has changed, so the baseline branch renews it."""
 
-Store = Callable[[Attempt, CheckContext], None]
+Store = Callable[[Attempt, GradingContext], None]
 
 
 def _watched_files(patterns: Sequence[str], results_dir: Path) -> str:
@@ -55,8 +54,7 @@ def _watched_files(patterns: Sequence[str], results_dir: Path) -> str:
     lines = []
     for file in sorted(files):
         try:
-            with file.open("rb") as content:
-                lines.append(f"{file.as_posix()} {hashlib.file_digest(content, 'sha256').hexdigest()}")
+            lines.append(f"{file.as_posix()} {file_digest(file)}")
         except OSError as error:
             raise UsageError(f"--replay-watch: {file}: {error.strerror}") from None
     return digest("\n".join(lines), 32)
@@ -71,7 +69,7 @@ class _Trial:
     entry: Entry
     waiting: deque[int] = field(default_factory=deque)
     """The recorded attempts of the present round, by their place in the entry."""
-    same: list[tuple[Attempt, CheckContext]] = field(default_factory=list)
+    same: list[tuple[Attempt, GradingContext]] = field(default_factory=list)
     strays: list[tuple[int, list[Difference], Sent | None]] = field(default_factory=list)
     untied: list[int] = field(default_factory=list)
     recorded: list[RecordedAttempt] = field(default_factory=list)
@@ -241,7 +239,7 @@ class Replay:
         attempt.nonce = recorded.nonce
         player = self._gateway.tapes[attempt.id] = Player(attempt, self._masks, self._keep, recorded)
 
-        def finish(graded: Attempt, context: CheckContext) -> None:
+        def finish(graded: Attempt, context: GradingContext) -> None:
             watch = self._gateway.switchboard.watches.get(attempt.id)
             if watch and watch.untied:
                 trial.untied.append(place)
@@ -261,7 +259,7 @@ class Replay:
         task = attempt.task
         recorder = self._gateway.tapes[attempt.id] = Recorder(attempt, self._masks, self._keep)
 
-        def finish(graded: Attempt, context: CheckContext) -> None:
+        def finish(graded: Attempt, context: GradingContext) -> None:
             if watch := self._gateway.switchboard.watches.get(attempt.id):
                 recorded = recorder.finish(watch, graded, context)
                 if not self._settings.replay_watch:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import in_private_task, log
 from hango_eval._util.text import shorten
-from hango_eval.checks.base import CheckContext, Judge
+from hango_eval.checks.base import GradingContext, Judge
 from hango_eval.errors import UsageError
 from hango_eval.records.journal import set_aside
 from hango_eval.records.logs import ConversationLog, LoggedAttempt, read_conversations
@@ -16,11 +16,11 @@ from hango_eval.runner import plan
 from hango_eval.runner.grading import grade, unscored
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext
+from hango_eval.targets import AttemptContext
 from hango_eval.worker.pool import Workers
 
 
-async def _grade_again(logged: LoggedAttempt, context: CheckContext, workers: Workers) -> Attempt:
+async def _grade_again(logged: LoggedAttempt, context: GradingContext, workers: Workers) -> Attempt:
     if logged.inputs_fingerprint != context.task.inputs_fingerprint:
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
     elif logged.seed_converted and context.task.has_python_check:
@@ -45,7 +45,7 @@ async def _grade_all(
     async def work(shared: Iterator[LoggedAttempt]) -> None:
         for logged in shared:
             if task := tasks.get(logged.task):
-                context = CheckContext(
+                context = GradingContext(
                     task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
                 )
                 in_private_task.set(task.private)

@@ -7,24 +7,21 @@ from typing import TYPE_CHECKING
 from hango_eval._util import redaction
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
-from hango_eval.checks.base import CheckContext
+from hango_eval.checks.base import GradingContext
 from hango_eval.gate.policy import Policy
 from hango_eval.gateway.observer import Gateway
-from hango_eval.llm.judge import open_judge
-from hango_eval.llm.simulated_user import open_user
+from hango_eval.llm.roles import open_judge, open_user
 from hango_eval.records.journal import Journal
 from hango_eval.records.logs import ConversationLog
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results
 from hango_eval.records.store import results_path, set_results_aside
 from hango_eval.runner.attempt import run_attempt
-from hango_eval.runner.progress import showing_progress
-from hango_eval.runner.resume import resume_keys
-from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle
+from hango_eval.runner.plan import resume_keys
+from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets import open_targets
-from hango_eval.targets.base import AttemptContext
+from hango_eval.targets import AttemptContext, open_targets
 from hango_eval.worker.pool import Workers
 
 if TYPE_CHECKING:
@@ -147,15 +144,15 @@ class Runner:
         ):
             await run_attempt(attempt, target, self._judge, self._user, self._settings.timeout, store)
 
-    def _log(self, attempt: Attempt, context: CheckContext) -> None:
+    def _log(self, attempt: Attempt, context: GradingContext) -> None:
         self._conversations.record(attempt, context)
         self._progress.note(attempt)
 
-    def _log_replay(self, attempt: Attempt, context: CheckContext) -> None:
+    def _log_replay(self, attempt: Attempt, context: GradingContext) -> None:
         self._progress.plan(1)  # Only now is it known to count.
         self._log(attempt, context)
 
-    def _store(self, attempt: Attempt, context: CheckContext) -> None:
+    def _store(self, attempt: Attempt, context: GradingContext) -> None:
         task = context.task
         self._log(attempt, context)
         if attempt.status == "error":

@@ -1,7 +1,11 @@
-"""Running attempts side by side, and what holds them back: a busy server, the budget, errors, a signal."""
+"""Running attempts side by side, showing how far they have come, and holding them back when they must wait
+or stop: for a busy server, the budget, a streak of errors or a signal.
+"""
 
 import asyncio
+import os
 import signal
+import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -9,7 +13,7 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 
 from hango_eval._util.log import log
-from hango_eval._util.text import MICRO_CENTS_PER_DOLLAR, format_cost
+from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR, format_cost
 from hango_eval.errors import NoVerdictError
 from hango_eval.records.results import Attempt
 from hango_eval.suite.task import Task
@@ -164,3 +168,54 @@ class Scheduler:
             for number, handler in previous.items():
                 loop.remove_signal_handler(number)
                 signal.signal(number, handler)
+
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.planned = 0
+        self._counts = {"passed": 0, "failed": 0, "error": 0}
+        self._shown_at = time.monotonic()
+
+    @property
+    def done(self) -> int:
+        return sum(self._counts.values())
+
+    @property
+    def tally(self) -> str:
+        return "{passed} passed, {failed} failed, {error} in error".format(**self._counts)
+
+    def note(self, attempt: Attempt) -> None:
+        self._counts[attempt.status] += 1
+        self.show()
+
+    def plan(self, more: int) -> None:
+        self.planned += more
+        self.show()
+
+    def show(self) -> None:
+        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            log.info("%d of %d attempts done: %s", self.done, self.planned, self.tally)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield Progress()
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), "{task.description}"
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        bar = display.add_task("", total=None)
+
+        class Bar(Progress):
+            def show(self) -> None:
+                display.update(bar, completed=self.done, total=self.planned, description=self.tally)
+
+        yield Bar()

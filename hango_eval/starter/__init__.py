@@ -1,17 +1,96 @@
-"""The files that `init` puts in a repository: a first task and the workflows that fit its agent."""
+"""What `init` puts in a repository: a first task and the workflows, to fit the agent that the user names."""
 
 import json
 import re
-import subprocess
+import shlex
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+from urllib.parse import urlsplit
 
+from hango_eval._util import options
+from hango_eval._util.git import git
 from hango_eval.errors import UsageError
-from hango_eval.starter.agent import Agent, starter_agent
 
-__all__ = ["LOCAL_ACTION", "Agent", "set_up", "starter_agent"]
+FORMS = """\
+  app.agent:agent              a Python function or agent object, by module or by file
+  node agent.mjs               a command that reads the input and prints the answer
+  http://localhost:8000/chat   an HTTP endpoint
+  chat                         a model and a prompt
+  hango                        a hango server
+  langgraph                    a LangGraph server"""
+
+_NAMED = ("chat", "hango", "langgraph")
+
+
+def starter_agent() -> dict[str, Any]:
+    return {"provider": "anthropic", "model": "claude-haiku-4-5", "system_prompt": "Be brief."}
+
+
+@dataclass(frozen=True)
+class Agent:
+    kind: str
+    """`python`, `command`, `http`, or one of the named ones."""
+    target: Any
+    """As a task file has it."""
+    base_url: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        text = text.strip()
+        try:
+            if text.lower() in _NAMED:
+                return cls(text.lower(), text.lower())
+            if "://" in text and " " not in text:
+                url = urlsplit(options.url(text))
+                body = {"message": "{input}", "session": "{session}"}
+                target = {"url": url.path or "/", "body": body, "answer": "answer"}
+                return cls("http", target, f"{url.scheme}://{url.netloc}")
+            if re.fullmatch(r"\S+:[^\W\d][\w.]*", text):
+                return cls("python", text)
+            # One bare word is more likely the name of a kind, or half of a function's name, than a program.
+            if len(command := shlex.split(text)) > 1 or ("/" in text and not text.endswith(".py")):
+                return cls("command", {"command": command})
+        except ValueError as error:
+            raise UsageError(f"{text!r} cannot be read as an agent: {error}") from None
+        raise UsageError(f"{text!r} does not name an agent. Give one like these:\n{FORMS}")
+
+    @property
+    def is_server(self) -> bool:
+        return self.kind in ("hango", "langgraph", "http")
+
+    @property
+    def local_url(self) -> bool:
+        return urlsplit(self.base_url).hostname in ("localhost", "127.0.0.1", "::1")
+
+    @property
+    def needs_the_runner(self) -> bool:
+        """The container action has neither the agent's dependencies nor the runner's `localhost`."""
+        return self.kind in ("python", "command") or self.local_url
+
+    def first_task(self) -> dict[str, Any]:
+        if self.kind in ("hango", "chat"):
+            return {
+                "id": "hello",
+                "description": "The agent follows an instruction. {{nonce}} is a fresh word in each attempt.",
+                **({"target": "chat"} if self.kind == "chat" else {}),
+                "agent": starter_agent(),
+                "input": "Reply with the word {{nonce}}.",
+                "checks": [
+                    {"kind": "final_contains", "value": "{{nonce}}", "ignore_case": True},
+                    {"kind": "max_turns", "value": 2},
+                ],
+            }
+        # An agent with a job of its own may rightly refuse an odd request, and a baseline needs a pass.
+        return {
+            "id": "hello",
+            "description": "The agent answers a greeting. Add tasks about what it is for.",
+            **({} if self.kind == "langgraph" else {"target": self.target}),
+            "input": "Hello! What can you help me with?",
+            "checks": [{"kind": "final_matches", "value": r"\S"}],
+        }
+
 
 LOCAL_ACTION = "./.github/actions/hango-eval"
 
@@ -109,24 +188,16 @@ def _installation(agent: Agent) -> dict[str, Any]:
     return {"python": python if commands else "", "commands": commands + first_present(_NODE_INSTALLERS)}
 
 
-def _git(*arguments: str) -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(
-            ["git", *arguments], text=True, stderr=subprocess.DEVNULL, timeout=5
-        ).strip()
-    return ""
-
-
 def _default_branch() -> str:
     """Only a clone records the remote's. Otherwise it is a usual name that exists, or the current branch."""
-    if remote := _git("symbolic-ref", "refs/remotes/origin/HEAD"):
+    if remote := git("symbolic-ref", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("refs/remotes/origin/")
-    existing = _git("for-each-ref", "--format=%(refname)", "refs/remotes/origin", "refs/heads").split()
+    existing = git("for-each-ref", "--format=%(refname)", "refs/remotes/origin", "refs/heads").split()
     for place in ("refs/remotes/origin", "refs/heads"):
         for name in ("main", "master", "trunk", "develop"):
             if f"{place}/{name}" in existing:
                 return name
-    return _git("branch", "--show-current") or "main"
+    return git("branch", "--show-current") or "main"
 
 
 def _ignore(path: Path) -> str:

@@ -34,7 +34,7 @@ NEVER_PASSES = 10
 """Failures in a row after which a task that always passed is suspect, however shallow its baseline."""
 
 LEAST_FOR_A_GAIN = 3
-"""Attempts that a task needs to be called better, so that one lucky pass is never announced."""
+"""Attempts that a task needs to be called better, so that one chance pass is never announced."""
 
 CLOSE_ENOUGH = 0.15
 """In tasks. A net drop this near the allowance is not chased: the baseline's own noise is as large."""

@@ -1,7 +1,7 @@
 """Whether one task's pass rate fell: a Bayes factor, under a prior that is learned from the suite.
 
 A task that passed once on the baseline and now fails six times may have broken, or may always have been
-poor and got lucky. Which is likelier depends on the kind of suite. If the other tasks all pass steadily,
+a poor one. Which is likelier depends on the kind of suite. If the other tasks all pass steadily,
 poor tasks are rare and this is strong evidence; if many are flaky, it is weak. So true pass rates are
 taken to come from one of 25 beta distributions, each weighed by how well it explains the suite's counts.
 

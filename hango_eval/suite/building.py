@@ -16,7 +16,7 @@ from hango_eval._util.validation import InvalidValueError, Location, faults_in
 from hango_eval.errors import UsageError
 from hango_eval.suite import sheets
 from hango_eval.suite.files import MAX_SHEET_MEGABYTES, Files, TaskFile
-from hango_eval.suite.sheets import CELL, Row, Sheet
+from hango_eval.suite.sheets import CELL, Sheet, SheetRow
 from hango_eval.suite.task import NO_CHECKS, Defaults, Origin, Task, outline_faults
 from hango_eval.suite.template import Template, as_written
 
@@ -208,7 +208,7 @@ class Builder:
             self.faults.append(f"{source.at(location)}: {cause}{'' if is_shared else _for(places, sheet)}")
 
     def _row_task(
-        self, template: Template, row: Row, fields: dict[str, Any], source: Source
+        self, template: Template, row: SheetRow, fields: dict[str, Any], source: Source
     ) -> Task | list[InvalidValueError]:
         if "id" not in row.cells and (twin := self._owners.get(fields["id"])):
             return [InvalidValueError((), f"it asks the same as {twin[1]}. Remove one, or give each an 'id'")]

@@ -11,7 +11,7 @@ from hango_eval._util.validation import Location
 from hango_eval.errors import UsageError
 
 if TYPE_CHECKING:
-    from hango_eval.suite.yamlio import Lines
+    from hango_eval.suite.yamlio import LineFinder
 
 MAX_TEXT_MEGABYTES = 16
 MAX_SHEET_MEGABYTES = 128
@@ -45,12 +45,12 @@ class TaskFile:
         return words in self._text
 
     @cached_property
-    def _lines(self) -> "Lines | None":
-        from hango_eval.suite.yamlio import Lines
+    def _lines(self) -> "LineFinder | None":
+        from hango_eval.suite.yamlio import LineFinder
 
         # Read again only when there is a fault to place, so that a sound file costs nothing for it.
         has_lines = self.path and "\n" in self._text.strip() and len(self._text) < _MOST_TO_PLACE
-        return Lines(self._text) if has_lines else None
+        return LineFinder(self._text) if has_lines else None
 
     def place(self, task: Location, location: Location) -> str:
         """What an error calls a value. `task` is its task's index, in a file that holds a list."""

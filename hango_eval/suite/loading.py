@@ -1,16 +1,19 @@
-"""Reading a folder of task files. Every fault in it is reported at once."""
+"""Reading a folder of task files, with every fault in it reported at once, and selecting among its tasks."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
-from hango_eval._util.text import composed
-from hango_eval.errors import UsageError
+from hango_eval._util.text import composed, well_formed
+from hango_eval.errors import UsageError, did_you_mean
+from hango_eval.records.results import TaskResult
 from hango_eval.suite import sheets
 from hango_eval.suite.building import Builder, Source, merged
 from hango_eval.suite.files import YAML_SUFFIXES, TaskFile
@@ -134,16 +137,25 @@ def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
     return tasks
 
 
+def _as_json(value: Any) -> Any:
+    try:
+        return to_jsonable_python(
+            jsonio.map_strings(value, well_formed), fallback=repr, inf_nan_mode="strings"
+        )
+    except (ValueError, TypeError, RuntimeError):
+        return well_formed(repr(value))
+
+
 def _as_in_a_file(document: Any) -> Any:
     """Plain JSON, but for the functions and agents that are given in place of their names."""
     if not isinstance(document, Mapping):
-        return jsonio.plain(document)
+        return _as_json(document)
     keys = ("value",) if document.get("kind") == "python" else ("target", "setup", "teardown")
     kept = {key: document[key] for key in keys if is_live(document.get(key))}
     for key in ("checks", "steps"):
         if isinstance(items := document.get(key), list | tuple):
             kept[key] = [_as_in_a_file(item) for item in items]
-    return jsonio.plain({key: value for key, value in document.items() if key not in kept}) | kept
+    return _as_json({key: value for key, value in document.items() if key not in kept}) | kept
 
 
 def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]:
@@ -155,3 +167,45 @@ def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]
     if not (tasks := builder.finish()):
         raise UsageError("there are no tasks")
     return tasks
+
+
+def _matches(task: Task | TaskResult, selector: str) -> bool:
+    word = selector.casefold().replace("\\", "/")
+    return word in f"{task.folder}/{task.id}".casefold() or word in map(str.casefold, task.tags)
+
+
+def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str]) -> list[Task]:
+    """Tasks that match any selector and are in `only`. A word that matches nothing is a mistake.
+
+    In `only`, the id of a task with `cases` stands for all its rows.
+    """
+    ids, wanted = {name for task in tasks for name in (task.id, task.family)}, set(only)
+    faults = [
+        f"--only: no task has the id {name!r}.{did_you_mean(name, ids)}" for name in only if name not in ids
+    ]
+    for selector in selectors:
+        if not any(_matches(task, selector) for task in tasks):
+            words = ids.union(*({task.folder, *task.tags} for task in tasks))
+            faults.append(
+                f"no task matches {selector!r}.{did_you_mean(selector, words, cutoff=0.45, most=3)}"
+            )
+    chosen = [
+        task
+        for task in tasks
+        if (not only or task.id in wanted or task.family in wanted)
+        and (not selectors or any(_matches(task, word) for word in selectors))
+    ]
+    if faults or not chosen:
+        raise UsageError("\n".join(faults) or "no task matches both the selectors and --only")
+    return chosen
+
+
+def dropped_from_selection(
+    suite: Sequence[Task], before: Sequence[TaskResult], selectors: Sequence[str]
+) -> set[str]:
+    """The ids of the tasks that the selectors took before, and that have lost that tag or folder since."""
+
+    def taken(tasks: Sequence[Task | TaskResult]) -> set[str]:
+        return {task.id for word in selectors for task in tasks if _matches(task, word)}
+
+    return taken(before) - taken(suite)

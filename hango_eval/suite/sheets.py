@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hango_eval._util import jsonio
-from hango_eval._util.normalize import normalized
-from hango_eval._util.unquoted import Unquoted, resolved
-from hango_eval.checks.numbers import read_number
+from hango_eval._util.text import normalized
+from hango_eval._util.validation import Unquoted, resolved
+from hango_eval.checks.text import read_number
 from hango_eval.errors import did_you_mean
 
 CELL = re.compile(r"\{\{\s*case\.([^{}\n]{1,200})\}\}", re.IGNORECASE)
@@ -29,7 +29,7 @@ _EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}\D*")
 _DECIMAL_MARK = re.compile(r"([.,])\d+\D*$")
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     place: str
     """What an error calls it: `line 7`."""
     cells: dict[str, Any]
@@ -53,7 +53,9 @@ class Sheet:
     path: Path | None = None
 
     def __init__(self, rows: Iterable[_Cells], columns: Iterable[str], delimiter: str = ",") -> None:
-        self.rows = list(islice((Row(place, cells, self) for place, cells in rows if cells), MAX_ROWS + 1))
+        self.rows = list(
+            islice((SheetRow(place, cells, self) for place, cells in rows if cells), MAX_ROWS + 1)
+        )
         self.columns, self._delimiter = set(columns), delimiter
         self._marks: dict[str, set[str]] = {}
         if not self.rows:

@@ -16,8 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from hango_eval._util.unquoted import JsonData
-from hango_eval._util.validation import Authored
+from hango_eval._util.validation import Authored, JsonData
 from hango_eval.errors import did_you_mean
 from hango_eval.worker.references import FunctionReference, Use, is_live, version
 

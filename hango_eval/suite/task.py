@@ -10,8 +10,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hango_eval._util.text import composed, digest
-from hango_eval._util.unquoted import JsonData, resolved
-from hango_eval._util.validation import Authored
+from hango_eval._util.validation import Authored, JsonData, resolved
 from hango_eval.checks import AnyCheck
 from hango_eval.checks.base import Check, Limit, Text
 from hango_eval.checks.limits import RunState

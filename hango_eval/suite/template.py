@@ -10,13 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hango_eval._util.jsonio import MEGABYTE
+from hango_eval._util.jsonio import MEGABYTE, map_leaves
 from hango_eval._util.text import composed, digest
 from hango_eval._util.validation import InvalidValueError, Location
 from hango_eval.checks import placeholders
 from hango_eval.checks.text import escaped
 from hango_eval.suite.files import PREFIX, Files
-from hango_eval.suite.sheets import CELL, Row, as_text, column_name
+from hango_eval.suite.sheets import CELL, SheetRow, as_text, column_name
 
 MAX_FILLED_MEGABYTES = 512
 
@@ -28,7 +28,7 @@ _LEFT_OUT: Any = object()
 
 
 class _PerRow(NamedTuple):
-    fill: Callable[[Row], Any]
+    fill: Callable[[SheetRow], Any]
     columns: Set[str]
 
 
@@ -99,7 +99,7 @@ class Template:
         self._per_row = _mapping_of(per_row)
         self._in_target = _columns_of([per_row.get("target")])
 
-    def fill(self, row: Row) -> dict[str, Any]:
+    def fill(self, row: SheetRow) -> dict[str, Any]:
         """The fields that depend on the row."""
         for column in self._in_target:
             if name := _TARGET_NAME.search(as_text(row.cells.get(column, ""))):
@@ -116,7 +116,7 @@ class Template:
                     location, f"{{{{{name}}}}} is not a cell. Did you mean {{{{case.{column}}}}}?"
                 )
 
-    def row_id(self, row: Row) -> str:
+    def row_id(self, row: SheetRow) -> str:
         """Without an id, a row is known by what it asks: not by its place, nor by the wording around it."""
         if "id" in row.cells:
             return as_text(row.cells["id"])
@@ -141,7 +141,7 @@ class Template:
         if not isinstance(mapping, _PerRow):
             return self._shared_check(mapping)
 
-        def fill_check(row: Row) -> Any:
+        def fill_check(row: SheetRow) -> Any:
             if row.cells.keys() >= mapping.columns:
                 return mapping.fill(row)
             self.left_out_a_check = True
@@ -163,7 +163,7 @@ class Template:
         except ValueError as error:
             raise InvalidValueError(location, str(error)) from None
 
-    def _row_file(self, reference: str, location: Location, row: Row) -> Any:
+    def _row_file(self, reference: str, location: Location, row: SheetRow) -> Any:
         text = self._with_cells(self._read(reference, location), location, None, identifies=False)
         if not isinstance(text, _PerRow):
             return text
@@ -193,7 +193,7 @@ class Template:
         join = _join_inert if location[0] in _FILLED_PER_ATTEMPT else _join
         size = sum(map(len, literals))
 
-        def fill_text(row: Row) -> str:
+        def fill_text(row: SheetRow) -> str:
             cells = [escape(as_text(row.cells.get(column, ""))) for column in columns]
             self._charge(size + sum(map(len, cells)))
             return join(literals, cells)
@@ -204,14 +204,14 @@ class Template:
         """A cell that is a whole value may be a list or an object, and an empty one may leave it out."""
         empty = _LEFT_OUT if _is_optional(location) else ""
         numeric, textual = _is_number(location, kind), location[-1] == "input"
-        protect = placeholders.inert if location[0] in _FILLED_PER_ATTEMPT else str
+        protect = placeholders.as_literal if location[0] in _FILLED_PER_ATTEMPT else str
 
-        def fill(row: Row) -> Any:
+        def fill(row: SheetRow) -> Any:
             if (cell := row.cells.get(column)) is None:
                 return empty
             self._charge(len(text := as_text(cell)))
             if text is not cell and not textual:
-                return _each_text(cell, protect)
+                return map_leaves(cell, lambda part: protect(part) if "{{" in part else part)
             try:
                 return protect(row.sheet.as_number(column, text) if numeric else text)
             except ValueError as error:
@@ -240,18 +240,10 @@ def _join_inert(literals: list[str], cells: list[str]) -> str:
     for literal, cell in zip(literals, [*cells, ""], strict=True):
         start = 0
         for own in placeholders.BRACED.finditer(literal):
-            joined += [placeholders.inert("".join([*pending, literal[start : own.start()]])), own[0]]
+            joined += [placeholders.as_literal("".join([*pending, literal[start : own.start()]])), own[0]]
             start, pending = own.end(), []
         pending += [literal[start:], cell]
-    return "".join([*joined, placeholders.inert("".join(pending))])
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    if isinstance(value, dict):
-        return {key: _each_text(item, change) for key, item in value.items()}
-    return change(value) if isinstance(value, str) and "{{" in value else value
+    return "".join([*joined, placeholders.as_literal("".join(pending))])
 
 
 def _columns_of(parts: Any) -> set[str]:
@@ -259,7 +251,7 @@ def _columns_of(parts: Any) -> set[str]:
 
 
 def _list_of(items: list[Any]) -> Any:
-    def fill(row: Row) -> list[Any]:
+    def fill(row: SheetRow) -> list[Any]:
         filled = [item.fill(row) if type(item) is _PerRow else item for item in items]
         return _Thinned(filled) if any(item is _LEFT_OUT for item in filled) else filled
 
@@ -269,7 +261,7 @@ def _list_of(items: list[Any]) -> Any:
 def _mapping_of(parts: dict[str, Any]) -> Any:
     varying = [(key, part.fill) for key, part in parts.items() if isinstance(part, _PerRow)]
 
-    def fill(row: Row) -> dict[str, Any]:
+    def fill(row: SheetRow) -> dict[str, Any]:
         filled = parts.copy()
         for key, fill_part in varying:
             filled[key] = fill_part(row)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from hango_eval._util.jsonio import MAX_NESTING, MEGABYTE
-from hango_eval._util.unquoted import Unquoted
+from hango_eval._util.validation import Unquoted
 
 MAX_ALIAS_MEGABYTES = 64
 _BYTES_PER_VALUE = 64
@@ -160,7 +160,7 @@ def parse(text: str) -> Any:
     return documents if len(documents) > 1 else documents[0]
 
 
-class Lines:
+class LineFinder:
     """Finds the line of a value in a file that `parse` accepts, or in JSON, which is YAML too."""
 
     def __init__(self, text: str) -> None:

@@ -1,11 +1,77 @@
-"""Choosing targets. Only what the selected tasks use is imported or has to be configured."""
+"""What the runner needs of an agent: a target opens a session, which answers one input at a time.
 
+Only the targets that the selected tasks use are imported, or have to be configured.
+"""
+
+import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
 
+from hango_eval.checks import placeholders
 from hango_eval.errors import UsageError
+from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import Target
+
+
+@dataclass(slots=True)
+class AttemptContext:
+    """One attempt at a task, before the agent has seen it."""
+
+    task: Task
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
+    nonce: str = field(default_factory=placeholders.new_nonce)
+    seed: Any = None
+    """What the task's `setup` returned, as JSON. The object itself stays in the worker."""
+    seed_converted: bool = False
+    """It was not plain JSON."""
+    folder: Path | None = None
+    """A fresh temporary folder, if the target makes one."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """More variables for a command."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """More headers for an HTTP target."""
+
+    def fill(self, text: str) -> str:
+        return placeholders.fill(text, self.nonce, self.seed)
+
+    def session_id(self, number: int) -> str:
+        """Made from `id`, which a replay knows to differ from run to run."""
+        return self.id if number == 1 else f"{self.id}-{number}"
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that the task's checks name."""
+        return list(dict.fromkeys(self.fill(path) for check in self.task.checks for path in check.paths()))
+
+
+class Session(Protocol):
+    """The agent, for one attempt. Raise AttemptError to lose the attempt, NoVerdictError to end the run."""
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        """Give the agent `turn.input`, allow it `seconds`, and fill in the rest of `turn`.
+
+        Facts are filled in as they are learnt, so that an error keeps what is known. With
+        `turn.new_session`, the agent must not be shown the earlier turns.
+        """
+
+    async def read_files(self, transcript: Transcript) -> None:
+        """After the last turn, put the files that checks may read in `transcript`."""
+
+
+class Target(Protocol):
+    """Runs all the tasks whose `target` is of one kind."""
+
+    def observes(self, task: Task) -> frozenset[Observation]:
+        """A check that needs anything else is refused before money is spent."""
+
+    def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
+        """Entered before the task's `setup` and left after its `teardown`."""
+
+    async def close(self) -> None: ...
 
 
 def _open(kind: str, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> Target:

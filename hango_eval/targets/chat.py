@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from hango_eval._util.http import CONNECT_SECONDS
+from hango_eval._util.jsonio import Json
 from hango_eval.errors import UsageError
 from hango_eval.llm.client import ModelClient
 from hango_eval.llm.prices import OwnPrices, cost_micro_cents
-from hango_eval.llm.wire import Completion, Json, Said, Tokens
+from hango_eval.llm.wire import Completion, Said, Tokens
 from hango_eval.records.transcript import Message, Observation, ToolCall, Transcript, Turn, Usage
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext, Session
+from hango_eval.targets import AttemptContext, Session
 
 # A folder's shared agent may hold these for its hango tasks.
 _HANGO_KEYS = frozenset({"provider", "slug", "name", "description", "subagents"})

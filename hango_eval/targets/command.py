@@ -18,7 +18,7 @@ from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.target_spec import CommandSpec
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext, Session
+from hango_eval.targets import AttemptContext, Session
 from hango_eval.targets.folder import in_fresh_folder, read_folder
 
 MAX_ANSWER_MEGABYTES = 16

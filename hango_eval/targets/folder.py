@@ -10,7 +10,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.text import composed, well_formed
 from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.transcript import Transcript
-from hango_eval.targets.base import AttemptContext, Session
+from hango_eval.targets import AttemptContext, Session
 
 MAX_FILES = 200
 MAX_FILE_MEGABYTES = 16

@@ -13,8 +13,8 @@ import httpx
 
 from hango_eval._util import jsonio, redaction
 from hango_eval._util.http import CONNECT_SECONDS, CONNECTION_FAULTS, Reply, Service
+from hango_eval._util.redaction import brief
 from hango_eval._util.retry import TransientError
-from hango_eval._util.text import shorten
 from hango_eval._util.validation import validate
 from hango_eval.errors import AttemptError, MissingSettingError, UsageError
 from hango_eval.llm import wire
@@ -22,7 +22,7 @@ from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.target_spec import HttpSpec
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext, Session
+from hango_eval.targets import AttemptContext, Session
 from hango_eval.targets.reported import Report
 from hango_eval.targets.server import endpoint
 
@@ -136,7 +136,7 @@ def _is_turned_away(reply: Reply) -> bool:
 
 
 def _gist(body: bytes) -> str:
-    return shorten(redaction.redact(body[:100_000].decode(errors="replace")), 400)
+    return brief(body[:100_000].decode(errors="replace"), 400)
 
 
 def _events(reply: Reply) -> Iterator[tuple[str, str]] | None:

@@ -5,10 +5,11 @@ from typing import Any
 
 from hango_eval._util.log import excerpt
 from hango_eval._util.validation import validate
-from hango_eval.errors import AttemptError, NoVerdictError, UsageError
+from hango_eval.errors import AttemptError, UsageError
+from hango_eval.llm.faults import provider_error
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext, Session
+from hango_eval.targets import AttemptContext, Session
 from hango_eval.targets.folder import in_fresh_folder, read_folder
 from hango_eval.targets.reported import FrameworkReport, Report
 from hango_eval.worker.lease import UserCodeError, current_lease
@@ -75,11 +76,8 @@ class _PythonSession:
         if error.kind == "declared":
             raise AttemptError(str(error))
         turn.failure = str(error)
-        if error.kind == "no_quota":
-            raise NoVerdictError(
-                f"the agent's model provider has no quota left. {excerpt(str(error), 400)}".strip()
+        if error.kind in ("outage", "no_key", "no_quota"):
+            raise provider_error(
+                excerpt(str(error), 400), "quota" if error.kind == "no_quota" else "transient"
             )
-        if error.kind in ("outage", "no_key"):
-            cause = f"the agent's model provider failed: {excerpt(str(error), 400)}"
-            raise AttemptError(cause.rstrip(": "), owner="provider")
         turn.state = "failed"

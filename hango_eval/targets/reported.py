@@ -1,7 +1,6 @@
 """What an agent says of its own step, in a function's dict, a framework's result or an HTTP reply."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
@@ -20,10 +19,7 @@ class ReportedCall(Authored):
     is_error: bool | None = False
 
     def as_call(self) -> ToolCall:
-        arguments, output = self.arguments, self.output
-        if isinstance(arguments, str):
-            with suppress(ValueError):
-                arguments = jsonio.parse(arguments)
+        arguments, output = jsonio.parsed_if_json(self.arguments), self.output
         if output is not None and not isinstance(output, str):
             output = json.dumps(output, ensure_ascii=False)
         outcome = None if self.is_error is None else "error" if self.is_error else "ok"

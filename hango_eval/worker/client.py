@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hango_eval._util import children
+from hango_eval._util.jsonio import MEGABYTE
 from hango_eval.worker.inside import link
 from hango_eval.worker.references import LiveReference
 
@@ -113,7 +114,7 @@ class WorkerProcess(Worker):
 
     def _feed(self, data: bytes) -> None:
         self._lines.feed(data)
-        if len(self._lines) > _MAX_MESSAGE_MEGABYTES * 1024 * 1024 and self._child:
+        if len(self._lines) > _MAX_MESSAGE_MEGABYTES * MEGABYTE and self._child:
             self._lines.discard()
             self._end(f"returned more than the limit of {_MAX_MESSAGE_MEGABYTES} MB")
             self._child.kill()
@@ -146,12 +147,12 @@ class WorkerThread(Worker):
     """For callables, which exist only in the caller's process. What hangs in it can only be abandoned."""
 
     def __init__(self, handlers: Handlers, references: Iterable[str]) -> None:
-        from hango_eval.worker.inside.server import Server
+        from hango_eval.worker.inside.server import WorkerServer
 
         super().__init__(handlers)
         self._channel = link.Channel(self._write)
         live = {str(each): each.value for each in references if isinstance(each, LiveReference)}
-        self._server = Server(self._channel, live)
+        self._server = WorkerServer(self._channel, live)
 
     async def start(self) -> None:
         from hango_eval.gateway import hook

@@ -17,9 +17,9 @@ from hango_eval.worker.references import Use
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
-    from hango_eval.targets.base import AttemptContext
+    from hango_eval.targets import AttemptContext
     from hango_eval.worker.client import Worker
-    from hango_eval.worker.inside.failures import Kind
+    from hango_eval.worker.inside.failures import FailureKind
     from hango_eval.worker.pool import Workers
 
 _SECONDS_TO_ANSWER_A_STOP = 2.5
@@ -33,7 +33,7 @@ current_lease: ContextVar["Lease"] = ContextVar("current_lease")
 class UserCodeError(Exception):
     """A task's own code raised, or ended its process. The message says which."""
 
-    def __init__(self, summary: str, kind: "Kind | None") -> None:
+    def __init__(self, summary: str, kind: "FailureKind | None") -> None:
         """`kind` is None if the process ended."""
         super().__init__(summary)
         self.kind = kind

@@ -16,7 +16,7 @@ from hango_eval.worker.references import LiveReference, Use
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
-    from hango_eval.targets.base import AttemptContext
+    from hango_eval.targets import AttemptContext
 
 _MOST_APART = 4
 """Each worker holds a copy of the agent, which can take hundreds of megabytes."""

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import hango_eval
-from hango_eval.checks.base import CheckContext
+from hango_eval.checks.base import GradingContext
 from hango_eval.records.transcript import Message, ToolCall, Transcript, Turn
 from hango_eval.runner.grading import grade
 
@@ -25,7 +25,7 @@ def turn(*replies, text="Done."):
 
 def status(check, *turns, error=None):
     [task] = hango_eval.load([{"id": "a", "steps": [{"input": "Go."}] * len(turns), "checks": [check]}])
-    return asyncio.run(grade(CheckContext(task, Transcript(list(turns), error=error), "nonce"))).status
+    return asyncio.run(grade(GradingContext(task, Transcript(list(turns), error=error), "nonce"))).status
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import pytest
 
-from hango_eval._util.normalize import normalized, without_reasoning
+from hango_eval._util.text import normalized, without_reasoning
 from hango_eval.checks import text
-from hango_eval.checks.numbers import last_number, read_number
+from hango_eval.checks.text import last_number, read_number
 
 SAME = [
     ("can't", "can’t"),

@@ -3,9 +3,9 @@
 from fractions import Fraction
 from itertools import cycle
 
-from hango_eval.gate.decision import decide
 from hango_eval.gate.history import record
 from hango_eval.gate.policy import Policy
+from hango_eval.gate.verdict import decide
 from hango_eval.records.results import Acceptance, Attempt, CheckResult, Results, TaskResult
 from hango_eval.settings import Settings
 

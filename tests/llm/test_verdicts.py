@@ -3,8 +3,7 @@ import re
 
 import pytest
 
-from hango_eval.llm.judge import read_verdict
-from hango_eval.llm.structured import framed
+from hango_eval.llm.roles import framed, read_verdict
 
 
 @pytest.mark.parametrize(

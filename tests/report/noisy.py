@@ -6,8 +6,8 @@ from functools import cache
 from hango_eval import report
 from hango_eval.gate import history
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import decide
 from hango_eval.gate.policy import Policy
+from hango_eval.gate.verdict import decide
 from hango_eval.records.results import Acceptance, Attempt, CheckResult, Results, TaskResult
 from hango_eval.report.prose import Context
 from hango_eval.settings import Settings

@@ -4,7 +4,7 @@ import json
 
 from hango_eval import report
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.decision import decide
+from hango_eval.gate.verdict import decide
 from hango_eval.records.results import Results
 from hango_eval.report.prose import Context
 from hango_eval.settings import Rules

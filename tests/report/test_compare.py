@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hango_eval.report import FORMATS
+from hango_eval.settings import REPORT_FORMATS
 from tests.report import scenes
 from tests.report.scenes import errored, failed, passed, results, task
 
@@ -46,7 +46,7 @@ def test_the_exit_code_follows_the_verdict(compare, scene, options, verdict, cod
     assert (json.loads(done.stdout)["verdict"], done.returncode, done.stderr) == (verdict, code, "")
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_files_with_only_the_fixed_keys_render(compare, format):
     done = compare((bare("base", "passed"), bare("next", "failed")), "--format", format)
     assert done.returncode == 1
@@ -54,7 +54,7 @@ def test_files_with_only_the_fixed_keys_render(compare, format):
     assert not re.search(r"\bNone\b|\bnan\b|Tools here|Answer", done.stdout)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_empty_runs_render(format):
     for base, candidate in [
         (results(), results()),

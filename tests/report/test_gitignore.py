@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from hango_eval._util.gitignore import GitIgnore
+from hango_eval._util.git import GitIgnore
 
 PATTERNS = [
     "*.csv",

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from hango_eval.gate.pairing import pooled
-from hango_eval.report import FORMATS
+from hango_eval.settings import REPORT_FORMATS
 from hango_eval.stats.shift import ShiftTest
 from tests.report import noisy, scenes
 from tests.report.rendering import Comment
@@ -73,7 +73,7 @@ def test_checks_have_rates_of_their_own():
     assert checks["tool_called"]["pass_rate"] < 0.85
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_an_outage_says_nothing_about_the_change(format):
     output = noisy.rendered(noisy.outage, format)
     assert "This says nothing about the change. Run it again when the provider is back." in output
@@ -81,14 +81,14 @@ def test_an_outage_says_nothing_about_the_change(format):
     assert not re.search('Improved|🟢|▲|: ?"better"', output)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_an_accepted_drop_gives_its_reason_and_is_no_failure(format):
     output = noisy.rendered(noisy.accepted, format)
     assert "now skip the policy check" in output
     assert not re.search("🔻|▼|<failure|On purpose\\?", output)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_drift_is_in_every_report_with_its_commits(format):
     verdict, _ = noisy.drift()
     output = noisy.rendered(noisy.drift, format)
@@ -155,7 +155,7 @@ def test_tasks_that_erred_and_tasks_that_never_ran_are_told_apart():
     assert "1 task never ran: waiting" in output
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_a_crash_is_in_every_report_even_when_the_rate_hides_it(format):
     crash = failed(reason="failed", exception="KeyError: order")
     base, candidate = (results(task("t", passed(), last)) for last in (failed(), crash))

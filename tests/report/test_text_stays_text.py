@@ -11,6 +11,7 @@ from hango_eval import report
 from hango_eval.report import gfm
 from hango_eval.report.markdown import render_error
 from hango_eval.report.prose import Context
+from hango_eval.settings import REPORT_FORMATS
 from tests.report import scenes
 from tests.report.rendering import Comment
 from tests.report.scenes import errored, failed, judged, passed, results, task
@@ -119,7 +120,7 @@ def test_the_other_formats_stay_inert_and_parse(seed):
         assert "<img" not in outputs["html"]
 
 
-@pytest.mark.parametrize("format", report.FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_a_reply_with_everything_in_it_is_written(cli, tmp_path, format):
     reply = "a | `b` \n </details> \x00 \x1b[31m \ud83d end"
     candidate = results(task("t", failed(reply, final_text=reply)))
@@ -134,7 +135,7 @@ def test_a_reply_with_everything_in_it_is_written(cli, tmp_path, format):
     )
 
 
-@pytest.mark.parametrize("format", report.FORMATS)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_a_secret_appears_nowhere_not_even_cut_short(cli, tmp_path, format):
     secret = "sk-live_Zq9&<'x>Wv7Kp2Rt5Yu8"
     attempts = [

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from hango_eval.checks.base import CheckContext
+from hango_eval.checks.base import GradingContext
 from hango_eval.checks.limits import MaxDuration
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Transcript, Turn
@@ -187,7 +187,7 @@ def test_rescoring_does_not_hand_a_check_another_kind_of_seed(cli, run, tmp_path
 )
 def test_a_duration_is_judged_unless_wide_bounds_straddle_the_limit(likely, bounds, score):
     check = MaxDuration(kind="max_duration", value=1)
-    context = CheckContext(None, Transcript([Turn("", duration_ms=likely, duration_range_ms=bounds)]), "")
+    context = GradingContext(None, Transcript([Turn("", duration_ms=likely, duration_range_ms=bounds)]), "")
 
     if score is None:
         with pytest.raises(AttemptError, match="unknown"):

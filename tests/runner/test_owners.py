@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hango_eval.runner.blame import is_provider_fault
+from hango_eval.llm.faults import is_provider_fault
 from tests.support.builders import attempts_by_task, read_results, write_task
 from tests.support.fake_hango import error
 

@@ -6,7 +6,7 @@ import random
 import pytest
 import yaml
 
-from hango_eval._util.unquoted import resolved
+from hango_eval._util.validation import resolved
 from hango_eval.suite import yamlio
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40))
@@ -78,7 +78,7 @@ def test_what_yaml_and_json_writers_write_reads_back_and_damage_is_only_ever_ref
 
 
 def test_lines():
-    lines = yamlio.Lines("id: a\nchecks:\n  - kind: x\n  - kind: y\n    value: z\n")
+    lines = yamlio.LineFinder("id: a\nchecks:\n  - kind: x\n  - kind: y\n    value: z\n")
 
     assert [lines.of(path) for path in ([], ["checks", 0], ["checks", 1, "y", "value"], ["checks", 9])] == [
         *[1, 3, 5, 2]

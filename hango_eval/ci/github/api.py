@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from hango_eval._util.log import log
 from hango_eval._util.network import authorities_file
-from hango_eval._util.redaction import redact
+from hango_eval._util.redaction import brief
 from hango_eval._util.retry import RetryPolicy, TransientError, retry_after
-from hango_eval._util.text import shorten
 from hango_eval.errors import NoVerdictError
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class GitHubError(NoVerdictError):
 def failure(cause: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> Exception:
     """What one failed try raises: a TransientError if another may fare better."""
     message = f"HTTP {status}" if status else "no usable reply"
-    if gist := shorten(redact(cause), 200):
+    if gist := brief(cause, 200):
         message += f": {gist}"
     wait = _rate_limit_wait(cause, headers or {}) if status in (403, 429) else None
     if status is None or status >= 500 or status == 429 or wait is not None:
@@ -71,7 +70,7 @@ def retrying(one_try: Callable[[], Result]) -> Result:
         raise GitHubError(str(error), None, transient=True) from None
 
 
-class Api:
+class GitHubApi:
     """One repository. Paths are relative to it."""
 
     def __init__(self, repository: str, token: str | None) -> None:

@@ -1,7 +1,6 @@
 """Listing a repository's artifacts, and reading the results and the recording in one."""
 
 import functools
-import hashlib
 import io
 import zipfile
 import zlib
@@ -14,7 +13,8 @@ import httpx
 
 from hango_eval._util.jsonio import MEGABYTE
 from hango_eval._util.network import tls_context
-from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, Api, failure, retrying
+from hango_eval._util.text import digest
+from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, GitHubApi, failure, retrying
 from hango_eval.errors import UsageError
 from hango_eval.records.results import Results
 from hango_eval.records.store import MAX_RECORDING_MEGABYTES, MAX_RESULTS_MEGABYTES, parse_results
@@ -38,7 +38,7 @@ class Artifact:
     commit: str
 
 
-def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
+def list_artifacts(api: GitHubApi, name: str) -> Iterator[list[Artifact]]:
     """Page by page and in no order, the artifacts that this repository's own branches made."""
     for page in api.pages("/actions/artifacts", name=name):
         yield [
@@ -59,12 +59,12 @@ def list_artifacts(api: Api, name: str) -> Iterator[list[Artifact]]:
         ]
 
 
-def read_artifact(api: Api, artifact: Artifact) -> tuple[Results, bytes | None]:
+def read_artifact(api: GitHubApi, artifact: Artifact) -> tuple[Results, bytes | None]:
     """Its results, and its recording if it has one."""
     _check_size(artifact.size)
     data = retrying(lambda: _download(api, artifact))
     algorithm, _, expected = (artifact.digest or "").partition(":")
-    if algorithm == "sha256" and hashlib.sha256(data).hexdigest() != expected:
+    if algorithm == "sha256" and digest(data, 64) != expected:
         raise DamagedError("the download does not match its digest")
     # With `archive: false` the artifact is the bare file.
     results, recording = unzip(data) if data.startswith(b"PK") else (data, None)
@@ -85,7 +85,7 @@ def _client() -> httpx.Client:
     return httpx.Client(follow_redirects=True, verify=tls_context(), timeout=REPLY_TIMEOUT_SECONDS)
 
 
-def _download(api: Api, artifact: Artifact) -> bytes:
+def _download(api: GitHubApi, artifact: Artifact) -> bytes:
     url = f"{api.repository_url}/actions/artifacts/{artifact.id}/zip"
     headers = {"Authorization": f"Bearer {api.token}", "Accept-Encoding": "identity"}
     data = io.BytesIO()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hango_eval._util.log import log
 from hango_eval._util.text import digest
-from hango_eval.ci.github.api import Api, retrying
+from hango_eval.ci.github.api import GitHubApi, retrying
 from hango_eval.ci.github.event import Event
 
 # At the start of a line, because quoting a comment copies its marker.
@@ -37,7 +37,7 @@ class _Posted(NamedTuple):
 class Comment:
     """Its methods raise GitHubError."""
 
-    api: Api
+    api: GitHubApi
     event: Event
     gate: str
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from hango_eval.ci.inputs import Change
+from hango_eval.ci.inputs import Revision
 
 BASELINE_EVENTS = ("push", "schedule", "workflow_dispatch")
 """Other events can look like the baseline branch and yet run a stranger's code."""
@@ -68,7 +68,7 @@ class Event:
         return f"{self.server_url}/{self.repository}/actions/runs/{run_id or self.run_id}"
 
     @property
-    def change(self) -> Change:
+    def change(self) -> Revision:
         if self.pull_request:
             subject = f"pr-{self.pull_request}"
         elif self.name == "merge_group":
@@ -76,7 +76,7 @@ class Event:
         else:
             subject = self.branch or self.name
         recording = self.name in BASELINE_EVENTS and self.branch == self.baseline_branch
-        return Change(self.commit, subject, recording, self.name == "schedule", self.run_url())
+        return Revision(self.commit, subject, recording, self.name == "schedule", self.run_url())
 
 
 def _branch(ref: str) -> str | None:

@@ -8,10 +8,9 @@ from pathlib import Path
 from hango_eval._util import jsonio, redaction
 from hango_eval._util.log import log
 from hango_eval._util.options import Given
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import printable
+from hango_eval._util.redaction import inert
 from hango_eval.ci.container import wrong_host
-from hango_eval.ci.github.api import Api, GitHubError
+from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.comment import Comment
 from hango_eval.ci.github.event import Event
 from hango_eval.ci.github.store import ArtifactStore
@@ -60,7 +59,7 @@ class GitHub:
     def __init__(self, inputs: Inputs, *, in_container: bool) -> None:
         payload = jsonio.parse(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
         self._event = Event.parse(os.environ, payload, inputs.baseline_branch)
-        self._api = Api(self._event.repository, inputs.github_token)
+        self._api = GitHubApi(self._event.repository, inputs.github_token)
         self._artifact, self._in_container = inputs.baseline_artifact, in_container
         self._comment = Comment(self._api, self._event, self._artifact) if self._event.pull_request else None
         self._workspace = Path(os.environ["GITHUB_WORKSPACE"]).resolve()
@@ -93,11 +92,11 @@ class GitHub:
         if file := properties.get("file"):
             properties["file"] = self._path(Path(file))
         pairs = ",".join(
-            f"{name}={printable(redact(value)).translate(_PROPERTY_ESCAPES)}"
+            f"{name}={inert(value).translate(_PROPERTY_ESCAPES)}"
             for name, value in {"title": "Agent evals", **properties}.items()
             if value
         )
-        print(f"::{level} {pairs}::{printable(redact(message)).translate(_MESSAGE_ESCAPES)}", flush=True)
+        print(f"::{level} {pairs}::{inert(message).translate(_MESSAGE_ESCAPES)}", flush=True)
 
     def set_outputs(self, outputs: Mapping[str, str | Path]) -> None:
         texts = {

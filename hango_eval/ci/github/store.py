@@ -12,7 +12,7 @@ from typing import Any
 
 from hango_eval._util.text import counted
 from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason, unfit_reason
-from hango_eval.ci.github.api import Api, GitHubError
+from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
 from hango_eval.ci.github.event import BASELINE_EVENTS, Event
 from hango_eval.errors import NoVerdictError
@@ -33,7 +33,7 @@ _GATE_IN_A_PATCH = re.compile(
 
 
 class ArtifactStore:
-    def __init__(self, api: Api, event: Event, name: str, settings: Settings) -> None:
+    def __init__(self, api: GitHubApi, event: Event, name: str, settings: Settings) -> None:
         self._api, self._event, self._name, self._settings = api, event, name, settings
         self._pages, self._pages_read = list_artifacts(api, name), 0
         self._listed: dict[int, Artifact] = {}

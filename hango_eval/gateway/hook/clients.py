@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import Answer, Call, begin
+from hango_eval.gateway.hook.reporting import HookedCall, RawAnswer, begin
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -21,7 +21,7 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 class _CopiedStream:
     """The body of an httpx response, for either kind of client."""
 
-    def __init__(self, stream: Any, call: Call) -> None:
+    def __init__(self, stream: Any, call: HookedCall) -> None:
         self._stream, self._call = stream, call
 
     def __iter__(self) -> Iterator[bytes]:
@@ -85,11 +85,11 @@ class _TransportObserver:
         with call.sending():
             return self._copied(await send(transport, request), call)
 
-    def _begin_call(self, request: Any) -> Call | None:
+    def _begin_call(self, request: Any) -> HookedCall | None:
         body = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
         return begin(request.method, str(request.url), request.headers.items(), body)
 
-    def _copied(self, response: Any, call: Call) -> Any:
+    def _copied(self, response: Any, call: HookedCall) -> Any:
         if response.is_closed:  # The transport has read and decoded it already.
             call.tell(status=response.status_code, headers={})
             call.copy(response.content)
@@ -100,7 +100,7 @@ class _TransportObserver:
             response.stream = self._copied_stream(response.stream, call)
         return response
 
-    def _answered(self, answer: Answer) -> Any:
+    def _answered(self, answer: RawAnswer) -> Any:
         return self._httpx.Response(answer[0], headers=answer[1], stream=self._httpx.ByteStream(answer[2]))
 
 
@@ -119,7 +119,7 @@ def patch_httpx(httpx: Any) -> None:
 class _CopiedSocket(io.RawIOBase):
     """What http.client reads after a reply's headers, with the framing of its chunks."""
 
-    def __init__(self, source: Any, call: Call) -> None:
+    def __init__(self, source: Any, call: HookedCall) -> None:
         self._source, self._call = source, call
 
     def readable(self) -> bool:
@@ -142,7 +142,7 @@ class _CopiedSocket(io.RawIOBase):
         super().close()
 
 
-def _copy_from(response: Any, call: Call) -> None:
+def _copy_from(response: Any, call: HookedCall) -> None:
     headers = {name.lower(): value for name, value in response.getheaders()}
     call.tell(status=response.status, headers=headers, chunked=bool(response.chunked))
     if response.fp:
@@ -193,7 +193,7 @@ def patch_requests(adapters: Any) -> None:
     wrap(adapters.HTTPAdapter, "send", send)
 
 
-def _only_noticed(call: Call, answer: Answer | None) -> None:
+def _only_noticed(call: HookedCall, answer: RawAnswer | None) -> None:
     if answer:
         raise ConnectionRefusedError("hango-eval cannot replay a model call that is made with this client")
     call.tell(end=False)

@@ -13,8 +13,8 @@ from weakref import WeakSet
 from hango_eval.gateway import routes
 from hango_eval.worker.inside import link
 
-Headers = Iterable[tuple[str, str]]
-Answer = tuple[int, dict[str, str], bytes]
+_Headers = Iterable[tuple[str, str]]
+RawAnswer = tuple[int, dict[str, str], bytes]
 
 gate_threads: "WeakSet[threading.Thread]" = WeakSet()
 """Where the agent shares the gate's process. What they send is the gate's own."""
@@ -24,7 +24,7 @@ _sending: ContextVar[bool] = ContextVar("sending", default=False)
 """Clients are built on one another, and only the outermost reports a call."""
 
 
-class Call:
+class HookedCall:
     """One request, as the gate is told of it."""
 
     def __init__(self, method: str, url: str, headers: dict[str, str], body: object, keyless: bool) -> None:
@@ -42,7 +42,7 @@ class Call:
         }
         self._asked = link.ask("model_call", request)
 
-    def answer(self) -> Answer | None:
+    def answer(self) -> RawAnswer | None:
         """What the gate says in the provider's place. None if the call is to be made."""
         said = self._asked.result()
         if isinstance(said, dict):
@@ -52,7 +52,7 @@ class Call:
         self._open = said is True
         return None
 
-    async def answer_async(self) -> Answer | None:
+    async def answer_async(self) -> RawAnswer | None:
         with suppress(RuntimeError):  # Under trio there is no such loop, and the short wait blocks.
             await asyncio.wrap_future(self._asked, loop=asyncio.get_running_loop())
         return self.answer()
@@ -84,12 +84,12 @@ class Call:
             _sending.reset(token)
 
 
-def begin(method: str, url: str, headers: Headers, body: object = None) -> Call | None:
+def begin(method: str, url: str, headers: _Headers, body: object = None) -> HookedCall | None:
     """None for a request that has nothing to do with a model."""
     if _sending.get() or threading.current_thread() in gate_threads:
         return None
     address, named = url.partition("?")[0], {str(name).lower(): str(value) for name, value in headers}
     keyless = any(routes.PLACEHOLDER_KEY in text for text in (url, *named.values()))
     if keyless or routes.at_provider(address) or (method == "POST" and routes.GENERATING.search(address)):
-        return Call(method, url, named, body.encode() if isinstance(body, str) else body, keyless)
+        return HookedCall(method, url, named, body.encode() if isinstance(body, str) else body, keyless)
     return None

@@ -15,8 +15,7 @@ from pydantic import AfterValidator, Field
 
 from hango_eval._util import jsonio
 from hango_eval._util.http import Reply, Service, ServiceDownError
-from hango_eval._util.redaction import redact
-from hango_eval._util.text import shorten
+from hango_eval._util.redaction import brief
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError, NoVerdictError
 
@@ -106,7 +105,7 @@ class FieldReader:
     def fault(self, document: Any, name: str, problem: str) -> AttemptError:
         return AttemptError(
             f"{self._source} {problem} {self._expressions[name] or name!r}; "
-            f"it holds {shorten(redact(outline(document)), 200) or 'no object'}."
+            f"it holds {brief(outline(document), 200) or 'no object'}."
             + advice(self._setting and f"{self._setting}.{name}")
         )
 
@@ -130,12 +129,12 @@ def fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], 
 
 
 def fill_body(template: Any, values: Mapping[str, Any]) -> Any:
-    if isinstance(template, str):
-        whole = VARIABLE.fullmatch(template)
-        return values[whole[1]] if whole else fill_text(template, values)
-    if isinstance(template, dict):
-        return {key: fill_body(item, values) for key, item in template.items()}
-    return [fill_body(item, values) for item in template] if isinstance(template, list) else template
+    """A variable that is a whole string keeps its type."""
+
+    def fill(text: str) -> Any:
+        return values[whole[1]] if (whole := VARIABLE.fullmatch(text)) else fill_text(text, values)
+
+    return jsonio.map_leaves(template, fill)
 
 
 def _segment(text: str) -> str:

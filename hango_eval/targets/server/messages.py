@@ -1,7 +1,6 @@
 """A server's stored messages, turned into a conversation."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from hango_eval._util import jsonio
@@ -90,10 +89,7 @@ class MessageReader:
         return _text(self._message.read(item, "content", str, list, _NULL, may_be_absent=may_be_absent))
 
     def _tool_call(self, item: Any, calls: dict[str | int | None, ToolCall]) -> ToolCall:
-        arguments = self._call.read(item, "arguments", str, dict, list, _NULL)
-        if isinstance(arguments, str):
-            with suppress(ValueError):
-                arguments = jsonio.parse(arguments)
+        arguments = jsonio.parsed_if_json(self._call.read(item, "arguments", str, dict, list, _NULL))
         call = calls[self._call.read(item, "id", str, int)] = ToolCall(
             self._call.read(item, "name", str), arguments
         )

@@ -14,7 +14,7 @@ from hango_eval.errors import AttemptError, EvalError, MissingSettingError
 from hango_eval.records.transcript import Observation, ToolCall, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.base import AttemptContext, Session
+from hango_eval.targets import AttemptContext, Session
 from hango_eval.targets.server import Run, ServerApi
 from hango_eval.targets.server.hango import HangoApi
 from hango_eval.targets.server.profile import load_profile

@@ -28,7 +28,7 @@ class Case:
         return self.task.metadata
 
 
-class Files(Mapping[str, str]):
+class CapturedFiles(Mapping[str, str]):
     """Path to content. It tells a file that does not exist from one that nobody looked for."""
 
     def __init__(self, transcript: Transcript) -> None:
@@ -73,7 +73,7 @@ class CheckContext:
 
     @property
     def files(self) -> Mapping[str, str]:
-        return Files(self.transcript)
+        return CapturedFiles(self.transcript)
 
     @property
     def usage(self) -> Usage:

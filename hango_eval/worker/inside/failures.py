@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from hango_eval._util.text import well_formed
 from hango_eval.errors import AttemptError
-from hango_eval.llm.faults import classify
+from hango_eval.llm.faults import PROVIDERS_STATUSES, classify
 
-Kind = Literal["own", "declared", "outage", "no_key", "no_quota", "setting"]
+FailureKind = Literal["own", "declared", "outage", "no_key", "no_quota", "setting"]
 """
 own: a fault in the code itself.
 declared: the code raised AttemptError, or failed only because attempts share a process.
@@ -22,7 +22,6 @@ no_key, no_quota: the same, but it will not pass.
 setting: a package or a database is missing. For an agent that may well be the change's fault.
 """
 
-_OUTAGE_STATUSES = {401, 402, 403, 408, 425, 429, *range(500, 600)}
 _CONNECTION_CLASSES = {
     *("ConnectionError", "gaierror"),  # The standard library, requests and redis
     *("APIConnectionError", "ModelConnectionError", "ModelThrottledException"),  # SDKs and frameworks
@@ -67,13 +66,13 @@ def _status(error: BaseException, classes: set[str]) -> int | None:
     return None
 
 
-def _kind(error: BaseException) -> Kind | None:
+def _kind(error: BaseException) -> FailureKind | None:
     classes, message = {base.__name__ for base in type(error).__mro__}, _message(error)
     status = _status(error, classes) if isinstance(error, Exception) else None
     if classes & _CONNECTION_CLASSES:
         return "outage"
     from_an_sdk = "APIError" in classes and hasattr(error, "body")  # It has no status inside a stream.
-    if from_an_sdk or status in _OUTAGE_STATUSES:
+    if from_an_sdk or status in PROVIDERS_STATUSES:
         fault = classify(status, getattr(error, "body", None) or message)
         return "own" if fault.is_callers else "no_quota" if fault.kind == "quota" else "outage"
     if _NO_KEY.search(message):
@@ -84,7 +83,7 @@ def _kind(error: BaseException) -> Kind | None:
 
 
 def describe(error: BaseException) -> dict[str, Any]:
-    kind: Kind
+    kind: FailureKind
     if isinstance(error, AttemptError):
         kind, summary = "declared", _message(error)
     elif any(isinstance(each, RuntimeError) and _WRONG_LOOP.search(_message(each)) for each in _chain(error)):

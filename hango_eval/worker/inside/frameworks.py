@@ -17,7 +17,7 @@ from hango_eval.worker.inside.values import as_text, plain
 
 
 @dataclass
-class Conversation:
+class SessionState:
     """What one session of an attempt carries from step to step."""
 
     id: str = field(default_factory=lambda: os.urandom(16).hex())
@@ -71,12 +71,12 @@ class _Run:
 # pydantic-ai
 
 
-async def _run_pydantic_ai(agent: Any, text: str, conversation: Conversation) -> Any:
+async def _run_pydantic_ai(agent: Any, text: str, conversation: SessionState) -> Any:
     earlier = conversation.last_result
     return await agent.run(text, message_history=earlier.all_messages() if earlier else None)
 
 
-async def _read_pydantic_ai(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+async def _read_pydantic_ai(result: Any, text: str, conversation: SessionState) -> dict[str, Any]:
     run = _Run()
     for message in result.new_messages():
         if message.kind == "response":
@@ -99,7 +99,7 @@ async def _read_pydantic_ai(result: Any, text: str, conversation: Conversation) 
 _STOCK_TOOL_ERRORS = ("An error occurred while running the tool", "Tool execution was not approved")
 
 
-async def _run_agents_sdk(agent: Any, text: str, conversation: Conversation) -> Any:
+async def _run_agents_sdk(agent: Any, text: str, conversation: SessionState) -> Any:
     runner = importlib.import_module("agents").Runner
     if earlier := conversation.last_result:  # After a handoff, the user is talking to the other agent.
         return await runner.run(
@@ -120,7 +120,7 @@ def _tool_failed(tool: Any, output: Any) -> bool | None:
     return False
 
 
-async def _read_agents_sdk(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+async def _read_agents_sdk(result: Any, text: str, conversation: SessionState) -> dict[str, Any]:
     if not getattr(result, "is_complete", True):
         async for _ in result.stream_events():
             pass
@@ -166,7 +166,7 @@ def _text_of(message: Any) -> str:
     return "".join(b if isinstance(b, str) else b["text"] if b.get("type") == "text" else "" for b in blocks)
 
 
-async def _run_langchain(agent: Any, text: str, conversation: Conversation) -> Any:
+async def _run_langchain(agent: Any, text: str, conversation: SessionState) -> Any:
     question = importlib.import_module("langchain_core.messages").HumanMessage(text)
     earlier, config = conversation.last_result, {"configurable": {"thread_id": conversation.id}}
     if _is_a(agent, "langgraph", "Pregel"):
@@ -182,7 +182,7 @@ async def _run_langchain(agent: Any, text: str, conversation: Conversation) -> A
     return await agent.ainvoke({keys[0]: given} if len(keys) == 1 else given, config)
 
 
-async def _read_langchain(result: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+async def _read_langchain(result: Any, text: str, conversation: SessionState) -> dict[str, Any]:
     messages = _messages(result) or []
     # Earlier turns come back too.
     asked = [place for place, m in enumerate(messages) if m.type == "human" and _text_of(m) == text]
@@ -211,8 +211,8 @@ async def _read_langchain(result: Any, text: str, conversation: Conversation) ->
 class Framework(NamedTuple):
     is_agent: Callable[[Any], bool]
     is_result: Callable[[Any], bool]
-    run: Callable[[Any, str, Conversation], Any]
-    read: Callable[[Any, str, Conversation], Any]
+    run: Callable[[Any, str, SessionState], Any]
+    read: Callable[[Any, str, SessionState], Any]
 
 
 FRAMEWORKS = (
@@ -295,7 +295,7 @@ def _output_of(returned: Any) -> str | None:
     return _output_of(returned[keys[0]]) if keys else None if returned is None else as_text(returned)
 
 
-async def answer(returned: Any, text: str, conversation: Conversation) -> dict[str, Any]:
+async def answer(returned: Any, text: str, conversation: SessionState) -> dict[str, Any]:
     """Run `returned` if it is an agent, and read it if it is, or gives, a framework's result."""
     was_agent = False
     for framework in FRAMEWORKS:

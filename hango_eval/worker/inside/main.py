@@ -68,7 +68,7 @@ def main() -> None:
 
     from hango_eval.gateway import hook
     from hango_eval.worker.inside import imports, link
-    from hango_eval.worker.inside.server import Server
+    from hango_eval.worker.inside.server import WorkerServer
 
     def write(line: bytes) -> None:
         with suppress(OSError):  # The gate has gone, which `read` finds out too.
@@ -87,7 +87,7 @@ def main() -> None:
         server.stop()
 
     link.channel = link.Channel(write)
-    server = Server(link.channel)
+    server = WorkerServer(link.channel)
     if os.name == "posix":
         os.register_at_fork(after_in_child=link.forked)
     _report_variables()

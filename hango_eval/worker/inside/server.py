@@ -25,7 +25,7 @@ from hango_eval.worker.inside.functions import Function, check_outcome
 from hango_eval.worker.inside.imports import Importer
 from hango_eval.worker.inside.values import plain, plain_seed
 
-Request = tuple[str, int, dict[str, Any]]
+_Request = tuple[str, int, dict[str, Any]]
 """An operation, the number that its reply bears, and its fields."""
 
 SECONDS_TO_CLEAN_UP = 1.0
@@ -35,7 +35,7 @@ _HEARTBEAT_SECONDS = 0.05
 @dataclass
 class _Attempt:
     case: Case
-    conversation: frameworks.Conversation | None = None
+    conversation: frameworks.SessionState | None = None
     reported_seed: Any = None
 
 
@@ -51,7 +51,7 @@ class _Call:
     ended: bool = False
 
 
-class Server:
+class WorkerServer:
     def __init__(self, channel: link.Channel, callables: Mapping[str, Any] | None = None) -> None:
         """`callables` are references that need no import, when this runs in the caller's process."""
         self._channel, self._callables = channel, callables or {}
@@ -59,7 +59,7 @@ class Server:
         # In a pool of the usual size, `asyncio.to_thread` would queue attempts behind each other.
         self._loop.set_default_executor(ThreadPoolExecutor(max_workers=4096))
         self._home = Path.cwd()
-        self._loads: deque[Request] = deque()
+        self._loads: deque[_Request] = deque()
         self._functions: dict[tuple[str, str], Function] = {}
         self._tasks = defaultdict[str, SimpleNamespace](SimpleNamespace)
         self._attempts: dict[str, _Attempt] = {}
@@ -83,7 +83,7 @@ class Server:
         self._stopping = True
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def receive(self, batch: list[Request]) -> None:
+    def receive(self, batch: list[_Request]) -> None:
         """Called from another thread than the loop's, and never waits for that one."""
         for_loop: list[Callable[[], object]] = []
         for request in batch:
@@ -189,9 +189,9 @@ class Server:
         self._flush_due = False
         self._channel.flush()
 
-    def _conversation(self, call: _Call) -> frameworks.Conversation:
+    def _conversation(self, call: _Call) -> frameworks.SessionState:
         if call.fields["new_session"] or not call.attempt.conversation:
-            call.attempt.conversation = frameworks.Conversation()
+            call.attempt.conversation = frameworks.SessionState()
         return call.attempt.conversation
 
     def _reply(self, call: _Call, returned: Any) -> dict[str, Any]:

@@ -67,14 +67,14 @@ def plain_seed(seed: Any, placeholders: Iterable[str]) -> Any:
             real: Any = {"seed": seed}
             view, (*parents, last) = root, placeholder.split(".")
             for key in parents:
-                real = _member(real, key)
+                real = _key_or_attribute(real, key)
                 if not isinstance(view.get(key), dict):
                     view[key] = {}
                 view = view[key]
             if last not in view:
-                view[last] = plain(_member(real, last))
+                view[last] = plain(_key_or_attribute(real, last))
     return root["seed"]
 
 
-def _member(holder: Any, key: str) -> Any:
+def _key_or_attribute(holder: Any, key: str) -> Any:
     return holder[key] if isinstance(holder, Mapping) else getattr(holder, key)

@@ -1,12 +1,26 @@
-"""Which files git ignores, read from its pattern files, since a job's container may have no git."""
+"""What git says. The files that it ignores are read from its pattern files, since the image has no git."""
 
+import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
-def _patterns(*files: Path) -> GitIgnoreSpec:
+def git(*arguments: str) -> str:
+    """What the command prints. Nothing if it fails, or if there is no git."""
+    with suppress(OSError, subprocess.SubprocessError):
+        printed = subprocess.check_output(["git", *arguments], stderr=subprocess.DEVNULL, timeout=20)
+        return os.fsdecode(printed).rstrip("\r\n")
+    return ""
+
+
+def _patterns(*files: Path) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
     spec = GitIgnoreSpec.from_lines([])
     for file in files:
         for line in file.read_text("utf-8-sig", errors="replace").splitlines() if file.is_file() else ():
@@ -25,7 +39,7 @@ class GitIgnore:
     def ignores(self, file: Path) -> bool:
         return self._is_ignored(file.absolute()) or self._is_ignored(file.resolve())
 
-    def _rules_in(self, folder: Path) -> list[tuple[Path, GitIgnoreSpec]]:
+    def _rules_in(self, folder: Path) -> "list[tuple[Path, GitIgnoreSpec]]":
         """The patterns that apply in a folder, nearest first, each with the folder it is relative to."""
         if folder not in self._rules:
             own = folder / ".gitignore"

@@ -1,15 +1,23 @@
-"""`init`: set a repository up for the agent that it has."""
+"""`init` and `doctor`: the commands that set a repository up for its agent, and try that set-up."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from hango_eval.errors import UsageError
-from hango_eval.starter import LOCAL_ACTION, set_up
-from hango_eval.starter.agent import FORMS, Agent
+from hango_eval._util.redaction import inert, register_environment
+from hango_eval._util.text import counted, printable
+from hango_eval.cli import flags
+from hango_eval.errors import NoVerdictError, UsageError
+from hango_eval.settings import Settings
+from hango_eval.starter import FORMS, LOCAL_ACTION, Agent, set_up
+
+if TYPE_CHECKING:
+    from hango_eval.runner.doctor import Diagnosis
+    from hango_eval.suite.task import Task
 
 _PLACE_THE_ACTION = """\
 The workflow expects the action in {folder}. Copy it there from a clone of hango-eval:
@@ -68,3 +76,69 @@ def _next_steps(agent: Agent) -> Iterator[str]:
     if agent.kind in ("python", "command") or agent.local_url:
         yield "Check that the steps in .github/workflows/evals.yml install and start what your agent needs."
     yield "On GitHub, set the variables and secrets that .github/workflows/evals.yml names."
+
+
+_MOST_TARGETS = 5
+
+
+def _by_target(settings: Settings) -> list[list["Task"]]:
+    from hango_eval.suite.loading import load_tasks, select
+
+    groups: dict[str, list[Task]] = {}
+    for task in select(load_tasks(settings.tasks), (), settings.only) if settings.tasks.is_dir() else ():
+        groups.setdefault(repr(task.target), []).append(task)
+    return list(groups.values())
+
+
+async def _examine(groups: list[list["Task"]], settings: Settings) -> list["Diagnosis"]:
+    from hango_eval.runner.doctor import examine
+
+    diagnoses = []
+    for tasks in groups or [[]]:
+        if len(groups) > 1 or (tasks and tasks[0].target.kind != "hango"):
+            click.echo(printable(f"The {tasks[0].target.kind} target of the task {tasks[0].id}:"))
+        async for diagnosis in examine(tasks, settings):
+            diagnoses.append(diagnosis)
+            line = f"{diagnosis.status:<8} {diagnosis.step:<18} {diagnosis.detail}"
+            click.echo(inert(line.rstrip()))
+    return diagnoses
+
+
+@click.command()
+@flags.with_settings(
+    "base_url",
+    "api_key",
+    "api_profile",
+    "python",
+    "gateway",
+    "price",
+    "tasks",
+    "only",
+    "timeout",
+    "retry_for",
+)
+def doctor_command(**given: str | None) -> None:
+    """Try each target once, and say what can be observed of it.
+
+    It uses the first task that has the target, or the one that --only names. On an agent server it
+    tries every route, with one tiny run.
+    """
+    import asyncio
+
+    settings = flags.settings_from(given)
+    register_environment()
+    groups = _by_target(settings)
+    diagnoses = asyncio.run(_examine(groups[:_MOST_TARGETS], settings))
+    if untried := groups[_MOST_TARGETS:]:
+        click.echo(
+            printable(f"{counted(len(untried), 'more target')} untried; next: --only {untried[0][0].id}")
+        )
+    if problems := sum(diagnosis.status == "problem" for diagnosis in diagnoses):
+        raise NoVerdictError(f"found {counted(problems, 'problem')}")
+    unsure = sum(diagnosis.status == "unsure" for diagnosis in diagnoses)
+    on_server = all(tasks[0].target.kind == "hango" for tasks in groups)
+    click.echo(
+        f"No problem found, but {counted(unsure, 'step')} could not be confirmed."
+        if unsure
+        else f"The gate can use this {'server' if on_server else 'agent'}."
+    )
