@@ -5,6 +5,9 @@ LABEL ?= local
 BASE ?= base
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
+# $(call pip_install,ENVIRONMENT) ARGUMENTS. It prints nothing unless it fails.
+pip_install = @$(1)/bin/python -m pip install --quiet --quiet --disable-pip-version-check
+
 .PHONY: demo test lint eval eval-compare bench image-test test-langgraph lock
 
 # The product and its local server, which is all that the demo needs.
@@ -15,11 +18,11 @@ IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 	@echo "Installing into .venv, which takes about a minute."
 	@# Without --clear, an existing environment would keep its old interpreter.
 	@$(PYTHON) -m venv $$([ ! -x $(BIN)/python ] || $(BIN)/python $(IS_NEW_ENOUGH) || echo --clear) .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable '.[local]'
+	$(call pip_install,.venv) --constraint requirements/dev.txt --editable '.[local]'
 	@touch $@
 
 .venv/.tools: .venv/.product
-	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/dev.txt
+	$(call pip_install,.venv) --no-deps --requirement requirements/dev.txt
 	@touch $@
 
 demo: .venv/.product
@@ -27,12 +30,15 @@ demo: .venv/.product
 
 # Tests run real agents from an environment that has nothing of ours, as users do.
 build/frameworks/.installed: requirements/frameworks.txt | .venv/.product
-	$(BIN)/python -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --no-deps --requirement $<
+	@echo "Installing the agent frameworks that the tests run into $(@D)."
+	@$(BIN)/python -m venv --clear $(@D)
+	$(call pip_install,$(@D)) --no-deps --requirement $<
 	@touch $@
 
 test: .venv/.tools build/frameworks/.installed
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	@# Tests start many processes, each of which would compile the package if it may not write bytecode.
+	@$(BIN)/python -m compileall -q hango_eval
+	@$(BIN)/pytest --quiet --override-ini verbosity_test_cases=-2 --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check .
