@@ -47,9 +47,9 @@ muted = threading.Event()
 """While it is set, what children print goes only to the run's log."""
 
 
-def show(output: bytes) -> None:
+def show(output: bytes, *, only_log: bool = False) -> None:
     text = redact(output.decode(errors="replace"))
-    if muted.is_set():
+    if only_log or muted.is_set():
         log.debug("%s", text)
     else:
         print(printable(text + "\n"), end="", file=sys.stderr, flush=True)

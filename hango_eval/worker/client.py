@@ -1,6 +1,7 @@
 """One worker, as the gate sees it: requests go out in batches, and each comes back as a future."""
 
 import asyncio
+import functools
 import itertools
 import json
 import os
@@ -101,15 +102,16 @@ class Worker:
 
 
 class WorkerProcess(Worker):
-    def __init__(self, handlers: Handlers, python: str) -> None:
+    def __init__(self, handlers: Handlers, python: str, *, private: bool) -> None:
+        """If it serves a `private` task, anything that it prints may be that task's."""
         super().__init__(handlers)
-        self._python = python
+        self._python, self._show = python, functools.partial(children.show, only_log=private)
         self._lines = children.Lines(self._read)
         self._child: children.Child | None = None
 
     async def start(self) -> None:
         command = self._python, "-u", str(_SCRIPT)
-        self._child = await children.Child(self._feed).start(command, os.environ)
+        self._child = await children.Child(self._feed, self._show).start(command, os.environ)
         self._child.ended.add_done_callback(lambda ended: self._end(children.describe_exit(ended.result())))
 
     def _feed(self, data: bytes) -> None:
@@ -129,7 +131,7 @@ class WorkerProcess(Worker):
             if line.startswith(b'[["'):
                 self._take(json.loads(line))
             elif line and not self.ending:  # What the interpreter printed as it started.
-                children.show(line)
+                self._show(line)
 
     def _transmit(self, batch: list[Any]) -> None:
         if self._child and not self._child.stdin.is_closing():

@@ -38,11 +38,13 @@ class Workers:
         self._seconds_to_import = max(timeout, _LEAST_SECONDS_TO_IMPORT)
         self._kinds: dict[str, type[Worker]] = {}
         self._functions: dict[type[Worker], dict[Use, Task]] = {}
+        self._private = False
         for task in tasks:
             if functions := [use for use in task.functions if use.role == "check" or not only_checks]:
                 is_live = any(isinstance(use.reference, LiveReference) for use in functions)
                 kind = self._kinds[task.id] = WorkerThread if is_live else WorkerProcess
                 self._functions.setdefault(kind, {}).update(dict.fromkeys(functions, task))
+                self._private |= task.private
         self._loading: dict[Worker, asyncio.Task[None]] = {}
         """Each worker that is not being closed."""
         self._closing: set[asyncio.Task[None]] = set()
@@ -128,7 +130,7 @@ class Workers:
         if kind is WorkerThread:
             worker = WorkerThread(self.handlers, [use.reference for use in functions])
         else:
-            worker = WorkerProcess(self.handlers, self.python)
+            worker = WorkerProcess(self.handlers, self.python, private=self._private)
         self._loading[worker] = asyncio.create_task(self._load(worker, functions))
         return worker
 

@@ -235,3 +235,13 @@ def test_server_text_cannot_drive_the_terminal_or_the_runner(run, hango, tmp_pat
     assert "error::x" in output
     assert not any(text in output for text in ("\x1b", "\x9b", "##["))
     assert not any(line.lstrip().startswith("::") for line in output.splitlines())
+
+
+def test_what_a_private_tasks_code_prints_stays_in_the_local_log(cli, tmp_path):
+    (tmp_path / "agent.py").write_text("def answer(text):\n    print(text)\n    return 'hello'\n")
+    write_task(tmp_path, target="agent.py:answer", input="The patient is Ada.", private=True)
+
+    done = cli("run")
+
+    assert (done.returncode, "Ada" in done.stdout + done.stderr) == (0, False)
+    assert "The patient is Ada." in next(tmp_path.glob("evals/results/logs/local/*.log")).read_text()
