@@ -44,6 +44,7 @@ def read_recording(results_file: Path) -> bytes | None:
 
 def write_recording(pieces: Iterable[bytes], results_file: Path) -> None:
     """It comes before the results that vouch for it."""
+    set_results_aside(results_file)
     with jsonio.replacing(recording_path(results_file)) as file:
         file.writelines(pieces)
 

@@ -35,6 +35,16 @@ def test_a_recording_is_set_aside_with_its_results(cli, tmp_path):
     assert (done.returncode, model.asked) == (0, [])
 
 
+def test_a_merge_keeps_the_recording_that_it_replaces(cli, model, tmp_path):
+    write_task(tmp_path, target="chat")
+    cli("run", "--replay", "--repeat", 2, env=model.chat_env)
+    before = (tmp_path / "evals/results/local.replay").read_bytes()
+    cli("run", "--replay", "--repeat", 2, "--shard", "1/1", "--label", "part", env=model.chat_env)
+
+    assert cli("merge", "evals/results/part.json").returncode == 0
+    assert (tmp_path / "evals/results/previous/local.replay").read_bytes() == before
+
+
 def test_no_results_with_a_score_are_ever_overwritten(run, tmp_path):
     write_task(tmp_path)
 
