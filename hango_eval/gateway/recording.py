@@ -52,6 +52,8 @@ class RecordedTask(Record):
     """A digest of each thing that must be the same for a replay to be tried, by the reason if it is not."""
     failed: bool
     """Whether any attempt of the run failed, recorded or not."""
+    omits_a_failure: bool = False
+    """Whether one that failed is not recorded, so that a replay scores too well."""
     keys: list[KeyVariable]
     """The names of the variables that its calls took a key from."""
     attempts: list[RecordedAttempt] = Field(min_length=FEWEST_RECORDED, max_length=MOST_RECORDED)

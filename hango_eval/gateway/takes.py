@@ -65,7 +65,7 @@ class Takes:
     def entry(self, result: TaskResult, conditions: dict[Reason, str], old: Entry | None) -> Entry | Reason:
         """The task's live attempts if enough were recorded, else `old` if that cleared it, else why not."""
         live = [attempt for attempt in result.attempts if not attempt.replayed]
-        failed = any(attempt.status == "failed" for attempt in live)
+        failed = {attempt.id for attempt in live if attempt.status == "failed"}
         packed = (self._packed[attempt.id] for attempt in live if attempt.id in self._packed)
         takes = [Take.model_validate_json(gzip.decompress(each)) for each in packed]
         takes = [take for take in takes if take.conditions == conditions]
@@ -73,12 +73,14 @@ class Takes:
         if lasting := [reason for reason in reasons if reason not in _OF_ONE_ATTEMPT]:
             return lasting[0]
         attempts = [take.recorded for take in takes if not isinstance(take.recorded, str)]
+        ids = [take.id for take in takes if not isinstance(take.recorded, str)]
         for count in range(min(len(attempts), MOST_RECORDED), FEWEST_RECORDED - 1, -1):
             task = RecordedTask(
                 task=result.id,
                 recorded_at=min(datetime.fromisoformat(a.started_at) for a in live if a.started_at),
                 conditions=conditions,
-                failed=failed,
+                failed=bool(failed),
+                omits_a_failure=not failed.issubset(ids[:count]),
                 keys=sorted({name for take in takes for name in take.keys}),
                 attempts=attempts[:count],
             )

@@ -22,6 +22,7 @@ Reason = Literal[
     "masks",
     "watched",
     "critical",
+    "floor",
     "resumed",
     # or because the baseline's attempts could not be recorded:
     "private",

@@ -58,6 +58,7 @@ _REASONS: dict[Reason, str] = {
     "masks": "--replay-ignore has changed",
     "watched": "--replay-watch, or a file that it names, has changed",
     "critical": "critical, with a failure in the recording",
+    "floor": "the recording leaves out a failure, which --fail-under has to count",
     "resumed": "live attempts were resumed",
     "private": "a private task is never recorded",
     "unobserved": "no model call was observed (a server needs --gateway)",

@@ -178,7 +178,7 @@ class Replay:
             return "stale"
         if entry.head.failed and (result.critical or before.critical):
             return "critical"
-        return None
+        return "floor" if entry.head.omits_a_failure and self._settings.fail_under is not None else None
 
     def rounds(self) -> Iterator[list[Task]]:
         """The replays to make, a round at a time. Once they are made, the tasks that repeated are cleared."""

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import itertools
 import json
 import random
 import re
@@ -443,3 +444,14 @@ def test_the_recording_of_a_collapse_is_not_replayed(shop):
     shop.gate()
     assert set(shop.reasons.values()) == {"collapsed"}
     shop.record("--fail-on-drift", "--baseline", shop.results / "main.json", label="next")
+
+
+def test_failures_that_could_not_be_recorded_still_count_towards_the_floor(shop):
+    shop.task("leaky", {"kind": "final_not_contains", "value": "4111"})
+    answers = itertools.cycle(["It is shipped.", "Your card is 4111."])
+    shop.model.script = lambda asked: next(answers)
+    shop.record("--fail-under", "0.9", exits=1)
+
+    shop.gate()
+    assert shop.cleared == {"leaky"}
+    shop.gate("--fail-under", "0.9", exits=1)
