@@ -69,7 +69,7 @@ build/langgraph/bin/langgraph:
 	build/langgraph/bin/python -m pip install --quiet 'langgraph-cli[inmem]==0.4.40' --editable '.[local]'
 
 test-langgraph: .venv/.tools build/langgraph/bin/langgraph
-	LANGGRAPH_EXECUTABLE=build/langgraph/bin/langgraph $(BIN)/pytest tests/langgraph/test_real_server.py
+	LANGGRAPH_EXECUTABLE=build/langgraph/bin/langgraph $(BIN)/pytest tests/targets/server/langgraph/test_real_server.py
 
 # Needs uv. The image and the host action install runtime.txt, which also holds the build backend.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

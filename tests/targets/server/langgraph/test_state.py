@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.langgraph.stand_in import Outcome, ai, used
+from tests.targets.server.langgraph.stand_in import Outcome, ai, used
 
 NOTE = {"kind": "file_contains", "path": "/note.txt", "value": "teal\nblue"}
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from tests.langgraph.stand_in import Outcome, ai, used
 from tests.support.builders import attempts_by_task, write_task
 from tests.support.http_server import DROP, Response
+from tests.targets.server.langgraph.stand_in import Outcome, ai, used
 
 
 def is_start(request):

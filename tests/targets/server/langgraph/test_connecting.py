@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.langgraph.stand_in import KEY, Outcome, ai, used
 from tests.support.builders import write_task
 from tests.support.http_server import Response
+from tests.targets.server.langgraph.stand_in import KEY, Outcome, ai, used
 
 
 def test_the_key_is_sent_when_there_is_one_and_a_wrong_one_stops_the_run(run, server, tmp_path):

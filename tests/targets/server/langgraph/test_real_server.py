@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.langgraph.real_server import EXECUTABLE, langgraph_dev
 from tests.support.builders import attempts_by_task, write_json, write_task
 from tests.support.docs import ROOT, blocks_in
 from tests.support.http_server import DROP, Response, StandIn
+from tests.targets.server.langgraph.real_server import EXECUTABLE, langgraph_dev
 
 pytestmark = pytest.mark.skipif(not EXECUTABLE, reason="LANGGRAPH_EXECUTABLE is not set")
 

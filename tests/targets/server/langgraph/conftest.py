@@ -1,7 +1,7 @@
 import pytest
 
-from tests.langgraph.stand_in import FakeLangGraph
 from tests.support.builders import attempts_by_task, write_task
+from tests.targets.server.langgraph.stand_in import FakeLangGraph
 
 
 @pytest.fixture
