@@ -136,15 +136,17 @@ _CODING_ERROR = (
     r"(Key|Name|Type|Attribute|Index|Assertion|Import|ModuleNotFound|Syntax|Validation|UnboundLocal)Error\b"
 )
 _STATUS = (
-    r"(?i)\b(?:error code|status(?:[ _]?code)?|http(?:/[12]\S*)?|code|returned|error)\W{1,4}([45]\d\d)\b"
-    r"|(?:^|: )([45]\d\d)(?: (?-i:[A-Z{])|$)"
+    r"(?i)\b(?:error code|status(?:[ _]?code)?|http(?:/[12]\S*)?|code|returned|error|provider|upstream)"
+    r"\W{1,4}([45]\d\d)\b"
+    r"|(?:^|: )([45]\d\d)(?: +(?-i:[A-Z{]|from )| *$)"
 )
 _OUTAGE = (
     r"(?i)rate[ _-]?limit(ed|s?\b|_?error|_exceeded)|overloaded|too many requests|Throttl\w+Exception"
     r"|resource_exhausted|service[ _]?unavailable|bad gateway|InternalServerError|\bserver_error"
     r"|API(Connection|Timeout)Error|Connect(Error|Timeout)|RemoteProtocolError|unexpected EOF|no such host"
     r"|connection (error|reset|refused|closed|aborted|dropped)|server disconnected|socket hang up"
-    r"|ECONN(RESET|REFUSED)"
+    r"|ECONN(RESET|REFUSED)|(provider|upstream) (is )?unavailable"
+    r"|Client\.Timeout|TLS handshake timeout|i/o timeout"
 )
 
 

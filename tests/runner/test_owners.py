@@ -37,6 +37,11 @@ def endings(tmp_path, label="local"):
         "KeyError: 'ANTHROPIC_API_KEY'",
         "no API key configured for provider anthropic",
         "AuthenticationError: Error code: 401 - invalid x-api-key",
+        'POST "https://api.example/v1/messages": 529 ',
+        "context deadline exceeded (Client.Timeout exceeded while awaiting headers)",
+        "provider unavailable",
+        "upstream 503",
+        "429 from the model",
     ],
 )
 def test_a_providers_fault_is_known_by_its_text(failure):
