@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,33 @@ from tests.support.docs import ROOT
 from tests.support.fake_hango import FakeHango
 from tests.support.process import Cli
 from tests.support.scripted_model import ScriptedModel
+
+STARTING_A_PROCESS = {
+    "action",
+    "browser",
+    "cli",
+    "container",
+    "frameworks_python",
+    "graded",
+    "repository",
+    "server",
+}
+"""A test that uses one of these fixtures, however indirectly, is marked `process`."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if STARTING_A_PROCESS.intersection(item.fixturenames):
+            item.add_marker("process")
+
+
+def pytest_configure(config):
+    def refuse(self, command, *_, **__):
+        pytest.fail(f"this test starts {command}, so give it @pytest.mark.process")
+
+    if config.option.markexpr == "not process" and not config.getoption("numprocesses", None):
+        subprocess.Popen.__init__ = refuse
 
 
 @pytest.fixture

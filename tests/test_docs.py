@@ -157,6 +157,7 @@ def test_links_resolve(page):
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.process
 def test_make_names_an_old_python_and_leaves_nothing_behind(tmp_path):
     (tmp_path / "requirements").mkdir()
     for name in ("Makefile", "pyproject.toml", "requirements/dev.txt"):

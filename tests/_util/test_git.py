@@ -3,6 +3,8 @@
 import random
 import subprocess
 
+import pytest
+
 from hango_eval._util.git import GitIgnore
 
 PATTERNS = [
@@ -26,6 +28,7 @@ FILES = [
 ]
 
 
+@pytest.mark.process
 def test_the_answer_is_gits(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

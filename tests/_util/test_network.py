@@ -59,6 +59,7 @@ def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(cli, tmp_pa
     assert wrong.returncode == 2 and "SSL_CERT_FILE: key.pem holds no certificate" in wrong.stderr
 
 
+@pytest.mark.process
 def test_a_private_authority_joins_the_public_ones(tmp_path):
     def count(file):
         code = "from hango_eval._util.network import tls_context; print(len(tls_context().get_ca_certs()))"

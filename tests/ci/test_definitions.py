@@ -84,6 +84,7 @@ def test_a_plain_install_has_every_library_that_the_package_imports():
     assert [name for name in libraries if locked.isdisjoint(map(canonicalize_name, providers[name]))] == []
 
 
+@pytest.mark.process
 def test_common_gitignore_lines_drop_nothing_from_a_vendored_copy(tmp_path):
     folders = "models results lib build dist data logs env var parts target cache tmp out bin reports assets"
     (tmp_path / ".gitignore").write_text("".join(f"{name}/\n" for name in folders.split()) + "*.log\n.env*\n")
@@ -97,6 +98,7 @@ def test_common_gitignore_lines_drop_nothing_from_a_vendored_copy(tmp_path):
     assert ignored.stdout.split() == ["data/x"]
 
 
+@pytest.mark.process
 def test_the_stand_in_is_held_to_githubs_description():
     need(github_openapi.description(), "GitHub's OpenAPI description, which npm fetches,")
     route = ("GET", "/repos/{owner}/{repo}/actions/runs/{run_id}")
@@ -114,6 +116,7 @@ def test_the_stand_in_is_held_to_githubs_description():
         ("compose-spec", ["examples/compose/compose.yaml"]),
     ],
 )
+@pytest.mark.process
 def test_files_follow_their_services_schemas(schema, files):
     check(tool("check-jsonschema"), "--builtin-schema", f"vendor.{schema}", *files)
 

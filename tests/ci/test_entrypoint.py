@@ -14,11 +14,13 @@ def entrypoint(folder, *arguments, env=None):
     return subprocess.run([*ENTRYPOINT, *arguments], check=False, **options)
 
 
+@pytest.mark.process
 def test_arguments_run_the_command_line(tmp_path):
     assert entrypoint(tmp_path, "run", "--help").stdout.startswith("Usage: hango-eval run")
     assert entrypoint(tmp_path, "run", "--no-such-option").returncode == 2
 
 
+@pytest.mark.process
 def test_no_arguments_outside_a_workflow(tmp_path):
     ended = entrypoint(tmp_path)
     assert ended.returncode == 2 and "--help" in ended.stderr

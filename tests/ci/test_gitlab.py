@@ -90,6 +90,7 @@ def pipeline(tmp_path_factory, gitlab, model):
     return run
 
 
+@pytest.mark.process
 def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab, capfd):
     paid, free = True, False
     assert pipeline("merge_request_event") == (2, free) and "baseline/evals.json" in capfd.readouterr().err

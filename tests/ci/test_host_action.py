@@ -106,6 +106,7 @@ def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accep
 @pytest.mark.parametrize(
     ("variables", "cause"), [({"RUNNER_OS": "Windows"}, "Linux or macOS"), ({}, "Python 3.11 or later")]
 )
+@pytest.mark.process
 def test_a_runner_that_cannot_have_it_is_told_why(tmp_path, variables, cause):
     (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
     command = [shutil.which("bash"), ROOT / "host/install.sh", tmp_path / "gate"]

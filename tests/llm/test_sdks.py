@@ -53,6 +53,7 @@ def on_the_wire(api, body, reply):
 
 @each_api
 @streamed_or_not
+@pytest.mark.process
 def test_we_read_from_the_wire_what_the_sdk_does(model, api, streamed):
     model.script, wire_format = in_turn(SAY), FORMATS[api]
     body = wire_format.request("m", "Be brief.", [("user", "1 + 1?")])
@@ -68,6 +69,7 @@ def test_we_read_from_the_wire_what_the_sdk_does(model, api, streamed):
 
 
 @each_api
+@pytest.mark.process
 def test_a_request_that_an_sdk_continues_is_split_into_its_parts(model, api):
     model.script, wire_format = using(("add", {"a": 1})), FORMATS[api]
     body = wire_format.request("m", "Be brief.", [("user", "1 + 1?")], tools=[TOOL], max_tokens=9)
@@ -105,6 +107,7 @@ def test_a_request_that_an_sdk_continues_is_split_into_its_parts(model, api):
 
 
 @each_api
+@pytest.mark.process
 def test_an_error_in_a_stream_is_one_to_the_sdk_and_to_us(model, api):
     model.script = in_turn(OVERLOADED_IN_A_200)
 

@@ -53,6 +53,7 @@ def test_the_endpoint_gets_the_settings_and_only_the_agents_tools(api, endpoint)
     assert request["messages"][0]["content"] == "Be brief."
 
 
+@pytest.mark.process
 def test_a_key_meant_for_openai_is_not_sent_elsewhere(endpoint):
     options = ("--model-url", endpoint.url, "--model", "mine")
     with local_server(*options, env={"OPENAI_API_KEY": "sk-private"}) as server, Client(server) as api:

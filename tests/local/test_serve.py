@@ -11,6 +11,7 @@ from tests.support.local_server import local_server
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.process
 def test_it_says_what_it_is_takes_any_key_when_given_none_and_stops_cleanly(stop):
     with local_server(key=None) as server, Client(server) as api:
         assert server.url.startswith("http://127.0.0.1:")
@@ -49,6 +50,7 @@ def test_an_oversized_body_is_refused(api):
 
 
 @pytest.mark.parametrize("command", ["serve", "demo"])
+@pytest.mark.process
 def test_without_the_extra_it_gives_the_install_command(command, tmp_path):
     program = "import sys; sys.modules['deepagents'] = None; from hango_eval.cli import main; main()"
     done = subprocess.run(

@@ -131,6 +131,7 @@ def test_resume_notices_an_edit_to_a_module_that_the_agent_imports(cli, tmp_path
     assert answers(budget=9) == ["goodbye"] * 3
 
 
+@pytest.mark.process
 def test_a_run_works_inside_a_running_event_loop_and_stops_on_an_interrupt(hango, tmp_path):
     write_task(tmp_path)
     hango.agent = lambda _: Answer("hello", seconds=600 if hango.runs else 0)

@@ -164,6 +164,7 @@ assert callable(httpx.main)
 """
 
 
+@pytest.mark.process
 def test_the_api_runs_edited_code_and_callables_also_inside_a_running_loop(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", CALLER], cwd=tmp_path, env=clean_environment(), capture_output=True, text=True
