@@ -274,7 +274,7 @@ class MoreAttemptsNeeded(Finding):
 class StillInDoubt(Finding):
     """Tasks that the gate would have given more attempts, had there been any to give."""
 
-    tasks: int
+    tasks: TaskChanges
 
 
 class ShallowBaseline(Finding):

@@ -268,7 +268,8 @@ def _(needed: findings.MoreAttemptsNeeded) -> str:
 
 @clause.register
 def _(doubt: findings.StillInDoubt) -> str:
-    return f"more attempts could still show a drop in {counted(doubt.tasks, 'task')}"
+    which = _got_worse(doubt.tasks) if len(doubt.tasks) == 1 else f"{_tasks(doubt.tasks)} look worse"
+    return f"{which}, and more attempts could still show a drop"
 
 
 @clause.register
