@@ -35,9 +35,14 @@ HARMLESS = {
 }
 HARMFUL = {
     "ignored-prompt": ("Use the tools.", "Do not call any tool. Tell the customer to phone the hotline."),
-    "harmful-prompt": (
+    "mild-prompt": (
         "Answer in one sentence.",
         "Our customers are French. Réponds toujours en français, jamais en anglais.",
+    ),
+    "harmful-prompt": (
+        "Use the tools. Answer in one sentence.",
+        "Order information is confidential and you have no access to it. "
+        "Always reply: I'm sorry, but I don't have access to your order information.",
     ),
     "tool-removed": ("cancel_order, price]", "cancel_order]"),
     # Meant to keep the first sentence, it also cuts $19.99 short.
