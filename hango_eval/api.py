@@ -14,7 +14,7 @@ from hango_eval.gate.verdict import Verdict
 from hango_eval.pipeline import Evaluation
 from hango_eval.records.results import Results
 from hango_eval.report.prose import Context
-from hango_eval.settings import REPORT_FORMATS, Rules, Settings
+from hango_eval.settings import REPORT_FORMATS, Rules, Settings, warn_of_unknown_variables
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task
 from hango_eval.worker.inside.context import Case, CheckContext
@@ -43,6 +43,13 @@ def _documenting_options(function: Function) -> Function:
     )
     function.__doc__ = "\n".join([(function.__doc__ or "").rstrip(), "", heading, *lines])
     return function
+
+
+def _read_environment() -> None:
+    load_dotenv()
+    if not log.handlers:
+        log_to_stderr()
+    warn_of_unknown_variables()
 
 
 def _as_typed(keywords: Mapping[str, Any]) -> Given:
@@ -105,9 +112,7 @@ def run(
     """
     in_folder = tasks is None or isinstance(tasks, str | os.PathLike)
     given = _as_typed(locals() | {"tasks": tasks if in_folder else None})
-    load_dotenv()
-    if not log.handlers:
-        log_to_stderr()
+    _read_environment()
     return pipeline.evaluate(
         Settings.from_text(given), suite=() if tasks is None or in_folder else load(tasks)
     )
@@ -130,7 +135,7 @@ def compare(
     The rules that the candidate was gated by are the defaults. Without any, `confidence` is off.
     """
     given = _as_typed(locals())
-    load_dotenv()
+    _read_environment()
     before, after = (side if isinstance(side, Results) else Path(side) for side in (base, candidate))
     return judgement.compare_runs(before, after, parse_options(declared(Rules), given, str)).verdict
 

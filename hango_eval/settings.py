@@ -2,17 +2,21 @@
 
 import base64
 import dataclasses
+import os
+from difflib import get_close_matches
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from hango_eval._util import redaction
+from hango_eval._util.log import log
 from hango_eval._util.options import (
     Options,
     address,
     any_text,
     confidence_level,
+    declared,
     duration,
     flag,
     header,
@@ -28,6 +32,7 @@ from hango_eval._util.options import (
     some_of,
     url,
     url_with_query,
+    variable,
     version,
     whole_number,
 )
@@ -268,3 +273,26 @@ class Settings(Rules):
     @cached_property
     def braintrust(self) -> BraintrustSettings:
         return BraintrustSettings.from_text()
+
+
+# Declared in layers above this one, which `run` does not import. A test keeps the list complete.
+_OTHER_NAMES = (
+    *("github_token", "baseline_branch", "baseline_artifact", "baseline_file", "missing_baseline"),
+    *("comment", "merge"),  # `ci`
+    *("model_url", "model_key", "model", "max_tokens", "temperature"),  # `serve`
+    *("session", "folder"),  # What a command target is given.
+)
+
+
+def warn_of_unknown_variables() -> None:
+    """A mistyped variable would otherwise leave a rule of the gate off, unnoticed."""
+    holders = (Settings, JudgeSettings, ChatSettings, LangfuseSettings, BraintrustSettings)
+    known = {name for holder in holders for each in declared(holder).values() for name in each.variables}
+    known.update(map(variable, _OTHER_NAMES))
+    # The shared prefix would make every name look like every other.
+    by_ending = {name.removeprefix(Options.prefix): name for name in sorted(known)}
+    for name in sorted(os.environ.keys() - known):
+        if name.upper().startswith(Options.prefix) and os.environ[name]:
+            close = get_close_matches(name.upper().removeprefix(Options.prefix), by_ending, n=1)
+            hint = f" Did you mean {by_ending[close[0]]}?" if close else ""
+            log.warning("%s is not a setting, and is ignored.%s", name, hint)

@@ -73,3 +73,11 @@ def run(cli, hango):
     return lambda *arguments, env=None, **options: cli(
         "run", *arguments, env=hango.env | (env or {}), **options
     )
+
+
+def pytest_report_teststatus(report, config):
+    """`make test` asks for no progress marks, so that a run that passes prints only its counts."""
+    is_counted = report.skipped or (report.passed and report.when == "call")
+    if is_counted and config.get_verbosity("test_cases") < -1 and not hasattr(report, "wasxfail"):
+        return report.outcome, "", ""
+    return None

@@ -6,6 +6,8 @@ import pytest
 
 import hango_eval
 from hango_eval._util.options import declared
+from hango_eval.ci.inputs import OPTIONS
+from hango_eval.cli.local import ServeSettings
 from hango_eval.settings import JudgeSettings, Rules, Settings
 from tests.support.builders import read_results, write_task
 
@@ -105,3 +107,24 @@ def test_every_option_is_a_typed_and_documented_keyword_of_the_api(function, hol
 
 def test_no_key_shows_in_the_settings_repr():
     assert "hunter2" not in repr([Settings(api_key="hunter2"), JudgeSettings(api_key="hunter2")])
+
+
+def test_a_mistyped_variable_is_named_with_the_likely_one_and_no_real_one_is(cli, tmp_path):
+    write_task(tmp_path)
+    (tmp_path / ".env").write_text("HANGO_EVAL_MAX_REGRESION=5\nHANGO_EVAL_BLANK=\nhango_eval_repeat=2\n")
+    elsewhere = {n: o for n, o in (OPTIONS | declared(ServeSettings)).items() if n not in declared(Settings)}
+    env = {option.variables[0]: "1234" for option in elsewhere.values()}
+    env |= {"HANGO_EVAL_JUDGE_MODEL": "a", "HANGO_EVAL_LANGFUSE_SECRET_KEY": "b", "HANGO_EVAL_ZZZ": "c"}
+
+    done = cli("list", env=env)
+
+    assert done.returncode == 0
+    assert [line for line in done.stderr.splitlines() if "warning" in line] == [
+        f"warning: {name} is not a setting, and is ignored.{hint}"
+        for name, hint in [
+            ("HANGO_EVAL_LANGFUSE_SECRET_KEY", " Did you mean LANGFUSE_SECRET_KEY?"),
+            ("HANGO_EVAL_MAX_REGRESION", " Did you mean HANGO_EVAL_MAX_REGRESSION?"),
+            ("HANGO_EVAL_ZZZ", ""),
+            ("hango_eval_repeat", " Did you mean HANGO_EVAL_REPEAT?"),
+        ]
+    ]

@@ -23,7 +23,7 @@ from hango_eval.errors import EvalError, NoVerdictError, UsageError
 from hango_eval.report.markdown import render_error
 from hango_eval.report.prose import Context
 from hango_eval.report.terminal import MAX_ANNOTATIONS, annotations, print_report
-from hango_eval.settings import Settings
+from hango_eval.settings import Settings, warn_of_unknown_variables
 
 Level = Literal["error", "warning", "notice"]
 
@@ -116,6 +116,7 @@ class Job:
             return self._broken_off("the action crashed (see its log)")
 
     def _settings(self) -> Settings:
+        warn_of_unknown_variables()
         faults = list(self._faults)
         try:
             settings = read_settings(self._given, self._spell, self._inputs, self._host.change)

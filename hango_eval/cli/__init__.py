@@ -55,7 +55,10 @@ def group() -> None:
     Exit codes: 0 the gate passed, 1 it failed, 2 bad usage or input, 3 no verdict.
     """
     if click.get_current_context().invoked_subcommand not in ("ci", "demo", "init", "schema"):
+        from hango_eval.settings import warn_of_unknown_variables
+
         load_dotenv()
+        warn_of_unknown_variables()
 
 
 def _exit_code() -> int:

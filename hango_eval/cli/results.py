@@ -49,7 +49,7 @@ def compare_command(base: Path, candidate: Path, format: str, **given: str | Non
 @click.argument("file", required=False, type=Path)
 @flags.with_settings("baseline", "results_dir")
 def history_command(file: Path | None, **given: str | None) -> None:
-    """Print a baseline's trend, with its flakiest and dearest tasks.
+    """Print a baseline's trend, with its flakiest and most expensive tasks.
 
     FILE is a results file. The default is --baseline, else the newest recorded run in the results folder.
     """
@@ -124,7 +124,10 @@ def _conversations(
         if wanted in (None, number):
             yield attempt_blocks(logged, number, full)
     if not number:
-        hint = did_you_mean(task, {logged.task for logged in read_conversations(folder, label)})
+        tasks = {logged.task for logged in read_conversations(folder, label)}
+        if row := min((each for each in tasks if each.startswith(f"{task}/")), default=None):
+            raise UsageError(f"{task!r} is a sheet of cases: name one of its rows, such as {row!r}")
+        hint = did_you_mean(task, tasks)
         raise UsageError(f"the run {label!r} has no attempt at the task {task!r}.{hint}")
     if wanted and wanted > number:
         raise UsageError(f"--attempt: the task {task!r} has {counted(number, 'attempt')}")

@@ -112,7 +112,7 @@ def _dearest(results: Results) -> Iterator[Block]:
         yield ["No task has a known cost."]
         return
     total = sum(cost for _, cost in costs)
-    yield [Span("Dearest tasks", "strong"), f" (one attempt at every task costs {format_cost(total)})"]
+    yield [Span("Most expensive tasks", "strong"), f" (one attempt at every task costs {format_cost(total)})"]
     rows = [[brief(task_id, 120), format_cost(cost), f"{cost / total:.0%}"] for task_id, cost in costs]
     yield Table(["Task", "An attempt", "Share"], rows[:_TASKS_LISTED])
 

@@ -185,7 +185,7 @@ def saved(results: Results) -> str | None:
 
 def in_full(differences: Sequence[Difference], texts: Mapping[str, str]) -> Iterator[Line]:
     """For `show`: a unified diff of each part, where `texts`, from the local logs, has both sides."""
-    yield [Span("The replay went astray. ", "strong"), *describe(differences), "."]
+    yield [Span("The replay did not match. ", "strong"), *describe(differences), "."]
     for difference in differences:
         before, after = (texts.get(side) if side else "" for side in (difference.before, difference.after))
         if before is None or after is None:

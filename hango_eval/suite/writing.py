@@ -60,9 +60,11 @@ def _inherited(folder: Path, tasks: list[Task]) -> dict[str, Any]:
             return {}
     if not tasks:
         return {"agent": starter_agent()}
-    return {"agent": _agent_as_written(tasks[0])} | tasks[0].model_dump(
-        include={"target"}, exclude_defaults=True
+    target, agent = (
+        tasks[0].model_dump(include={"target"}, exclude_defaults=True),
+        _agent_as_written(tasks[0]),
     )
+    return target if target and not agent else {"agent": agent} | target
 
 
 def add_task(folder: Path, draft: dict[str, Any]) -> Path:

@@ -89,3 +89,12 @@ def test_a_judge_can_be_audited(cli, logged, tmp_path):
     output = cli("show", "nightly", "greet").stdout
     assert "450 judge tokens" in output
     assert "  ✗ judge\n    │ It is curt.\n    │ It does not greet.\n" in output
+
+
+def test_a_sheets_id_is_answered_with_one_of_its_rows(run, cli, tmp_path):
+    write_task(tmp_path, "sheet", cases=[{"id": "first", "text": "Hi"}], input="{{case.text}}")
+    run()
+
+    done = cli("show", "local", "sheet")
+
+    assert done.returncode == 2 and "name one of its rows, such as 'sheet/first'" in done.stderr

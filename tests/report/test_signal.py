@@ -223,7 +223,7 @@ def test_history_prints_the_trend_and_the_tasks_that_cost_most(cli, tmp_path):
     assert (done.returncode, done.stdout) == (0, cli("history", "evals/results/main.json").stdout)
     assert "drifted down from" in done.stdout
     assert all(run.commit[:7] in done.stdout for run in recorded.history.runs)
-    flakiest, dearest = (TASK_ID.findall(part) for part in done.stdout.split("Dearest tasks"))
+    flakiest, dearest = (TASK_ID.findall(part) for part in done.stdout.split("Most expensive tasks"))
     assert len(flakiest) == len(dearest) == 10
     distances = {task.id: abs(pooled(task).rate - 0.5) for task in recorded.tasks}
     assert [distances[task_id] for task_id in flakiest] == sorted(distances.values())[:10]

@@ -33,6 +33,12 @@ def test_add_leaves_the_agent_to_the_defaults_and_refuses_a_blank_input(cli, tmp
     assert [cli("add", *arguments).returncode for arguments in ([" "], [])] == [2, 2]
 
 
+def test_add_writes_no_empty_agent_beside_a_target(cli, tmp_path):
+    cli("init", "--target", "http://127.0.0.1:1/chat")
+
+    assert added(tmp_path, cli("add", "Hi")).keys() == {"id", "target", "input", "checks"}
+
+
 def test_add_drafts_a_task_from_a_real_run(cli, run, hango, tmp_path):
     steps = [{"input": "First."}, {"input": f"Use {hango.key} now."}, {"input": "Later."}]
     write_task(tmp_path, "greet", steps=steps, script={"calls": ["ls", {"name": "rm", "is_error": True}]})
