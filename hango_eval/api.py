@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from hango_eval import judgement, pipeline
+from hango_eval import baselines, pipeline
 from hango_eval import report as reports
 from hango_eval._util.log import log, log_to_stderr
 from hango_eval._util.options import Given, declared, load_dotenv, parse_options
@@ -137,7 +137,7 @@ def compare(
     given = _as_typed(locals())
     _read_environment()
     before, after = (side if isinstance(side, Results) else Path(side) for side in (base, candidate))
-    return judgement.compare_runs(before, after, parse_options(declared(Rules), given, str)).verdict
+    return baselines.compare_runs(before, after, parse_options(declared(Rules), given, str)).verdict
 
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:

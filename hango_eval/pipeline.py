@@ -10,13 +10,19 @@ from typing import Any, NamedTuple
 from hango_eval import export, report
 from hango_eval._util import redaction
 from hango_eval._util.log import log
-from hango_eval.baselines import BaselineStore, FileStore, find_baseline
+from hango_eval.baselines import (
+    BaselineStore,
+    FileStore,
+    Judgement,
+    as_recorded,
+    find_baseline,
+    judge_results,
+)
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate import history
 from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.policy import Policy
 from hango_eval.gate.verdict import cleared_elsewhere, rules_of, stored
-from hango_eval.judgement import Judgement, as_recorded, judge_results
 from hango_eval.llm.roles import open_judge
 from hango_eval.records import logs
 from hango_eval.records.results import Results

@@ -10,6 +10,18 @@ from typing import Any
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
+_LOOK_ALIKES = {
+    **dict.fromkeys("‘’‚‛ʼʹ′´", "'"),
+    **dict.fromkeys("“”„‟″«»", '"'),
+    **dict.fromkeys("‐‑‒–−", "-"),
+    **dict.fromkeys("\r\x85\u2028\u2029", "\n"),
+}
+# Unicode calls these compatible with plain digits, but 10² is not 102.
+_CHANGES_MEANING = ("<super>", "<sub>", "<fraction>")
+_NOT_PLAIN = re.compile(r"[^\x00-\x0c\x0e-\x7f]")
+_TAG = "think|thinking|thought|reasoning"
+REASONING_TAG = re.compile(rf"(?<!`)<(/?)({_TAG})>(?!`(?!``))", re.IGNORECASE)
+
 
 def composed(text: str) -> str:
     """Make composed and decomposed accents compare equal."""
@@ -81,20 +93,6 @@ def safe_name(label: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", label) and ".." not in label:
         return label
     return f"{slugify(label) or 'run'}-{digest(composed(label), 8)}"
-
-
-_LOOK_ALIKES = {
-    **dict.fromkeys("‘’‚‛ʼʹ′´", "'"),
-    **dict.fromkeys("“”„‟″«»", '"'),
-    **dict.fromkeys("‐‑‒–−", "-"),
-    **dict.fromkeys("\r\x85\u2028\u2029", "\n"),
-}
-# Unicode calls these compatible with plain digits, but 10² is not 102.
-_CHANGES_MEANING = ("<super>", "<sub>", "<fraction>")
-_NOT_PLAIN = re.compile(r"[^\x00-\x0c\x0e-\x7f]")
-
-_TAG = "think|thinking|thought|reasoning"
-REASONING_TAG = re.compile(rf"(?<!`)<(/?)({_TAG})>(?!`(?!``))", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=65536)

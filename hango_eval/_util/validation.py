@@ -25,6 +25,9 @@ _SYNONYMS = {
     "tests": "cases",
 }
 
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_FLAGS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+
 
 class Authored(BaseModel):
     """A model of something that people type, where an unknown key is probably a typo."""
@@ -103,10 +106,6 @@ def validate(model: type[Model], data: Any, source: str, context: Any = None) ->
         return model.model_validate(data, context=context)
     except ValidationError as error:
         raise UsageError("\n".join(f"{source}: {fault}" for fault in faults_in(error))) from None
-
-
-_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_FLAGS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 
 
 class Unquoted(str):

@@ -16,6 +16,22 @@ _SPACES = re.compile(r"\s+")
 # An ASCII escape is taken whole, so that the backslash before a special character goes with it.
 _PATTERN_PART = re.compile(r"\\[\x00-\x7f]|\\?([^\x00-\x7f])")
 
+_CURRENCY = "$€£¥₹₫₩"
+_DIGITS = r"""
+    (?P<english>[1-9]\dLEADING(?:,\d\d)*(?:,\d{3})+(?!\d)(?:\.\d+)?)
+  | (?P<european>[1-9]\d{0,2}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}(?!\d)))
+  | (?P<spaced>[1-9]\d{0,2}(?:[SPACE]\d{3})+(?!\d)(?:[.,]\d+)?)
+  | (?P<plain>\d+(?:,\d+(?!,?\d)|\.\d+)?|(?<![\w.])\.\d+)
+"""
+_NUMBER = rf"(?P<minus>(?<![\w)%-])-[{_CURRENCY}]?)?(?:{_DIGITS})(?P<exponent>[eE][-+]?\d{{1,3}}(?!\w))?"
+# In a sentence, an ordinary space parts two numbers; only a typographer's space groups digits.
+_IN_TEXT = re.compile(_NUMBER.replace("SPACE", "'").replace("LEADING", "*"), re.VERBOSE)
+_CELL = _NUMBER.replace("SPACE", "' ").replace("LEADING", "{0,2}")
+_ALONE = re.compile(rf"\+?[{_CURRENCY}]?\ ?{_CELL}\ ?[{_CURRENCY}%]?", re.VERBOSE)
+_GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_LIST = re.compile(r"\d+(?:,\d{1,2}){2,}(?!,?\d)")
+_LONGEST = 400
+
 
 def escaped(text: str) -> str:
     """The pattern that matches just this text."""
@@ -84,23 +100,6 @@ def matches(text: str, pattern: str, ignore_case: bool = False) -> bool:
         return compile_pattern(plain_pattern, ignore_case).search(plain_text) is not None
     except ValueError:  # A range of special characters has no plain form.
         return False
-
-
-_CURRENCY = "$€£¥₹₫₩"
-_DIGITS = r"""
-    (?P<english>[1-9]\dLEADING(?:,\d\d)*(?:,\d{3})+(?!\d)(?:\.\d+)?)
-  | (?P<european>[1-9]\d{0,2}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}(?!\d)))
-  | (?P<spaced>[1-9]\d{0,2}(?:[SPACE]\d{3})+(?!\d)(?:[.,]\d+)?)
-  | (?P<plain>\d+(?:,\d+(?!,?\d)|\.\d+)?|(?<![\w.])\.\d+)
-"""
-_NUMBER = rf"(?P<minus>(?<![\w)%-])-[{_CURRENCY}]?)?(?:{_DIGITS})(?P<exponent>[eE][-+]?\d{{1,3}}(?!\w))?"
-# In a sentence, an ordinary space parts two numbers; only a typographer's space groups digits.
-_IN_TEXT = re.compile(_NUMBER.replace("SPACE", "'").replace("LEADING", "*"), re.VERBOSE)
-_CELL = _NUMBER.replace("SPACE", "' ").replace("LEADING", "{0,2}")
-_ALONE = re.compile(rf"\+?[{_CURRENCY}]?\ ?{_CELL}\ ?[{_CURRENCY}%]?", re.VERBOSE)
-_GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
-_LIST = re.compile(r"\d+(?:,\d{1,2}){2,}(?!,?\d)")
-_LONGEST = 400
 
 
 def _value(found: re.Match[str]) -> Decimal:

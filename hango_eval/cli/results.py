@@ -30,7 +30,7 @@ def compare_command(base: Path, candidate: Path, format: str, **given: str | Non
 
     The rules that CANDIDATE was gated by are the defaults. Without any, --confidence is off.
     """
-    from hango_eval.judgement import compare_runs
+    from hango_eval.baselines import compare_runs
     from hango_eval.report import render
     from hango_eval.report.screen import emit
     from hango_eval.report.terminal import print_report

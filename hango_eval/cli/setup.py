@@ -26,6 +26,8 @@ The workflow expects the action in {folder}. Copy it there from a clone of hango
          pyproject.toml README.md hango_eval requirements evals/tasks | tar -x -C {folder}
      Or keep it in a repository of its own, and name that in `uses:`."""
 
+_MOST_TARGETS = 5
+
 
 @click.command()
 @click.option(
@@ -76,9 +78,6 @@ def _next_steps(agent: Agent) -> Iterator[str]:
     if agent.kind in ("python", "command") or agent.local_url:
         yield "Check that the steps in .github/workflows/evals.yml install and start what your agent needs."
     yield "On GitHub, set the variables and secrets that .github/workflows/evals.yml names."
-
-
-_MOST_TARGETS = 5
 
 
 def _by_target(settings: Settings) -> list[list["Task"]]:

@@ -17,6 +17,8 @@ from hango_eval.stats.constants import DEEP
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
 
+_PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline", None)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -63,8 +65,6 @@ class Verdict:
 
 Ruling = list[Finding]
 """What one rule found: the finding with its outcome, and then those that qualify it."""
-
-_PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline", None)
 
 
 def _changes(task_ids: Iterable[str], comparison: Comparison) -> findings.TaskChanges:

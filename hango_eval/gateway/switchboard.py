@@ -15,6 +15,9 @@ from hango_eval.gateway.watch import Door, Watch
 if TYPE_CHECKING:
     from hango_eval.gateway.calls import Answer, ModelCall
 
+# A shorter reply or argument could be in any conversation.
+_SHORTEST_CLUE = 8
+
 
 class Switchboard:
     def __init__(self) -> None:
@@ -122,10 +125,6 @@ class Switchboard:
             call.read_to_the_end, call.error = message["end"], message.get("error")
             del self._under_way[message["id"]]
             watch.settle(call)
-
-
-# A shorter reply or argument could be in any conversation.
-_SHORTEST_CLUE = 8
 
 
 def _holds(text: str, clue: str) -> bool:

@@ -16,6 +16,10 @@ ToolPath = tuple[str, ...]
 _STEPS_BEFORE = 3
 _STEPS_SHOWN = 8
 
+_MAX_REASON_LENGTH = 400
+_MAX_LISTED_REASONS = 40
+_NO_REASON = "no reason was recorded"
+
 
 def usual_path(attempts: Iterable[Attempt]) -> ToolPath | None:
     taken = Counter([tuple(attempt.tools) for attempt in attempts if attempt.tools is not None])
@@ -53,11 +57,6 @@ def show_paths(old: ToolPath, new: ToolPath) -> tuple[Line, Line]:
     old_steps, new_steps = _steps(old), _steps(new)
     marked = first_difference(old_steps, new_steps)
     return _window(old_steps, marked), _window(new_steps, marked)
-
-
-_MAX_REASON_LENGTH = 400
-_MAX_LISTED_REASONS = 40
-_NO_REASON = "no reason was recorded"
 
 
 class Cause(NamedTuple):

@@ -19,6 +19,10 @@ from hango_eval.records.results import Attempt
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
 
+UNKNOWN = "–"
+_MAX_URL_LENGTH = 2000
+_WEB_ADDRESS = re.compile(r"https?://[^/?#@\s]+([/?#]|$)", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Context:
@@ -50,8 +54,6 @@ class Context:
     def baseline_place(self) -> str:
         return f"on {self.branch}" if self.branch else "in the baseline"
 
-
-UNKNOWN = "–"
 
 Style = Literal["code", "command", "name", "mark", "strong", "link", "good", "bad", "unsure", "quiet"]
 
@@ -122,10 +124,6 @@ def spelled(span: Span) -> str:
     if span.style == "link":
         return f"{span.text}: {span.url}"
     return f"[{span.text}]" if span.style == "mark" else span.text
-
-
-_MAX_URL_LENGTH = 2000
-_WEB_ADDRESS = re.compile(r"https?://[^/?#@\s]+([/?#]|$)", re.IGNORECASE)
 
 
 def web_url(url: str | None) -> str | None:

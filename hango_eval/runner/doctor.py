@@ -31,6 +31,12 @@ _STREAM_SECONDS = 5
 
 _Status = Literal["ok", "problem", "unsure", "skipped"]
 
+_HOW_TO_OBSERVE = {
+    "python": "Only OpenAI's and Anthropic's formats are watched. A function may report calls and tokens.",
+    "command": "Calls are seen if the program follows OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
+    "http": "Start the server behind --gateway, or say in the target where its reply has them.",
+}
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -161,13 +167,6 @@ class _ServerWalk:
     async def _delete_agent(self) -> str:
         await self._api.delete_agent(self._slug, self._agent_id)
         return ""
-
-
-_HOW_TO_OBSERVE = {
-    "python": "Only OpenAI's and Anthropic's formats are watched. A function may report calls and tokens.",
-    "command": "Calls are seen if the program follows OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
-    "http": "Start the server behind --gateway, or say in the target where its reply has them.",
-}
 
 
 def _ungraded(task: Task) -> Task:

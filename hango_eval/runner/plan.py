@@ -20,6 +20,11 @@ from hango_eval.settings import Settings
 from hango_eval.suite.loading import dropped_from_selection
 from hango_eval.suite.task import Task
 
+# A file that git does not track counts only if it is source: an agent may well write others as it runs.
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".go", ".rb", ".sh", ".j2", ".jinja", ".prompt")
+_MOST_FILES = 20_000
+_MODEL_ADDRESSES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
@@ -138,12 +143,6 @@ def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     return sentence
-
-
-# A file that git does not track counts only if it is source: an agent may well write others as it runs.
-_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".go", ".rb", ".sh", ".j2", ".jinja", ".prompt")
-_MOST_FILES = 20_000
-_MODEL_ADDRESSES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
 
 
 def _uncommitted() -> list[str]:

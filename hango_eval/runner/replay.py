@@ -22,9 +22,8 @@ from hango_eval.gate.comparison import Baseline, has_collapsed
 from hango_eval.gateway import matching, recording
 from hango_eval.gateway.matching import Masks, Sent
 from hango_eval.gateway.observer import Gateway
-from hango_eval.gateway.recording import Entry, RecordedAttempt, Recording
+from hango_eval.gateway.recording import Entry, RecordedAttempt, Recording, Take, Takes
 from hango_eval.gateway.routes import PLACEHOLDER_KEY
-from hango_eval.gateway.takes import Take, Takes
 from hango_eval.gateway.tape import Player, Recorder, hidden_state
 from hango_eval.records.journal import takes_path
 from hango_eval.records.logs import RequestLog

@@ -21,6 +21,8 @@ from hango_eval.suite.task import Task
 _ERRORS_IN_A_ROW = 16
 _SECONDS_BETWEEN_STARTS = 0.001
 
+_SECONDS_BETWEEN_LINES = 30
+
 
 class Throttle:
     """How many attempts may be in flight: halved on a 429, then one more per attempt that ends."""
@@ -168,9 +170,6 @@ class Scheduler:
             for number, handler in previous.items():
                 loop.remove_signal_handler(number)
                 signal.signal(number, handler)
-
-
-_SECONDS_BETWEEN_LINES = 30
 
 
 class Progress:

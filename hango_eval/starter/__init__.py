@@ -23,6 +23,31 @@ FORMS = """\
 
 _NAMED = ("chat", "hango", "langgraph")
 
+LOCAL_ACTION = "./.github/actions/hango-eval"
+_IGNORED = ("evals/results/", ".env")
+_VENV_ON_PATH = 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
+_PYTHON_INSTALLERS = {
+    "uv.lock": ["pipx install uv && uv sync --locked", _VENV_ON_PATH],
+    "poetry.lock": [
+        "pipx install poetry && POETRY_VIRTUALENVS_IN_PROJECT=true poetry install",
+        _VENV_ON_PATH,
+    ],
+    "requirements.txt": ["pip install -r requirements.txt"],
+    "pyproject.toml": ["pip install -e ."],
+}
+_NODE_INSTALLERS = {
+    "pnpm-lock.yaml": ["corepack pnpm install --frozen-lockfile"],
+    "yarn.lock": ["corepack yarn install"],
+    "package-lock.json": ["npm ci"],
+    "package.json": ["npm install"],
+}
+_SERVER_STARTERS = {
+    f"{prefix}compose.{suffix}": ["docker compose up --build --wait"]
+    for prefix in ("", "docker-")
+    for suffix in ("yaml", "yml")
+}
+_NO_SERVER = "echo 'Replace this step with one that starts your server in the background.' && false"
+
 
 def starter_agent() -> dict[str, Any]:
     return {"provider": "anthropic", "model": "claude-haiku-4-5", "system_prompt": "Be brief."}
@@ -90,33 +115,6 @@ class Agent:
             "input": "Hello! What can you help me with?",
             "checks": [{"kind": "final_matches", "value": r"\S"}],
         }
-
-
-LOCAL_ACTION = "./.github/actions/hango-eval"
-
-_IGNORED = ("evals/results/", ".env")
-_VENV_ON_PATH = 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
-_PYTHON_INSTALLERS = {
-    "uv.lock": ["pipx install uv && uv sync --locked", _VENV_ON_PATH],
-    "poetry.lock": [
-        "pipx install poetry && POETRY_VIRTUALENVS_IN_PROJECT=true poetry install",
-        _VENV_ON_PATH,
-    ],
-    "requirements.txt": ["pip install -r requirements.txt"],
-    "pyproject.toml": ["pip install -e ."],
-}
-_NODE_INSTALLERS = {
-    "pnpm-lock.yaml": ["corepack pnpm install --frozen-lockfile"],
-    "yarn.lock": ["corepack yarn install"],
-    "package-lock.json": ["npm ci"],
-    "package.json": ["npm install"],
-}
-_SERVER_STARTERS = {
-    f"{prefix}compose.{suffix}": ["docker compose up --build --wait"]
-    for prefix in ("", "docker-")
-    for suffix in ("yaml", "yml")
-}
-_NO_SERVER = "echo 'Replace this step with one that starts your server in the background.' && false"
 
 
 def set_up(agent: Agent, action: str) -> Iterator[str]:

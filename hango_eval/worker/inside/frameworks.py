@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hango_eval.worker.inside.values import as_text, plain
+from hango_eval.worker.inside.context import as_text, plain
 
 
 @dataclass

@@ -20,10 +20,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from hango_eval.worker.inside import failures, frameworks, link
-from hango_eval.worker.inside.context import Case, CheckContext
+from hango_eval.worker.inside.context import Case, CheckContext, plain, plain_seed
 from hango_eval.worker.inside.functions import Function, check_outcome
 from hango_eval.worker.inside.imports import Importer
-from hango_eval.worker.inside.values import plain, plain_seed
 
 _Request = tuple[str, int, dict[str, Any]]
 """An operation, the number that its reply bears, and its fields."""
