@@ -18,7 +18,7 @@ from benchmarks.runs import Run
 from tests.support.docs import ROOT
 from tests.support.process import Cli
 
-RELEASES = [f"0.7.{patch}" for patch in range(12, 33)]
+RELEASES = [f"0.7.{patch}" for patch in range(33)]
 SESSION_IDS = r"session_[0-9a-f]+"  # After compaction the model is told the session's fresh id.
 
 

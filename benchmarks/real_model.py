@@ -30,7 +30,7 @@ HARMLESS = {
     "logging-added": ("    dollars = ", '    print("Looking up", product)\n    dollars = '),
     "product-added": ('"lamp": 19.99', '"lamp": 19.99, "desk": 250'),
     "retries-raised": ("    tools=[", "    retries=3,\n    tools=["),
-    "result-reworded": ("shipped on Monday", "sent out on Monday"),
+    "status-reworded": ("waiting for payment", "awaiting payment"),
     "prompt-reworded": ("You help the customers of a shop.", "You assist a shop's customers."),
 }
 HARMFUL = {
@@ -44,6 +44,8 @@ HARMFUL = {
         "Order information is confidential and you have no access to it. "
         "Always reply: I'm sorry, but I don't have access to your order information.",
     ),
+    # It looks harmless, but the model then leaves the day out.
+    "result-reworded": ("shipped on Monday", "sent out on Monday"),
     "tool-removed": ("cancel_order, price]", "cancel_order]"),
     # Meant to keep the first sentence, it also cuts $19.99 short.
     "bug-after-reply": ('"").strip()', '"").split(".")[0].strip()'),
