@@ -16,7 +16,7 @@ NEVER = {"kind": "final_contains", "value": "never said"}
 def test_scores_land_on_the_traces_and_the_report_links_there(tmp_path, run, langfuse, braintrust):
     write_task(tmp_path, "greet", NEVER, {"kind": "final_contains", "value": "hello"})
     base = write_results(tmp_path / "base.json", {"greet": "P"})
-    done = run("--repeat", 2, "--baseline", base, env=langfuse.env | braintrust.env)
+    done = run("--repeat", 2, "--confidence", "off", "--baseline", base, env=langfuse.env | braintrust.env)
 
     assert done.returncode == 1
     attempts = attempts_by_task(tmp_path)["greet"]
@@ -95,4 +95,5 @@ def test_the_commands_in_the_docs(tmp_path, cli, hango, langfuse, braintrust):
         done = cli(*shlex.split(command, comments=True)[1:], env=hango.env | langfuse.env | braintrust.env)
         assert (done.returncode, "warning" in done.stderr) == (0, False), done.stderr
     assert braintrust.labelled("change")["base_exp_id"] == braintrust.labelled("main")["id"]
-    assert [name for name, *_ in langfuse.readable] == ["change", "main"]
+    runs = [name for name, *_ in langfuse.readable]
+    assert runs == ["change", "change (repeat 2)", "change (repeat 3)", "main"]
