@@ -109,7 +109,7 @@ class ToolCalled(_CallCheck):
         calls = self._fitting(named, context, wary=False)
         least = min(self.min, self.max) if self.max is not None else self.min
         if least and not calls:
-            never = f"{self.value} was never called{self._qualifier}"
+            never = f"{self.value} was never called{self._qualifier if named else ''}"
             return self._lacking(never + self._differing(named, context), context)
         reason = f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}"
         if self.outcome != "any":

@@ -134,7 +134,8 @@ def history_blocks(results: Results) -> list[Block]:
     if history.drift:
         state = Span(wording.sentence(Drifted(history.drift)), "bad")
     elif results.history:
-        state = Span("No significant decline.", "quiet")
+        accepted = ", apart from any that was accepted" if results.acceptances else ""
+        state = Span(f"No significant decline{accepted}.", "quiet")
     else:
         state = Span("This file holds one run. `hango-eval run --record` carries a history forward.", "quiet")
     runs = Table(["Run", "Date", "Commit", "Attempts", "Pass rate", ""], rows)

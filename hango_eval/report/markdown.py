@@ -174,6 +174,6 @@ def render_error(message: str, context: Context) -> str:
         message = message[:_MAX_ERROR_LENGTH] + "\n… The job's log has the rest."
     remarks = [brief(note, 1000) for note in context.notes[:_MAX_ERROR_REMARKS] if note.strip()]
     title = [f"{brief(context.title, 100)}: the run ended without a verdict"]
-    step = [f"{NOT_ABOUT_THE_CHANGE} Mend the cause above, then run it again."]
+    step = [f"{NOT_ABOUT_THE_CHANGE} Fix the cause above, then run it again."]
     footer = [joined([[LABELS["inconclusive"]], *context_links(context)], " · ")]
     return str(_macros().error(_ICONS["inconclusive"], title, message, step, remarks, footer))

@@ -19,7 +19,7 @@ _MOST_REMOVED_BY_NAME = 100
 _WHEN_MENDED = {
     "provider": "Run it again when the provider is back.",
     "judge": "Run it again when the judge's model answers.",
-    "check": "Mend the check that cannot run, then run it again.",
+    "check": "Fix the check that cannot run, then run it again.",
 }
 
 
@@ -53,16 +53,16 @@ def _when_unfit(trouble: findings.Unfit, tasks: Sequence[TaskView], context: Con
     record: Line = ["Record the baseline again: ", _typed("run", "--record", *context.rerun_options)]
     match trouble:
         case findings.Collapsed():
-            mend = (
+            remedy = (
                 f"{NOT_ABOUT_THE_CHANGE} Run it again once {context.branch or 'the baseline'} has recovered. "
             )
-            return [mend, *_accept([], context)]
+            return [remedy, *_accept([], context)]
         case findings.Unfit(in_baseline=True) | findings.NothingShared():
             return [f"{NOT_ABOUT_THE_CHANGE} ", *record]
         case findings.Incomplete():
-            return _after_errors(tasks, "Mend what stopped the run, then run it again.")
+            return _after_errors(tasks, "Fix what stopped the run, then run it again.")
         case findings.AlwaysCrashes():
-            return ["Mend the crash. To test the set-up: ", _typed("doctor", *context.rerun_options)]
+            return ["Fix the crash. To test the set-up: ", _typed("doctor", *context.rerun_options)]
         case findings.ChecksSkipped(checks=checks):
             return [
                 "Find out why the checks stopped applying. ",
@@ -92,7 +92,7 @@ def _step(finding: Finding, tasks: Sequence[TaskView], selectors: Sequence[str],
         case findings.Undecided():
             return ["Run it again with a higher ", Span("--repeat", "code"), " to settle it. ", *accept]
         case findings.ScoreFloor():
-            return ["Mend the failing tasks, or lower ", Span("--fail-under", "code"), "."]
+            return ["Fix the failing tasks, or lower ", Span("--fail-under", "code"), "."]
         case findings.CostRise():
             return ["Cut the cost, or raise ", Span("--max-cost-increase", "code"), " if it is on purpose."]
         case findings.CostUnknown():

@@ -159,7 +159,10 @@ def notes(comparison: Comparison) -> Iterator[Line]:
             "), so the drop may be the provider's drift.",
         ]
     is_baseline = comparison.base is None or comparison.candidate.history is not None
-    yield from _grouped((words, row.id) for row, replay in rows for words in _why_live(replay))
+    # When one task got worse, its explanation has its difference already.
+    told = [row.id for row, replay in rows if row.trend == "worse" and replay.differences]
+    untold = [(row, replay) for row, replay in rows if [row.id] != told]
+    yield from _grouped((words, row.id) for row, replay in untold for words in _why_live(replay))
     yield from _grouped(
         (words, row.id)
         for row, replay in rows

@@ -253,7 +253,7 @@ def _(drop: findings.Undecided) -> str:
     suspicion = movement(drop.overall)
     if drop.tasks:
         suspicion = _got_worse(drop.tasks) if len(drop.tasks) == 1 else f"{_tasks(drop.tasks)} look worse"
-    return f"{suspicion}, which is neither confirmed nor cleared at {_level(drop.confidence)}"
+    return f"{suspicion}, which is neither confirmed nor ruled out at {_level(drop.confidence)}"
 
 
 @clause.register

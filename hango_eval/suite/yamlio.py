@@ -138,7 +138,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     elif "escape" in problem or "hexdecimal" in problem:
         cause = "a backslash inside double quotes must be doubled; or use single quotes"
     elif "mapping values" in problem:
-        cause = f"a colon and a space start a new key here; {_QUOTE_IT}, or mend the indentation"
+        cause = f"a colon and a space start a new key here; {_QUOTE_IT}, or fix the indentation"
     elif re.search(r"[:-] +\{\{", line):
         cause = _BRACES
     else:

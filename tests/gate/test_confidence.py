@@ -88,7 +88,7 @@ def test_a_break_that_cannot_be_proved_says_why():
     found = mixed("F")
     assert (
         found.headline
-        == "task t0 went from 1/1 to 0/40, which is neither confirmed nor cleared at 95% confidence"
+        == "task t0 went from 1/1 to 0/40, which is neither confirmed nor ruled out at 95% confidence"
     )
     assert found.notes == (
         "If these rates hold, no number of more attempts would settle it: the baseline is too shallow. "

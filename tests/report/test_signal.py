@@ -124,7 +124,7 @@ def test_the_first_line_tells_what_the_total_leaves_out(format):
     ("base", "candidate", "rules", "step"),
     [
         ([passed()], [errored("HTTP 502")], {}, "when the cause of the errors is gone"),
-        ([passed()], [errored() | {"owner": "check"}], {}, "Mend the check"),
+        ([passed()], [errored() | {"owner": "check"}], {}, "Fix the check"),
         ([errored()], [passed()], {}, "Record the baseline again: hango-eval run --record"),
         (None, [failed(reason="failed", exception="KeyError: 'x'")], {}, "hango-eval doctor"),
         ([passed()], [failed()], {}, "hango-eval accept t --reason …"),
