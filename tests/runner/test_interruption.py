@@ -136,7 +136,8 @@ def test_a_run_works_inside_a_running_event_loop_and_stops_on_an_interrupt(hango
     write_task(tmp_path)
     hango.agent = lambda _: Answer("hello", seconds=600 if hango.runs else 0)
     cell = (
-        "import asyncio, hango_eval\n"
+        "import asyncio, signal, hango_eval\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job inherits it ignored.
         "async def cell():\n"
         "    print(hango_eval.run(fail_under=1).verdict.outcome)\n"
         "    try: hango_eval.run()\n"
