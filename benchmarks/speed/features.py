@@ -1,14 +1,17 @@
-"""Sheets, history, watching and replay, each at one size and at ten times that: no cost may grow faster."""
+"""Sheets, history, replay and the actions, at one size and at ten times that: no cost may grow faster."""
 
 import csv
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
 from benchmarks.speed.loads import AGENT, CHECKS
 from benchmarks.speed.measure import in_turn, once, ours
+from tests.ci.runner import ENTRYPOINT, Runner, pull_request, push
 from tests.support.builders import write_json
+from tests.support.fake_github import TOKEN, FakeGitHub, Storage
 from tests.support.scripted_model import ScriptedModel
 
 MAIN = "evals/results/main.json"
@@ -91,10 +94,37 @@ def large_calls(scratch, model, scale):
     return _recorded(folder, model, "20 tasks with model calls of 100 kB")
 
 
+def actions(github, scratch, model, scale):
+    """A pull request that replays whole, with its baseline fetched and its comment posted."""
+    runner = Runner(Path(tempfile.mkdtemp(dir=scratch)), github)
+    runner.workspace = sheet(scratch, 50 * scale, MODEL_AGENT.format(words=200), CHECKS[:1])
+    with redirect_stdout(None):
+        runner.upload(runner.start(push(), replay=True, concurrency=32, env=model.env).wait())
+
+    def measure(command):
+        trigger = pull_request()
+        variables = runner.variables(trigger, *runner.begin(trigger, None))
+        variables |= {"HANGO_EVAL_REPLAY": "true", "HANGO_EVAL_CONCURRENCY": 32}
+        model.asked.clear()
+        tokens = {"GITHUB_TOKEN": TOKEN, "INPUT_GITHUB-TOKEN": TOKEN}
+        cost = once(command, runner.workspace, variables | tokens | model.env)
+        assert not model.asked
+        return cost
+
+    return {
+        "The container action's entry point, replaying 50 tasks": partial(measure, ENTRYPOINT),
+        "`ci`, as the host action runs it, the same": partial(measure, ours("ci")),
+    }
+
+
 def report(scratch, rounds):
     print("| Input | Wall s / CPU s / MB | At ten times the size | Growth |\n|---|---|---|---|")
-    with ScriptedModel(lambda asked: "The note is saved. Done.") as model:
-        for feature in (rows, history, recording, large_calls):
+    with (
+        ScriptedModel(lambda asked: "The note is saved. Done.") as model,
+        Storage() as storage,
+        FakeGitHub(storage) as github,
+    ):
+        for feature in (rows, history, recording, large_calls, partial(actions, github)):
             usual, large = (in_turn(feature(scratch, model, scale), rounds) for scale in (1, 10))
             for name, cost in usual.items():
                 growth = " / ".join(
