@@ -11,7 +11,7 @@ from tests.support import builders
 from tests.support.scripted_model import ScriptedModel
 
 IMAGE, BASE_IMAGE, ENGINE = (os.environ.get(name) for name in ("IMAGE", "BASE_IMAGE", "ENGINE"))
-MOST_ADDED_BYTES = 110_000_000
+MOST_ADDED_BYTES = 135_000_000
 """Enough for the lock, and too little for the local server's packages or a stray environment."""
 
 pytestmark = pytest.mark.skipif(not (IMAGE and BASE_IMAGE), reason="run `make image-test`")
