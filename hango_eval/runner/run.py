@@ -107,13 +107,14 @@ class Runner:
         """The attempts of each round. It is decided once the one before has been made."""
         if self._replay:
             yield from self._replay.rounds()
-        if policy():
+        if wanted := policy():
             log.info("%s", self._forecast())
-        while wanted := policy():
+        while wanted:
             log.debug("starting a round of %d attempts", sum(wanted.values()))
             self._progress.plan(sum(wanted.values()))
             self._erring -= wanted.keys()
             yield self._gateway.in_order([task for task in tasks for _ in range(wanted.get(task.id, 0))])
+            wanted = policy()
 
     def _refusal(self) -> str | None:
         """Why no more attempts may start. A replay costs nothing."""
