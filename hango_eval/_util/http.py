@@ -1,35 +1,34 @@
-"""The one seam for HTTP: connections, proxies, size limits and retries."""
+"""The one seam for HTTP: requests to a service, with size limits and retries."""
 
 import asyncio
 import json
 import re
-import ssl
+import string
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
-from hango_eval._util import jsonio, network
+from hango_eval._util import jsonio
 from hango_eval._util.log import excerpt, log
 from hango_eval._util.redaction import redact
 from hango_eval._util.retry import MAX_WAIT_SECONDS, RetryPolicy, TransientError, retry_after
+from hango_eval._util.transport import CONNECTION_FAULTS, Transport
 from hango_eval.errors import AttemptError
 
 MAX_REPLY_MEGABYTES = 64
-MAX_HEADER_BYTES = 128 * 1024
 CONNECT_SECONDS = 5.0
 
-# The transport raises UnicodeError on a status line that is not UTF-8.
-CONNECTION_FAULTS = (httpx.RequestError, aiohttp.ClientError, OSError, UnicodeError)
 _QUIET_SECONDS = 3
 # 520 to 524 are Cloudflare's, which many vendors stand behind. 529 is Anthropic's "overloaded".
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 
+_SAFE_IN_A_TARGET = "".join(mark for mark in string.punctuation if mark not in '"#<>')
 _encode_json = json.JSONEncoder(ensure_ascii=False).encode
 
 Result = TypeVar("Result")
@@ -77,24 +76,6 @@ def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
     return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
 
 
-def transport_for(url: httpx.URL) -> httpx.AsyncBaseTransport:
-    """httpx's own transport costs four times the CPU per request."""
-    proxy = network.proxy_for(url)
-    # Loading the authorities takes 20 ms.
-    is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
-    tls = network.tls_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-    def session() -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=tls),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            max_line_size=MAX_HEADER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
-        )
-
-    return AiohttpTransport(verify=tls, proxy=proxy, client=session)
-
-
 class Service:
     """One remote service. Redirects are never followed, so credentials stay with it."""
 
@@ -117,8 +98,9 @@ class Service:
         self._headers = httpx.Headers({**usual, **headers})
         self._json_headers = httpx.Headers({**self._headers, "content-type": "application/json"})
         self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
-        self._on_throttle, self._extensions = on_throttle, {"timeout": {"connect": connect_timeout}}
-        self._transport = transport_for(httpx.URL(base_url))
+        self._url = httpx.URL(base_url)
+        self._root = self._url.raw_path.decode().removesuffix("/")
+        self._on_throttle, self._transport = on_throttle, Transport(self._url, connect_timeout)
         self._said_waiting = False
         self._path_that_worked: str | None = None
 
@@ -157,7 +139,7 @@ class Service:
         except CONNECTION_FAULTS as fault:
             cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {seconds:g}s"
             silent = first_timeout and limit.expired() and not self._retries.last_success
-            if silent or isinstance(fault.__cause__, aiohttp.ClientConnectorCertificateError):
+            if silent or isinstance(fault, aiohttp.ClientConnectorCertificateError):
                 raise ServiceDownError(f"{method} {path}: {redact(cause)}") from None
             raise TransientError(cause) from None
         if is_transient(reply):
@@ -176,12 +158,11 @@ class Service:
         # As a stream, for which httpx works out no Host or Content-Length: aiohttp adds both.
         request = httpx.Request(
             method,
-            self.base_url + path,
+            self._url,
             headers=self._json_headers if content else self._headers,
             stream=httpx.ByteStream(content),
-            extensions=self._extensions,
+            extensions={"target": quote(self._root + path, _SAFE_IN_A_TARGET).encode()},
         )
-        request.read()
         for name, value in (headers or {}).items():
             request.headers[name] = value
         return await self._transport.handle_async_request(request)
@@ -192,10 +173,12 @@ class Service:
             async for chunk in chunks_of(response):
                 body += chunk
                 if len(body) > MAX_REPLY_MEGABYTES * jsonio.MEGABYTE:
-                    route = f"{response.request.method} {response.request.url.path}"
+                    path = response.request.extensions["target"].decode().partition("?")[0]
+                    route = f"{response.request.method} {path}"
                     raise HttpError(f"{route}: the reply is over the limit of {MAX_REPLY_MEGABYTES} MB")
-        finally:
+        except BaseException:
             await response.aclose()
+            raise
         return Reply(response.status_code, response.headers, bytes(body), sent_at)
 
     async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:

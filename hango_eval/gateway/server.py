@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 import httpx
 from aiohttp import ClientWebSocketResponse, WSMsgType, WSServerHandshakeError, web
-from httpx_aiohttp import AiohttpTransport
 
 from hango_eval._util import jsonio
-from hango_eval._util.http import CONNECTION_FAULTS, transport_for
+from hango_eval._util.transport import CONNECTION_FAULTS, Transport
 from hango_eval.errors import UsageError
 from hango_eval.gateway import routes
 from hango_eval.gateway.calls import MAX_BODY_MEGABYTES, Answer, ModelCall
@@ -62,7 +61,7 @@ def _path(url: httpx.URL) -> str:
 class GatewayServer:
     def __init__(self, switchboard: "Switchboard") -> None:
         self._switchboard, self._upstreams = switchboard, _upstreams()
-        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._transports: dict[str, Transport] = {}
         self._runners: list[web.ServerRunner] = []
         self._commands_url = ""
 
@@ -162,7 +161,7 @@ class GatewayServer:
         response = web.StreamResponse()
         try:
             if (origin := _origin(outgoing.url)) not in self._transports:
-                self._transports[origin] = transport_for(outgoing.url)
+                self._transports[origin] = Transport(outgoing.url)
             if call.headers.get("upgrade", "").lower() == "websocket":
                 return await _relay_socket(request, outgoing, self._transports[origin])
             reply = await _send(outgoing, self._transports[origin])
@@ -182,16 +181,16 @@ class GatewayServer:
                 await response.write(data)
             call.read_to_the_end = True
             await response.write_eof()
-        except httpx.RequestError as error:
-            return _hang_up(request, call, error)
         except ConnectionError:
             pass  # The agent has stopped listening.
+        except CONNECTION_FAULTS as error:
+            return _hang_up(request, call, error)
         finally:
             await reply.aclose()
         return response
 
 
-async def _send(request: httpx.Request, transport: httpx.AsyncBaseTransport) -> httpx.Response:
+async def _send(request: httpx.Request, transport: Transport) -> httpx.Response:
     """Follows a redirect within the provider. To the agent it is another host, which gets no key."""
     reply = await transport.handle_async_request(request)
     for _ in range(_MOST_REDIRECTS):
@@ -206,13 +205,9 @@ async def _send(request: httpx.Request, transport: httpx.AsyncBaseTransport) -> 
 
 
 async def _relay_socket(
-    request: web.BaseRequest, outgoing: httpx.Request, transport: httpx.AsyncBaseTransport
+    request: web.BaseRequest, outgoing: httpx.Request, transport: Transport
 ) -> web.StreamResponse:
     """A WebSocket passes through unread."""
-    assert isinstance(transport, AiohttpTransport)
-    offered = [name.strip() for name in outgoing.headers.get("sec-websocket-protocol", "").split(",") if name]
-    headers = [pair for pair in outgoing.headers.multi_items() if not pair[0].startswith("sec-websocket-")]
-    proxy = str(transport.proxy.url) if transport.proxy else None
 
     async def pump(source: Socket, sink: Socket) -> None:
         async for kind, data, _ in source:
@@ -220,13 +215,11 @@ async def _relay_socket(
                 await (sink.send_str if kind == WSMsgType.TEXT else sink.send_bytes)(data)
         await sink.close()
 
-    async with transport.get_client() as session:
-        try:
-            provider = await session.ws_connect(
-                str(outgoing.url), headers=headers, protocols=offered, proxy=proxy, max_msg_size=0
-            )
-        except WSServerHandshakeError as refusal:
-            return web.Response(status=refusal.status)
+    try:
+        provider = await transport.open_socket(outgoing)
+    except WSServerHandshakeError as refusal:
+        return web.Response(status=refusal.status)
+    async with provider:
         agent = web.WebSocketResponse(protocols=[provider.protocol or ""], max_msg_size=0)
         await agent.prepare(request)
         await asyncio.gather(pump(agent, provider), pump(provider, agent), return_exceptions=True)

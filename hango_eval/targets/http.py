@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
-import aiohttp
 import httpx
 
 from hango_eval._util import jsonio, redaction
-from hango_eval._util.http import CONNECT_SECONDS, CONNECTION_FAULTS, Reply, Service
+from hango_eval._util.http import CONNECT_SECONDS, Reply, Service, ServiceDownError
 from hango_eval._util.redaction import brief
 from hango_eval._util.retry import TransientError
+from hango_eval._util.transport import CONNECTION_FAULTS, NEVER_SENT
 from hango_eval._util.validation import validate
 from hango_eval.errors import AttemptError, MissingSettingError, UsageError
 from hango_eval.llm import wire
@@ -28,7 +28,6 @@ from hango_eval.targets.server import endpoint
 
 _FIELDS = ("answer", "tool_calls", "input_tokens", "output_tokens", "trace_id")
 _NULL = type(None)
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 _REFUSALS = (400, 413, 422)
 _NAMES_AN_EXCEPTION = re.compile(rb"\w(Error|Exception)\b")
 
@@ -120,12 +119,14 @@ class _Route:
                     return await service.send("POST", path, body, headers, is_transient=_is_turned_away)
             except TransientError as error:
                 fault = error.__context__
-                if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault.__cause__, _NEVER_SENT):
+                if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault, NEVER_SENT):
                     raise AttemptError(f"{self.title}: the connection broke: {error}") from None
                 raise
 
-        with endpoint.stopping_if_down(service):
+        try:
             reply = await service.retrying(self.title, one_try)
+        except ServiceDownError as error:
+            raise endpoint.server_down(service, error) from None
         endpoint.refuse_if_unauthorised(reply)
         return reply
 

@@ -6,8 +6,7 @@ A field that is absent is an error, never empty or zero.
 import functools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -146,12 +145,8 @@ def fill_path(template: str, values: Mapping[str, Any]) -> str:
     return fill_text(template, values, _segment)
 
 
-@contextmanager
-def stopping_if_down(service: Service) -> Iterator[None]:
-    try:
-        yield
-    except ServiceDownError as error:
-        raise NoVerdictError(f"the server at {service.base_url} is unreachable or down: {error}") from None
+def server_down(service: Service, error: ServiceDownError) -> NoVerdictError:
+    return NoVerdictError(f"the server at {service.base_url} is unreachable or down: {error}")
 
 
 def refuse_if_unauthorised(reply: Reply) -> None:
@@ -179,10 +174,12 @@ class Endpoint:
         path, body = self.path(**values), fill_body(route.body, values)
         headers = {name: fill_text(value, values) for name, value in route.headers.items()}
         headers |= extra_headers or {}
-        with stopping_if_down(service):
+        try:
             reply = await service.retrying(
                 self.title, lambda: service.send(route.method, path, body, headers)
             )
+        except ServiceDownError as error:
+            raise server_down(service, error) from None
         refuse_if_unauthorised(reply)
         return reply
 

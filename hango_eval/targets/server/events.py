@@ -11,8 +11,9 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval._util import jsonio
-from hango_eval._util.http import CONNECTION_FAULTS, HttpError, Service, chunks_of
+from hango_eval._util.http import HttpError, Service, chunks_of
 from hango_eval._util.log import log
+from hango_eval._util.transport import CONNECTION_FAULTS
 from hango_eval.errors import AttemptError
 from hango_eval.targets.server import Run
 
