@@ -32,5 +32,5 @@ def format_cost(micro_cents: float) -> str:
     dollars = micro_cents / MICRO_CENTS_PER_DOLLAR
     if dollars == 0 or dollars >= 0.1:
         return f"${dollars:,.2f}"
-    decimals = next((places for places in range(3, 8) if dollars * 10**places >= 10), 8)
+    decimals = min(8, max(3, 10 - len(str(int(micro_cents)))))  # Two significant digits.
     return f"${dollars:.{decimals}f}"

@@ -7,8 +7,6 @@ import re
 from collections import deque
 from decimal import Decimal
 
-import re2
-
 from hango_eval._util.text import compile_pattern, composed, normalized, plain_character
 from hango_eval.checks.placeholders import PLACEHOLDER
 
@@ -25,9 +23,9 @@ _DIGITS = r"""
 """
 _NUMBER = rf"(?P<minus>(?<![\w)%-])-[{_CURRENCY}]?)?(?:{_DIGITS})(?P<exponent>[eE][-+]?\d{{1,3}}(?!\w))?"
 # In a sentence, an ordinary space parts two numbers; only a typographer's space groups digits.
-_IN_TEXT = re.compile(_NUMBER.replace("SPACE", "'").replace("LEADING", "*"), re.VERBOSE)
+_IN_TEXT = "(?x)" + _NUMBER.replace("SPACE", "'").replace("LEADING", "*")
 _CELL = _NUMBER.replace("SPACE", "' ").replace("LEADING", "{0,2}")
-_ALONE = re.compile(rf"\+?[{_CURRENCY}]?\ ?{_CELL}\ ?[{_CURRENCY}%]?", re.VERBOSE)
+_ALONE = rf"(?x)\+?[{_CURRENCY}]?\ ?{_CELL}\ ?[{_CURRENCY}%]?"
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _LIST = re.compile(r"\d+(?:,\d{1,2}){2,}(?!,?\d)")
 _LONGEST = 400
@@ -35,6 +33,8 @@ _LONGEST = 400
 
 def escaped(text: str) -> str:
     """The pattern that matches just this text."""
+    import re2
+
     return str(re2.escape(text))
 
 
@@ -114,7 +114,7 @@ def _value(found: re.Match[str]) -> Decimal:
 
 def read_number(text: str) -> Decimal | None:
     """The number that `text` is, give or take a currency or per cent sign."""
-    found = _ALONE.fullmatch(normalized(text).strip()) if len(text) <= _LONGEST else None
+    found = re.fullmatch(_ALONE, normalized(text).strip()) if len(text) <= _LONGEST else None
     return _value(found) if found else None
 
 
@@ -124,7 +124,7 @@ def last_number(text: str) -> Decimal | None:
         return None
     end = len(text) - digit.start()
     text = normalized(_GROUPING_SPACE.sub("'", text[max(end - _LONGEST, 0) : end + 1]))
-    found = deque(_IN_TEXT.finditer(_LIST.sub(lambda items: items[0].replace(",", "; "), text)), maxlen=1)
+    found = deque(re.finditer(_IN_TEXT, _LIST.sub(lambda items: items[0].replace(",", "; "), text)), maxlen=1)
     return _value(found[0]) if found else None
 
 

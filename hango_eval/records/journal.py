@@ -6,7 +6,7 @@ The journal is append-only JSON Lines, which survives a kill at any moment.
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,8 +61,8 @@ class LineFile:
                 rewritten.writelines(filter(keep, whole_lines(path)))
         self._file = path.open("ab" if keep else "wb")
 
-    def append(self, line: bytes) -> None:
-        self._file.write(line + b"\n")
+    def append(self, *lines: bytes) -> None:
+        self._file.write(b"\n".join([*lines, b""]))
         self._file.flush()
 
     def close(self) -> None:
@@ -133,9 +133,10 @@ class Journal:
             self.resumed[entry.task].append(entry.attempt)
         return True
 
-    def record(self, task_id: str, attempt: Attempt) -> None:
-        entry = _Entry(task=task_id, key=self._keys[task_id], attempt=attempt)
-        self._file.append(_Entry.__pydantic_serializer__.to_json(entry))
+    def record(self, attempts: Iterable[tuple[str, Attempt]]) -> None:
+        """Each with the id of its task."""
+        entries = [_Entry(task=task, key=self._keys[task], attempt=attempt) for task, attempt in attempts]
+        self._file.append(*map(_Entry.__pydantic_serializer__.to_json, entries))
 
     def finish(self) -> None:
         """Nothing is left to resume. Reusing these attempts would pass off an old run as a new one."""

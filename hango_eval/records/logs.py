@@ -1,9 +1,10 @@
 """Local logs: whole conversations, a log of each run, and an index of runs. They hold prompts."""
 
+import itertools
 import json
 import logging
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,25 @@ def _run_folder(results_dir: Path, label: str) -> Path:
     return folder
 
 
+def _logged_line(attempt: Attempt, context: "GradingContext") -> bytes:
+    logged = LoggedAttempt(
+        task=context.task.id,
+        attempt=attempt,
+        transcript=context.transcript,
+        nonce=context.nonce,
+        seed=context.seed,
+        seed_converted=context.seed_converted,
+        inputs_fingerprint=context.task.inputs_fingerprint,
+        secrets_removed=context.secrets_removed,
+    )
+    line = LoggedAttempt.__pydantic_serializer__.to_json(logged)
+    # A secret that follows an escape such as `\n` is still a whole word once that is a space.
+    if redact(text := line.decode().replace("\\n", " ").replace("\\t", " ")) == text:
+        return line
+    cleaned = jsonio.map_strings(json.loads(line), redact)
+    return json.dumps(cleaned | {"task": logged.task, "secrets_removed": True}).encode()
+
+
 class ConversationLog:
     def __init__(self, results_dir: Path, label: str, keep: Collection[str | None] = ()) -> None:
         """Start the label's log afresh, but for the attempts whose ids are in `keep`."""
@@ -68,23 +88,8 @@ class ConversationLog:
         _run_folder(results_dir, label)
         self._file = LineFile(conversations_path(results_dir, label), is_kept if keep else None)
 
-    def record(self, attempt: Attempt, context: "GradingContext") -> None:
-        logged = LoggedAttempt(
-            task=context.task.id,
-            attempt=attempt,
-            transcript=context.transcript,
-            nonce=context.nonce,
-            seed=context.seed,
-            seed_converted=context.seed_converted,
-            inputs_fingerprint=context.task.inputs_fingerprint,
-            secrets_removed=context.secrets_removed,
-        )
-        line = LoggedAttempt.__pydantic_serializer__.to_json(logged)
-        # A secret that follows an escape such as `\n` is still a whole word once that is a space.
-        if redact(text := line.decode().replace("\\n", " ").replace("\\t", " ")) != text:
-            cleaned = jsonio.map_strings(json.loads(line), redact)
-            line = json.dumps(cleaned | {"task": logged.task, "secrets_removed": True}).encode()
-        self._file.append(line)
+    def record(self, graded: Iterable[tuple[Attempt, "GradingContext"]]) -> None:
+        self._file.append(*itertools.starmap(_logged_line, graded))
 
     def close(self) -> None:
         self._file.close()

@@ -43,12 +43,18 @@ def _usual(base: Results | None, measure: str) -> dict[str, float]:
     return {task_id: value for task_id, value in medians if value is not None}
 
 
+def _as_stored(file: Path | str) -> str:
+    """Relative to the working directory."""
+    tidy = os.path.relpath if os.path.isabs(file) else os.path.normpath  # noqa: PTH117
+    return well_formed(tidy(file)).replace(os.sep, "/")
+
+
 def blank_result(task: Task) -> TaskResult:
     return TaskResult(
         id=task.id,
         model=task.model,
         attempts=[],
-        file=well_formed(os.path.relpath(task.file)).replace(os.sep, "/") if task.file else None,
+        file=_as_stored(task.file) if task.file else None,
         folder=well_formed(task.folder),
         tags=tuple(task.tags),
         private=task.private,
@@ -172,10 +178,13 @@ def _edits(tasks: Sequence[Task], settings: Settings, *, in_git: bool, runs_loca
     elif runs_local_code:
         names = [n for n in itertools.islice(_all_files(), _MOST_FILES) if n.endswith(_SOURCE_SUFFIXES)]
     # A task's own file is covered by its fingerprint, so an edit there costs only that task's attempts.
-    covered = {file.absolute() for file in {task.file for task in tasks} if file} if names else set()
+    covered = {_as_stored(task.file) for task in tasks if task.file} if names else set()
     results = settings.results_dir.absolute()
-    paths = [(name, Path(name).absolute()) for name in names]
-    kept = [name for name, path in paths if path not in covered and not path.is_relative_to(results)]
+    kept = [
+        name
+        for name in names
+        if _as_stored(name) not in covered and not Path(name).absolute().is_relative_to(results)
+    ]
     return digest(repr([(name, _content(name)) for name in kept if Path(name).is_file()]))
 
 

@@ -54,7 +54,7 @@ async def _grade_all(
                     logged.seed_converted,
                 )
                 attempt = graded[logged.attempt.id] = await _grade_again(logged, context, workers)
-                conversations.record(attempt, context)
+                conversations.record([(attempt, context)])
                 make_public(attempt, context)
 
     try:

@@ -41,6 +41,7 @@ class Runner:
         self._workers = Workers(tasks, settings.python, settings.timeout)
         self._workers.handlers |= self._gateway.switchboard.handlers
         self._replay = replay
+        self._unstored: list[tuple[Attempt, GradingContext]] = []
         self._erring: set[str] = set()
         """Tasks whose latest round had an error, which a resumed run could make up for."""
         for agent in {repr(task.agent): task.agent for task in tasks}.values():
@@ -67,7 +68,7 @@ class Runner:
         results.user_model = self._user.model if self._user else results.user_model
         self._by_id = {task.id: task for task in results.tasks}
         self._streak = ErrorStreak(sum(task.gate for task in tasks))
-        scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
+        scheduler = self._scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._gateway.close)
             await stack.enter_async_context(self._workers)
@@ -137,31 +138,38 @@ class Runner:
         await self._workers.undisturbed(lambda: AttemptContext(task), self._make)
 
     async def _make(self, attempt: AttemptContext) -> None:
-        target, replay = self._targets[attempt.task.target.kind], self._replay
-        with (
-            replay.taping(attempt, self._store, self._log_replay)
-            if replay
-            else nullcontext(self._store) as store
-        ):
-            await run_attempt(attempt, target, self._judge, self._user, self._settings.timeout, store)
-
-    def _log(self, attempt: Attempt, context: GradingContext) -> None:
-        self._conversations.record(attempt, context)
-        self._progress.note(attempt)
+        terms = self._targets[attempt.task.target.kind], self._judge, self._user, self._settings.timeout
+        if not self._replay:
+            return await run_attempt(attempt, *terms, self._store)
+        with self._replay.taping(attempt, self._store, self._log_replay) as store:
+            return await run_attempt(attempt, *terms, store)
 
     def _log_replay(self, attempt: Attempt, context: GradingContext) -> None:
+        self._conversations.record([(attempt, context)])
         self._progress.plan(1)  # Only now is it known to count.
-        self._log(attempt, context)
+        self._progress.note(attempt)
 
     def _store(self, attempt: Attempt, context: GradingContext) -> None:
-        task = context.task
-        self._log(attempt, context)
+        """Attempts that end in one pass of the loop are stored together, which takes half the CPU.
+
+        That happens before the scheduler learns that they have ended, and so before it starts another.
+        """
         if attempt.status == "error":
-            self._erring.add(task.id)
-            log.debug("%s: error: %s", task.id, attempt.reason)
-        make_public(attempt, context)
-        self._journal.record(task.id, attempt)
-        self._by_id[task.id].attempts.append(attempt)
-        self._budget.charge(attempt)
-        if task.gate:  # Erring may be just what it was quarantined for.
-            self._streak.note(task.id, attempt)
+            self._erring.add(context.task.id)
+            log.debug("%s: error: %s", context.task.id, attempt.reason)
+        if not self._unstored:
+            self._scheduler.call_soon(self._store_all)
+        self._unstored.append((attempt, context))
+
+    def _store_all(self) -> None:
+        graded, self._unstored = self._unstored, []
+        self._conversations.record(graded)
+        for attempt, context in graded:
+            make_public(attempt, context)
+        self._journal.record((context.task.id, attempt) for attempt, context in graded)
+        for attempt, context in graded:
+            self._by_id[context.task.id].attempts.append(attempt)
+            self._progress.note(attempt)
+            self._budget.charge(attempt)
+            if context.task.gate:  # Erring may be just what it was quarantined for.
+                self._streak.note(context.task.id, attempt)

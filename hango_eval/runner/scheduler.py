@@ -129,6 +129,21 @@ class Scheduler:
             for live in self._live:
                 live.cancel()
 
+    def call_soon(self, work: Callable[[], None]) -> None:
+        """Do `work` in the loop's next pass. If it raises, the run ends as when an attempt does."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self._crashed(error)
+
+        asyncio.get_running_loop().call_soon(guarded)
+
+    def _crashed(self, error: BaseException) -> None:
+        self._crash = self._crash or error
+        self.abort(f"{type(error).__name__} in hango-eval")
+
     def _start_one(self) -> bool:
         if not self._waiting or len(self._live) >= self._throttle.limit:
             return False
@@ -147,8 +162,7 @@ class Scheduler:
         elif isinstance(error := live.exception(), NoVerdictError):
             self.abort(str(error))
         elif error:
-            self._crash = self._crash or error
-            self.abort(f"{type(error).__name__} in hango-eval")
+            self._crashed(error)
         self._throttle.recover()
         while self._start_one():
             pass

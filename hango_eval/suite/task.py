@@ -259,7 +259,12 @@ class Task(Defaults):
     def has_python_check(self) -> bool:
         return any(isinstance(check, Python) for check in self.checks)
 
-    @property
+    @cached_property
+    def paths(self) -> list[str]:
+        """The files that its checks name, before placeholders are filled."""
+        return [path for check in self.checks for path in check.paths()]
+
+    @cached_property
     def functions(self) -> list[Use]:
         """Every Python function that it names."""
         uses = [*self.target.functions]
@@ -277,6 +282,8 @@ class Task(Defaults):
             lambda check, _: _digest_of(check.model_dump(exclude_defaults=True))[:6],
             lambda _, index: str(index + 1),
         ):
+            if len(set(names)) == len(names):
+                break
             uses = Counter(names)
             for index, check in enumerate(self.checks):
                 if uses[names[index]] > 1 and not check.name and (extra := suffix(check, index)):

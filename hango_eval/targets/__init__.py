@@ -45,7 +45,7 @@ class AttemptContext:
     @property
     def paths(self) -> list[str]:
         """The files that the task's checks name."""
-        return list(dict.fromkeys(self.fill(path) for check in self.task.checks for path in check.paths()))
+        return list(dict.fromkeys(map(self.fill, self.task.paths)))
 
 
 class Session(Protocol):
