@@ -9,8 +9,9 @@ from pathlib import Path
 
 import yaml
 
+from hango_eval._util.options import declared
 from hango_eval.ci.github.host import input_name
-from hango_eval.ci.inputs import OPTIONS
+from hango_eval.ci.inputs import OPTIONS, Inputs
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,6 +25,8 @@ JOB_DEFAULTS = {
     "baseline_branch": "the pull request's base if it has a baseline, else the default branch",
     "github_token": "the job's token",
 }
+# The manual lists the other inputs once, as the options of `hango-eval run`.
+IN_THE_TABLE = {"select", *JOB_DEFAULTS, *declared(Inputs)}
 
 
 def _between(text: str, start: str, end: str, lines: list[str]) -> str:
@@ -46,8 +49,9 @@ def synced() -> dict[Path, str]:
         if field == "github_token":
             inputs.append("    default: ${{ github.token }}")
         variables.append(f"        INPUT_{name.upper()}: ${{{{ inputs.{name} }}}}")
-        cells = (f"`{name}`", default or (option.default and f"`{option.default}`"), meaning)
-        rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+        if field in IN_THE_TABLE:
+            cells = (f"`{name}`", default or (option.default and f"`{option.default}`"), meaning)
+            rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
 
     paths = [ROOT / name for name in ("action.yml", "host/action.yml", "docs/action.md")]
     container, host, manual = (path.read_text(encoding="utf-8") for path in paths)

@@ -12,6 +12,8 @@ import pytest
 
 from hango_eval._util.options import declared
 from hango_eval.checks import AnyCheck
+from hango_eval.ci.github.host import input_name
+from hango_eval.ci.inputs import OPTIONS
 from hango_eval.cli import COMMANDS, group
 from hango_eval.settings import Settings
 from tests.support.builders import attempts_by_task, read_results, write_task
@@ -144,6 +146,14 @@ def test_every_command_option_and_check_is_documented():
     for check in get_args(get_args(AnyCheck)[0]):
         [kind] = get_args(check.model_fields["kind"].annotation)
         assert f"| `{kind}` |" in text_of("docs/tasks.md")
+
+
+def test_every_input_has_a_row_of_its_own_or_as_an_option_of_run():
+    inputs = text_of("docs/action.md").partition("## Inputs")[2]
+    options = text_of("docs/cli.md").partition("## Options")[2]
+    flags = {flag for parameter in group.get_command(None, "run").params for flag in parameter.opts}
+    for name in map(input_name, OPTIONS):
+        assert f"| `{name}` |" in inputs or (f"--{name}" in flags and f"`--{name}`" in options), name
 
 
 @pytest.mark.parametrize("page", PAGES)
