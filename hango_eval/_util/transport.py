@@ -66,7 +66,7 @@ class Transport(httpx.AsyncBaseTransport):
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=self._tls),
             timeout=aiohttp.ClientTimeout(connect=self._connect_timeout),
-            proxy=self._proxy and str(self._proxy.url),
+            proxy=str(self._proxy.url) if self._proxy else None,
             headers=self._own_headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
