@@ -1,7 +1,6 @@
 """What differs inside the image: the process is root, and the machine around it is out of reach."""
 
 import os
-import re
 import socket
 import time
 from collections.abc import Iterator
@@ -9,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-_OWN_HOST = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1|host\.docker\.internal")
+from hango_eval._util.hosts import is_this_machine
+
 _NEVER_WRITTEN = {".git", ".venv", "node_modules"}
 
 
@@ -40,7 +40,7 @@ def _hand_over(top: Path, since: float) -> None:
 def wrong_host(base_url: str | None) -> str | None:
     """Why the server is out of reach, if its address only works outside the container."""
     url = urlsplit(base_url or "")
-    if not _OWN_HOST.fullmatch(url.hostname or ""):
+    if url.hostname != "host.docker.internal" and not is_this_machine(url.hostname):
         return None
     port = url.port or (443 if url.scheme == "https" else 80)
     try:

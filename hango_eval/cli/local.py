@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from hango_eval._util.hosts import is_loopback
 from hango_eval._util.log import log
 from hango_eval._util.options import (
     Options,
@@ -24,7 +25,6 @@ from hango_eval.cli.flags import spell, with_options
 from hango_eval.errors import NoVerdictError, UsageError
 
 CAPABILITIES = ("tools", "error-recovery", "planning", "files", "subagents", "compaction", "memory")
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def _temperature(text: str) -> float:
@@ -58,7 +58,7 @@ class ServeSettings(Options):
 def serve_command(host: str, port: int, without: tuple[str, ...], **given: str | None) -> None:
     """Serve a local hango-compatible agent, and print its URL."""
     settings = ServeSettings.from_text(given, spell)
-    if host not in LOOPBACK and not settings.api_key:
+    if not is_loopback(host) and not settings.api_key:
         raise UsageError(f"Other machines may reach --host {host}: set HANGO_EVAL_API_KEY or --api-key.")
     if not settings.model_url and any(given[name] for name in ("model", "max_tokens", "temperature")):
         raise UsageError("--model, --max-tokens and --temperature need --model-url.")

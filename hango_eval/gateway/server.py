@@ -4,15 +4,14 @@ import asyncio
 import functools
 import logging
 import os
-import socket
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import httpx
 from aiohttp import ClientWebSocketResponse, WSMsgType, WSServerHandshakeError, web
 
-from hango_eval._util import jsonio
-from hango_eval._util.transport import CONNECTION_FAULTS, Transport
+from hango_eval._util import hosts, jsonio
+from hango_eval._util.transport import CONNECTION_FAULTS, MAX_HEADER_BYTES, Transport
 from hango_eval.errors import UsageError
 from hango_eval.gateway import routes
 from hango_eval.gateway.calls import MAX_BODY_MEGABYTES, Answer, ModelCall
@@ -25,7 +24,6 @@ _OF_ONE_CONNECTION = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "transfer-encoding"}
     | {"upgrade", "host", "expect"}
 )
-_LONGEST_HEADER = 65_536
 _MOST_REDIRECTS = 20
 
 Socket = web.WebSocketResponse | ClientWebSocketResponse
@@ -72,7 +70,7 @@ class GatewayServer:
         for variable in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
             if not (url := self._upstreams.get(variable)):
                 raise UsageError(f"{variable}: --gateway needs it to be an http(s) URL, or unset")
-            if url.port == port and url.host in (host, _LOOPBACK, "localhost", "::1"):
+            if url.port == port and (url.host == host or hosts.is_this_machine(url.host)):
                 raise UsageError(
                     f"{variable} names the gateway itself. Give that address to the agent's server alone; "
                     "here, name the provider or leave it unset."
@@ -97,8 +95,8 @@ class GatewayServer:
         }
         if any(name.lower().endswith("_proxy") for name in os.environ):
             direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-            hosts = direct if direct == "*" else ",".join(filter(None, [direct, _LOOPBACK]))
-            variables |= {"no_proxy": hosts, "NO_PROXY": hosts}
+            bypassed = direct if direct == "*" else ",".join(filter(None, [direct, _LOOPBACK]))
+            variables |= {"no_proxy": bypassed, "NO_PROXY": bypassed}
         return variables
 
     def _route_command(self, request: web.BaseRequest) -> tuple[str | None, str] | None:
@@ -117,17 +115,15 @@ class GatewayServer:
         return None, _origin(url) + root + (path[3:] if path.startswith("/v1/") else path)
 
     async def _listen(self, host: str, port: int, route: _Router) -> int:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
-        )
+        listener = hosts.listen(host, port)
         server = web.Server(
             lambda request: self._handle(request, route),
             handler_cancellation=True,  # An agent that hangs up must stop the provider's work too.
             auto_decompress=False,
             access_log=None,
             logger=_quiet,
-            max_line_size=_LONGEST_HEADER,
-            max_field_size=_LONGEST_HEADER,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
         )
         self._runners.append(runner := web.ServerRunner(server, shutdown_timeout=0.1))
         await runner.setup()

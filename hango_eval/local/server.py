@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from hango_eval._util import hosts
 from hango_eval.errors import UsageError
 from hango_eval.local.api import create_app
 from hango_eval.local.models import ServerOptions
@@ -56,15 +57,10 @@ class LocalServer(uvicorn.Server):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        return hosts.listen(host, port)
     except OSError as error:
         cause = error.strerror or error
         raise UsageError(f"Cannot listen on {host}:{port}: {cause}. Try another --host or --port.") from error
-    # Without this, a reply's body waits some 40 ms for its headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _switch_tracing_off() -> None:

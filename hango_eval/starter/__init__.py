@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from hango_eval._util import options
 from hango_eval._util.git import git
+from hango_eval._util.hosts import is_this_machine
 from hango_eval.errors import UsageError
 
 FORMS = """\
@@ -87,7 +88,7 @@ class Agent:
 
     @property
     def local_url(self) -> bool:
-        return urlsplit(self.base_url).hostname in ("localhost", "127.0.0.1", "::1")
+        return is_this_machine(urlsplit(self.base_url).hostname)
 
     @property
     def needs_the_runner(self) -> bool:

@@ -86,6 +86,13 @@ def test_an_http_endpoint(init, cli, tmp_path):
     )
 
 
+@pytest.mark.parametrize("host", ["localhost", "0.0.0.0", "127.0.0.2", "[::1]"])
+def test_an_endpoint_on_this_machine_is_gated_on_the_runner(init, tmp_path, host):
+    init("--target", f"http://{host}:8000/chat")
+
+    assert gate(tmp_path)["with"]["base-url"] == f"http://{host}:8000"
+
+
 def test_a_model_and_a_prompt(init, cli, tmp_path):
     init("--target", "chat")
     with ScriptedModel(lambda asked: asked.input) as model:
