@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hango_eval._util.redaction import inert, register_environment
+from hango_eval._util.redaction import inert
 from hango_eval._util.text import counted, printable
 from hango_eval.cli import flags
 from hango_eval.errors import NoVerdictError, UsageError
@@ -122,12 +122,11 @@ def doctor_command(**given: str | None) -> None:
     It uses the first task that has the target, or the one that --only names. On an agent server it
     tries every route, with one tiny run.
     """
-    import asyncio
+    from hango_eval._util.blocking import run_blocking
 
     settings = flags.settings_from(given)
-    register_environment()
     groups = _by_target(settings)
-    diagnoses = asyncio.run(_examine(groups[:_MOST_TARGETS], settings))
+    diagnoses = run_blocking(_examine(groups[:_MOST_TARGETS], settings))
     if untried := groups[_MOST_TARGETS:]:
         click.echo(
             printable(f"{counted(len(untried), 'more target')} untried; next: --only {untried[0][0].id}")

@@ -64,15 +64,14 @@ async def _draft_from_run(run_id: str, settings: Settings) -> dict[str, Any]:
 @flags.with_settings("tasks", "base_url", "api_key", "api_profile", "retry_for")
 def add_command(text: str | None, rubric: str | None, from_run: str | None, **given: str | None) -> None:
     """Write a new task from an input, or from a real run."""
-    import asyncio
-
+    from hango_eval._util.blocking import run_blocking
     from hango_eval.suite.writing import add_task
 
     settings = flags.settings_from(given)
     if (text is None) == (from_run is None):
         raise UsageError("give either an INPUT or --from-run RUN_ID")
     if from_run is not None:
-        draft = asyncio.run(_draft_from_run(any_text(from_run), settings))
+        draft = run_blocking(_draft_from_run(any_text(from_run), settings))
     else:
         draft = {"input": any_text(text or ""), "checks": [{"kind": "run_state", "value": "succeeded"}]}
     if rubric is not None:

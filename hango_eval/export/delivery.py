@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from hango_eval._util.blocking import run_blocking
 from hango_eval._util.http import HttpError
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact
@@ -30,7 +31,7 @@ def deliver(results: Results, baseline: Results | None, accounts: Sequence[Accou
     async def send_all() -> list[str | None]:
         return await asyncio.gather(*(_send(*pair, run, base) for pair in receipts.items()))
 
-    faults = asyncio.run(send_all())
+    faults = run_blocking(send_all())
     return Published(
         trace_url=next((receipt.trace_url for receipt in receipts.values() if receipt.trace_url), None),
         links=tuple(receipt.link for receipt in receipts.values() if receipt.link),

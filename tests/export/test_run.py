@@ -1,6 +1,8 @@
 """Exports as part of `run`, where they never change the verdict."""
 
 import shlex
+import subprocess
+import sys
 from datetime import datetime
 
 import pytest
@@ -9,6 +11,7 @@ from tests.export.files import check, on_version_3, on_version_4, write_run
 from tests.support.builders import attempt, attempts_by_task, write_results, write_task
 from tests.support.docs import blocks_in
 from tests.support.http_server import Response
+from tests.support.process import clean_environment
 
 NEVER = {"kind": "final_contains", "value": "never said"}
 
@@ -97,3 +100,14 @@ def test_the_commands_in_the_docs(tmp_path, cli, hango, langfuse, braintrust):
     assert braintrust.labelled("change")["base_exp_id"] == braintrust.labelled("main")["id"]
     runs = [name for name, *_ in langfuse.readable]
     assert runs == ["change", "change (repeat 2)", "change (repeat 3)", "main"]
+
+
+@pytest.mark.process
+def test_scores_are_sent_from_inside_a_running_event_loop(tmp_path, hango, langfuse):
+    write_task(tmp_path)
+    cell = "import asyncio, hango_eval\nasync def cell(): hango_eval.run()\nasyncio.run(cell())"
+
+    env = clean_environment(hango.env | langfuse.env)
+    subprocess.run([sys.executable, "-c", cell], cwd=tmp_path, env=env, check=True)
+
+    assert ("task_score", 1) in langfuse.scores_on(attempts_by_task(tmp_path)["greet"][0]["trace_id"])
