@@ -22,7 +22,7 @@ from hango_eval.settings import Settings
 MAX_RESULTS_MEGABYTES = 256
 MAX_RECORDING_MEGABYTES = 64
 """The tasks that do not fit are left out of it, and so go live."""
-# The actions take an artifact of up to 100 MB, which also holds the report.
+# The actions take an artifact of up to 200 MB, which also holds the report.
 _USUAL_MEGABYTES = 64
 _SHORTER_TEXTS = (1000, 200, 0)
 
@@ -86,7 +86,9 @@ def set_results_aside(path: Path) -> None:
     if saved.exists():
         written = datetime.fromtimestamp(saved.stat().st_mtime, UTC)
         names = (f"{saved.stem}.{written:%Y%m%dT%H%M%S}-{number}.json" for number in itertools.count(1))
-        saved.rename(next(free for name in names if not (free := saved.with_name(name)).exists()))
+        older = saved.rename(next(free for name in names if not (free := saved.with_name(name)).exists()))
+        with suppress(FileNotFoundError):
+            recording_path(saved).rename(recording_path(older))
     shutil.copy2(path, saved)
     with suppress(FileNotFoundError):
         shutil.copy2(recording_path(path), recording_path(saved))

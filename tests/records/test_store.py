@@ -35,6 +35,19 @@ def test_a_recording_is_set_aside_with_its_results(cli, tmp_path):
     assert (done.returncode, model.asked) == (0, [])
 
 
+def test_every_run_that_is_set_aside_keeps_its_own_recording(cli, model, tmp_path):
+    write_task(tmp_path, target="chat")
+    results, made = tmp_path / "evals/results", {}
+    for repeat in (1, 2, 3):
+        cli("run", "--replay", "--repeat", repeat, env=model.chat_env)
+        made[(results / "local.json").read_bytes()] = (results / "local.replay").read_bytes()
+
+    kept = {
+        file.read_bytes(): file.with_suffix(".replay").read_bytes() for file in results.rglob("local*.json")
+    }
+    assert kept == made
+
+
 def test_a_merge_keeps_the_recording_that_it_replaces(cli, model, tmp_path):
     write_task(tmp_path, target="chat")
     cli("run", "--replay", "--repeat", 2, env=model.chat_env)
