@@ -15,6 +15,7 @@ from hango_eval._util.units import format_cost
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import median
 from hango_eval.gate.policy import Policy
+from hango_eval.gateway.routes import VENDORS
 from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.settings import Settings
 from hango_eval.suite.loading import dropped_from_selection
@@ -23,7 +24,6 @@ from hango_eval.suite.task import Task
 # A file that git does not track counts only if it is source: an agent may well write others as it runs.
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".go", ".rb", ".sh", ".j2", ".jinja", ".prompt")
 _MOST_FILES = 20_000
-_MODEL_ADDRESSES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
 
 
 def now() -> str:
@@ -194,7 +194,7 @@ def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> 
         "chat": settings.chat.base_url,
         "hango": [settings.base_url, _content(settings.api_profile) or settings.api_profile],
     }
-    otherwise = [settings.base_url, settings.python, *map(os.environ.get, _MODEL_ADDRESSES)]
+    otherwise = [settings.base_url, settings.python, *map(os.environ.get, VENDORS)]
     local = any(task.functions or task.target.kind not in addresses for task in tasks)
     edits = _edits(tasks, settings, in_git=bool(results.git_commit), runs_local_code=local)
     shared = repr([results.git_commit, edits, results.judge_model, results.user_model, settings.timeout])
