@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from typing import TYPE_CHECKING
 
-from hango_eval._util import redaction
 from hango_eval._util.blocking import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import GradingContext
@@ -44,8 +43,6 @@ class Runner:
         self._unstored: list[tuple[Attempt, GradingContext]] = []
         self._erring: set[str] = set()
         """Tasks whose latest round had an error, which a resumed run could make up for."""
-        for agent in {repr(task.agent): task.agent for task in tasks}.values():
-            redaction.register_named(agent)
 
     def run(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hango_eval._util import jsonio
+from hango_eval._util import jsonio, redaction
 from hango_eval._util.log import log
 from hango_eval._util.text import composed, counted
 from hango_eval._util.validation import InvalidValueError, Location, faults_in
@@ -77,6 +77,8 @@ class Builder:
         """The tasks in order of id. Raises UsageError with every fault."""
         if self.faults:
             raise UsageError("\n".join(self.faults))
+        for agent in {repr(task.agent): task.agent for task in self._tasks}.values():
+            redaction.register_named(agent)  # A server's error may repeat the definition.
         return sorted(self._tasks, key=lambda task: task.id)
 
     def defaults(self, source: Source) -> dict[str, Any]:

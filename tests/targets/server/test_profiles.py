@@ -151,6 +151,15 @@ def test_doctor_finds_a_server_that_would_charge_for_a_retry(cli, hango, tmp_pat
     assert done.returncode == 3 and "started a second run" in done.stdout
 
 
+def test_doctor_hides_a_key_in_the_agents_definition(cli, hango, tmp_path):
+    write_task(tmp_path, agent={"model": "test-model", "api_key": "provider-key-0123456789"})
+    on(hango, "/agents", lambda _: error(422, "provider-key-0123456789 is not valid"))
+
+    done = cli("doctor", env=hango.env)
+
+    assert "HTTP 422" in done.stdout and "provider-key" not in done.stdout + done.stderr
+
+
 def test_doctor_stops_at_a_wrong_key(cli, hango):
     done = cli("doctor", env=hango.env | {"HANGO_EVAL_API_KEY": "wrong-key-123"})
 
