@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import re
 import unicodedata
 from pathlib import Path
@@ -52,6 +53,11 @@ def shorten(text: str, limit: int) -> str:
 def clip(text: str, limit: int) -> str:
     """The first `limit` characters, with a mark if there were more. Lines are kept."""
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def json_text(value: Any) -> str:
+    """Text as it is, and any other JSON value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,13 +1,12 @@
 """`{{nonce}}` and `{{seed.name}}` in inputs and check values, which each attempt fills afresh."""
 
-import json
 import random
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from hango_eval._util.text import composed, well_formed
+from hango_eval._util.text import composed, json_text, well_formed
 from hango_eval.errors import AttemptError
 
 PLACEHOLDER = re.compile(r"\{\{\s*(nonce|seed(?:\.[\w-]+)*)\s*\}\}")
@@ -54,16 +53,15 @@ def as_typed(text: str) -> str:
 
 def _look_up(name: str, value: Any) -> str:
     for key in name.split(".")[1:]:
-        try:
-            value = value[key] if isinstance(value, Mapping) else getattr(value, key)
-        except (KeyError, AttributeError):
-            raise AttemptError(f"{{{{{name}}}}}: what setup returned has no {key!r}") from None
+        if not isinstance(value, Mapping) or key not in value:
+            raise AttemptError(f"{{{{{name}}}}}: what setup returned has no {key!r}")
+        value = value[key]
     if value is None:
         raise AttemptError(f"{{{{{name}}}}}: setup returned None for it")
     if isinstance(value, str) and not value.strip():
         # Every answer contains blank text, so a check on it could not fail.
         raise AttemptError(f"{{{{{name}}}}}: setup returned blank text for it")
-    return composed(well_formed(value if isinstance(value, str) else json.dumps(value, default=str)))
+    return composed(well_formed(json_text(value)))
 
 
 def fill(text: str, nonce: str, seed: Any, escape: Callable[[str], str] = str) -> str:

@@ -8,6 +8,7 @@ from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.faults import FaultError
 from hango_eval.llm.wire import Completion, Said, Stop, Tokens, ToolResult, ToolUse, WireFormat
+from hango_eval.records.transcript import count
 
 DEFAULT_MAX_TOKENS = 16_000
 """The API requires a limit, and thinking counts against it."""
@@ -109,7 +110,7 @@ class Messages(WireFormat):
             [_result(block) for block in blocks if str(block.get("type")).endswith("_tool_result")],
             stop=_STOPS.get(document.get("stop_reason"), "other"),
             tokens=_tokens(usage),
-            web_searches=wire.count((usage.get("server_tool_use") or {}).get("web_search_requests")) or 0,
+            web_searches=count((usage.get("server_tool_use") or {}).get("web_search_requests")) or 0,
             service_tier=wire.string(usage.get("service_tier")),
             billed_dollars=wire.billed_dollars(usage),
         )
@@ -145,18 +146,15 @@ def _tokens(usage: Json) -> Tokens:
     rounds = [usage, *(each for each in usage.get("iterations") or () if each.get("type") == "compaction")]
 
     def total(key: str, inside: str | None = None) -> int:
-        return sum(
-            wire.count(((each.get(inside) or {}) if inside else each).get(key)) or 0 for each in rounds
-        )
+        return sum(count(((each.get(inside) or {}) if inside else each).get(key)) or 0 for each in rounds)
 
     cache_read, cache_write = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
     return Tokens(
         None
-        if wire.count(usage.get("input_tokens")) is None
+        if count(usage.get("input_tokens")) is None
         else total("input_tokens") + cache_read + cache_write,
-        None if wire.count(usage.get("output_tokens")) is None else total("output_tokens"),
+        None if count(usage.get("output_tokens")) is None else total("output_tokens"),
         cache_read=cache_read,
         cache_write=cache_write,
         cache_write_1h=total("ephemeral_1h_input_tokens", "cache_creation"),
-        reasoning=total("thinking_tokens", "output_tokens_details"),
     )

@@ -17,8 +17,10 @@ from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
+from hango_eval._util.redaction import brief
 from hango_eval._util.text import without_reasoning
 from hango_eval.llm.faults import Fault, FaultError, classify
+from hango_eval.records.transcript import count
 
 Said = tuple[Literal["user", "assistant"], str]
 """One message of a conversation that we write ourselves."""
@@ -40,7 +42,6 @@ class Tokens:
     cache_write: int = 0
     cache_write_1h: int = 0
     """The dearer part of `cache_write`."""
-    reasoning: int = 0
 
     @property
     def total(self) -> int | None:
@@ -164,7 +165,7 @@ class WireFormat(ABC):
         except FaultError as error:
             return Completion(fault=error.fault)
         except MALFORMED:
-            gist = body[:200].decode(errors="replace")
+            gist = brief(body[:100_000].decode(errors="replace"), 200)
             return Completion(fault=Fault("unreadable", f"the reply is not a completion: {gist}", status))
         return completion
 
@@ -299,14 +300,10 @@ def string(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def count(value: Any) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**40 else None
-
-
 def openai_tokens(usage: Json, input_key: str, output_key: str) -> Tokens:
     """OpenAI's two APIs count alike, under different names."""
     read, written, total = (count(usage.get(key)) for key in (input_key, output_key, "total_tokens"))
-    cache, thought = usage.get(f"{input_key}_details") or {}, usage.get(f"{output_key}_details") or {}
+    cache = usage.get(f"{input_key}_details") or {}
     # Gemini and xAI count reasoning in the total alone, and bill it as output.
     unlisted = max(0, total - read - written) if total and read is not None and written is not None else 0
     return Tokens(
@@ -314,7 +311,6 @@ def openai_tokens(usage: Json, input_key: str, output_key: str) -> Tokens:
         None if written is None else written + unlisted,
         cache_read=count(cache.get("cached_tokens")) or 0,
         cache_write=count(cache.get("cache_write_tokens")) or 0,
-        reasoning=count(thought.get("reasoning_tokens")) or unlisted,
     )
 
 

@@ -13,6 +13,14 @@ State = Literal["succeeded", "failed", "cancelled", "awaiting_approval"]
 Observation = Literal["tools", "files", "tokens", "cost"]
 """What a target may or may not be able to see."""
 
+MAX_COUNT = 10**13
+"""No real run has this many tokens or micro-cents."""
+
+
+def count(value: Any) -> int | None:
+    """`value`, if it can be a count."""
+    return value if type(value) is int and 0 <= value < MAX_COUNT else None
+
 
 @dataclass(slots=True)
 class ToolCall:

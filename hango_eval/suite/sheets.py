@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hango_eval._util import jsonio
-from hango_eval._util.text import normalized
+from hango_eval._util.text import json_text, normalized
 from hango_eval._util.validation import Unquoted, resolved
 from hango_eval.checks.text import read_number
 from hango_eval.errors import did_you_mean
@@ -38,7 +38,7 @@ class SheetRow(NamedTuple):
 
 
 def as_text(cell: Any) -> str:
-    return cell if isinstance(cell, str) else json.dumps(resolved(cell), ensure_ascii=False)
+    return cell if isinstance(cell, str) else json_text(resolved(cell))
 
 
 def column_name(heading: str) -> str:

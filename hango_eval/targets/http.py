@@ -1,7 +1,6 @@
 """An agent behind one HTTP route: a POST a step, answered with JSON or with a stream of events."""
 
 import asyncio
-import json
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,8 +13,8 @@ from hango_eval._util import jsonio, redaction
 from hango_eval._util.http import CONNECT_SECONDS, Reply, Service, ServiceDownError
 from hango_eval._util.redaction import brief
 from hango_eval._util.retry import TransientError
+from hango_eval._util.text import json_text
 from hango_eval._util.transport import CONNECTION_FAULTS, NEVER_SENT
-from hango_eval._util.validation import validate
 from hango_eval.errors import AttemptError, MissingSettingError, UsageError
 from hango_eval.llm import wire
 from hango_eval.records.transcript import Observation, Transcript, Turn
@@ -197,7 +196,7 @@ class _HttpSession:
         self._messages.append({"role": "assistant", "content": turn.answer})
 
     async def read_files(self, transcript: Transcript) -> None:
-        transcript.listed_files = True
+        """They cannot be seen."""
 
     def _read_document(self, reply: Reply, turn: Turn) -> None:
         fields, text, document = self._fields, reply.body.decode("utf-8-sig", "replace"), None
@@ -214,7 +213,7 @@ class _HttpSession:
             if answer is None:
                 turn.state, turn.failure = "failed", "the reply's answer is null"
                 return
-            text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+            text = json_text(answer)
         calls = None
         with suppress(
             AttemptError
@@ -255,10 +254,7 @@ class _HttpSession:
         for name, kind in (("input_tokens", int), ("output_tokens", int), ("trace_id", str)):
             found = (self._find(document, name, kind) for document in reversed(documents))
             report[name] = next((value for value in found if value is not None), None)
-        try:
-            validate(Report, report, f"the reply to {self._route.title}").record(turn)
-        except UsageError as error:
-            raise AttemptError(str(error)) from None
+        Report.read(report, f"the reply to {self._route.title}").record(turn)
 
 
 def _is_error(event: dict[str, Any]) -> bool:

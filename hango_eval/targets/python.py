@@ -4,8 +4,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from hango_eval._util.log import excerpt
-from hango_eval._util.validation import validate
-from hango_eval.errors import AttemptError, UsageError
+from hango_eval.errors import AttemptError
 from hango_eval.llm.faults import provider_error
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.task import Task
@@ -59,7 +58,7 @@ class _PythonSession:
     def _record(self, reply: dict[str, Any], turn: Turn) -> None:
         returned, name = reply.get("value"), self._function.reference
         if "run" in reply:
-            validate(FrameworkReport, reply["run"], f"the result of {name}").record(turn)
+            FrameworkReport.read(reply["run"], f"the result of {name}").record(turn)
         elif isinstance(returned, str):
             turn.state, turn.replies = "succeeded", [Message("assistant", returned)]
         elif returned is None or (isinstance(returned, dict) and returned.get("text", "") is None):
@@ -67,10 +66,7 @@ class _PythonSession:
         elif not isinstance(returned, dict):
             raise AttemptError(f"{name} returned a value of type {type(returned).__name__}. {_ADVICE}")
         else:
-            try:
-                validate(Report, returned, f"what {name} returned").record(turn)
-            except UsageError as error:
-                raise AttemptError(f"{str(error).rstrip('.')}. {_ADVICE}") from None
+            Report.read(returned, f"what {name} returned", _ADVICE).record(turn)
 
     def _record_failure(self, error: UserCodeError, turn: Turn) -> None:
         if error.kind == "declared":

@@ -1,13 +1,16 @@
 """What an agent says of its own step, in a function's dict, a framework's result or an HTTP reply."""
 
-import json
-from typing import Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
 from hango_eval._util import jsonio
-from hango_eval._util.validation import Authored
-from hango_eval.records.transcript import Message, State, ToolCall, Turn, Usage
+from hango_eval._util.text import json_text
+from hango_eval._util.validation import Authored, validate
+from hango_eval.errors import AttemptError, UsageError
+from hango_eval.records.transcript import MAX_COUNT, Message, State, ToolCall, Turn, Usage
+
+_Count = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
 
 
 class ReportedCall(Authored):
@@ -19,9 +22,8 @@ class ReportedCall(Authored):
     is_error: bool | None = False
 
     def as_call(self) -> ToolCall:
-        arguments, output = jsonio.parsed_if_json(self.arguments), self.output
-        if output is not None and not isinstance(output, str):
-            output = json.dumps(output, ensure_ascii=False)
+        arguments = jsonio.parsed_if_json(self.arguments)
+        output = None if self.output is None else json_text(self.output)
         outcome = None if self.is_error is None else "error" if self.is_error else "ok"
         return ToolCall(self.name, arguments, output, outcome, id=self.id)  # type: ignore[arg-type]
 
@@ -32,11 +34,18 @@ class Report(Authored):
     text: str
     state: State = "succeeded"
     tool_calls: list[ReportedCall] | None = None
-    turns: int | None = Field(None, ge=0)
-    input_tokens: int | None = Field(None, ge=0)
-    output_tokens: int | None = Field(None, ge=0)
-    cost_micro_cents: int | None = Field(None, ge=0)
+    turns: _Count | None = None
+    input_tokens: _Count | None = None
+    output_tokens: _Count | None = None
+    cost_micro_cents: _Count | None = None
     trace_id: str | None = None
+
+    @classmethod
+    def read(cls, given: Any, source: str, advice: str = "") -> Self:
+        try:
+            return validate(cls, given, source)
+        except UsageError as error:
+            raise AttemptError(f"{str(error).rstrip('.')}. {advice}".rstrip()) from None
 
     def record(self, turn: Turn) -> None:
         calls = [Message("assistant", "", [call.as_call()]) for call in self.tool_calls or ()]
@@ -56,10 +65,11 @@ class FrameworkReport(Report):
 
     replies: list[_Reply]
     delegated: bool
+    """Whether it marks a tool that was called as an agent. Checks know other delegations by their names."""
 
     def record(self, turn: Turn) -> None:
         super().record(turn)
         turn.record([Message("assistant", r.text, [c.as_call() for c in r.tool_calls]) for r in self.replies])
-        turn.saw_subagents = not self.delegated
+        turn.saw_subagents = False if self.delegated else None
         if self.text.strip() and self.text != turn.answer:  # A structured output, or a tool's.
             turn.replies.append(Message("assistant", self.text))

@@ -71,7 +71,7 @@ def test_a_stream_reads_the_same_however_its_lines_end(wire_format):
 def test_tokens_that_only_the_total_counts_are_output():
     usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 925}
     completion = read(CHAT, {"choices": [{"message": {"content": "a"}}], "usage": usage})
-    assert completion.tokens == Tokens(20, 905, reasoning=900)
+    assert completion.tokens == Tokens(20, 905)
 
 
 def test_a_streamed_chat_completion_has_no_tokens_unless_they_were_asked_for():

@@ -65,7 +65,7 @@ def test_we_read_from_the_wire_what_the_sdk_does(model, api, streamed):
     for completion in (wire_format.read_reply(200, theirs), wire_format.read_reply(200, sent)):
         assert (completion.text, completion.model, completion.stop) == ("Two sums.", "m", "end")
         assert [(call.name, call.arguments) for call in completion.tool_calls] == CALLS
-        assert completion.tokens == Tokens(50, 9, cache_read=20, reasoning=4)
+        assert completion.tokens == Tokens(50, 9, cache_read=20)
 
 
 @each_api

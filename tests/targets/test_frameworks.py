@@ -170,6 +170,11 @@ from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
 def lookup_order(order: str) -> str: return "shipped"
 agent = Agent(TestModel(), tools=[lookup_order])
+
+def issue_refund(order: str) -> str: return "refunded"
+clerk = Agent(TestModel(), tools=[issue_refund])
+async def delegate(request: str) -> str: return (await clerk.run(request)).output
+manager = Agent(TestModel(), tools=[delegate])
 """
 
 
@@ -182,6 +187,20 @@ def test_a_model_that_cannot_be_watched_still_has_the_frameworks_own_account(sho
     attempt = firsts(tmp_path)["greet"]
     assert (attempt["status"], attempt["turns"], attempt["cost_micro_cents"]) == ("passed", 2, None)
     assert attempt["tokens"] > 0
+
+
+def test_an_unwatched_subagent_passes_no_never_rule(shop, tmp_path):
+    (tmp_path / "offline.py").write_text(UNOBSERVED)
+    for name in ("agent", "manager"):
+        write_task(
+            tmp_path, name, {"kind": "tool_not_called", "value": "issue_refund"}, target=f"offline:{name}"
+        )
+
+    shop("", "run")
+
+    first = firsts(tmp_path)
+    assert (first["agent"]["status"], first["manager"]["status"]) == ("passed", "error")
+    assert "the agent delegated" in first["manager"]["reason"]
 
 
 @pytest.mark.parametrize("pairing", ONE_EACH[:2])

@@ -55,6 +55,7 @@ class Agent(StandIn):
             "html": Response(200, b"<html>", {"Content-Type": "text/html"}),
             "missing": Response(404, {"detail": "Not Found"}),
             "locked": Response(401),
+            "wrapped": Response(200, {"reply": {"text": "hello"}, "usage": {"in": 2**64 - 1, "out": 1}}),
         }.get(
             request.parts[-1],
             Response(200, {"reply": {"text": "hello", "calls": [call]}, "usage": {"in": 3, "out": 4}}),
@@ -132,6 +133,11 @@ def test_whose_fault_each_bad_reply_is(cli, agent, tmp_path):
     write_task(tmp_path, "no-event", target=route("/stream", answer="text"))
     never = {"kind": "tool_not_called", "value": "refund"}
     write_task(tmp_path, "no-calls", never, target=route("/json", tool_calls="reply.cals"))
+    write_task(tmp_path, "huge", target=route("/wrapped", input_tokens="usage.in", output_tokens="usage.out"))
+    (tmp_path / "checks.py").write_text("def wrote_nothing(attempt): return '/a' not in attempt.files")
+    write_task(
+        tmp_path, "no-files", {"kind": "python", "value": "checks.py:wrote_nothing"}, target=route("/json")
+    )
 
     cli("run", "--base-url", agent.url, "--timeout", "5s")
 
@@ -144,6 +150,7 @@ def test_whose_fault_each_bad_reply_is(cli, agent, tmp_path):
         "limited",
     }
     assert "has no 'reply.txet'; it holds {reply: {text, calls" in first["no-answer"]["reason"]
+    assert "input_tokens" in first["huge"]["reason"] and "not captured" in first["no-files"]["reason"]
     assert "has no event with 'text'" in first["no-event"]["reason"]
     assert "is not JSON" in first["html"]["reason"] and "Check the target's url" in first["missing"]["reason"]
     # A step that may have taken effect is not sent again within its attempt.

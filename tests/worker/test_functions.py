@@ -474,3 +474,14 @@ def test_a_seed_is_the_same_object_throughout_and_its_attributes_fill_placeholde
         "json": "passed",
         "object": "error",
     }
+
+
+def test_a_seed_that_is_not_text_is_filled_in_with_its_accents(cli, tmp_path):
+    (tmp_path / "echo.py").write_text(
+        "def make(): return {'names': ['Jos\\xe9']}\ndef answer(text): return text"
+    )
+    write_task(tmp_path, target="echo.py:answer", setup="echo.py:make", input="hello {{seed.names}}")
+
+    cli("run")
+
+    assert attempts_by_task(tmp_path)["greet"][0]["final_text"] == 'hello ["José"]'

@@ -14,7 +14,7 @@ from httpx_sse import ServerSentEvent
 from hango_eval._util import jsonio
 from hango_eval._util.http import MAX_REPLY_MEGABYTES, Service
 from hango_eval.errors import AttemptError, NoVerdictError
-from hango_eval.records.transcript import Observation, State, Usage
+from hango_eval.records.transcript import MAX_COUNT, Observation, State, Usage
 from hango_eval.settings import Settings
 from hango_eval.targets.server import Conversation, Run, failure_text
 from hango_eval.targets.server.endpoint import Endpoint
@@ -76,7 +76,7 @@ class UsageMeter:
             value = fields.read(document, name, int, float, str, type(None), may_be_absent=may_be_absent)
             if isinstance(value, str):  # Go servers often send 64-bit numbers as text.
                 value = int(value) if value.isdecimal() and len(value) < 19 else math.nan
-            if value is not None and not 0 <= value < 1e15:
+            if value is not None and not 0 <= value < MAX_COUNT:
                 raise fields.fault(document, name, "does not have a count at")
             amounts.append(None if value is None else round(value))
         return Usage(*amounts)

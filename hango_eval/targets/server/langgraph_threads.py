@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Any, cast
 
 from hango_eval._util.http import Service
+from hango_eval.checks.calls import is_delegation
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Usage
+from hango_eval.records.transcript import Usage, count
 from hango_eval.targets.server import Conversation
 from hango_eval.targets.server.endpoint import Endpoint, Route
 from hango_eval.targets.server.messages import MessageReader, MessageShape
@@ -137,7 +138,7 @@ class Thread:
         replies = [message for message in own if (message.get("role") or message.get("type")) in _ASSISTANT]
         # A subagent's messages are not in the thread.
         calls = [call for message in _READER.read(replies, "").messages for call in message.tool_calls]
-        if self._summarised or any(call.name == "task" for call in calls):
+        if self._summarised or any(is_delegation(call.name, call.arguments) for call in calls):
             return Usage()
         total = sum((_tokens(reply.get("usage_metadata")) for reply in replies), Usage(0, 0))
         return total if total.tokens else Usage()
@@ -149,8 +150,8 @@ def _absolute(path: str) -> str:
 
 def _tokens(metadata: Any) -> Usage:
     match metadata:
-        case {"input_tokens": int(read), "output_tokens": int(written)} if min(read, written) >= 0:
-            return Usage(read, written)
+        case {"input_tokens": read, "output_tokens": written}:
+            return Usage(count(read), count(written))
     return Usage()
 
 

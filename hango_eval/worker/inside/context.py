@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import enum
-import json
 import math
 import numbers
 import os
@@ -14,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from hango_eval._util.text import well_formed
+from hango_eval._util.text import json_text, well_formed
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall, Transcript, Usage
 
@@ -133,9 +132,7 @@ def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
-    value = plain(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return json_text(plain(value))
 
 
 def plain_seed(seed: Any, placeholders: Iterable[str]) -> Any:

@@ -195,7 +195,6 @@ async def _read_langchain(result: Any, text: str, conversation: SessionState) ->
             usages.append(message.usage_metadata)
             for call in (*message.tool_calls, *message.invalid_tool_calls):
                 run.call(call["id"], call["name"] or "", call["args"])
-                run.delegated |= call["name"] == "task" and "subagent_type" in (call["args"] or ())
         elif message.type == "tool":
             run.result(message.tool_call_id, _text_of(message), message.status == "error")
     usage = all(usages) and {
