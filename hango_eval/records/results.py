@@ -284,6 +284,8 @@ class Results(Record):
     """All that were in the tasks folder. Those that the baseline lists too are spent."""
     history: History | None = optional()
     """Only a recording run has one."""
+    carried: list[TaskResult] = optional([])
+    """The baseline's results for the tasks that a recording run left out."""
     replay_ignore: list[str] = optional([])
     """The patterns that were masked before requests were compared."""
 
@@ -295,6 +297,11 @@ class Results(Record):
                 raise ValueError(f"the task {task.id!r} appears twice")
             seen.add(task.id)
         return self
+
+    @property
+    def known_tasks(self) -> list[TaskResult]:
+        """All that it can be a baseline for."""
+        return [*self.carried, *self.tasks]
 
     def attempts(self) -> Iterator[Attempt]:
         return (attempt for task in self.tasks for attempt in task.attempts)
