@@ -98,7 +98,8 @@ def evaluate(
     tasks = select(suite, settings.select, settings.only)
     # A replay needs no key, which is known only once the baseline has been found.
     runner = None if settings.replay else Runner(tasks, settings)
-    terms = _terms(settings, {task.id for task in tasks}, store, baseline_required)
+    selected = {task.id for task in tasks}
+    terms = _terms(settings, selected, store, baseline_required)
     with ExitStack() as stack:
         if not runner:
             from hango_eval.runner.replay import Replay
@@ -107,6 +108,10 @@ def evaluate(
             runner = Runner(tasks, settings, replay)
         tasks, results = plan.start(suite, tasks, settings, terms.base, commit)
         results.judge_model, results.acceptances = runner.judge_model, acceptances
+        if settings.record and terms.base:
+            left_out = set(results.unselected) - selected  # The other shards' tasks are not.
+            private = {task.id: task.private for task in suite if task.id in left_out}
+            history.carry(terms.base, results, private, replay=settings.replay)
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
         _complete(results, runner, tasks, terms.base, settings)
         return _conclude(results, terms, settings, log_path, suite)
@@ -188,7 +193,6 @@ def _merged(files: Sequence[Path], settings: Settings) -> Results:
         raise UsageError("the merged file would overwrite one of its parts; give it another --label")
     parts = [read_results(file) for file in files]
     merged = merge_shards(parts, settings.label)
-    merged.history = parts[0].history
     return merged
 
 

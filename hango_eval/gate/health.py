@@ -70,7 +70,7 @@ def always_crashes(results: Results) -> findings.Unfit | None:
 
 
 def _nothing_passed(results: Results) -> bool:
-    deciding = [task for task in results.tasks if task.gate] or results.tasks
+    deciding = [task for task in results.known_tasks if task.gate] or results.tasks
     return not any(pooled(task).passes for task in deciding)
 
 

@@ -1,9 +1,20 @@
 """The baseline branch's history, which each recording run copies from its baseline and extends."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from statistics import fmean
 
-from hango_eval.gate.pairing import Pair, new_acceptances, outcomes, pair_up, pooled
-from hango_eval.records.results import Drift, History, Results, RunPoint, TaskHistory, TaskResult
+from hango_eval.gate.pairing import new_acceptances, outcomes, pair_up, pooled
+from hango_eval.records.results import (
+    Attempt,
+    Drift,
+    History,
+    Results,
+    RunPoint,
+    TaskHistory,
+    TaskReplay,
+    TaskResult,
+)
 from hango_eval.stats.counts import Tally, tally
 from hango_eval.stats.history import Decline, Track, Tracks, advance
 
@@ -20,6 +31,7 @@ def _point(number: int, results: Results) -> RunPoint:
     gated = [task for task in results.tasks if task.gate]
     live = list(map(_live, gated))
     counts = [own if own.scored else pooled(task) for task, own in zip(gated, live, strict=True)]
+    counts += [pooled(task) for task in results.carried if task.gate]
     rates = [each.rate for each in counts if each.scored]
     return RunPoint(
         number=number,
@@ -40,6 +52,11 @@ def _track(history: TaskHistory) -> Track:
     return Track(runs, Tally(*history.earlier), Tally(*history.pool))
 
 
+def _track_of(task: TaskResult, newest: int) -> Track:
+    """A task with no history has one run, which is the newest."""
+    return _track(task.history) if task.history else Track({newest: pooled(task)}, pool=pooled(task))
+
+
 def _is_measured_anew(task: TaskResult, base: Results, run: Results) -> bool:
     """Whether another model now judges it, or plays its user."""
     if run.judge_model not in (None, base.judge_model) and base.judge_model and task.judged:
@@ -52,15 +69,36 @@ def kept_history(base: Results | None, run: Results) -> dict[str, Track]:
     if base is None or any(acceptance.all for acceptance in new_acceptances(base, run)):
         return {}
     newest = history_of(base).runs[-1].number
-
-    def track(pair: Pair, task: TaskResult) -> Track:
-        return _track(task.history) if task.history else Track({newest: pair.before}, pool=pair.before)
-
     return {
-        pair.id: track(pair, pair.base)
+        pair.id: _track_of(pair.base, newest)
         for pair in pair_up(base, run)
         if pair.base and pair.decides and not pair.edited and not _is_measured_anew(pair.base, base, run)
     }
+
+
+def _without_texts(attempt: Attempt) -> Attempt:
+    checks = [replace(check, reason=None) for check in attempt.checks]
+    return replace(attempt, reason=None, exception=None, final_text=None, checks=checks)
+
+
+def carry(base: Results, run: Results, left_out: Mapping[str, bool], *, replay: bool) -> None:
+    """Keep the baseline's results for the tasks in `left_out`, which says whether each is private now."""
+    accepted = {task_id for acceptance in new_acceptances(base, run) for task_id in acceptance.tasks}
+    newest, tracks = history_of(base).runs[-1].number, {}
+    for old in base.known_tasks:
+        # The history of these starts again, as it would have if they had been run.
+        if old.id not in left_out or old.id in accepted or _is_measured_anew(old, base, run):
+            continue
+        if old.gate:
+            if not pooled(old).scored:
+                continue
+            tracks[old.id] = _track_of(old, newest)
+        run.carried.append(task := old.model_copy(update={"replay": None}))
+        if left_out[old.id] and not old.private:
+            task.private, task.attempts = True, list(map(_without_texts, old.attempts))
+        elif replay and old.replay:
+            task.replay = TaskReplay(recording=old.replay.recording, not_recorded=old.replay.not_recorded)
+    _store(tracks, run.carried)
 
 
 def _drift(decline: Decline, runs: list[RunPoint], earlier: Drift | None) -> Drift:
@@ -75,8 +113,8 @@ def _drift(decline: Decline, runs: list[RunPoint], earlier: Drift | None) -> Dri
     )
 
 
-def _store(tracks: Tracks, run: Results) -> None:
-    for task in run.tasks:
+def _store(tracks: Tracks, tasks: list[TaskResult]) -> None:
+    for task in tasks:
         track = tracks.get(task.id)
         task.history = track and TaskHistory.model_construct(**track._asdict())
 
@@ -87,16 +125,19 @@ def extend(run: Results) -> None:
     number = runs[-1].number + 1 if runs else 1
     counts = {task.id: live for task in run.tasks if task.gate and (live := _live(task)).scored}
     decline = Decline(drift.before, drift.after, drift.since, drift.since) if drift else None
-    carried = {task.id: _track(task.history) for task in run.tasks if task.history}
-    tracks, decline = advance(carried, decline, number, counts)
-    _store(tracks, run)
+    kept = {task.id: _track(task.history) for task in run.known_tasks if task.history}
+    tracks, decline = advance(kept, decline, number, counts)
+    _store(tracks, run.known_tasks)
     runs = [*runs, _point(number, run)]
     run.history = History(runs=runs[-MOST_RUNS:], drift=_drift(decline, runs, drift) if decline else None)
 
 
 def record(base: Results | None, run: Results) -> None:
     """Give a run the baseline's history. A shard, or a run that was stopped, only passes it on."""
-    _store(kept_history(base, run), run)
+    _store(kept_history(base, run), run.tasks)
+    if base and run.carried and not run.shard:
+        run.judge_model = run.judge_model or base.judge_model
+        run.user_model = run.user_model or base.user_model
     run.history = history_of(base) if base else None
     if run.complete and not run.shard:
         extend(run)

@@ -88,9 +88,11 @@ def _renames(gone: dict[str, TaskResult], new: dict[str, TaskResult]) -> dict[st
 
 def pair_up(base: Results | None, candidate: Results) -> list[Pair]:
     """Every task that either side has, in order of id. A renamed task is one pair, under its new id."""
-    old = {task.id: task for task in base.tasks} if base else {}
-    new = {task.id: task for task in candidate.tasks}
-    gone = {key: old[key] for key in old.keys() - new.keys() - set(candidate.unselected)}
+    unselected = set(candidate.unselected)
+    # What neither run selected is no part of the comparison.
+    known = [*(task for task in base.carried if task.id not in unselected), *base.tasks] if base else []
+    old, new = ({task.id: task for task in tasks} for tasks in (known, candidate.tasks))
+    gone = {key: old[key] for key in old.keys() - new.keys() - unselected}
     for task_id, task in _renames(gone, {key: new[key] for key in new.keys() - old.keys()}).items():
         old[task_id] = old.pop(task.id)
     accepted = {task_id: each for each in new_acceptances(base, candidate) for task_id in each.tasks}

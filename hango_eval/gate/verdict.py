@@ -219,7 +219,7 @@ def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
 
 def cleared_elsewhere(base: Results | None, run: Results) -> list[TaskResult]:
     """The tasks that repeated a recording which is not this baseline's."""
-    recordings = {task.id: task.replay.recording for task in (base.tasks if base else ()) if task.replay}
+    recordings = {t.id: t.replay.recording for t in (base.known_tasks if base else ()) if t.replay}
     return [task for task in run.tasks if task.cleared_by and task.cleared_by != recordings.get(task.id)]
 
 

@@ -108,7 +108,7 @@ class Recording:
 
 def read(data: bytes | None, results: Results) -> Recording:
     """The entries that `results` vouches for. Never raises: one fault discredits the whole file."""
-    vouched = {task.replay.recording: task.id for task in results.tasks if task.replay}
+    vouched = {task.replay.recording: task.id for task in results.known_tasks if task.replay}
     if data is None or not vouched:
         return Recording(fault="no_recording")
     entries: dict[str, Entry] = {}
@@ -138,7 +138,7 @@ def pack(entries: Mapping[str, Entry], results: Results) -> list[bytes]:
     for task_id, entry in sorted(entries.items(), key=lambda item: len(item[1].packed)):
         if (room := room - len(entry.packed)) >= 0:
             fitting[task_id] = entry
-    for task in results.tasks:
+    for task in results.known_tasks:
         if task.replay and task.id in fitting:
             task.replay.recording = fitting[task.id].digest
         elif task.replay and (task.id in entries or task.replay.recording):

@@ -173,6 +173,8 @@ def merge_shards(parts: Sequence[Results], label: str) -> Results:
         rules=parts[0].rules,
         replay_ignore=parts[0].replay_ignore,
         acceptances=parts[0].acceptances,
+        history=parts[0].history,
+        carried=parts[0].carried,
         judge_model=next((part.judge_model for part in parts if part.judge_model), None),
         user_model=next((part.user_model for part in parts if part.user_model), None),
     )

@@ -39,7 +39,8 @@ def check_writable(results_dir: Path) -> None:
 
 
 def _usual(base: Results | None, measure: str) -> dict[str, float]:
-    medians = ((t.id, median(getattr(a, measure) for a in t.attempts)) for t in (base.tasks if base else ()))
+    tasks = base.known_tasks if base else ()
+    medians = ((task.id, median(getattr(a, measure) for a in task.attempts)) for task in tasks)
     return {task_id: value for task_id, value in medians if value is not None}
 
 
@@ -97,9 +98,8 @@ def start(
 ) -> tuple[list[Task], Results]:
     """This run's tasks, and its results before any attempt."""
     # Taking a task out of the selection takes it out of the gate, so it counts as removed.
-    removed = (
-        dropped_from_selection(suite, base.tasks, settings.select) if base and not settings.only else set()
-    )
+    before = base.known_tasks if base and not settings.only else ()
+    removed = dropped_from_selection(suite, before, settings.select)
     shard = None
     if settings.shard:
         index, count = settings.shard

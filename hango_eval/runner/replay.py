@@ -102,7 +102,7 @@ class Replay:
         self._settings, self._folder = settings, settings.results_dir.absolute()
         self._masks = Masks(sorted(set(settings.replay_ignore)))
         self._watched = _watched_files(settings.replay_watch, self._folder)
-        self._base = {task.id: task for task in baseline.results.tasks} if baseline else None
+        self._base = {task.id: task for task in baseline.results.known_tasks} if baseline else None
         self._recording = recording.read(baseline.recording, baseline.results) if baseline else Recording()
         self._collapsed = has_collapsed(baseline.results if baseline else None)
         entries = [entry for task in tasks if (entry := self._recording.entries.get(task.id))]
@@ -273,6 +273,9 @@ class Replay:
 
     def _entries(self) -> Iterator[tuple[str, Entry]]:
         """The lines of this run's recording. The results are told why a task has none."""
+        for result in self._results.carried:
+            if result.replay and (old := self._recording.entries.get(result.id)):
+                yield result.id, old
         for result in self._results.tasks:
             task, old = self._tasks[result.id], self._recording.entries.get(result.id)
             assert result.replay

@@ -121,4 +121,4 @@ def rescore(
         "created_at": plan.now(),
         "judge_model": judge.model if judge else None,
     }
-    return old.model_copy(update={**changed, "tasks": rescored, "unselected": unselected})
+    return old.model_copy(update={**changed, "tasks": rescored, "unselected": unselected, "carried": []})

@@ -223,3 +223,42 @@ def test_errors_in_quarantined_tasks_do_not_stop_the_run(run, tmp_path):
     )
     write_task(tmp_path, "b")
     assert run("--concurrency", "1").returncode == 0
+
+
+@pytest.mark.parametrize("selection", [("--only", "task-a"), ("task-a",)], ids=["only", "select"])
+def test_recording_some_tasks_keeps_the_others_history(run, broken, tmp_path, selection):
+    assert run("--record", "--label", "m1").returncode == 0
+    assert run("--record", *selection, *on("m1"), "--label", "m2").returncode == 0
+    assert run("--record", *selection, *on("m2"), "--label", "m3").returncode == 0
+    assert "not selected" not in run(*selection, *on("m3")).stdout
+
+    assert run("--record", *on("m3"), "--label", "m4").returncode == 0
+    runs = [task["history"]["runs"] for task in read_results(tmp_path, "m4")["tasks"]]
+    assert runs[:2] == ["1:6/6 2:6/6 3:6/6 4:6/6", "1:6/6 4:6/6"]
+    broken.add("b")
+    assert run(*on("m3")).returncode == 1
+
+
+def test_recording_some_tasks_in_shards_does_not_end_a_drift_in_the_others(cli, run, broken, tmp_path):
+    assert run("--record", "--label", "m1").returncode == 0
+    broken.update("abc")
+    assert run("--record", *on("m1"), "--label", "m2").returncode == 0
+    for index in (1, 2):
+        some = "--only", "task-a", "--only", "task-j", "--shard", f"{index}/2"
+        assert run("--record", *on("m2"), *some, "--label", index).returncode == 0
+    assert cli("merge", "evals/results/1.json", "evals/results/2.json", "--label", "m3").returncode == 0
+    history = read_results(tmp_path, "m3")["history"]
+    assert (history["drift"]["after"], history["runs"][-1]["pass_rate"]) == (0.7, 0.7)
+
+
+def test_a_task_that_a_recording_leaves_out_is_still_accepted_or_made_private(cli, run, broken, tmp_path):
+    assert run("--record", "--label", "m1").returncode == 0
+    broken.add("b")
+    cli("accept", "task-b", "--reason", "Greetings are over")
+    write_task(tmp_path, "task-c", private=True)
+    assert run("--record", "--only", "task-a", *on("m1"), "--label", "m2").returncode == 0
+    carried = {task["id"]: json.dumps(task) for task in read_results(tmp_path, "m2")["carried"]}
+    assert "hello" in carried["task-d"] and "hello" not in carried["task-c"]
+    assert run(*on("m2")).returncode == 0
+    broken.add("c")
+    assert run(*on("m2")).returncode == 1

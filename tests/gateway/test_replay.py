@@ -455,3 +455,14 @@ def test_failures_that_could_not_be_recorded_still_count_towards_the_floor(shop)
     shop.gate()
     assert shop.cleared == {"leaky"}
     shop.gate("--fail-under", "0.9", exits=1)
+
+
+def test_recording_one_task_keeps_the_others_recordings_and_their_judge(shop):
+    shop.task("one")
+    shop.task("two", SHIPPED, JUDGED)
+    shop.record(*TWO, label="first")
+    shop.record(*TWO, "--only", "one", "--baseline", shop.results / "first.json")
+    shop.gate()
+    assert (shop.cleared, shop.paid) == ({"one", "two"}, set())
+    shop.gate(env={"HANGO_EVAL_JUDGE_MODEL": "judge-model-2"}, exits=None)
+    assert "differs from the baseline's" in shop.said
