@@ -191,9 +191,7 @@ def _complete(
 def _merged(files: Sequence[Path], settings: Settings) -> Results:
     if results_path(settings.results_dir, settings.label).resolve() in [file.resolve() for file in files]:
         raise UsageError("the merged file would overwrite one of its parts; give it another --label")
-    parts = [read_results(file) for file in files]
-    merged = merge_shards(parts, settings.label)
-    return merged
+    return merge_shards([read_results(file) for file in files], settings.label)
 
 
 def _forget_other_replays(merged: Results, base: Results | None) -> None:

@@ -97,6 +97,12 @@ class Collapsed(Unfit):
     drift: Drift
 
 
+class LowBaseline(Unfit):
+    """Nothing says whether the baseline's pass rate is the suite's level or an outage's."""
+
+    pass_rate: float
+
+
 class NothingPassed(Unfit):
     pass
 

@@ -9,11 +9,12 @@ from hango_eval.gate import findings, health
 from hango_eval.gate import rules as exact
 from hango_eval.gate.comparison import Comparison, compare, has_collapsed
 from hango_eval.gate.findings import Collapsed, Drifted, Finding, Outcome
+from hango_eval.gate.history import history_of
 from hango_eval.gate.pairing import new_acceptances
 from hango_eval.gate.sampling import USUAL_CONFIDENCE
 from hango_eval.records.results import Drift, Results, StoredRules, TaskResult
 from hango_eval.settings import Rules
-from hango_eval.stats.constants import DEEP
+from hango_eval.stats.constants import COLLAPSE, DEEP, LEAST_LEVEL
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
 
@@ -144,6 +145,16 @@ def _on_rates(comparison: Comparison, *, has_errors: bool) -> Iterator[Ruling]:
         yield from _exactly(comparison)
 
 
+def _low_baseline(comparison: Comparison, base: Results) -> Finding | None:
+    """With no earlier level, only the team can tell a collapse from a hard suite, and `accept --all` does."""
+    if not comparison.compared or comparison.pass_rates[1] > COLLAPSE:
+        return None
+    if any(acceptance.all for run in (base, comparison.candidate) for acceptance in run.acceptances):
+        return None
+    rates = [run.pass_rate for run in history_of(base).runs]
+    return findings.LowBaseline(rates[-1]) if max(rates) < LEAST_LEVEL and not has_collapsed(base) else None
+
+
 def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool) -> Iterator[Ruling]:
     if trouble := health.baseline_trouble(base, comparison.pairs):
         yield [trouble]
@@ -155,6 +166,8 @@ def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool
     if has_collapsed(base) and drift and (is_worse or any(row.cleared for row in comparison.compared)):
         yield [findings.Collapsed(drift)]
         return
+    if not is_worse and (low := _low_baseline(comparison, base)):
+        rulings = [[low]]
     # A drop that is established in the other tasks stands. Nothing else can be said of a run with errors.
     yield from (ruling for ruling in rulings if not has_errors or ruling[0].outcome == "fail")
     if is_worse and (changed := exact.setup_changes(base, comparison.candidate)):

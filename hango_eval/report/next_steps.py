@@ -57,6 +57,8 @@ def _when_unfit(trouble: findings.Unfit, tasks: Sequence[TaskView], context: Con
                 f"{NOT_ABOUT_THE_CHANGE} Run it again once {context.branch or 'the baseline'} has recovered. "
             )
             return [remedy, *_accept([], context)]
+        case findings.LowBaseline():
+            return [*record, " · ", *_accept([], context)]
         case findings.Unfit(in_baseline=True) | findings.NothingShared():
             return [f"{NOT_ABOUT_THE_CHANGE} ", *record]
         case findings.Incomplete():

@@ -303,6 +303,12 @@ def _(branch: findings.Collapsed) -> str:
 
 
 @clause.register
+def _(baseline: findings.LowBaseline) -> str:
+    [rate] = percents(Fraction(baseline.pass_rate))
+    return f"the baseline passes only {rate}, which may be an outage, and this run mostly fails too"
+
+
+@clause.register
 def _(branch: findings.Drifted) -> str:
     verb = "collapsed" if branch.drift.collapse else "drifted down"
     return f"the baseline branch has {verb} {_decline(branch.drift)}"

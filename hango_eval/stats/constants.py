@@ -108,3 +108,7 @@ RECOVERED = 1.0
 
 COLLAPSE = 0.5
 """A branch that keeps less than this share of its earlier pass rate has collapsed."""
+
+LEAST_LEVEL = 0.2
+"""A branch that was never seen at this pass rate may have collapsed before its history began. The weakest
+agents in the public runs that the priors are fitted to pass about a quarter of their tasks."""

@@ -262,3 +262,28 @@ def test_a_task_that_a_recording_leaves_out_is_still_accepted_or_made_private(cl
     assert run(*on("m2")).returncode == 0
     broken.add("c")
     assert run(*on("m2")).returncode == 1
+
+
+@pytest.mark.parametrize("rule", [(), ("--confidence", "off")], ids=["confidence", "exact"])
+def test_a_baseline_that_was_never_seen_to_work_is_no_standard(cli, run, broken, tmp_path, rule):
+    base = write_results(tmp_path / "base.json", all_of("F", j="P"))
+    broken.update("abcdefghi")
+    done = run("--baseline", base, *rule)
+    assert (done.returncode, "accept --all" in done.stdout) == (3, True), done.stdout
+    assert "the baseline passes only 10%" in " ".join(done.stdout.split())
+    assert cli("compare", base, "evals/results/local.json").returncode == 3
+    # Nor does recording it make it one.
+    assert run("--record", "--baseline", base, "--label", "m1", *rule).returncode == 0
+    assert run(*on("m1"), *rule).returncode == 3
+
+    broken.clear()
+    assert run("--baseline", base, *rule).returncode == 0
+
+
+def test_a_hard_suite_is_gated_once_its_level_is_accepted(cli, run, broken):
+    broken.update("abcdefghi")
+    assert cli("accept", "--all", "--reason", "These are hard").returncode == 0
+    assert run("--record", "--label", "m1").returncode == 0
+    assert run(*on("m1")).returncode == 0
+    broken.add("j")
+    assert run(*on("m1")).returncode == 1

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from hango_eval.records.results import Attempt
-from tests.gate.scenes import DEEP, spread, suite, verdict
+from tests.gate.scenes import DEEP, accepting, spread, suite, verdict
 
 
 def scored(*scores):
@@ -55,7 +55,9 @@ def test_the_plain_verdict_is_exactly_the_rule():
     ids=range(8),
 )
 def test_different_rates_never_read_the_same(before, after, headline):
-    assert verdict(suite(before), suite(after), max_regression="1").headline == headline
+    level = accepting(everything=True)
+    base, run = suite(before, acceptances=level), suite(after, acceptances=level)
+    assert verdict(base, run, max_regression="1").headline == headline
 
 
 def test_the_worst_task_is_blamed_first_and_unchanged_ones_not_at_all():
