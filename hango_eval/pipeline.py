@@ -86,6 +86,7 @@ def evaluate(
     store: BaselineStore | None = None,
     baseline_required: bool = True,
     commit: str | None = None,
+    job: str | None = None,
 ) -> Evaluation:
     """Run the suite, and judge the results against `settings.baseline`, else the baseline in `store`.
 
@@ -107,7 +108,7 @@ def evaluate(
             stack.enter_context((replay := Replay(settings, tasks, terms.baseline)).standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
         tasks, results = plan.start(suite, tasks, settings, terms.base, commit)
-        results.judge_model, results.acceptances = runner.judge_model, acceptances
+        results.judge_model, results.acceptances, results.ci_job = runner.judge_model, acceptances, job
         if settings.record and terms.base:
             left_out = set(results.unselected) - selected  # The other shards' tasks are not.
             private = {task.id: task.private for task in suite if task.id in left_out}
@@ -118,12 +119,13 @@ def evaluate(
 
 
 def evaluate_shards(
-    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool
+    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool, job: str
 ) -> Evaluation:
     """Join the shards' results files, make the follow-up attempts that they call for, and judge the whole."""
     redaction.register_environment()
     report.prepare_files(settings)
     results, suite, tasks, runner = _merged(files, settings), list[Task](), list[Task](), None
+    results.ci_job = job
     with suppress(UsageError):  # The page shows the tasks' inputs if this job has their files.
         suite = load_tasks(settings.tasks)
     terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)

@@ -64,14 +64,6 @@ def test_a_job_run_again_replaces_its_artifact_though_the_id_is_lower(action, gi
     assert used(action()) == 1
 
 
-def test_another_workflows_push_comes_last_but_its_schedule_does_not(action, github, passing):
-    github.upload(HALF, commit="main-1")
-    github.upload(passing, commit="main-1", run_id=github.start_run("push", ".github/workflows/other.yml"))
-    assert used(action()) == 0.5
-    github.upload(passing, commit="main-1", run_id=github.start_run("schedule", ".github/workflows/live.yml"))
-    assert used(action()) == 1
-
-
 def test_a_workflow_that_selects_tasks_gets_its_baseline(action, hango):
     for task_id in ("fifth", "fifteenth"):
         builders.write_task(action.workspace, task_id)

@@ -76,7 +76,7 @@ class GitHub:
                 f"the input results-dir: {settings.results_dir} is outside the workspace, so later steps "
                 "could not upload the results from this container. Choose a folder inside it."
             )
-        return ArtifactStore(self._api, self._event, self._artifact, settings)
+        return ArtifactStore(self._api, self._event, self._artifact, settings, self._workspace)
 
     def explain(self, error: EvalError) -> EvalError:
         if not (isinstance(error, MissingSettingError) and self._event.outsider):

@@ -1,13 +1,15 @@
 """A branch's artifacts as the store of baselines.
 
 The baseline is the run at the commit that the change was built on, else at its nearest ancestor. A later
-commit never serves: it may have broken the same task, and would hide that this change does.
+commit never serves: it may have broken the same task, and would hide that this change does. Nor does
+a run of another gate that uses the same artifact name.
 """
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from hango_eval._util.text import counted
@@ -15,6 +17,7 @@ from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason, un
 from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
 from hango_eval.ci.github.event import BASELINE_EVENTS, Event
+from hango_eval.ci.github.workflows import is_gone, may_be_a_gate, workflow_of, workflows_in
 from hango_eval.errors import NoVerdictError
 from hango_eval.gate.comparison import Baseline
 from hango_eval.settings import Settings
@@ -33,12 +36,15 @@ _GATE_IN_A_PATCH = re.compile(
 
 
 class ArtifactStore:
-    def __init__(self, api: GitHubApi, event: Event, name: str, settings: Settings) -> None:
+    def __init__(self, api: GitHubApi, event: Event, name: str, settings: Settings, checkout: Path) -> None:
+        self._checkout = checkout
         self._api, self._event, self._name, self._settings = api, event, name, settings
         self._pages, self._pages_read = list_artifacts(api, name), 0
         self._listed: dict[int, Artifact] = {}
         self._runs: dict[int, Any] = {}
         self._passed_over: dict[int, str] = {}
+        self._other_gates: set[int] = set()
+        """The artifacts that were found to be theirs."""
         # After an unreadable artifact, or at a limit, finding none does not prove that there is none.
         self._damaged = self._cut_short = False
 
@@ -70,27 +76,69 @@ class ArtifactStore:
         raise NoBaselineError(fact, remedy)
 
     def change_adds_the_gate(self) -> bool:
-        """It adds this workflow or a step that runs the gate, and takes no such step away."""
-        event = self._event
-        if self._has_recorded or not event.base_commit:
-            return False
         try:
-            if event.pull_request:
-                files = list(chain.from_iterable(self._api.pages(f"/pulls/{event.pull_request}/files")))
-            else:
-                files = self._api.get(f"/compare/{event.base_commit}...{event.commit}").get("files", [])
+            return not self._has_recorded and bool(self._gaining_a_gate)
         except GitHubError as error:
             raise _failure(
                 "There is no baseline, and GitHub did not say whether this change sets up the workflow",
                 error,
-                "pull-requests" if event.pull_request else "contents",
+                "pull-requests" if self._event.pull_request else "contents",
             ) from None
-        patches = (
-            file.get("patch", "") for file in files if file["filename"].startswith(".github/workflows/")
-        )
-        signs = set(_GATE_IN_A_PATCH.findall("\n".join(patches)))
-        is_new = any(file["filename"] == event.workflow_file and file["status"] == "added" for file in files)
-        return "-" not in signs and (is_new or "+" in signs)
+
+    @cached_property
+    def _gaining_a_gate(self) -> set[str]:
+        """This workflow if the change adds it, and any that it adds the gate's step to, unless it moves one."""
+        event = self._event
+        if not event.base_commit:
+            return set()
+        if event.pull_request:
+            files = list(chain.from_iterable(self._api.pages(f"/pulls/{event.pull_request}/files")))
+        else:
+            files = self._api.get(f"/compare/{event.base_commit}...{event.commit}").get("files", [])
+        gaining = set()
+        for file in files:
+            if (name := file["filename"]).startswith(".github/workflows/"):
+                if "-" in (signs := _GATE_IN_A_PATCH.findall(file.get("patch", ""))):
+                    return set()
+                if signs or (name, file["status"]) == (event.workflow_file, "added"):
+                    gaining.add(name)
+        return gaining
+
+    @cached_property
+    def _has_several_gates(self) -> bool:
+        """Each workflow that records on a push is a gate. Where there is one, any other is a part of it."""
+        event = self._event
+        runs = (self._run(each.run_id) for each in islice(self._on_baseline_branches(), MAX_CANDIDATES))
+        gates = {workflow_of(run) for run in runs if run and run["event"] == "push"}
+        if event.workflow_file in gates:
+            return len(gates) > 1
+        gates = {workflow for workflow in gates if not is_gone(workflow, self._checkout)}
+        return len(gates) > 1 or (bool(gates) and self._starts_a_gate())
+
+    def _starts_a_gate(self) -> bool:
+        if self._settings.record:
+            return self._event.name == "push"
+        try:
+            return self._event.workflow_file in self._gaining_a_gate
+        except GitHubError as error:
+            if error.transient:
+                raise
+            return False
+
+    def _is_another_workflows(self, run: Any) -> bool:
+        """Whether it is another gate's. A workflow and one that it calls are one gate."""
+        event = self._event
+        if event.workflow_file in workflows_in(run, event.repository) or not self._has_several_gates:
+            return False
+        called = workflows_in(self._run(event.run_id) or {}, event.repository) - {event.workflow_file}
+        return workflow_of(run) not in called
+
+    def _is_another_jobs(self, run: Any, job: str | None) -> bool:
+        # The baseline of a shard is made by the job that merges.
+        if not job or job == self._event.job or self._settings.shard:
+            return False
+        workflows = workflows_in(run, self._event.repository)
+        return self._event.workflow_file in workflows and may_be_a_gate(job, workflows, self._checkout)
 
     def _find(self, task_ids: Set[str], made_before: str | None = None) -> Baseline | None:
         for branch in self._event.baseline_branches:
@@ -136,17 +184,17 @@ class ArtifactStore:
 
         while self._base_commit not in by_commit() and self._list_more():
             pass
-        yield from self._in_order(by_commit().get(self._base_commit, []))
+        yield from _newest_first(by_commit().get(self._base_commit, []))
         while self._list_more():
             pass
         others, ancestors = by_commit(), self._ancestors()
         others.pop(self._base_commit, None)
         while others and (commit := next(ancestors, None)):
-            yield from self._in_order(others.pop(commit, []))
+            yield from _newest_first(others.pop(commit, []))
         if self._settings.record:
             # After a force push no run is at an ancestor, and the branch's history is still worth keeping.
             earlier = (each for each in chain(*others.values()) if each.run_id < self._event.run_id)
-            yield from sorted(earlier, key=_recency, reverse=True)
+            yield from _newest_first(earlier)
 
     def _ancestors(self) -> Iterator[str]:
         try:
@@ -154,17 +202,6 @@ class ArtifactStore:
                 yield from (commit["sha"] for commit in page)
         except GitHubError as error:
             raise _failure("GitHub did not list the base commit's ancestors", error, "contents") from None
-
-    def _in_order(self, at_one_commit: list[Artifact]) -> Iterator[Artifact]:
-        """Newest first, but for what another workflow recorded on a push: that may be another gate's."""
-        foreign = []
-        for artifact in sorted(at_one_commit, key=_recency, reverse=True):
-            run = self._run(artifact)
-            if run and run["event"] == "push" and run.get("path") != self._event.workflow_file:
-                foreign.append(artifact)
-            else:
-                yield artifact
-        yield from foreign
 
     def _list_more(self) -> bool:
         if self._pages_read == MAX_PAGES or (page := next(self._pages, None)) is None:
@@ -174,29 +211,38 @@ class ArtifactStore:
         self._listed |= {artifact.id: artifact for artifact in page if artifact.run_id != self._event.run_id}
         return True
 
+    def _on_baseline_branches(self) -> list[Artifact]:
+        return _newest_first(a for a in self._listed.values() if a.branch in self._event.baseline_branches)
+
     @property
     def _has_recorded(self) -> bool:
         """If only in an artifact that has expired."""
-        return any(artifact.branch in self._event.baseline_branches for artifact in self._listed.values())
+        return any(artifact.id not in self._other_gates for artifact in self._on_baseline_branches())
 
-    def _run(self, artifact: Artifact) -> Any:
-        """The workflow run that made it, or None if that was deleted."""
-        if artifact.run_id not in self._runs:
+    def _run(self, run_id: int) -> Any:
+        """The workflow run, or None if it was deleted."""
+        if run_id not in self._runs:
             try:
-                self._runs[artifact.run_id] = self._api.get(f"/actions/runs/{artifact.run_id}")
+                self._runs[run_id] = self._api.get(f"/actions/runs/{run_id}")
             except GitHubError as error:
                 if error.status != _DELETED:
                     raise
-                self._runs[artifact.run_id] = None
-        return self._runs[artifact.run_id]
+                self._runs[run_id] = None
+        return self._runs[run_id]
 
     def _read(self, artifact: Artifact) -> Baseline | None:
         try:
-            if not (run := self._run(artifact)):
+            if not (run := self._run(artifact.run_id)):
                 raise DamagedError("its run is not there")
             if run["event"] not in BASELINE_EVENTS:
                 return None
+            if self._is_another_workflows(run):
+                self._leave_to(workflow_of(run), artifact)
+                return None
             results, recording = read_artifact(self._api, artifact)
+            if self._is_another_jobs(run, results.ci_job):
+                self._leave_to(f"the job {results.ci_job}", artifact)
+                return None
         except (GitHubError, DamagedError) as error:
             if isinstance(error, GitHubError) and error.status != _DELETED:
                 if error.status == _EXPIRED:
@@ -217,6 +263,11 @@ class ArtifactStore:
         results.git_commit = artifact.commit
         return Baseline(results, artifact.branch, notes, self._event.run_url(artifact.run_id), recording)
 
+    def _leave_to(self, gate: str, artifact: Artifact) -> None:
+        if not self._other_gates:
+            self._pass_over(artifact, f"it is another gate's, {gate}. Give each its own baseline-artifact")
+        self._other_gates.add(artifact.id)
+
     def _pass_over(self, artifact: Artifact, reason: str) -> None:
         self._passed_over[artifact.id] = (
             f"The run of {artifact.branch} at {artifact.commit[:7]} was passed over: {reason}."
@@ -228,9 +279,9 @@ class ArtifactStore:
         return (*islice(self._passed_over.values(), _MAX_NOTES), *rest)
 
 
-def _recency(artifact: Artifact) -> tuple[int, str]:
+def _newest_first(artifacts: Iterable[Artifact]) -> list[Artifact]:
     """Running a job again keeps the run's id. The new artifact is later, but its id may be lower."""
-    return artifact.run_id, artifact.created_at
+    return sorted(artifacts, key=lambda each: (each.run_id, each.created_at), reverse=True)
 
 
 def _failure(what: str, error: GitHubError, permission: str) -> NoVerdictError:

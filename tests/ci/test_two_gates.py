@@ -1,0 +1,104 @@
+"""Two gates that share an artifact name never get each other's baseline, and one gate keeps its own."""
+
+import pytest
+
+from tests.ci.runner import break_agent, pull_request, push
+from tests.support import builders
+from tests.support.fake_github import REPOSITORY, WORKFLOW, changed
+
+HALF = builders.results({"first": "P", "second": "F"})
+OTHER, WEEKLY = ".github/workflows/other.yml", ".github/workflows/weekly.yml"
+
+
+@pytest.fixture
+def made_by(github):
+    def upload(workflow, results, event="push", calls=None, **fields):
+        run_id = github.start_run(event, workflow)
+        if calls:
+            github.runs[run_id]["referenced_workflows"] = [{"path": f"{REPOSITORY}/{calls}@refs/heads/main"}]
+        github.upload(results, run_id=run_id, **{"commit": "main-1"} | fields)
+
+    return upload
+
+
+def check_out(action, path, text="jobs: {evals: {}}"):
+    (action.workspace / path).parent.mkdir(parents=True, exist_ok=True)
+    (action.workspace / path).write_text(text)
+
+
+def used(step):
+    return step.outputs.get("baseline-pass-rate")
+
+
+@pytest.mark.parametrize("event", ["push", "schedule", "workflow_dispatch"])
+def test_a_nearer_run_of_another_gate_hides_no_regression(action, hango, made_by, passing, event):
+    made_by(WORKFLOW, passing, commit="main-0")
+    made_by(OTHER, HALF, commit="main-0")
+    made_by(OTHER, HALF, event)
+    break_agent(hango, "second")
+    step = action()
+    assert step.ending == (1, "fail") and "baseline-artifact" in step.summary
+
+
+def test_a_gate_whose_own_runs_have_expired_has_no_baseline(action, made_by, passing):
+    made_by(WORKFLOW, passing, expired=True)
+    made_by(OTHER, HALF)
+    step = action()
+    assert step.ending == (3, "inconclusive") and "baseline-artifact" in step.summary
+
+
+def test_a_second_gate_starts_without_the_firsts_history(action, github, made_by):
+    made_by(OTHER, HALF)
+    github.changed_files = [changed(WORKFLOW, "added")]
+    assert action().ending == (0, "no-baseline")
+    assert action(push("main-2")).ending == (0, "no-baseline")
+
+
+def test_a_weekly_run_belongs_to_the_workflow_that_it_calls(action, github, made_by, passing):
+    made_by(WORKFLOW, builders.results({"first": "P", "second": "PF"}))
+    made_by(WEEKLY, passing, "schedule", calls=WORKFLOW)
+    made_by(OTHER, HALF)
+    made_by(".github/workflows/other-weekly.yml", HALF, "schedule", calls=OTHER)
+    assert used(action()) == "1.0"
+
+    run_id = github.start_run("schedule", ".github/workflows/new-weekly.yml")
+    github.runs[run_id]["referenced_workflows"] = [{"path": f"{REPOSITORY}/{OTHER}@refs/heads/main"}]
+    caller = {"GITHUB_WORKFLOW_REF": f"{REPOSITORY}/.github/workflows/new-weekly.yml@refs/heads/main"}
+    assert used(action(push(name="schedule"), run_id=run_id, env=caller)) == "0.5"
+
+
+def test_one_gate_may_record_and_be_scheduled_in_workflows_of_their_own(action, made_by, passing):
+    made_by(OTHER, HALF)
+    assert used(action()) == "0.5"
+    made_by(WEEKLY, passing, "schedule")
+    assert used(action()) == "1.0"
+
+
+def test_the_change_that_deletes_the_other_gate_does_not_take_its_baseline(action, made_by, passing):
+    made_by(WORKFLOW, passing)
+    made_by(OTHER, HALF)
+    check_out(action, WORKFLOW)
+    assert used(action()) == "1.0"
+
+
+def test_a_renamed_workflow_keeps_its_history(action, made_by):
+    made_by(OTHER, HALF)
+    check_out(action, WORKFLOW)
+    assert used(action(push("main-2"))) == "0.5"
+
+
+@pytest.mark.parametrize(
+    ("jobs", "rate"),
+    [
+        ("{evals: {}, other: {if: needs.changes.outputs.other}}", "1.0"),
+        ("{evals: {}}", "0.5"),
+        ("{evals: {}, other: {if: github.event_name == 'push'}}", "0.5"),
+    ],
+    ids=["another gate", "renamed", "records for this one"],
+)
+def test_another_job_of_the_same_workflow(action, hango, jobs, rate):
+    action.upload(action(push("main-0")))
+    check_out(action, WORKFLOW, f"jobs: {jobs}")
+    break_agent(hango, "second")
+    action.upload(action(push("main-1"), env={"GITHUB_JOB": "other"}, baseline_file="none.json"))
+    assert used(action(pull_request())) == rate
