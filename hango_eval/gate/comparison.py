@@ -1,8 +1,8 @@
 """Two sets of results, task by task and in total, with the moves that are statistically significant.
 
 Follow-up attempts stop when a task does well, so a rate over all of them would read high. A rate here is
-therefore taken from the planned attempts. Only where the gate reports a move is it taken from the attempts
-that showed the move, so that the figures agree with the verdict.
+therefore taken from the planned attempts. Only where the gate tells a task's counts, or reports a move, is it
+taken from the attempts that showed those, so that the figures agree with the verdict.
 """
 
 from collections import Counter
@@ -224,7 +224,11 @@ def compare(base: Results | None, candidate: Results, rules: Rules) -> Compariso
     depths = {}
     if trend != "same" or assessment.total_is_suspect:
         depths = {key: change.after.scored for key, change in counts.even.items()}
-    depths |= {key: counts.whole[key].after.scored for key in (*trends, *assessment.suspects)}
+    told = [*trends, *assessment.suspects]
+    if rules.confidence and not assessment.fails and not assessment.undecided:
+        told += counts.unsettled()
+    depths |= {key: counts.whole[key].after.scored for key in told}
+    depths |= {t.id: len(t.scored) for t in candidate.tasks if t.critical and t.passes < len(t.scored)}
     # The exact rule compares two runs as they are.
     pools, unselected = bool(rules.confidence) or has_collapsed(base), set(candidate.unselected)
     rows = [_row(pair, unselected, trends.get(pair.id, "same"), depths.get(pair.id), pools) for pair in pairs]

@@ -111,9 +111,7 @@ def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
         depth = min(change.before.scored for change in (undecided.tasks or assessment.counts.whole).values())
         return [undecided, findings.MoreAttemptsNeeded(max(DEEP, 2 * depth), in_baseline=True)]
     found, counts = [replace(overall, outcome="pass")], assessment.counts
-    # Follow-ups end while a task is in doubt only because it has had all that it may.
-    exhausted = (key for key in counts.in_doubt() if counts.whole[key] != counts.even[key])
-    if doubted := [key for key in (*counts.likely_worse(), *exhausted) if key not in assessment.worse]:
+    if doubted := [key for key in counts.unsettled() if key not in assessment.worse]:
         found.append(findings.StillInDoubt(_changes(doubted, comparison)))
     if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
         found.append(findings.ShallowBaseline(shallow, DEEP))

@@ -53,6 +53,7 @@ TERMS = {
     "not gated": "It is run and shown, but decides nothing.",
     "private": "Its inputs, its answers and its checks' reasons are not shown.",
     "scored": "The other attempts ended in errors, which count in no rate.",
+    "rate from the first": "Further attempts stop when a task does well, so with them its rate would read high.",
     "never ran": "The run stopped before its first attempt.",
     "flaky": "It both passes and fails in the baseline. The range is the 95% interval of its rate there.",
     "shallow baseline": "The baseline has too few attempts at it to confirm a partial drop.",
@@ -68,6 +69,11 @@ class Mark(NamedTuple):
 
 def pass_count(summary: Summary | None) -> str:
     return f"{summary.rated.passes:,}/{summary.rated.scored:,}" if summary else UNKNOWN
+
+
+def _omits_follow_ups(summary: Summary) -> bool:
+    """Whether its rate is not what its count of failures would suggest."""
+    return summary.rated.passes * summary.scored != summary.passed * summary.rated.scored
 
 
 def _with_status(task: TaskResult | None, status: str) -> list[Attempt]:
@@ -185,6 +191,9 @@ class TaskView:
                     f"{summary.scored:,} of {summary.attempts:,} scored" if summary.attempts else "never ran"
                 )
                 marks.append(Mark(share + place, "scored" if summary.attempts else "never ran"))
+        if (after := row.after) and not row.cleared and _omits_follow_ups(after):
+            term = "rate from the first"
+            marks.append(Mark(f"{term} {after.rated.scored:,} of {after.scored:,} attempts", term))
         if counts and counts.flaky:
             rate = figures.format_rate(counts.rate)
             marks.append(Mark(f"flaky: {rate} ({figures.format_interval(counts.interval)})", "flaky"))

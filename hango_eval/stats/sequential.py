@@ -97,6 +97,10 @@ class Counts:
         """The tasks that would be suspect if each were the only one."""
         return [key for key, evidence in self.drops.items() if evidence >= c.SUSPICIOUS]
 
+    def unsettled(self) -> list[str]:
+        """Those, and the tasks whose follow-ups ended in doubt: they have had all that they may."""
+        return self.likely_worse() + [key for key in self.in_doubt() if self.whole[key] != self.even[key]]
+
 
 def _has_vanished(change: Change) -> bool:
     return change.before.rate == 1 and not change.after.passes and change.after.scored >= c.NEVER_PASSES

@@ -287,3 +287,23 @@ def test_a_hard_suite_is_gated_once_its_level_is_accepted(cli, run, broken):
     assert run(*on("m1")).returncode == 0
     broken.add("j")
     assert run(*on("m1")).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("series", "fields", "told", "row"),
+    [
+        ("PPPF" + "PPF" * 11 + "PFF", {}, "from 6/6 to 26/40", "100% → 65%"),
+        ("PPPP" + "PF" * 3, {"critical": True}, "failed 3 of 10 attempts", "100% → 70%"),
+        ("PPPF" + "P" * 6, {}, "failed in 1 of 10 attempts", "rate from the first 4 of 10 attempts"),
+    ],
+    ids=["in doubt", "critical", "let go"],
+)
+def test_a_tasks_row_agrees_with_the_counts_that_are_told(cli, tmp_path, series, fields, told, row):
+    base = write_results(tmp_path / "base.json", all_of("P" * 6))
+    document = results(all_of("PPPP", a=series))
+    for task in document["tasks"]:
+        task["planned"] = 4
+    document["tasks"][0] |= fields
+    said = cli("compare", base, write_json(tmp_path / "new.json", document), *SURE).stdout
+    assert told in " ".join(said.split())
+    assert row in next(line for line in said.splitlines() if "task-a" in line and "→" in line and "$" in line)
