@@ -42,6 +42,11 @@ class BaselineStore(Protocol):
         """Whether the change under test is the one that sets the gate up, so that no baseline can exist."""
 
 
+def replaces_its_baseline(settings: Settings) -> bool:
+    own = results_path(settings.results_dir, settings.label)
+    return settings.baseline is not None and settings.baseline.resolve() == own.resolve()
+
+
 @dataclass(frozen=True)
 class FileStore:
     path: Path
@@ -49,7 +54,7 @@ class FileStore:
 
     def fetch(self, task_ids: Set[str]) -> Baseline:
         path, settings = self.path, self.settings
-        if path.resolve() == results_path(settings.results_dir, settings.label).resolve():
+        if replaces_its_baseline(settings) and (settings.shard or not settings.record):
             raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
         if settings.record and not path.exists():
             raise NoBaselineError(f"There is no baseline: {path} does not exist.", "")

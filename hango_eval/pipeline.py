@@ -17,6 +17,8 @@ from hango_eval.baselines import (
     as_recorded,
     find_baseline,
     judge_results,
+    replaces_its_baseline,
+    unfit_reason,
 )
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate import history
@@ -25,9 +27,11 @@ from hango_eval.gate.policy import Policy
 from hango_eval.gate.verdict import cleared_elsewhere, rules_of, stored
 from hango_eval.llm.roles import open_judge
 from hango_eval.records import logs
+from hango_eval.records.journal import local_folder
 from hango_eval.records.results import Results
 from hango_eval.records.store import (
     merge_shards,
+    move_results,
     read_recording,
     read_results,
     recording_path,
@@ -41,6 +45,9 @@ from hango_eval.settings import Rules, Settings
 from hango_eval.suite.acceptances import read_acceptances
 from hango_eval.suite.loading import load_tasks, select
 from hango_eval.suite.task import Task
+
+_UNFIT = "unfit"
+"""A run that would replace its own baseline is written to this folder, and leaves it only if it can serve."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,7 @@ class Evaluation(Judgement):
 def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
     """Join the results files of a run's shards, and write the whole."""
     merged = _merged(files, settings)
-    _join_recordings(files, merged, settings)
+    _join_recordings(files, merged, results_path(settings.results_dir, merged.label))
     if merged.history and merged.complete:
         history.extend(merged)
     return merged, write_results(merged, settings.results_dir)
@@ -70,6 +77,8 @@ def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
 class _Terms(NamedTuple):
     """What results are judged against, and where they are sent."""
 
+    output: Path
+    """Where the results are written first."""
     baseline: Baseline | None
     notices: Sequence[str] = ()
     services: Sequence[export.Account] = ()
@@ -105,7 +114,8 @@ def evaluate(
         if not runner:
             from hango_eval.runner.replay import Replay
 
-            stack.enter_context((replay := Replay(settings, tasks, terms.baseline)).standing_in_for_keys())
+            replay = Replay(settings, tasks, terms.baseline, terms.output)
+            stack.enter_context(replay.standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
         tasks, results = plan.start(suite, tasks, settings, terms.base, commit)
         results.judge_model, results.acceptances, results.ci_job = runner.judge_model, acceptances, job
@@ -114,8 +124,8 @@ def evaluate(
             private = {task.id: task.private for task in suite if task.id in left_out}
             history.carry(terms.base, results, private, replay=settings.replay)
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
-        _complete(results, runner, tasks, terms.base, settings)
-        return _conclude(results, terms, settings, log_path, suite)
+        path = _complete(results, runner, tasks, terms, settings)
+        return _conclude(results, path, terms, settings, log_path, suite)
 
 
 def evaluate_shards(
@@ -134,9 +144,9 @@ def evaluate_shards(
         tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
         runner = _runner_for_merged(results, tasks, settings)
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
-        _join_recordings(files, results, settings)
-        _complete(results, runner, tasks, terms.base, settings)
-        return _conclude(results, terms, settings, log_path, suite)
+        _join_recordings(files, results, terms.output)
+        path = _complete(results, runner, tasks, terms, settings)
+        return _conclude(results, path, terms, settings, log_path, suite)
 
 
 def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> Evaluation:
@@ -156,31 +166,37 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
         settings = replace(settings, **asdict(rules_of(old, rules)))
         results.rules = stored(settings) if baseline else None
         results.acceptances, results.history = read_acceptances(settings.tasks), None
-        write_results(results, settings.results_dir)
-        return _conclude(results, _Terms(baseline), settings, log_path, suite)
+        path = write_results(results, settings.results_dir)
+        return _conclude(results, path, _Terms(path, baseline), settings, log_path, suite)
 
 
 def _terms(settings: Settings, task_ids: Set[str], store: BaselineStore | None, required: bool) -> _Terms:
     services = export.choose(settings)
     plan.check_writable(settings.results_dir)
-    if store := FileStore(settings.baseline, settings) if settings.baseline else store:
-        return _Terms(*find_baseline(store, task_ids, recording=settings.record, required=required), services)
-    return _Terms(None, (), services)
+    store = FileStore(settings.baseline, settings) if settings.baseline else store
+    found = (
+        find_baseline(store, task_ids, recording=settings.record, required=required) if store else (None, [])
+    )
+    folder = settings.results_dir.absolute()  # A task's code may change directory.
+    if replaces_its_baseline(settings):
+        folder = local_folder(folder / _UNFIT)
+    return _Terms(results_path(folder, settings.label), *found, services)
 
 
 def _complete(
-    results: Results, runner: Runner | None, tasks: Sequence[Task], base: Results | None, settings: Settings
-) -> None:
-    """Make the attempts that the policy asks for, and write the results however that ends."""
+    results: Results, runner: Runner | None, tasks: Sequence[Task], terms: _Terms, settings: Settings
+) -> Path:
+    """Make the attempts that the policy asks for, and write the results however that ends. Returns where."""
+    base, path = terms.base, results_path(settings.results_dir, results.label)
+    usual = path.absolute()
     results.rules = stored(settings) if base or settings.record else None
-    folder = settings.results_dir.absolute()  # A task's code may change directory.
 
     def save() -> None:
         try:
             if settings.record:
                 history.record(base, results)
         finally:
-            write_results(results, folder)
+            write_results(results, terms.output.parent)
 
     if runner:
         policy = Policy(base, results, settings)
@@ -188,6 +204,11 @@ def _complete(
         runner.run(plan.slowest_first(tasks, base), results, policy, forecast, save)
     else:
         save()
+    if terms.output != usual:
+        if unfit_reason(results):
+            return path.parent / _UNFIT / path.name
+        move_results(terms.output, usual, with_recording=any(task.replay for task in results.tasks))
+    return path
 
 
 def _merged(files: Sequence[Path], settings: Settings) -> Results:
@@ -202,13 +223,13 @@ def _forget_other_replays(merged: Results, base: Results | None) -> None:
         task.attempts, task.cleared_by = [attempt for attempt in task.attempts if not attempt.replayed], None
 
 
-def _join_recordings(files: Sequence[Path], merged: Results, settings: Settings) -> None:
+def _join_recordings(files: Sequence[Path], merged: Results, output: Path) -> None:
     """Each shard's recording lies beside its results file."""
     if any(task.replay for task in merged.tasks):
         from hango_eval.gateway import recording
 
         entries = recording.joined(map(read_recording, files), merged)
-        write_recording(recording.pack(entries, merged), results_path(settings.results_dir, merged.label))
+        write_recording(recording.pack(entries, merged), output)
 
 
 def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Settings) -> Runner | None:
@@ -226,10 +247,10 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
 
 
 def _conclude(
-    results: Results, terms: _Terms, settings: Settings, log_path: Path, suite: Sequence[Task]
+    results: Results, path: Path, terms: _Terms, settings: Settings, log_path: Path, suite: Sequence[Task]
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
-    path, (baseline, notices, services) = results_path(settings.results_dir, results.label), terms
+    _, baseline, notices, services = terms
     # One shard's drop may be another's gain, and each extra look would raise the error rate.
     judged = (
         judge_results(None, results, Rules()) if results.shard else judge_results(baseline, results, settings)

@@ -1,6 +1,7 @@
 """`run`, `rescore` and `ci`: the commands that grade attempts."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -35,19 +36,19 @@ def run_command(selectors: tuple[str, ...], **given: str | None) -> int:
 
     from hango_eval.pipeline import evaluate
 
-    exit_code = finish(evaluate(settings))
+    exit_code = finish(evaluate(settings), settings.results_dir)
     if os.environ.get("GITHUB_ACTIONS") == "true" and not (settings.baseline or settings.shard):
         click.echo(_UNGATED, err=True)
     return exit_code
 
 
-def finish(evaluation: "Evaluation") -> int:
+def finish(evaluation: "Evaluation", results_dir: Path) -> int:
     from hango_eval.records.logs import restore_reasons
     from hango_eval.report.terminal import print_report
 
     # Every file has been written by now. A CI job's log is as good as uploaded.
     if not (os.environ.get("CI") or os.environ.get("GITHUB_ACTIONS")):
-        restore_reasons(evaluation.results, evaluation.path.parent)
+        restore_reasons(evaluation.results, results_dir)
     print_report(evaluation.verdict, evaluation.context)
     if not evaluation.results.complete:
         log.error("the run stopped: %s", evaluation.results.stop_reason)
@@ -79,7 +80,8 @@ def rescore_command(old_label: str, **given: str | None) -> int:
     from hango_eval.pipeline import evaluate_again
 
     rules = parse_options(declared(Rules), given, flags.spell)
-    return finish(evaluate_again(any_text(old_label), flags.settings_from(given), rules))
+    settings = flags.settings_from(given)
+    return finish(evaluate_again(any_text(old_label), settings, rules), settings.results_dir)
 
 
 @click.command()

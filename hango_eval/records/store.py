@@ -126,6 +126,13 @@ def write_results(results: Results, results_dir: Path) -> Path:
     return path
 
 
+def move_results(source: Path, target: Path, *, with_recording: bool) -> None:
+    set_results_aside(target)
+    if with_recording:
+        recording_path(source).replace(recording_path(target))
+    source.replace(target)
+
+
 def _refuse_unless_whole(parts: Sequence[Results]) -> None:
     shards = [part.shard for part in parts if part.shard]
     if len(shards) < len(parts):

@@ -30,7 +30,7 @@ from hango_eval.records.logs import RequestLog
 from hango_eval.records.privacy import make_public
 from hango_eval.records.replay import Reason
 from hango_eval.records.results import Attempt, Difference, Results, TaskReplay, TaskResult
-from hango_eval.records.store import results_path, write_recording
+from hango_eval.records.store import write_recording
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext
@@ -98,8 +98,11 @@ def _explain(trial: _Trial) -> None:
 
 
 class Replay:
-    def __init__(self, settings: Settings, tasks: Sequence[Task], baseline: Baseline | None) -> None:
-        self._settings, self._folder = settings, settings.results_dir.absolute()
+    def __init__(
+        self, settings: Settings, tasks: Sequence[Task], baseline: Baseline | None, output: Path
+    ) -> None:
+        """`output` is the results file, which the recording goes beside."""
+        self._settings, self._folder, self._output = settings, settings.results_dir.absolute(), output
         self._masks = Masks(sorted(set(settings.replay_ignore)))
         self._watched = _watched_files(settings.replay_watch, self._folder)
         self._base = {task.id: task for task in baseline.results.known_tasks} if baseline else None
@@ -146,7 +149,7 @@ class Replay:
             self._takes.close()
             self._requests.close()
             pieces = recording.pack(dict(self._entries()), results)
-            write_recording(pieces, results_path(self._folder, results.label))
+            write_recording(pieces, self._output)
 
     def _conditions(self, task: Task) -> dict[Reason, str]:
         judged = any(check.kind == "judge" for check in task.checks)

@@ -307,3 +307,21 @@ def test_a_tasks_row_agrees_with_the_counts_that_are_told(cli, tmp_path, series,
     said = cli("compare", base, write_json(tmp_path / "new.json", document), *SURE).stdout
     assert told in " ".join(said.split())
     assert row in next(line for line in said.splitlines() if "task-a" in line and "→" in line and "$" in line)
+
+
+def test_a_recording_goes_on_from_its_own_file_and_only_a_sound_one_replaces_it(run, hango, broken, tmp_path):
+    again = "--record", *on("main"), "--label", "main"
+    assert [run(*again).returncode for _ in range(2)] == [0, 0]
+    kept = read_results(tmp_path, "main")
+    assert kept["tasks"][0]["history"]["runs"] == "1:6/6 2:6/6"
+
+    assert run(*again, "--shard", "1/2").returncode == 2
+    assert run(*again, env={"HANGO_EVAL_API_KEY": "mistyped"}).returncode in (2, 3)
+    stopped = run(*again, "--budget", "0.0001")
+    assert (stopped.returncode, "unfit/main.json" in stopped.stdout + stopped.stderr) == (3, True)
+    assert read_results(tmp_path, "main") == kept
+    assert not read_results(tmp_path, "unfit/main")["complete"]
+
+    assert run(*again, "--resume").returncode == 0
+    assert read_results(tmp_path, "main")["tasks"][0]["history"]["runs"] == "1:6/6 2:6/6 3:6/6"
+    assert read_results(tmp_path, "previous/main") == kept

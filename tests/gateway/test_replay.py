@@ -466,3 +466,16 @@ def test_recording_one_task_keeps_the_others_recordings_and_their_judge(shop):
     assert (shop.cleared, shop.paid) == ({"one", "two"}, set())
     shop.gate(env={"HANGO_EVAL_JUDGE_MODEL": "judge-model-2"}, exits=None)
     assert "differs from the baseline's" in shop.said
+
+
+def test_a_recording_that_stops_leaves_its_own_baseline_and_that_ones_replies(shop):
+    shop.task("one")
+    again = *TWO, "--baseline", shop.results / "main.json"
+    shop.record(*again)
+    shop.record(*again, "--live", "--budget", 0, exits=3)
+    shop.gate()
+    assert shop.cleared == {"one"}
+    shop.knobs({"*": {"system": "Be brief."}})
+    shop.record(*again)
+    shop.gate()
+    assert shop.cleared == {"one"}
