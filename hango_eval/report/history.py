@@ -89,14 +89,14 @@ class HistoryView:
 
 
 def _flakiest(results: Results) -> Iterator[Block]:
-    flaky = [(task.id, counts) for task in results.tasks if (counts := pooled(task)).flaky]
+    flaky = [(task.id, counts) for task in results.known_tasks if (counts := pooled(task)).flaky]
     flaky.sort(key=lambda entry: (abs(entry[1].rate - 0.5), naturally(entry[0])))
     if not flaky:
         yield ["No task is flaky: none both passes and fails."]
         return
     yield [
         Span("Flakiest tasks", "strong"),
-        f" ({len(flaky):,} of {len(results.tasks):,} both pass and fail)",
+        f" ({len(flaky):,} of {len(results.known_tasks):,} both pass and fail)",
     ]
     rows = [
         [brief(task_id, 120), str(counts), format_rate(counts.rate), format_interval(counts.interval)]
@@ -106,7 +106,9 @@ def _flakiest(results: Results) -> Iterator[Block]:
 
 
 def _dearest(results: Results) -> Iterator[Block]:
-    medians = ((task.id, median(each.cost_micro_cents for each in task.scored)) for task in results.tasks)
+    medians = (
+        (task.id, median(each.cost_micro_cents for each in task.scored)) for task in results.known_tasks
+    )
     costs = sorted(((task_id, cost) for task_id, cost in medians if cost), key=lambda entry: -entry[1])
     if not costs:
         yield ["No task has a known cost."]
