@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 Account = LangfuseSettings | BraintrustSettings
 
-LANGFUSE_ADVICE = "Nothing goes to Langfuse: set %s to send the scores there."
-
 
 @dataclass(frozen=True)
 class Published:
@@ -42,7 +40,10 @@ def choose(settings: Settings) -> list[Account]:
         try:
             if not (missing := settings.langfuse.missing(*LangfuseSettings.keys)):
                 return [settings.langfuse, *chosen]
-            log.info(LANGFUSE_ADVICE, missing)
+            if settings.langfuse != LangfuseSettings(
+                time_limit=settings.langfuse.time_limit
+            ):  # Partly set up.
+                log.info("Nothing goes to Langfuse: set %s to send the scores there.", missing)
         except UsageError as error:  # Nobody asked for Langfuse, so this must not stop the gate.
             log.warning("Nothing goes to Langfuse: %s", error)
     return chosen
