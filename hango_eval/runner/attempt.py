@@ -117,7 +117,7 @@ async def run_attempt(
 ) -> None:
     """`store` gets the graded attempt before any clean-up, so that a stop in there loses nothing."""
     task, started_at = attempt.task, now()
-    context = GradingContext(task, Transcript([]), attempt.nonce, judge=judge, timeout=timeout)
+    context = GradingContext(task, attempt.transcript, attempt.nonce, judge=judge, timeout=timeout)
     in_private_task.set(task.private)  # Each attempt has an asyncio task, and so a context, of its own.
     async with AsyncExitStack() as stack:
         stack.enter_context(filtering_errors(context))

@@ -34,6 +34,7 @@ class AttemptContext:
     """More variables for a command."""
     headers: dict[str, str] = field(default_factory=dict)
     """More headers for an HTTP target."""
+    transcript: Transcript = field(default_factory=lambda: Transcript([]))
 
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)
