@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
 from hango_eval.errors import AttemptError
 from hango_eval.llm.faults import provider_error
 from hango_eval.records.transcript import Turn
+from hango_eval.worker.lease import DisturbedError
 
 if TYPE_CHECKING:
     from hango_eval.gateway.calls import Answer, ModelCall
@@ -74,6 +75,10 @@ class Watch:
             yield
         except AttemptError:
             self._end_step(turn)  # The provider's own words say more than the agent's exception.
+            raise
+        except DisturbedError:
+            with suppress(AttemptError):
+                self._end_step(turn)  # What it spent counts all the same.
             raise
         else:
             self._end_step(turn)

@@ -16,11 +16,13 @@ from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt, Results
 from hango_eval.records.store import results_path, set_results_aside
 from hango_eval.runner.attempt import run_attempt
+from hango_eval.runner.grading import unscored
 from hango_eval.runner.plan import resume_keys
 from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, open_targets
+from hango_eval.worker.lease import DisturbedError
 from hango_eval.worker.pool import Workers
 
 if TYPE_CHECKING:
@@ -136,10 +138,26 @@ class Runner:
 
     async def _make(self, attempt: AttemptContext) -> None:
         terms = self._targets[attempt.task.target.kind], self._judge, self._user, self._settings.timeout
-        if not self._replay:
-            return await run_attempt(attempt, *terms, self._store)
-        with self._replay.taping(attempt, self._store, self._log_replay) as store:
-            return await run_attempt(attempt, *terms, store)
+        try:
+            if not self._replay:
+                return await run_attempt(attempt, *terms, self._store)
+            with self._replay.taping(attempt, self._store, self._log_replay) as store:
+                return await run_attempt(attempt, *terms, store)
+        except DisturbedError:
+            self._charge_lost(attempt)
+            raise
+
+    def _charge_lost(self, attempt: AttemptContext) -> None:
+        """It is made again, and leaves no result. The journal keeps what it spent, for a resumed run."""
+        self._store_all()  # It may have been disturbed in its teardown, when its result stands.
+        is_stored = any(each.id == attempt.id for each in self._by_id[attempt.task.id].attempts)
+        if not is_stored and not self._gateway.switchboard.replaying:
+            known = unscored(attempt.transcript)
+            lost = Attempt(
+                status="error", cost_micro_cents=known.cost_micro_cents, duration_ms=known.duration_ms
+            )
+            self._journal.record([(attempt.task.id, lost)])
+            self._budget.charge(lost)
 
     def _log_replay(self, attempt: Attempt, context: GradingContext) -> None:
         self._conversations.record([(attempt, context)])

@@ -118,3 +118,33 @@ def test_reported_calls_join_the_observed_and_give_their_outcomes(shop):
     assert (delegate["outcome"], delegate["output"]) == ("error", "It is shipped.")
     assert delegate["arguments"] == {"request": "Clerk, give back the money for one"}
     assert (refund["outcome"], refund["output"]) == (None, "shipped")
+
+
+@pytest.mark.parametrize("dies_in", ["target", "check"])
+def test_what_a_disturbed_attempt_spent_counts_towards_the_budget(shop, dies_in):
+    (shop.root / "dying.py").write_text(
+        "import os, threading, agent\n"
+        "BOTH = threading.Barrier(2)\n"
+        "def die_once(place):\n"
+        f"    if place == {dies_in!r} and not os.path.exists('died'):\n"
+        "        BOTH.wait()\n"
+        "        open('died', 'w').close()\n"
+        "        os._exit(1)\n"
+        "def answer(text, folder):\n"
+        "    said = agent.answer(text, folder)\n"
+        "    die_once('target')\n"
+        "    return said\n"
+        "def check(attempt):\n"
+        "    die_once('check')\n"
+        "    return True\n"
+    )
+    shop.task("one")
+    shop.run(label="priced")
+    dollars = shop.attempt("one")["cost_micro_cents"] / 1e8
+    shop.task("one", {"kind": "python", "value": "dying.py:check"}, target="dying.py:answer")
+    # Two are lost and made again, so the first to end has spent the budget.
+    limits = "--repeat", 3, "--concurrency", 2, "--budget", f"{2.5 * dollars:.8f}"
+    shop.run(*limits, exits=3)
+    assert len(shop.tasks["one"]["attempts"]) == 2 and "is spent" in shop.said
+    shop.run(*limits, "--resume", exits=3)
+    assert not shop.model.asked
