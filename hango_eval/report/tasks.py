@@ -53,7 +53,7 @@ TERMS = {
     "not gated": "It is run and shown, but decides nothing.",
     "private": "Its inputs, its answers and its checks' reasons are not shown.",
     "scored": "The other attempts ended in errors, which count in no rate.",
-    "rate from the first": "Further attempts stop when a task does well, so with them its rate would read high.",
+    "rate from the first": "Further attempts stop when a task does well, so they would bias its rate.",
     "never ran": "The run stopped before its first attempt.",
     "flaky": "It both passes and fails in the baseline. The range is the 95% interval of its rate there.",
     "shallow baseline": "The baseline has too few attempts at it to confirm a partial drop.",

@@ -87,7 +87,7 @@ class ArtifactStore:
 
     @cached_property
     def _gaining_a_gate(self) -> set[str]:
-        """This workflow if the change adds it, and any that it adds the gate's step to, unless it moves one."""
+        """This workflow if it is new, and any that gets the gate's step. None if a step is taken away."""
         event = self._event
         if not event.base_commit:
             return set()
