@@ -40,9 +40,8 @@ def choose(settings: Settings) -> list[Account]:
         try:
             if not (missing := settings.langfuse.missing(*LangfuseSettings.keys)):
                 return [settings.langfuse, *chosen]
-            if settings.langfuse != LangfuseSettings(
-                time_limit=settings.langfuse.time_limit
-            ):  # Partly set up.
+            untouched = LangfuseSettings(time_limit=settings.langfuse.time_limit)
+            if settings.langfuse != untouched:
                 log.info("Nothing goes to Langfuse: set %s to send the scores there.", missing)
         except UsageError as error:  # Nobody asked for Langfuse, so this must not stop the gate.
             log.warning("Nothing goes to Langfuse: %s", error)
