@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 from urllib.parse import quote
 
 import aiohttp
@@ -25,6 +25,7 @@ MAX_REPLY_MEGABYTES = 64
 CONNECT_SECONDS = 5.0
 
 _QUIET_SECONDS = 3
+_SECONDS_WITHOUT_TIMER = 0.2
 # 520 to 524 are Cloudflare's, which many vendors stand behind. 529 is Anthropic's "overloaded".
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 
@@ -71,9 +72,28 @@ class Reply:
 
 
 def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
-    """The body. httpx's decoding costs a tenth of a request's CPU, even with nothing to decode."""
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    return response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+    """The body, which the transport has decompressed."""
+    return cast(httpx.AsyncByteStream, response.stream)
+
+
+class _Timeouts:
+    """Most requests end at once, and a timer for each would be a tenth of their cost. Theirs is set late."""
+
+    def __init__(self) -> None:
+        self.unset: dict[asyncio.Timeout, float] = {}
+        self._due = False
+
+    def start(self, limit: asyncio.Timeout, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        self.unset[limit] = loop.time() + seconds
+        if not self._due:
+            self._due = True
+            loop.call_later(_SECONDS_WITHOUT_TIMER, self._set_all)
+
+    def _set_all(self) -> None:
+        unset, self.unset, self._due = self.unset, {}, False
+        for limit, deadline in unset.items():
+            limit.reschedule(deadline)
 
 
 class Service:
@@ -100,8 +120,11 @@ class Service:
         self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
         self._url = httpx.URL(base_url)
         self._root = self._url.raw_path.decode().removesuffix("/")
-        self._on_throttle, self._transport = on_throttle, Transport(self._url, connect_timeout)
-        self._said_waiting = False
+        self._on_throttle, self._transport = (
+            on_throttle,
+            Transport(self._url, decompress=True, connect_timeout=connect_timeout),
+        )
+        self._timeouts, self._said_waiting = _Timeouts(), False
         self._path_that_worked: str | None = None
 
     async def __aenter__(self) -> Self:
@@ -133,7 +156,8 @@ class Service:
         first_timeout = None if self._retries.last_success else self._first_reply_timeout
         seconds = first_timeout or self._reply_timeout
         try:
-            async with asyncio.timeout(seconds) as limit:
+            async with asyncio.timeout(None) as limit:
+                self._timeouts.start(limit, seconds)
                 response = await self.open(method, path, body, headers)
                 reply = await self.read(response, sent_at)
         except CONNECTION_FAULTS as fault:
@@ -142,6 +166,8 @@ class Service:
             if silent or isinstance(fault, aiohttp.ClientConnectorCertificateError):
                 raise ServiceDownError(f"{method} {path}: {redact(cause)}") from None
             raise TransientError(cause) from None
+        finally:
+            self._timeouts.unset.pop(limit, None)
         if is_transient(reply):
             throttled = reply.status == 429
             raise TransientError(reply.describe(), retry_after=reply.retry_after, throttled=throttled)

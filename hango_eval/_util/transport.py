@@ -21,7 +21,7 @@ _CHUNK_BYTES = 16 * 1024
 _ADDED_TO_A_GET = frozenset({"user-agent", "accept", "accept-encoding"})
 _ADDED_TO_OTHERS = _ADDED_TO_A_GET | {"content-type"}
 
-CONNECTION_FAULTS = (aiohttp.ClientError, httpx.DecodingError, OSError, UnicodeError)
+CONNECTION_FAULTS = (aiohttp.ClientError, OSError, UnicodeError)
 """What sending a request, or reading its reply, may raise. The last is for a malformed host name."""
 NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 """Those of them after which the request cannot have taken effect."""
@@ -47,10 +47,14 @@ class _Body(httpx.AsyncByteStream):
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """For one origin. It adds no header, follows no redirect, keeps no cookie and decodes no body."""
+    """For one origin. It adds no header, follows no redirect and keeps no cookie."""
 
-    def __init__(self, url: httpx.URL, connect_timeout: float | None = None) -> None:
-        self._origin, self._connect_timeout = str(url.join("/")).removesuffix("/"), connect_timeout
+    def __init__(self, url: httpx.URL, *, decompress: bool, connect_timeout: float | None = None) -> None:
+        self._origin, self._decompress, self._connect_timeout = (
+            yarl.URL(str(url), encoded=True),
+            decompress,
+            connect_timeout,
+        )
         self._proxy = proxy = network.proxy_for(url)
         # Loading the authorities takes 20 ms.
         is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
@@ -69,16 +73,20 @@ class Transport(httpx.AsyncBaseTransport):
             proxy=str(self._proxy.url) if self._proxy else None,
             headers=self._own_headers,
             cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
+            auto_decompress=self._decompress,
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
         )
 
     def _address(self, request: httpx.Request) -> yarl.URL:
         target: bytes = request.extensions.get("target") or request.url.raw_path
-        return yarl.URL(self._origin + target.decode(), encoded=True)
+        (path, _, query), origin = target.decode().partition("?"), self._origin
+        return yarl.URL.build(
+            scheme=origin.scheme, authority=origin.raw_authority, path=path, query_string=query, encoded=True
+        )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        assert isinstance(request.stream, httpx.ByteStream)
         headers = [
             (name.decode().lower(), text.decode(errors="replace")) for name, text in request.headers.raw
         ]
@@ -88,7 +96,7 @@ class Transport(httpx.AsyncBaseTransport):
             self._address(request),
             headers=headers,
             skip_auto_headers=added.difference(dict(headers)) or None,
-            data=request.read() or None,
+            data=b"".join(request.stream) or None,
             allow_redirects=False,
             proxy_headers=self._tunnel_headers,
         )

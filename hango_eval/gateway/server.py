@@ -157,7 +157,7 @@ class GatewayServer:
         response = web.StreamResponse()
         try:
             if (origin := _origin(outgoing.url)) not in self._transports:
-                self._transports[origin] = Transport(outgoing.url)
+                self._transports[origin] = Transport(outgoing.url, decompress=False)
             if call.headers.get("upgrade", "").lower() == "websocket":
                 return await _relay_socket(request, outgoing, self._transports[origin])
             reply = await _send(outgoing, self._transports[origin])
