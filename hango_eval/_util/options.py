@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from hango_eval._util import jsonio, redaction
@@ -20,8 +20,7 @@ Parser = Callable[[str], Any]
 Given = Mapping[str, str | Sequence[str] | None]
 
 
-@dataclasses.dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     help: str
     parse: Parser
     metavar: str
@@ -91,7 +90,7 @@ def declared(holder: Any) -> dict[str, Option]:
         field.name: field.metadata["option"] for field in dataclasses.fields(holder)
     }
     return {
-        name: dataclasses.replace(option, variables=option.variables or (variable(name, prefix),))
+        name: option._replace(variables=option.variables or (variable(name, prefix),))
         for name, option in options.items()
     }
 

@@ -9,9 +9,8 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from hango_eval._util import jsonio
@@ -91,8 +90,7 @@ def _number(value: Any) -> Decimal | None:
     return exact(value) if type(value) in (int, float) else None
 
 
-@dataclass(frozen=True, slots=True)
-class ArgumentMatcher:
+class ArgumentMatcher(NamedTuple):
     ignore_case: bool = False
     wary: bool = False
 

@@ -78,7 +78,7 @@ class Revision:
 
 def typed(given: Given, name: str) -> str:
     """An option's text, which is known even when the options are bad."""
-    as_text = dataclasses.replace(OPTIONS[name], parse=str)
+    as_text = OPTIONS[name]._replace(parse=str)
     return str(parse_options({name: as_text}, given, str).get(name, ""))
 
 

@@ -15,7 +15,7 @@ from hango_eval.errors import EvalError, NoVerdictError, UsageError
 COMMANDS = {
     "run": "run",
     "compare": "results",
-    "ci": "run",
+    "ci": "ci",
     "accept": "suite",
     "show": "results",
     "history": "results",

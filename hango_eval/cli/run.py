@@ -1,4 +1,4 @@
-"""`run`, `rescore` and `ci`: the commands that grade attempts."""
+"""`run` and `rescore`: the commands that grade attempts."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,6 @@ import click
 
 from hango_eval._util.log import log
 from hango_eval._util.options import any_text, declared, parse_options
-from hango_eval.ci.inputs import OPTIONS
 from hango_eval.cli import flags
 from hango_eval.settings import Rules, Settings
 
@@ -82,17 +81,3 @@ def rescore_command(old_label: str, **given: str | None) -> int:
     rules = parse_options(declared(Rules), given, flags.spell)
     settings = flags.settings_from(given)
     return finish(evaluate_again(any_text(old_label), settings, rules), settings.results_dir)
-
-
-@click.command()
-@flags.with_options(OPTIONS)
-def ci_command(**given: str | None) -> int:
-    """Gate a change in GitHub Actions, as the action does.
-
-    It finds the baseline among the artifacts, runs the tasks, and writes the comment, the summary and the
-    step's outputs. Its token is GITHUB_TOKEN. Every option is also read from HANGO_EVAL_<OPTION>, but not
-    from .env, which the change under test could edit.
-    """
-    from hango_eval.ci.github import host
-
-    return host.main(given)

@@ -1,8 +1,7 @@
 """Sends results to Langfuse and Braintrust. Importing this package loads no HTTP code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hango_eval._util.log import log
 from hango_eval.errors import UsageError
@@ -14,8 +13,7 @@ if TYPE_CHECKING:
 Account = LangfuseSettings | BraintrustSettings
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(NamedTuple):
     trace_url: str | None = None
     """A template with `{trace_id}` in it."""
     links: tuple[tuple[str, str], ...] = ()

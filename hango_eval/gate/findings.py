@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from typing import ClassVar, Literal, dataclass_transform
+from typing import ClassVar, Literal, Self, dataclass_transform
 
 from hango_eval.records.results import Drift
 from hango_eval.stats.counts import Change, Tally
@@ -17,10 +17,13 @@ TaskChanges = Mapping[str, Change]
 
 @dataclass_transform()
 class _Data:
-    """Each subclass is a dataclass. They share these methods: making a set for each takes 20 ms."""
+    """Each subclass becomes a dataclass when it is first used. A run uses few, and all would take 30 ms."""
 
-    def __init_subclass__(cls) -> None:
-        dataclass(eq=False, repr=False)(cls)
+    def __new__(cls, *_: object, **__: object) -> Self:
+        for each in reversed(cls.__mro__[: cls.__mro__.index(_Data)]):
+            if "__dataclass_fields__" not in vars(each):
+                dataclass(eq=False, repr=False)(each)
+        return super().__new__(cls)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)

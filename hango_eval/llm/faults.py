@@ -6,8 +6,7 @@ guess there makes an error out of a failure, which is never a pass.
 """
 
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError, NoVerdictError
@@ -58,8 +57,7 @@ _OVERLONG = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Fault:
+class Fault(NamedTuple):
     kind: FaultKind
     message: str
     """The vendor's own words. They may repeat the request, so they are as private as it is."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
@@ -26,8 +25,7 @@ class Rate(NamedTuple):
     interval: tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     kind: str
     name: str
     tasks: int

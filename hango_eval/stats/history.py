@@ -7,7 +7,6 @@ well, and drift is a significant fall below it. The level rises with the branch 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from math import fsum
 from typing import NamedTuple
 
@@ -33,8 +32,7 @@ class Track(NamedTuple):
 Tracks = Mapping[str, Track]
 
 
-@dataclass(frozen=True)
-class Decline:
+class Decline(NamedTuple):
     """The branch's mean pass rate, at its earlier level and now, and the runs between which it fell."""
 
     before: float
@@ -195,7 +193,7 @@ def advance(
         levels = {key: level for key, level in levels.items() if level.scored}
         before = fsum(level.rate for level in levels.values()) / len(levels)
         after = fsum(pools[key].rate for key in levels) / len(levels)
-        decline = replace(decline, before=before, after=after)
+        decline = decline._replace(before=before, after=after)
         if decline.is_collapse:
             # An outage must not become the standard that changes are held to.
             pools |= levels

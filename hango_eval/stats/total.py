@@ -8,10 +8,9 @@ holds with one attempt a side.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import fsum, log1p, sqrt
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hango_eval.stats.constants import TOTAL_LOSSES
 from hango_eval.stats.counts import Z_95, Change, Tally, wilson_interval
@@ -63,8 +62,7 @@ def trend_of(changes: Sequence[Change], bar: float) -> Trend:
     return "better" if total_evidence(changes, rise=True) >= bar else "same"
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """The mean pass rate of some tasks on both sides. Intervals are at 95%, for reruns of the same tasks."""
 
     before: float

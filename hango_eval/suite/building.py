@@ -3,9 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Set
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -24,8 +23,7 @@ _MAX_FAULTY_ROWS = 200
 _MAX_FAULTS_PER_SHEET = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(NamedTuple):
     """Where a document stands."""
 
     file: TaskFile
@@ -108,7 +106,7 @@ class Builder:
             self.faults.append(f"{source.at()}: its list of tasks is empty")
         else:
             for index, each in enumerate(document):
-                self.add(each, replace(source, within=(index,)), defaults)
+                self.add(each, source._replace(within=(index,)), defaults)
 
     def add(self, document: Any, source: Source, defaults: dict[str, Any]) -> None:
         try:

@@ -123,8 +123,14 @@ class Route(Authored):
     fields: Fields = Field(default_factory=dict)
 
 
+_split_at_variables = functools.lru_cache(maxsize=1024)(VARIABLE.split)
+
+
 def fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
-    return VARIABLE.sub(lambda found: escape(str(values[found[1]])), template)
+    parts = _split_at_variables(template).copy()
+    for index in range(1, len(parts), 2):
+        parts[index] = escape(str(values[parts[index]]))
+    return "".join(parts)
 
 
 def fill_body(template: Any, values: Mapping[str, Any]) -> Any:
