@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import string
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -29,7 +28,7 @@ _SECONDS_WITHOUT_TIMER = 0.2
 # 520 to 524 are Cloudflare's, which many vendors stand behind. 529 is Anthropic's "overloaded".
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 
-_SAFE_IN_A_TARGET = "".join(mark for mark in string.punctuation if mark not in '"#<>')
+_UNSAFE_IN_A_URL = re.compile(r'[^!-~]|["#<>]')
 _encode_json = json.JSONEncoder(ensure_ascii=False).encode
 
 Result = TypeVar("Result")
@@ -181,13 +180,14 @@ class Service:
     ) -> httpx.Response:
         """One try whose body the caller streams and closes."""
         content = b"" if body is None else _encode_json(body).encode(errors="replace")
+        target = _UNSAFE_IN_A_URL.sub(lambda found: quote(found[0]), self._root + path)
         # As a stream, for which httpx works out no Host or Content-Length: aiohttp adds both.
         request = httpx.Request(
             method,
             self._url,
             headers=self._json_headers if content else self._headers,
             stream=httpx.ByteStream(content),
-            extensions={"target": quote(self._root + path, _SAFE_IN_A_TARGET).encode()},
+            extensions={"target": target.encode()},
         )
         for name, value in (headers or {}).items():
             request.headers[name] = value

@@ -112,6 +112,7 @@ class FieldReader:
 VARIABLE = re.compile(r"\{(\w+)\}")
 Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
 _EMPTY_PARAMETER = re.compile(r"(?<=[?&])[^=&]*=(&|$)")
 
 
@@ -143,6 +144,8 @@ def fill_body(template: Any, values: Mapping[str, Any]) -> Any:
 
 
 def _segment(text: str) -> str:
+    if _PLAIN_ID.fullmatch(text):
+        return text
     # A lone `.` or `..` would be resolved as part of the path.
     return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
 

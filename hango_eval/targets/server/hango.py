@@ -54,7 +54,8 @@ class UsageMeter:
             reply = await self._endpoint.send(run_id=run.id, session_id=run.session_id)
             usage = Usage() if reply.status == 404 else self._usage(self._endpoint.document(reply))
             if usage.input_tokens or usage.output_tokens or (usage.cost_micro_cents and usage.tokens is None):
-                await self._prove_filter()
+                if not self._filter_proven:
+                    await self._prove_filter()
                 return usage
             if not answered:
                 # A run that ended without a word may have cost nothing; one that was cut off did not.
