@@ -19,7 +19,7 @@ from hango_eval.records.results import Attempt
 from hango_eval.suite.task import Task
 
 _ERRORS_IN_A_ROW = 16
-_SECONDS_BETWEEN_STARTS = 0.001
+_SECONDS_BETWEEN_STARTS = 0.002
 
 _SECONDS_BETWEEN_LINES = 30
 
