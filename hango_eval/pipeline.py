@@ -280,7 +280,9 @@ def _conclude(
         tasks=suite,
         conversations_in=settings.results_dir if settings.share_conversations else None,
     )
-    report.write_files(verdict, context, settings)
+    for file in settings.report:
+        report.write_file(verdict, context, file)
+        log.info("Report: %s", file)
     return Evaluation(verdict, context, exit_code, results, path, log_path, tuple(notices))
 
 

@@ -51,6 +51,7 @@ class ModelSettings(Options):
     headers: tuple[tuple[str, str], ...] = option("More headers, as `Name: value`.", header, repeatable=True)
 
 
+REPORT_TITLE = "Agent evals"
 REPORT_FORMATS = ("text", "markdown", "json", "html", "junit")
 REPORT_SUFFIXES = {".md": "markdown", ".html": "html", ".xml": "junit", ".json": "json"}
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hango_eval._util.options import Given, declared, flag, one_of, option, parse_options, secret
-from hango_eval._util.text import digest, safe_name, slugify
+from hango_eval._util.text import digest, safe_name, short_commit, slugify
 from hango_eval.errors import UsageError
-from hango_eval.settings import Settings
+from hango_eval.settings import REPORT_TITLE, Settings
 
 DEFAULT_ARTIFACT = "hango-eval-results"
 
@@ -55,7 +55,7 @@ class Inputs:
     def title(self) -> str:
         """Tells the comments of two gates apart."""
         own = self.baseline_artifact != DEFAULT_ARTIFACT
-        return f"Agent evals ({self.baseline_artifact})" if own else "Agent evals"
+        return f"{REPORT_TITLE} ({self.baseline_artifact})" if own else REPORT_TITLE
 
 
 OPTIONS = declared(Settings) | declared(Inputs)
@@ -96,7 +96,7 @@ def read_inputs(given: Given, spell: Callable[[str], str]) -> tuple[Inputs, list
 
 def read_settings(given: Given, spell: Callable[[str], str], inputs: Inputs, change: Revision) -> Settings:
     gate = "" if inputs.baseline_artifact == DEFAULT_ARTIFACT else digest(inputs.baseline_artifact, 6)
-    commit = "" if change.subject.endswith(change.commit[:7]) else change.commit[:7]
+    commit = "" if change.subject.endswith(short_commit(change.commit)) else short_commit(change.commit)
     # The baseline branch keeps the agents' plain slugs.
     owner = "" if change.recording else slugify(safe_name(change.subject), 40)
     defaults = {"label": _joined(change.subject, commit, gate), "namespace": _joined(owner, gate)}

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from hango_eval import pipeline, report
-from hango_eval._util import jsonio
 from hango_eval._util.log import log
 from hango_eval._util.options import Given
-from hango_eval._util.redaction import redact
+from hango_eval._util.text import short_commit
 from hango_eval.baselines import BaselineStore
 from hango_eval.ci.inputs import Inputs, Revision, read_inputs, read_settings, typed
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
+from hango_eval.report import gfm
 from hango_eval.report.markdown import render_error
 from hango_eval.report.prose import Context
 from hango_eval.report.terminal import MAX_ANNOTATIONS, annotations, print_report
@@ -166,9 +166,7 @@ class Job:
         for annotation in islice(annotations(verdict, context), MAX_ANNOTATIONS - 1):
             host.annotate(level, annotation.message, file=annotation.file, title=annotation.title)
 
-        page = evaluation.path.with_suffix(".html")
-        with jsonio.replacing(page) as file:
-            file.write(report.render(verdict, context, "html").encode())
+        report.write_file(verdict, context, page := evaluation.path.with_suffix(".html"))
         host.set_outputs({"report-file": page})
         summary = comment = report.render(verdict, context, "markdown", limit=host.max_summary_bytes)
         if len(summary.encode()) > host.max_comment_bytes:
@@ -185,7 +183,7 @@ class Job:
     def _refused(self, error: EvalError) -> _Ending:
         self._host.annotate("error", str(error))
         context = Context(links=(("run", self._host.change.run_url),), title=self._inputs.title)
-        markdown = render_error(redact(str(error)), context)
+        markdown = render_error(str(error), context)
         return _Ending(error.exit_code, "inconclusive", markdown, markdown)
 
     def _broken_off(self, cause: str) -> _Ending:
@@ -194,9 +192,9 @@ class Job:
         return _Ending(NoVerdictError.exit_code, "inconclusive", markdown, markdown)
 
     def _bare_report(self, icon: str, state: str) -> str:
-        """Uses no renderer, since that may be what broke. `state` is our own text."""
-        change = self._host.change
-        return f"### {icon} Agent evals: {state}\n\n`{change.commit[:7]}` · [run]({change.run_url})\n"
+        """Uses no template or view, since that may be what broke. `state` is our own text."""
+        change, title = self._host.change, gfm.prose(self._inputs.title)
+        return f"### {icon} {title}: {state}\n\n`{short_commit(change.commit)}` · [run]({change.run_url})\n"
 
 
 def _shard_files(folder: Path) -> list[Path]:

@@ -118,7 +118,7 @@ def demo_command(results_dir: Path) -> int:
     with local_extra("demo"):
         from hango_eval.local.demo import PLANNING_TASK, Demo
     from hango_eval.gate.comparison import Baseline
-    from hango_eval.report import render
+    from hango_eval.report import write_file
     from hango_eval.report.terminal import print_report
 
     # It is no news here that the server's runs fail when their replay goes astray.
@@ -140,8 +140,7 @@ def demo_command(results_dir: Path) -> int:
     # The suite's path inside the package would only clutter the command that the report suggests.
     context = dataclasses.replace(change.context, baseline=Baseline(main.results, "main"), rerun_options=())
     print_report(change.verdict, context)
-    comment = results_dir / "comment.md"
-    comment.write_text(render(change.verdict, context, "markdown"), encoding="utf-8")
+    write_file(change.verdict, context, comment := results_dir / "comment.md")
     click.echo(f"\nThe comment that a reviewer would get: {comment}")
 
     if change.verdict.outcome == "inconclusive":

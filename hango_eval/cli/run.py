@@ -9,7 +9,7 @@ import click
 from hango_eval._util.log import log
 from hango_eval._util.options import any_text, declared, parse_options
 from hango_eval.cli import flags
-from hango_eval.settings import Rules, Settings
+from hango_eval.settings import REPORT_TITLE, Rules, Settings
 
 if TYPE_CHECKING:
     from hango_eval.pipeline import Evaluation
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _GATE = list(declared(Rules))
 _OTHERS = [name for name in declared(Settings) if name not in (*_GATE, "select")]
 _UNGATED = (
-    "::warning title=Agent evals::Nothing was gated against a baseline, because `run` was given none. "
+    f"::warning title={REPORT_TITLE}::Nothing was gated against a baseline, because `run` was given none. "
     "Use `hango-eval ci`, which finds it, comments on the pull request and sets the job's status."
 )
 

@@ -122,7 +122,7 @@ def doctor_command(**given: str | None) -> None:
     It uses the first task that has the target, or the one that --only names. On an agent server it
     tries every route, with one tiny run.
     """
-    from hango_eval._util.blocking import run_blocking
+    from hango_eval._util.coroutines import run_blocking
 
     settings = flags.settings_from(given)
     groups = _by_target(settings)

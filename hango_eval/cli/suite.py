@@ -64,7 +64,7 @@ async def _draft_from_run(run_id: str, settings: Settings) -> dict[str, Any]:
 @flags.with_settings("tasks", "base_url", "api_key", "api_profile", "retry_for")
 def add_command(text: str | None, rubric: str | None, from_run: str | None, **given: str | None) -> None:
     """Write a new task from an input, or from a real run."""
-    from hango_eval._util.blocking import run_blocking
+    from hango_eval._util.coroutines import run_blocking
     from hango_eval.suite.writing import add_task
 
     settings = flags.settings_from(given)

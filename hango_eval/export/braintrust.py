@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 from hango_eval._util import options
+from hango_eval._util.coroutines import for_each
 from hango_eval._util.http import HttpError
 from hango_eval._util.jsonio import Json
 from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR
-from hango_eval.export.client import ExportClient, Receipt, batches, for_each
+from hango_eval.export.client import ExportClient, Receipt, batches
 from hango_eval.export.rows import ExportedRun, ExportRow, known, outbound
 from hango_eval.settings import BraintrustSettings
 

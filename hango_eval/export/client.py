@@ -1,9 +1,8 @@
 """What both exporters do with HTTP: JSON calls, batches, and a count of what arrived."""
 
-import asyncio
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,7 +16,6 @@ Item = TypeVar("Item")
 
 # The smallest body limit among the routes in use is 1 MB.
 MAX_BATCH_BYTES = 900_000
-CONCURRENCY = 4
 REJECTED_STATUSES = frozenset({400, 404, 409, 413, 422})
 
 
@@ -93,19 +91,3 @@ def batches(items: Iterable[Json], most: int) -> Iterator[list[Json]]:
         size += item_size
     if batch:
         yield batch
-
-
-async def for_each(items: Iterable[Item], send: Callable[[Item], Awaitable[None]]) -> None:
-    """Send a few at a time. The first fault stops them all."""
-    queue = iter(items)
-
-    async def work() -> None:
-        for item in queue:
-            await send(item)
-
-    try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(CONCURRENCY):
-                workers.create_task(work())
-    except ExceptionGroup as faults:
-        raise faults.exceptions[0] from None

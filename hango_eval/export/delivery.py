@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from hango_eval._util.blocking import run_blocking
+from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.http import HttpError
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact

@@ -13,10 +13,11 @@ from typing import Self
 from urllib.parse import quote, urlencode
 
 from hango_eval._util import options
+from hango_eval._util.coroutines import for_each
 from hango_eval._util.http import HttpError, Reply
 from hango_eval._util.jsonio import Json
 from hango_eval._util.text import digest, safe_name
-from hango_eval.export.client import ExportClient, Receipt, batches, for_each, parse_reply
+from hango_eval.export.client import ExportClient, Receipt, batches, parse_reply
 from hango_eval.export.rows import ExportedRun, ExportRow, known, parse_time
 from hango_eval.settings import LangfuseSettings
 

@@ -92,7 +92,7 @@ class ExportRow:
         scores, taken = [], {TASK_SCORE}
         suffixes: dict[str, Iterator[int]] = {}
         for check in self.attempt.checks:
-            name = stem = outbound(check.name or check.kind or "check", 200)
+            name = stem = outbound(check.title or "check", 200)
             while name in taken:
                 name = f"{stem}_{next(suffixes.setdefault(stem, count(2)))}"
             taken.add(name)

@@ -5,6 +5,7 @@ therefore taken from the planned attempts. Only where the gate tells a task's co
 taken from the attempts that showed those, so that the figures agree with the verdict.
 """
 
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -129,8 +130,8 @@ class Comparison:
 
 
 def median(values: Iterable[float | None]) -> float | None:
-    known = sorted([value for value in values if value is not None])
-    return (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if known else None
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -138,8 +138,6 @@ class PassRate(Finding):
     after: Fraction
     allowance: Fraction
     trend: Trend
-    margin: float
-    """Half the width of the 95% interval of the move."""
 
     @property
     def exceeds_allowance(self) -> bool:

@@ -32,8 +32,7 @@ def _score(attempt: Attempt) -> Fraction:
 
 def overall(comparison: Comparison) -> findings.PassRate:
     assert comparison.total
-    allowance, margin = comparison.rules.max_regression, comparison.total.margin
-    return findings.PassRate(*comparison.pass_rates, allowance, comparison.trend, margin)
+    return findings.PassRate(*comparison.pass_rates, comparison.rules.max_regression, comparison.trend)
 
 
 def exact_total(comparison: Comparison) -> Finding:

@@ -36,7 +36,7 @@ class Skips(NamedTuple):
 def _skipped(attempt: Attempt) -> set[str]:
     if attempt.status != "passed":
         return set()
-    return {check.name or check.kind for check in attempt.checks if check.score is None and check.gate}
+    return {check.title for check in attempt.checks if check.score is None and check.gate}
 
 
 def _skips_in(pair: Pair) -> Skips | None:
@@ -46,7 +46,7 @@ def _skips_in(pair: Pair) -> Skips | None:
     skipped = Counter(name for attempt in pair.candidate.attempts for name in _skipped(attempt))
     old = pair.base.scored
     passes = [attempt for attempt in old if attempt.status == "passed"] or old
-    applied = Counter(c.name or c.kind for attempt in passes for c in attempt.checks if c.score is not None)
+    applied = Counter(c.title for attempt in passes for c in attempt.checks if c.score is not None)
     usual = {name for name in skipped if 2 * applied[name] > len(passes)}
     if not usual:
         return None

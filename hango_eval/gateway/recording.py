@@ -23,6 +23,7 @@ from pydantic import AwareDatetime, Field
 from hango_eval._util import jsonio
 from hango_eval._util.text import digest
 from hango_eval.gateway import matching
+from hango_eval.gateway.routes import KEY_VARIABLE
 from hango_eval.records.journal import LineFile
 from hango_eval.records.replay import FEWEST_RECORDED, MOST_RECORDED, PartKind, Reason
 from hango_eval.records.results import Amount, Difference, Record, Results, TaskResult
@@ -31,7 +32,7 @@ from hango_eval.records.store import MAX_RECORDING_MEGABYTES
 MAX_TASK_MEGABYTES = 16
 """Of one task's line, before compression."""
 
-KeyVariable = Annotated[str, Field(pattern=r"^\w*(?i:key|token|secret)\w*$")]
+KeyVariable = Annotated[str, Field(pattern=f"^{KEY_VARIABLE}$")]
 
 _OF_ONE_ATTEMPT: frozenset[Reason] = frozenset({"too_few", "secret", "too_large"})
 """These leave out an attempt. Any other reason leaves out its task."""

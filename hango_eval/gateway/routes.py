@@ -2,9 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 PLACEHOLDER_KEY = "hango-eval-replay-has-no-key"
 """Stands in for a missing key, since SDKs refuse to start without one. It is never sent anywhere."""
+
+KEY_VARIABLE = r"\w*(?i:key|token|secret)\w*"
+"""The names of the variables that it may stand in for."""
 
 AS_TEXT = "latin-1"
 """How the hook puts a body in JSON. It keeps every byte, in a third of the time of base64."""
@@ -31,6 +35,10 @@ _HOUSEKEEPING = ("/traces/ingest", "/oauth/token")
 
 def upstream(variable: str) -> str:
     return (os.environ.get(variable, "").strip() or VENDORS[variable]).rstrip("/")
+
+
+def is_keyless(url: str, headers: Mapping[str, str]) -> bool:
+    return any(PLACEHOLDER_KEY in text for text in (url, *headers.values()))
 
 
 def is_housekeeping(url: str) -> bool:

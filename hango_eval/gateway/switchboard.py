@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hango_eval._util.jsonio import leaves
 from hango_eval._util.log import log
-from hango_eval.gateway.routes import AS_TEXT, PLACEHOLDER_KEY
+from hango_eval.gateway.routes import AS_TEXT, is_keyless
 from hango_eval.gateway.watch import Door, Watch
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Switchboard:
         """The call's attempt, if it can be told, and the reply to give in the provider's place, if any."""
         from hango_eval.gateway.calls import Answer
 
-        keyless = any(PLACEHOLDER_KEY in text for text in (call.url, *call.headers.values()))
+        keyless = is_keyless(call.url, call.headers)
         # Reading the body takes time, so it is left until later wherever the address says enough.
         if call.role == "teardown" or (not call.at_provider and call.kind == "unrelated"):
             return None, Answer.refusal("there is no key", 401) if keyless else None

@@ -13,6 +13,7 @@ from hango_eval.gateway import facts, matching
 from hango_eval.gateway.calls import Answer, ModelCall
 from hango_eval.gateway.matching import Digests, Masks, PartDigest, Sent
 from hango_eval.gateway.recording import RecordedAttempt, RecordedCall
+from hango_eval.gateway.routes import KEY_VARIABLE
 from hango_eval.gateway.watch import Watch
 from hango_eval.llm import prices, wire
 from hango_eval.records import privacy
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from hango_eval.checks.base import GradingContext
     from hango_eval.targets import AttemptContext
 
-_KEY_VARIABLE = re.compile(r"\w*(key|token|secret)\w*", re.IGNORECASE | re.ASCII)
 _SHORTEST_SECRET = 8
 
 
@@ -93,7 +93,7 @@ class Recorder(Tape):
     @property
     def key_variables(self) -> list[str]:
         held = (name for name, value in os.environ.items() if value.strip() in self._credentials)
-        return sorted(name for name in held if _KEY_VARIABLE.fullmatch(name))
+        return sorted(name for name in held if re.fullmatch(KEY_VARIABLE, name, re.ASCII))
 
     def finish(self, watch: Watch, graded: Attempt, context: "GradingContext") -> RecordedAttempt | Reason:
         """The attempt as it is to be stored, or why it cannot be."""

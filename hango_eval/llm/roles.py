@@ -182,7 +182,7 @@ class ModelJudge(StructuredModel):
 
 def open_judge(tasks: Sequence["Task"], settings: Settings) -> ModelJudge | None:
     """The judge, if any of `tasks` needs one. Makes no request."""
-    judged = next((task for task in tasks if any(check.kind == "judge" for check in task.checks)), None)
+    judged = next((task for task in tasks if task.has_judge_check), None)
     if not judged:
         return None
     settings.judge.require("model", "base_url", "api_key", because=f"{judged.source} has a judge check")

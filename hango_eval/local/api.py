@@ -16,6 +16,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from hango_eval.llm.wire import MALFORMED
 from hango_eval.local.scripted import chat_completion
 from hango_eval.local.tenant import HostedAgent, HostedRun, HostedSession, Tenant
 
@@ -188,7 +189,7 @@ class HangoRoutes:
             if (body := await request.json()).get("stream"):
                 raise HTTPException(400, "the scripted model does not stream")
             return reply(chat_completion(body))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except MALFORMED:
             raise HTTPException(
                 400, "the body is not a chat completion request with a user's message"
             ) from None

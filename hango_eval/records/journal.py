@@ -17,6 +17,9 @@ from hango_eval._util.log import log
 from hango_eval._util.text import counted, safe_name
 from hango_eval.records.results import Attempt, Record
 
+LOGS, PREVIOUS = "logs", "previous"
+"""Folders in the results folder."""
+
 SCORED = re.compile(rb'"status": ?"(?:passed|failed)"')
 """Found in a results file or a journal that holds paid work."""
 
@@ -31,11 +34,11 @@ def local_folder(path: Path) -> Path:
 
 def previous_folder(results_dir: Path) -> Path:
     """Where paid work goes when a run takes its place. It is laid out as a results folder is."""
-    return local_folder(results_dir / "previous")
+    return local_folder(results_dir / PREVIOUS)
 
 
 def conversations_path(results_dir: Path, label: str) -> Path:
-    return results_dir / "logs" / safe_name(label) / "conversations.jsonl"
+    return results_dir / LOGS / safe_name(label) / "conversations.jsonl"
 
 
 def _journal_path(results_dir: Path, label: str) -> Path:

@@ -16,7 +16,7 @@ from hango_eval._util.log import SafeFormatter, log
 from hango_eval._util.redaction import redact
 from hango_eval._util.text import composed, safe_name
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.records.journal import LineFile, conversations_path, local_folder, whole_lines
+from hango_eval.records.journal import LOGS, LineFile, conversations_path, local_folder, whole_lines
 from hango_eval.records.privacy import QUOTE_MARK
 from hango_eval.records.results import Attempt, Record, Results
 from hango_eval.records.transcript import Transcript
@@ -24,7 +24,7 @@ from hango_eval.records.transcript import Transcript
 if TYPE_CHECKING:
     from hango_eval.checks.base import GradingContext
 
-_REQUESTS = "requests.jsonl"
+_REQUESTS, _INDEX = "requests.jsonl", "index.jsonl"
 
 
 class LoggedAttempt(Record):
@@ -52,7 +52,7 @@ class IndexEntry(Record):
 
 
 def _run_folder(results_dir: Path, label: str) -> Path:
-    folder = local_folder(results_dir / "logs") / safe_name(label)
+    folder = local_folder(results_dir / LOGS) / safe_name(label)
     folder.mkdir(exist_ok=True)
     return folder
 
@@ -127,7 +127,7 @@ class RequestLog:
 def read_request_parts(results_dir: Path, digests: Collection[str]) -> dict[str, str]:
     """The texts that any run here has logged for these digests."""
     starts = tuple(json.dumps([digest]).encode()[:-1] for digest in digests)
-    lines = (line for path in results_dir.glob(f"logs/*/{_REQUESTS}") for line in whole_lines(path))
+    lines = (line for path in results_dir.glob(f"{LOGS}/*/{_REQUESTS}") for line in whole_lines(path))
     texts = {}
     for line in lines:
         if line.startswith(starts):
@@ -197,12 +197,12 @@ def add_to_index(
         results_file=str(results_file),
         log_file=str(log_file),
     )
-    with (results_dir / "logs" / "index.jsonl").open("a", encoding="utf-8") as index:
+    with (results_dir / LOGS / _INDEX).open("a", encoding="utf-8") as index:
         index.write(entry.model_dump_json() + "\n")
 
 
 def read_index(results_dir: Path) -> Iterator[IndexEntry]:
     """Past runs, oldest first."""
-    for line in whole_lines(results_dir / "logs" / "index.jsonl"):
+    for line in whole_lines(results_dir / LOGS / _INDEX):
         with suppress(ValidationError):
             yield IndexEntry.model_validate_json(line)

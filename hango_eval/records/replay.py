@@ -5,6 +5,9 @@ from typing import Literal
 FEWEST_RECORDED, MOST_RECORDED = 2, 6
 """Attempts of a task in a recording. One alone would exercise too little of the agent to clear it."""
 
+MAX_AGE_DAYS = 14
+"""Then the baseline branch records a task afresh, since replay cannot show that a provider has changed."""
+
 Reason = Literal[
     "differs",
     # No replay was tried, because of the run:

@@ -58,6 +58,11 @@ class CheckResult:
     """False for a check that only informs."""
 
     @property
+    def title(self) -> str:
+        """A file from elsewhere may give it no name."""
+        return self.name or self.kind
+
+    @property
     def failed(self) -> bool:
         """Whether it fails its attempt."""
         return self.gate and self.score is not None and self.score < self.min_score

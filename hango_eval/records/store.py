@@ -15,7 +15,7 @@ from hango_eval._util.log import log
 from hango_eval._util.text import clip, safe_name
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError
-from hango_eval.records.journal import SCORED, previous_folder
+from hango_eval.records.journal import PREVIOUS, SCORED, previous_folder
 from hango_eval.records.results import FORMAT_VERSION, Results
 from hango_eval.settings import Settings
 
@@ -77,7 +77,7 @@ def read_results(path: Path) -> Results:
 
 def set_results_aside(path: Path) -> None:
     """Keep a copy of results that hold a scored attempt, and so were paid for, and of their recording."""
-    saved = path.parent / "previous" / path.name
+    saved = path.parent / PREVIOUS / path.name
     if not path.is_file() or (saved.exists() and filecmp.cmp(path, saved)):
         return
     if not SCORED.search(path.read_bytes()):

@@ -115,6 +115,10 @@ class Turn:
         self.replies, self.saw_tools = replies, True
         self.reply_count = sum(reply.role == "assistant" for reply in replies)
 
+    def time_out(self, seconds: float) -> None:
+        """The gate stopped it after that long."""
+        self.state, self.timed_out, self.duration_ms = "cancelled", True, round(seconds * 1000)
+
     @property
     def answer(self) -> str:
         """The agent's last message that has text, reasoning aside."""

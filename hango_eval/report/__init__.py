@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from hango_eval._util import jsonio
-from hango_eval._util.log import log
 from hango_eval.errors import UsageError
 from hango_eval.gate.verdict import Verdict
 from hango_eval.records.store import results_path
@@ -72,8 +71,7 @@ def prepare_files(settings: Settings) -> None:
             raise UsageError(f"{path}: the report cannot be written here: {error.strerror}") from None
 
 
-def write_files(verdict: Verdict, context: Context, settings: Settings) -> None:
-    for path in settings.report:
-        with jsonio.replacing(path) as file:
-            file.write(render(verdict, context, REPORT_SUFFIXES[path.suffix.lower()]).encode())
-        log.info("Report: %s", path)
+def write_file(verdict: Verdict, context: Context, path: Path) -> None:
+    """In the format that its suffix names."""
+    with jsonio.replacing(path) as file:
+        file.write(render(verdict, context, REPORT_SUFFIXES[path.suffix.lower()]).encode())

@@ -80,7 +80,7 @@ def _failures(attempt: Attempt, private: bool) -> Iterator[tuple[str | None, str
     if (reason := attempt_reason(attempt)) or not failed:
         yield None, reason or _NO_REASON
     for check in failed:
-        yield check.name or check.kind, None if private else check.reason
+        yield check.title, None if private else check.reason
 
 
 def causes_of(attempts: Iterable[Attempt], private: bool) -> list[Cause]:

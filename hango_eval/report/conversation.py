@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from hango_eval._util.redaction import brief, inert
-from hango_eval._util.text import counted
+from hango_eval._util.text import counted, short_commit
 from hango_eval.records.logs import IndexEntry, LoggedAttempt
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import ToolCall, Transcript
@@ -64,7 +64,7 @@ def _checks(attempt: Attempt) -> Iterator[Block]:
         yield [Span("checks", "strong")]
     for check in attempt.checks:
         style: Style = "quiet" if check.score is None or not check.gate else "bad" if check.failed else "good"
-        title = Span(f"{check_sign(check)} {brief(check.name or check.kind, 120)}", style)
+        title = Span(f"{check_sign(check)} {brief(check.title, 120)}", style)
         reason = (check.reason or "").strip()
         if "\n" in reason:
             yield from (Item("  ", [title]), *_quoted(reason, 4))
@@ -92,7 +92,7 @@ def list_runs(entries: Iterable[IndexEntry]) -> Table:
         [
             (entry.created_at or "")[:19].replace("T", " "),
             brief(entry.label, 120),
-            (entry.git_commit or "")[:7],
+            short_commit(entry.git_commit),
             entry.verdict,
             f"{entry.passed:,}/{entry.attempts:,}",
             entry.log_file,

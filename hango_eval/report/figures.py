@@ -6,11 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hango_eval._util.redaction import brief
-from hango_eval._util.text import counted
+from hango_eval._util.text import counted, short_commit
 from hango_eval._util.units import format_cost, format_duration
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, Results
-from hango_eval.report.prose import UNKNOWN, Context, Line, code, joined, link, short_commit
+from hango_eval.report.prose import UNKNOWN, Context, Line, code, joined, link
 from hango_eval.report.wording import percents
 from hango_eval.stats.total import Estimate
 

@@ -91,7 +91,7 @@ def _check_counts(task: TaskResult | None) -> dict[str, Tally]:
     for attempt in planned_attempts(task) if task else ():
         for check in attempt.checks:
             if check.score is not None:
-                outcomes[(check.name or check.kind).partition(":")[0]].append(check.score >= check.min_score)
+                outcomes[check.title.partition(":")[0]].append(check.score >= check.min_score)
     return {name: tally(passed) for name, passed in outcomes.items()}
 
 

@@ -32,7 +32,6 @@ _WORST_ROWS = 3
 _MOST_GROUPS = 100
 _MAX_EXPLANATION_BYTES = 12_000
 _MAX_ERROR_LENGTH = 8000
-_MAX_ERROR_REMARKS = 6
 
 
 Item = TypeVar("Item")
@@ -172,8 +171,7 @@ def render_error(message: str, context: Context) -> str:
     message = redact(message).strip()
     if len(message) > _MAX_ERROR_LENGTH:
         message = message[:_MAX_ERROR_LENGTH] + "\n… The job's log has the rest."
-    remarks = [brief(note, 1000) for note in context.notes[:_MAX_ERROR_REMARKS] if note.strip()]
     title = [f"{brief(context.title, 100)}: the run ended without a verdict"]
     step = [f"{NOT_ABOUT_THE_CHANGE} Fix the cause above, then run it again."]
     footer = [joined([[LABELS["inconclusive"]], *context_links(context)], " · ")]
-    return str(_macros().error(_ICONS["inconclusive"], title, message, step, remarks, footer))
+    return str(_macros().error(_ICONS["inconclusive"], title, message, step, footer))

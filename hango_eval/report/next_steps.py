@@ -4,12 +4,13 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
+from hango_eval._util.text import short_commit
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
 from hango_eval.records.results import Drift
 from hango_eval.report.explanations import rerun
-from hango_eval.report.prose import Context, Line, Span, command, short_commit
+from hango_eval.report.prose import Context, Line, Span, command
 from hango_eval.report.tasks import TaskView
 
 NOT_ABOUT_THE_CHANGE = "This says nothing about the change."

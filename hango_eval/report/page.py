@@ -45,7 +45,7 @@ class PageData:
         return self._share((attempt.status, self._inert(attempt_reason(attempt) or ""), checks, tools))
 
     def _check_line(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
-        title = inert(f"{figures.check_sign(check)} {check.name or check.kind}")
+        title = inert(f"{figures.check_sign(check)} {check.title}")
         return check.failed, title, "" if private else inert(check.reason or "")
 
     def _attempts(self, result: TaskResult, private: bool) -> list[tuple[int, int, str, str | None]]:

@@ -15,6 +15,7 @@ from hango_eval._util.redaction import brief, inert, redact
 from hango_eval._util.text import clip
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Attempt
+from hango_eval.settings import REPORT_TITLE
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
@@ -35,7 +36,7 @@ class Context:
     """Pairs of title and URL: the workflow run, a Langfuse dataset run, a Braintrust experiment."""
     rerun_options: tuple[str, ...] = ()
     """Arguments that `hango-eval run --only ID` needs to repeat this run, such as `--tasks`."""
-    title: str = "Agent evals"
+    title: str = REPORT_TITLE
     """Tells two gates' reports apart."""
     exit_code: int | None = None
     """The run's own, which a drop leaves at 0 when it records the baseline."""
@@ -155,10 +156,6 @@ def command(*arguments: str) -> str:
 
 def rerun_command(task_ids: Iterable[str], options: Sequence[str]) -> str:
     return command("run", "--only", ",".join(task_ids), *options)
-
-
-def short_commit(commit: str | None) -> str:
-    return re.sub("(?<=^[0-9a-f]{7})[0-9a-f]+", "", brief(commit or "", 64))
 
 
 def naturally(text: str) -> list[str | int]:

@@ -10,7 +10,7 @@ from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost
 from hango_eval.gate.comparison import Comparison
-from hango_eval.records.replay import PartKind, Reason
+from hango_eval.records.replay import MAX_AGE_DAYS, PartKind, Reason
 from hango_eval.records.results import Difference, Results, TaskReplay, TaskResult
 from hango_eval.report.prose import Line, Span, Style, code, joined, listed, name
 
@@ -46,7 +46,7 @@ _CALLERS = {"judge": "the judge", "user": "the simulated user", "setup": "setup"
 _WATCH = "name the files that hold that state with --replay-watch"
 _REASONS: dict[Reason, str] = {
     "asked": "--live, or the schedule, asks for it",
-    "stale": "the recording is 14 days old",
+    "stale": f"the recording is {MAX_AGE_DAYS} days old",
     "collapsed": "the baseline branch has collapsed, and its recording with it",
     "no_recording": "the baseline has no recording",
     "damaged": "the recording is damaged, or is not the baseline's own",

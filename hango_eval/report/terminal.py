@@ -133,10 +133,10 @@ class Annotation(NamedTuple):
     message: str
 
 
-def annotations(verdict: Verdict, context: Context | None = None) -> list[Annotation]:
+def annotations(verdict: Verdict, context: Context) -> list[Annotation]:
     """The worst tasks first. A results file that names no task files gives none."""
     found: list[Annotation] = []
-    for task in View(verdict, context or Context()).failures:
+    for task in View(verdict, context).failures:
         file = task.row.candidate.file if task.row.candidate else None
         if file and task.fell and task.row.gated and len(found) < MAX_ANNOTATIONS:
             explanation = explain([task])

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import singledispatch
 
 from hango_eval._util.redaction import brief
-from hango_eval._util.text import counted
+from hango_eval._util.text import counted, short_commit
 from hango_eval._util.units import format_cost
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
@@ -84,7 +84,7 @@ def _tasks(task_ids: Collection[str]) -> str:
 def _decline(drift: Drift) -> str:
     """Such as `from 95% to 75%, between commits 4f1c09e and a41c7d2`."""
     old, new = percents(Fraction(drift.before), Fraction(drift.after))
-    good, bad = (commit and commit[:7] for commit in (drift.last_good, drift.first_bad))
+    good, bad = short_commit(drift.last_good), short_commit(drift.first_bad)
     if good and good == bad:
         return f"from {old} to {new}, with no new commit after {good}"
     when = f", between commits {good} and {bad}" if good and bad else f", by commit {bad}" if bad else ""

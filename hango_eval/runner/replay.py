@@ -28,14 +28,13 @@ from hango_eval.gateway.tape import Player, Recorder, hidden_state
 from hango_eval.records.journal import takes_path
 from hango_eval.records.logs import RequestLog
 from hango_eval.records.privacy import make_public
-from hango_eval.records.replay import Reason
+from hango_eval.records.replay import MAX_AGE_DAYS, Reason
 from hango_eval.records.results import Attempt, Difference, Results, TaskReplay, TaskResult
 from hango_eval.records.store import write_recording
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext
 
-MAX_AGE = timedelta(days=14)
 """A recording cannot show that the provider has changed, so the baseline branch renews it."""
 
 Store = Callable[[Attempt, GradingContext], None]
@@ -152,7 +151,7 @@ class Replay:
             write_recording(pieces, self._output)
 
     def _conditions(self, task: Task) -> dict[Reason, str]:
-        judged = any(check.kind == "judge" for check in task.checks)
+        judged = task.has_judge_check
         return {
             "edited": task.fingerprint,
             "judge": digest(f"{self._results.judge_model}") if judged else "",
@@ -176,7 +175,7 @@ class Replay:
         # Replaying an outage could never show that it is over.
         if self._settings.live or self._collapsed:
             return "asked" if self._settings.live else "collapsed"
-        if self._settings.record and datetime.now(UTC) - entry.head.recorded_at >= MAX_AGE:
+        if self._settings.record and datetime.now(UTC) - entry.head.recorded_at >= timedelta(MAX_AGE_DAYS):
             return "stale"
         if entry.head.failed and (result.critical or before.critical):
             return "critical"

@@ -1,9 +1,8 @@
 """Grading stored conversations against today's checks, with no agent run."""
 
-import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from hango_eval._util.blocking import run_blocking
+from hango_eval._util.coroutines import for_each, run_blocking
 from hango_eval._util.log import in_private_task, log
 from hango_eval._util.text import shorten
 from hango_eval.checks.base import GradingContext, Judge
@@ -42,23 +41,19 @@ async def _grade_all(
     set_aside(settings.results_dir, settings.label)
     conversations = ConversationLog(settings.results_dir, settings.label)
 
-    async def work(shared: Iterator[LoggedAttempt]) -> None:
-        for logged in shared:
-            if task := tasks.get(logged.task):
-                context = GradingContext(
-                    task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
-                )
-                in_private_task.set(task.private)
-                context.secrets_removed, context.seed_converted = (
-                    logged.secrets_removed,
-                    logged.seed_converted,
-                )
-                attempt = graded[logged.attempt.id] = await _grade_again(logged, context, workers)
-                conversations.record([(attempt, context)])
-                make_public(attempt, context)
+    async def grade_one(logged: LoggedAttempt) -> None:
+        if task := tasks.get(logged.task):
+            context = GradingContext(
+                task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
+            )
+            context.secrets_removed, context.seed_converted = logged.secrets_removed, logged.seed_converted
+            in_private_task.set(task.private)
+            attempt = graded[logged.attempt.id] = await _grade_again(logged, context, workers)
+            conversations.record([(attempt, context)])
+            make_public(attempt, context)
 
     try:
-        await asyncio.gather(*(work(stored) for _ in range(settings.concurrency)))
+        await for_each(stored, grade_one, settings.concurrency)
     finally:
         conversations.close()
         if judge:

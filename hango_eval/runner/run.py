@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from typing import TYPE_CHECKING
 
-from hango_eval._util.blocking import run_blocking
+from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import GradingContext
 from hango_eval.gate.policy import Policy

@@ -54,7 +54,6 @@ def write_acceptance(tasks_folder: Path, task_ids: Sequence[str], reason: str, *
     path = (
         tasks_folder / FOLDER / ("-".join(filter(None, [f"{now:%Y-%m-%d}", subject, file.id[:6]])) + ".json")
     )
-    path.parent.mkdir(exist_ok=True)
     with jsonio.replacing(path) as output:
         text = json.dumps(file.model_dump(mode="json", exclude_defaults=True), indent=2, ensure_ascii=False)
         output.write(f"{text}\n".encode())

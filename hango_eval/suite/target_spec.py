@@ -21,7 +21,9 @@ from hango_eval.errors import did_you_mean
 from hango_eval.worker.references import FunctionReference, Use, is_live, version
 
 _NAMED = ("hango", "chat")
-_HTTP_VARIABLES = {
+VARIABLE = re.compile(r"\{(\w+)\}")
+"""In an HTTP target, and in an API profile."""
+HTTP_VARIABLES = {
     "url": ("input", "session"),
     "body": ("input", "messages", "session"),
     "headers": ("api_key", "session"),
@@ -129,8 +131,8 @@ class HttpSpec(TargetSpec, Authored):
             )
         if not all(re.fullmatch(r"[\w-]+: [ -~]*", f"{k}: {v}", re.ASCII) for k, v in self.headers.items()):
             faults.append("'headers' should hold only printable ASCII, with no space or colon in a name")
-        for key, known in _HTTP_VARIABLES.items():
-            for name in sorted(set(re.findall(r"\{(\w+)\}", json.dumps(getattr(self, key)))) - set(known)):
+        for key, known in HTTP_VARIABLES.items():
+            for name in sorted(set(VARIABLE.findall(json.dumps(getattr(self, key)))) - set(known)):
                 faults.append(
                     f"{key!r} has the unknown variable {{{name}}}; it may have {{{'}, {'.join(known)}}}"
                 )

@@ -171,7 +171,7 @@ class Task(Defaults):
         names = [check.name for check in self.checks if check.name]
         if len(set(names)) < len(names):
             faults.append("two checks have the same 'name'")
-        if self.private and any(check.kind == "judge" for check in self.checks):
+        if self.private and self.has_judge_check:
             faults.append("a private task cannot have a judge check, which sends its answer to a model")
         if self.private and self.user:
             faults.append("a private task cannot have a simulated user, which sends its answers to a model")
@@ -258,6 +258,10 @@ class Task(Defaults):
     @cached_property
     def has_python_check(self) -> bool:
         return any(isinstance(check, Python) for check in self.checks)
+
+    @property
+    def has_judge_check(self) -> bool:
+        return any(check.kind == "judge" for check in self.checks)
 
     @cached_property
     def paths(self) -> list[str]:

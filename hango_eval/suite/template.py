@@ -7,6 +7,7 @@ share everything else. A cell is put in as text: it is never taken for a file, a
 import re
 from collections.abc import Callable, Set
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +18,13 @@ from hango_eval.checks import placeholders
 from hango_eval.checks.text import escaped
 from hango_eval.suite.files import PREFIX, Files
 from hango_eval.suite.sheets import CELL, SheetRow, as_text, column_name
+from hango_eval.suite.target_spec import HTTP_VARIABLES
 
 MAX_FILLED_MEGABYTES = 512
 
 _FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user")
 _ANY_NAME = re.compile(r"\{\{\s*([\w.-]{1,200})\s*\}\}")
-_TARGET_NAME = re.compile(r"\{(input|messages|session|api_key)\}")
+_TARGET_NAME = re.compile(rf"\{{({'|'.join(chain(*HTTP_VARIABLES.values()))})\}}")
 _NUMBER_KEYS = ("tolerance", "min", "max", "min_score", "arguments")
 _LEFT_OUT: Any = object()
 

@@ -83,7 +83,7 @@ class _ChatSession:
             completion, took = await self._client.complete(self._request(), within=seconds)
         except TimeoutError:
             turn.record([])
-            turn.timed_out, turn.state, turn.duration_ms = True, "cancelled", round(seconds * 1000)
+            turn.time_out(seconds)
             return
         if fault := completion.fault:
             # Any other refusal may be the vendor's change, and not the task's.

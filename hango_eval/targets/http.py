@@ -145,7 +145,9 @@ def _events(reply: Reply) -> Iterator[tuple[str, str]] | None:
     if re.search("ndjson|jsonl", kind):
         return (("", line.decode(errors="replace")) for line in reply.body.splitlines() if line.strip())
     if "event-stream" in kind:
-        return ((event.event, event.data) for event in wire.events(reply.body) if event.data != "[DONE]")
+        return (
+            (event.event, event.data) for event in wire.events(reply.body) if event.data != wire.END_OF_STREAM
+        )
     return None
 
 
@@ -177,7 +179,7 @@ class _HttpSession:
         try:
             reply = await self._route.post(values, self._attempt.headers, seconds)
         except TimeoutError:
-            turn.state, turn.timed_out, turn.duration_ms = "cancelled", True, round(seconds * 1000)
+            turn.time_out(seconds)
             return
         turn.duration_ms = round((time.monotonic() - reply.sent_at) * 1000)
         # A bare 500 may be the agent's crash or its provider's outage, so it blames nobody.
@@ -258,4 +260,5 @@ class _HttpSession:
 
 
 def _is_error(event: dict[str, Any]) -> bool:
+    """Stricter than for a model's stream: an agent's event may well tell of a tool's `error`."""
     return event.get("type") == "error" or (bool(event.get("error")) and len(event) == 1)

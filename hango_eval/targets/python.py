@@ -46,7 +46,7 @@ class _PythonSession:
             )
             self._record(reply, turn)
         except TimeoutError:
-            turn.state, turn.timed_out = "cancelled", True
+            turn.time_out(seconds)
         except UserCodeError as error:
             self._record_failure(error, turn)
         finally:

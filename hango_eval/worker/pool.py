@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from hango_eval._util import redaction
-from hango_eval._util.blocking import run_blocking
+from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
 from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
 from hango_eval.worker.client import Worker, WorkerProcess, WorkerThread

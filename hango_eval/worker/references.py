@@ -3,11 +3,12 @@
 import functools
 import inspect
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from hango_eval._util.text import digest
+from hango_eval.worker.inside.link import Role
 
 _HERE, _SOURCES = Path(), Path("src")
 
@@ -16,7 +17,7 @@ class Use(NamedTuple):
     """A function that a task names, and how it is called."""
 
     reference: str
-    role: Literal["target", "setup", "teardown", "check"]
+    role: Role
     keywords: tuple[str, ...] = ()
 
 

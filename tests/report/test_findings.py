@@ -164,14 +164,14 @@ def test_a_drop_that_confidence_cleared_stays_out_of_the_way():
     comment = Comment(rendered("markdown", base, candidate, rules))
     assert "PASS" in comment.visible
     assert "never called" not in comment.text
-    assert annotations(judged(base, candidate, rules)[0]) == []
+    assert annotations(*judged(base, candidate, rules)) == []
 
 
 def test_annotations_name_the_files_of_the_worst_tasks():
-    [note] = annotations(judged(*scenes.one_regression())[0])
+    [note] = annotations(*judged(*scenes.one_regression()))
     assert (note.file, note.title) == (
         "evals/tasks/plan-with-todos.json",
         "plan-with-todos went from 3/3 to 0/3",
     )
     assert note.message.startswith("- tool_called failed in 3 of 3 attempts: write_todos was never called\n")
-    assert len(annotations(judged(*scenes.large(60, 2))[0])) == 10
+    assert len(annotations(*judged(*scenes.large(60, 2)))) == 10

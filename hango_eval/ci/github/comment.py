@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hango_eval._util.log import log
-from hango_eval._util.text import digest
+from hango_eval._util.text import digest, short_commit
 from hango_eval.ci.github.api import GitHubApi, retrying
 from hango_eval.ci.github.event import Event
 
@@ -59,7 +59,9 @@ class Comment:
     def _write(self, report: str, sent: list[str]) -> str:
         ours, has_rival = self._find(sent)
         if newer := next(filter(self._is_newer, ours), None):
-            log.info("The comment is left as it is: it reports on the newer commit %s.", newer.commit[:7])
+            log.info(
+                "The comment is left as it is: it reports on the newer commit %s.", short_commit(newer.commit)
+            )
             return newer.url
         body = self._body(
             f"{report.rstrip()}\n\n{_SHARED_NAME}" if has_rival else report, self.event.run_attempt

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from hango_eval._util.text import short_commit
 from hango_eval.ci.inputs import Revision
 
 BASELINE_EVENTS = ("push", "schedule", "workflow_dispatch")
@@ -74,7 +75,7 @@ class Event:
         if self.pull_request:
             subject = f"pr-{self.pull_request}"
         elif self.name == "merge_group":
-            subject = f"queue-{self.commit[:7]}"
+            subject = f"queue-{short_commit(self.commit)}"
         else:
             subject = self.branch or self.name
         recording = self.name in BASELINE_EVENTS and self.branch == self.baseline_branch

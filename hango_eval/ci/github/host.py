@@ -17,7 +17,8 @@ from hango_eval.ci.github.store import ArtifactStore
 from hango_eval.ci.inputs import OPTIONS, Inputs
 from hango_eval.ci.job import Job, Level
 from hango_eval.errors import EvalError, MissingSettingError, NoVerdictError, UsageError
-from hango_eval.settings import Settings
+from hango_eval.report.markdown import COMMENT_LIMIT
+from hango_eval.settings import REPORT_TITLE, Settings
 
 _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\n": "%0A"})
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
@@ -53,8 +54,7 @@ def main(flags: Given, *, in_container: bool = False) -> int:
 class GitHub:
     max_summary_bytes = 1_000_000
     """The runner drops a summary of over 1 MiB whole."""
-    max_comment_bytes = 64_500
-    """GitHub takes 65,536 characters, and `Comment` adds some."""
+    max_comment_bytes = COMMENT_LIMIT
 
     def __init__(self, inputs: Inputs, *, in_container: bool) -> None:
         payload = jsonio.parse(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
@@ -93,7 +93,7 @@ class GitHub:
             properties["file"] = self._path(Path(file))
         pairs = ",".join(
             f"{name}={inert(value).translate(_PROPERTY_ESCAPES)}"
-            for name, value in {"title": "Agent evals", **properties}.items()
+            for name, value in {"title": REPORT_TITLE, **properties}.items()
             if value
         )
         print(f"::{level} {pairs}::{inert(message).translate(_MESSAGE_ESCAPES)}", flush=True)

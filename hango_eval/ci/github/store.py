@@ -12,7 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from hango_eval._util.text import counted
+from hango_eval._util.text import counted, short_commit
 from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason, unfit_reason
 from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
@@ -62,7 +62,7 @@ class ArtifactStore:
 
         branches = self._event.baseline_branches
         fact = f"There is no baseline: {' or '.join(branches)} has no usable artifact named {self._name}"
-        fact += f" at {self._base_commit[:7]} or before it." if self._has_recorded else "."
+        fact += f" at {short_commit(self._base_commit)} or before it." if self._has_recorded else "."
         if self._cut_short:
             fact += " The search stopped at its limit: give other branches' artifacts another name."
         fact = " ".join((fact, *self._notes()))
@@ -256,9 +256,10 @@ class ArtifactStore:
             return None
         notes = self._notes()
         if self._base_commit not in (artifact.commit, self._event.commit):
+            wanted, found = short_commit(self._base_commit), short_commit(artifact.commit)
             notes += (
-                f"The base commit {self._base_commit[:7]} has no usable run, so the baseline is that of its "
-                f"nearest ancestor with one, {artifact.commit[:7]}. What was merged between them counts too.",
+                f"The base commit {wanted} has no usable run, so the baseline is that of its "
+                f"nearest ancestor with one, {found}. What was merged between them counts too.",
             )
         results.git_commit = artifact.commit
         return Baseline(results, artifact.branch, notes, self._event.run_url(artifact.run_id), recording)
@@ -270,7 +271,7 @@ class ArtifactStore:
 
     def _pass_over(self, artifact: Artifact, reason: str) -> None:
         self._passed_over[artifact.id] = (
-            f"The run of {artifact.branch} at {artifact.commit[:7]} was passed over: {reason}."
+            f"The run of {artifact.branch} at {short_commit(artifact.commit)} was passed over: {reason}."
         )
 
     def _notes(self) -> tuple[str, ...]:

@@ -89,7 +89,7 @@ def begin(method: str, url: str, headers: _Headers, body: object = None) -> Hook
     if _sending.get() or threading.current_thread() in gate_threads:
         return None
     address, named = url.partition("?")[0], {str(name).lower(): str(value) for name, value in headers}
-    keyless = any(routes.PLACEHOLDER_KEY in text for text in (url, *named.values()))
+    keyless = routes.is_keyless(url, named)
     if keyless or routes.at_provider(address) or (method == "POST" and routes.GENERATING.search(address)):
         return HookedCall(method, url, named, body.encode() if isinstance(body, str) else body, keyless)
     return None

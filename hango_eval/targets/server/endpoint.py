@@ -17,6 +17,7 @@ from hango_eval._util.http import Reply, Service, ServiceDownError
 from hango_eval._util.redaction import brief
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError, NoVerdictError
+from hango_eval.suite.target_spec import VARIABLE
 
 _ABSENT = object()
 _TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
@@ -109,7 +110,6 @@ class FieldReader:
         )
 
 
-VARIABLE = re.compile(r"\{(\w+)\}")
 Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")

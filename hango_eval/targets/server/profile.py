@@ -7,7 +7,8 @@ from typing import Any
 from hango_eval._util import jsonio, redaction
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError, did_you_mean
-from hango_eval.targets.server.endpoint import VARIABLE, Headers, Route
+from hango_eval.suite.target_spec import VARIABLE
+from hango_eval.targets.server.endpoint import Headers, Route
 from hango_eval.targets.server.messages import MessageShape
 
 BUILT_IN = Path(__file__).with_name("profile.json")

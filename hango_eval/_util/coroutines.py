@@ -1,10 +1,11 @@
-"""Running a coroutine from blocking code, wherever that is called."""
+"""Running coroutines: from blocking code, wherever that is called, and a few at a time."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -38,3 +39,19 @@ def _loop_is_running() -> bool:
     except RuntimeError:
         return False
     return True
+
+
+async def for_each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], at_once: int = 4) -> None:
+    """The first fault stops them all."""
+    queue = iter(items)
+
+    async def take_from_queue() -> None:
+        for item in queue:
+            await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(at_once):
+                workers.create_task(take_from_queue())
+    except ExceptionGroup as faults:
+        raise faults.exceptions[0] from None
