@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Account = LangfuseSettings | BraintrustSettings
 
+LANGFUSE_ADVICE = "Nothing goes to Langfuse: set %s to send the scores there."
+
 
 class Published(NamedTuple):
     trace_url: str | None = None
@@ -38,9 +40,7 @@ def choose(settings: Settings) -> list[Account]:
         try:
             if not (missing := settings.langfuse.missing(*LangfuseSettings.keys)):
                 return [settings.langfuse, *chosen]
-            untouched = LangfuseSettings(time_limit=settings.langfuse.time_limit)
-            if settings.langfuse != untouched:
-                log.info("Nothing goes to Langfuse: set %s to send the scores there.", missing)
+            log.info(LANGFUSE_ADVICE, missing)
         except UsageError as error:  # Nobody asked for Langfuse, so this must not stop the gate.
             log.warning("Nothing goes to Langfuse: %s", error)
     return chosen

@@ -84,13 +84,9 @@ def test_a_bad_setting_stops_the_run_only_if_the_service_was_asked_for(tmp_path,
     assert "warning: Nothing goes to Langfuse: HANGO_EVAL_LANGFUSE_VERSION" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("env", "lines"),
-    [({}, 0), ({"LANGFUSE_PUBLIC_KEY": "pk-lf-1"}, 1), ({"LANGFUSE_HOST": "http://127.0.0.1:3000"}, 1)],
-)
-def test_a_missing_key_is_named_only_to_those_who_have_begun_to_set_it_up(tmp_path, run, env, lines):
+def test_without_keys_one_line_says_so(tmp_path, run):
     write_task(tmp_path)
-    assert run(env=env).stderr.count("Langfuse") == lines
+    assert run().stderr.count("Langfuse") == 1
 
 
 @on_version_4
