@@ -117,11 +117,14 @@ def demo_command(results_dir: Path) -> int:
     _forget_settings()
     with local_extra("demo"):
         from hango_eval.local.demo import PLANNING_TASK, Demo
+    from hango_eval.export import LANGFUSE_ADVICE
     from hango_eval.gate.comparison import Baseline
     from hango_eval.report import write_file
     from hango_eval.report.terminal import print_report
 
-    # It is no news here that the server's runs fail when their replay goes astray.
+    # The demo ignores those keys, so setting them would not help.
+    log.addFilter(lambda record: record.msg != LANGFUSE_ADVICE)
+    # Nor is it news here that the server's runs fail when their replay goes astray.
     log.addFilter(lambda record: record.module != "tenant" or "hango-eval:" not in record.getMessage())
     log.info("This demo is free: the costs that it shows are at a nominal price.")
     with (demo := Demo(results_dir)).serving():
