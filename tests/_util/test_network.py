@@ -1,14 +1,21 @@
 """Proxies, certificates and the edges of HTTP."""
 
+import base64
+import gzip
+import json
+import socket
+import socketserver
 import ssl
 import subprocess
 import sys
+import threading
+from contextlib import suppress
 
 import pytest
 
-from tests.support.builders import write_task
+from tests.support.builders import attempts_by_task, write_task
 from tests.support.fake_hango import FakeHango
-from tests.support.http_server import Response
+from tests.support.http_server import Response, StandIn
 from tests.support.process import clean_environment
 
 
@@ -28,6 +35,54 @@ def test_proxy_variables_are_followed(run, hango, tmp_path, no_proxy):
 
         run(env={"HTTP_PROXY": proxy.url, "NO_PROXY": no_proxy})
         assert len(hango.runs) == len(proxy.runs) == 1
+
+
+LOGIN, SENT_LOGIN = "m%3Ae:hunter%4022", "Basic " + base64.b64encode(b"m:e:hunter@22").decode()
+
+
+def test_a_proxy_gets_its_login(run, tmp_path):
+    write_task(tmp_path)
+    with FakeHango() as proxy:
+        run(env={"HTTP_PROXY": proxy.url.replace("//", f"//{LOGIN}@"), "NO_PROXY": ""})
+
+    assert {request.headers["Proxy-Authorization"] for request in proxy.requests} == {SENT_LOGIN}
+
+
+class Tunnel(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.server.heads.append(head := self.request.recv(65536).decode())
+        if SENT_LOGIN not in head:
+            self.request.sendall(b"HTTP/1.1 407 Login\r\nContent-Length: 0\r\n\r\n")
+            return
+        with socket.create_connection(("127.0.0.1", self.server.leads_to)) as onward:
+            self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=self.pump, args=(onward, self.request), daemon=True).start()
+            self.pump(self.request, onward)
+
+    def pump(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+
+def test_through_a_tunnel_the_proxy_and_the_server_each_get_only_their_own_secret(cli, tmp_path):
+    write_task(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate := make_certificate(tmp_path), tmp_path / "key.pem")
+
+    with FakeHango(tls=tls) as hango, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.heads, proxy.leads_to, proxy.daemon_threads = [], int(hango.url.rpartition(":")[2]), True
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        env = hango.env | {"SSL_CERT_FILE": certificate, "NO_PROXY": ""}
+        address = f"127.0.0.1:{proxy.server_address[1]}"
+        done = cli("run", "--fail-under", 1, env=env | {"HTTPS_PROXY": f"http://{LOGIN}@{address}"})
+        refused = cli("run", "--retry-for", "0.1s", env=env | {"HTTPS_PROXY": f"http://me:wrong@{address}"})
+        proxy.shutdown()
+
+    assert done.returncode == 0 and proxy.heads[0].startswith("CONNECT")
+    assert hango.env["HANGO_EVAL_API_KEY"] not in "".join(proxy.heads)
+    assert not any(request.headers["Proxy-Authorization"] for request in hango.requests)
+    assert refused.returncode == 3 and "407" in refused.stderr and "wrong" not in refused.stderr
 
 
 @pytest.mark.parametrize(
@@ -82,3 +137,29 @@ def test_a_long_header_is_read_and_cloudflares_errors_are_retried(cli, tmp_path)
     write_task(tmp_path)
     with BehindCloudflare() as hango:
         assert cli("run", "--fail-under", 1, env=hango.env).returncode == 0
+
+
+def test_paths_are_quoted_once_and_compressed_replies_are_read_within_the_limit(cli, tmp_path):
+    bodies = {"bomb": gzip.compress(b" " * 70_000_000, 1), "broken": b"not gzip"}
+
+    class Compressing(StandIn):
+        def handle(self, request):
+            hello = gzip.compress(json.dumps({"text": "hello"}).encode())
+            return Response(200, bodies.get(request.parts[-1], hello), {"Content-Encoding": "gzip"})
+
+    with Compressing() as server:
+        for name, url in {
+            "greet": "/café/a%2Fb/{input}?q={input}",
+            "bomb": "/bomb",
+            "broken": "/broken",
+        }.items():
+            write_task(
+                tmp_path, name, target={"url": url, "body": "{input}", "answer": "text"}, input="50% é/?"
+            )
+        cli("run", "--base-url", f"{server.url}/v2")
+
+    first = {name: attempts[0] for name, attempts in attempts_by_task(tmp_path).items()}
+    assert [first[name]["status"] for name in ("greet", "bomb", "broken")] == ["passed", "error", "error"]
+    assert "POST /v2/bomb: the reply is over the limit of 64 MB" in first["bomb"]["reason"]
+    quoted = "50%25%20%C3%A9%2F%3F"
+    assert f"/v2/caf%C3%A9/a%2Fb/{quoted}?q={quoted}" in [request.target for request in server.requests]
