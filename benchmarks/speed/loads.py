@@ -75,28 +75,28 @@ def reported_duration(folder):
 def report(scratch, rounds, peers):
     print(f"| Load | hango-eval | {' | '.join(peers)} | Ratio to the best peer |")
     print("|---" * (len(peers) + 3) + "|")
-    small, large, waiting = (
-        make_suite(scratch, 12),
-        make_suite(scratch, 500),
-        make_suite(scratch, 500, seconds=1),
-    )
+    small, large = make_suite(scratch, 12), make_suite(scratch, 500)
+    usual, crowded = make_suite(scratch, 40, seconds=1), make_suite(scratch, 500, seconds=1)
     ran = {}
     for title, folder, repeat, concurrency, turns in (
         ("Server, 12 × 3, concurrency 8", small, 3, 8, rounds * 3),
         ("Server, 500 × 4, concurrency 32", large, 4, 32, rounds),
         ("Python, 12 × 3, concurrency 8", make_suite(scratch, 12, python=True), 3, 8, rounds * 3),
         ("Python, 500 × 4, concurrency 32", make_suite(scratch, 500, python=True), 4, 32, rounds),
-        ("Server, 500 × 4, 1 s a run, concurrency 200", waiting, 4, 200, rounds),
+        ("Server, 40 × 3, 1 s a run, concurrency 8", usual, 3, 8, rounds),
+        ("Server, 500 × 4, 1 s a run, concurrency 200", crowded, 4, 200, rounds),
     ):
         costs = race(folder, repeat, concurrency, turns, peers)
         ran[folder] = costs["hango-eval"]
         best = map(min, zip(*(costs[name] for name in peers if name != "bare glue"), strict=True))
         ratios = " / ".join(f"{own / other:.2f}" for own, other in zip(ran[folder], best, strict=True))
         print(f"| {title} | {' | '.join(map(str, costs.values()))} | {ratios} |", flush=True)
-    print(
-        f"\nWaiting: {ran[waiting].wall / 10:.3f} of the ideal 10 s; "
-        f"the median reported duration is {reported_duration(waiting):.3f} of the true 1 s."
-    )
+    print()
+    for folder, ideal in ((usual, 15), (crowded, 10)):
+        print(
+            f"Waiting: {ran[folder].wall / ideal:.3f} of the ideal {ideal} s; "
+            f"the median reported duration is {reported_duration(folder):.3f} of the true 1 s."
+        )
     huge = in_turn({"": our_run(make_suite(scratch, 5000), 4, 32)}, rounds)[""]
     growth = " / ".join(f"{big / small:.1f}" for big, small in zip(huge, ran[large], strict=True))
     print(f"5,000 × 4: {huge}, which is {growth} times 500 × 4.\n")
