@@ -119,3 +119,8 @@ def inert(text: str) -> str:
 def brief(text: str, limit: int) -> str:
     """One short line, with no secret."""
     return shorten(redact(text), limit)
+
+
+def short_commit(commit: str | None) -> str:
+    """Any other name than a hash is kept, since a results file may hold anything there."""
+    return re.sub("(?<=^[0-9a-f]{7})[0-9a-f]+", "", brief(commit or "", 64))

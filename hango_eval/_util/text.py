@@ -55,10 +55,6 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
-def short_commit(commit: str | None) -> str:
-    return " ".join((commit or "").split())[:7]
-
-
 def json_text(value: Any) -> str:
     """Text as it is, and any other JSON value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

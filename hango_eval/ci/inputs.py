@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hango_eval._util.options import Given, declared, flag, one_of, option, parse_options, secret
-from hango_eval._util.text import digest, safe_name, short_commit, slugify
+from hango_eval._util.redaction import short_commit
+from hango_eval._util.text import digest, safe_name, slugify
 from hango_eval.errors import UsageError
 from hango_eval.settings import REPORT_TITLE, Settings
 

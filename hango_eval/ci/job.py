@@ -15,7 +15,7 @@ from typing import Any, Literal, Protocol
 from hango_eval import pipeline, report
 from hango_eval._util.log import log
 from hango_eval._util.options import Given
-from hango_eval._util.text import short_commit
+from hango_eval._util.redaction import short_commit
 from hango_eval.baselines import BaselineStore
 from hango_eval.ci.inputs import Inputs, Revision, read_inputs, read_settings, typed
 from hango_eval.errors import EvalError, NoVerdictError, UsageError

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from hango_eval._util.redaction import brief, inert
-from hango_eval._util.text import counted, short_commit
+from hango_eval._util.redaction import brief, inert, short_commit
+from hango_eval._util.text import counted
 from hango_eval.records.logs import IndexEntry, LoggedAttempt
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import ToolCall, Transcript

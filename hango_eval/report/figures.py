@@ -5,8 +5,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from hango_eval._util.redaction import brief
-from hango_eval._util.text import counted, short_commit
+from hango_eval._util.redaction import brief, short_commit
+from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost, format_duration
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, Results

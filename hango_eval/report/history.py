@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
-from hango_eval._util.redaction import brief
-from hango_eval._util.text import counted, short_commit
+from hango_eval._util.redaction import brief, short_commit
+from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost
 from hango_eval.gate.comparison import median
 from hango_eval.gate.findings import Drifted
@@ -79,7 +79,7 @@ class HistoryView:
         (low, high), last = _scale(self.runs), len(self.runs) - 1
         step, dots = ceil(len(self.runs) / _COMMITS_ON_AN_AXIS), []
         for index, (run, height) in enumerate(zip(self.runs, _heights(self.runs), strict=True)):
-            commit, age = short_commit(run.commit) or f"run {run.number}", last - index
+            commit, age = short_commit(run.commit)[:7] or f"run {run.number}", last - index
             hint = " · ".join(filter(None, [commit, _day(run), format_rate(run.pass_rate)]))
             label = "" if age % step else commit
             dots.append(

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from hango_eval._util.text import short_commit
+from hango_eval._util.redaction import short_commit
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from fractions import Fraction
 from functools import singledispatch
 
-from hango_eval._util.redaction import brief
-from hango_eval._util.text import counted, short_commit
+from hango_eval._util.redaction import brief, short_commit
+from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hango_eval._util.log import log
-from hango_eval._util.text import digest, short_commit
+from hango_eval._util.redaction import short_commit
+from hango_eval._util.text import digest
 from hango_eval.ci.github.api import GitHubApi, retrying
 from hango_eval.ci.github.event import Event
 

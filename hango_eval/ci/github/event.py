@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from hango_eval._util.text import short_commit
+from hango_eval._util.redaction import short_commit
 from hango_eval.ci.inputs import Revision
 
 BASELINE_EVENTS = ("push", "schedule", "workflow_dispatch")

@@ -12,7 +12,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from hango_eval._util.text import counted, short_commit
+from hango_eval._util.redaction import short_commit
+from hango_eval._util.text import counted
 from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason, unfit_reason
 from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
