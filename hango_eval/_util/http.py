@@ -119,10 +119,8 @@ class Service:
         self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
         self._url = httpx.URL(base_url)
         self._root = self._url.raw_path.decode().removesuffix("/")
-        self._on_throttle, self._transport = (
-            on_throttle,
-            Transport(self._url, decompress=True, connect_timeout=connect_timeout),
-        )
+        self._transport = Transport(self._url, decompress=True, connect_timeout=connect_timeout)
+        self._on_throttle = on_throttle
         self._timeouts, self._said_waiting = _Timeouts(), False
         self._path_that_worked: str | None = None
 

@@ -50,11 +50,8 @@ class Transport(httpx.AsyncBaseTransport):
     """For one origin. It adds no header, follows no redirect and keeps no cookie."""
 
     def __init__(self, url: httpx.URL, *, decompress: bool, connect_timeout: float | None = None) -> None:
-        self._origin, self._decompress, self._connect_timeout = (
-            yarl.URL(str(url), encoded=True),
-            decompress,
-            connect_timeout,
-        )
+        self._origin = yarl.URL(str(url), encoded=True)
+        self._decompress, self._connect_timeout = decompress, connect_timeout
         self._proxy = proxy = network.proxy_for(url)
         # Loading the authorities takes 20 ms.
         is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
