@@ -15,6 +15,7 @@ from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import Transcript, Turn
 from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
+from hango_eval.runner.scheduler import Cohort
 from hango_eval.targets import AttemptContext, Session, Target
 from hango_eval.worker.lease import UserCodeError, current_lease
 from hango_eval.worker.references import Use
@@ -114,6 +115,7 @@ async def run_attempt(
     user: SimulatedUser | None,
     timeout: float,
     store: Callable[[Attempt, GradingContext], None],
+    cohort: Cohort | None = None,
 ) -> None:
     """`store` gets the graded attempt before any clean-up, so that a stop in there loses nothing."""
     task, started_at = attempt.task, now()
@@ -130,6 +132,8 @@ async def run_attempt(
         except AttemptError as error:
             context.transcript.error = str(error), error.owner
         context.seed, context.seed_converted = attempt.seed, attempt.seed_converted
+        if cohort:
+            await cohort.join()
         graded = await grade(context)
         graded.id, graded.started_at = attempt.id, started_at
         store(graded, context)

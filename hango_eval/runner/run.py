@@ -18,7 +18,7 @@ from hango_eval.records.store import results_path, set_results_aside
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.grading import unscored
 from hango_eval.runner.plan import resume_keys
-from hango_eval.runner.scheduler import Budget, ErrorStreak, Scheduler, Throttle, showing_progress
+from hango_eval.runner.scheduler import Budget, Cohort, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, open_targets
@@ -66,6 +66,7 @@ class Runner:
         results.timeout = results.timeout or self._settings.timeout
         results.user_model = self._user.model if self._user else results.user_model
         self._by_id = {task.id: task for task in results.tasks}
+        self._cohort = Cohort()
         self._streak = ErrorStreak(sum(task.gate for task in tasks))
         scheduler = self._scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
         async with AsyncExitStack() as stack:
@@ -140,9 +141,9 @@ class Runner:
         terms = self._targets[attempt.task.target.kind], self._judge, self._user, self._settings.timeout
         try:
             if not self._replay:
-                return await run_attempt(attempt, *terms, self._store)
+                return await run_attempt(attempt, *terms, self._store, self._cohort)
             with self._replay.taping(attempt, self._store, self._log_replay) as store:
-                return await run_attempt(attempt, *terms, store)
+                return await run_attempt(attempt, *terms, store, self._cohort)
         except DisturbedError:
             self._charge_lost(attempt)
             raise

@@ -20,6 +20,7 @@ from hango_eval.suite.task import Task
 
 _ERRORS_IN_A_ROW = 16
 _SECONDS_BETWEEN_STARTS = 0.002
+_PASSES_TO_GATHER = 6
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -39,6 +40,30 @@ class Throttle:
 
     def recover(self) -> None:
         self.limit = min(self.limit + 1, self._concurrency)
+
+
+class Cohort:
+    """Holds attempts for a few passes of the loop, so that those which end close together go on together.
+
+    The CPU does one step for many attempts in a row much faster than many steps for one, because the step's
+    code stays in its cache. When the loop is idle a pass takes microseconds, so nothing is held up.
+    """
+
+    def __init__(self) -> None:
+        self._released, self._is_gathering = asyncio.Event(), False
+
+    async def join(self) -> None:
+        if not self._is_gathering:
+            self._release_after(_PASSES_TO_GATHER)
+        await self._released.wait()
+
+    def _release_after(self, passes: int) -> None:
+        self._is_gathering = passes > 0
+        if passes:
+            asyncio.get_running_loop().call_soon(self._release_after, passes - 1)
+        else:
+            self._released.set()
+            self._released.clear()
 
 
 class Budget:
