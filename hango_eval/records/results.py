@@ -38,14 +38,18 @@ def optional(default: Any = None) -> Any:
     return Field(default, exclude_if=functools.partial(operator.eq, default))
 
 
+_FINITE = ConfigDict(allow_inf_nan=False)
+
+
 class Record(BaseModel):
-    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+    model_config = _FINITE | ConfigDict(defer_build=True)
 
 
 # A run has many thousands of the next two. With slots each is one object, where a model is three.
+# They are built at once, or every model that holds them would build them again.
 
 
-@dataclass(config=Record.model_config, frozen=True, slots=True, kw_only=True)
+@dataclass(config=_FINITE, frozen=True, slots=True, kw_only=True)
 class CheckResult:
     kind: str
     score: Score | None
@@ -72,7 +76,7 @@ check_result = functools.lru_cache(maxsize=1024)(CheckResult)
 """Most attempts' checks end alike. An object each would be half of a run's memory."""
 
 
-@dataclass(config=Record.model_config, slots=True, kw_only=True)
+@dataclass(config=_FINITE, slots=True, kw_only=True)
 class Attempt:
     """One try at a task. What is unknown is None, never 0."""
 
