@@ -95,7 +95,6 @@ def evaluate(
     store: BaselineStore | None = None,
     baseline_required: bool = True,
     commit: str | None = None,
-    job: str | None = None,
 ) -> Evaluation:
     """Run the suite, and judge the results against `settings.baseline`, else the baseline in `store`.
 
@@ -118,7 +117,8 @@ def evaluate(
             stack.enter_context(replay.standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
         tasks, results = plan.start(suite, tasks, settings, terms.base, commit)
-        results.judge_model, results.acceptances, results.ci_job = runner.judge_model, acceptances, job
+        results.judge_model, results.user_model = runner.judge_model, runner.user_model
+        results.acceptances = acceptances
         if settings.record and terms.base:
             left_out = set(results.unselected) - selected  # The other shards' tasks are not.
             private = {task.id: task.private for task in suite if task.id in left_out}
@@ -129,13 +129,12 @@ def evaluate(
 
 
 def evaluate_shards(
-    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool, job: str
+    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool
 ) -> Evaluation:
     """Join the shards' results files, make the follow-up attempts that they call for, and judge the whole."""
     redaction.register_environment()
     report.prepare_files(settings)
     results, suite, tasks, runner = _merged(files, settings), list[Task](), list[Task](), None
-    results.ci_job = job
     with suppress(UsageError):  # The page shows the tasks' inputs if this job has their files.
         suite = load_tasks(settings.tasks)
     terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)
@@ -238,7 +237,7 @@ def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Setting
         runner = Runner(tasks, settings)
         if runner.judge_model != merged.judge_model:
             raise MissingSettingError(f"set HANGO_EVAL_JUDGE_MODEL to the shards' {merged.judge_model}")
-        if merged.user_model and merged.user_model != (settings.judge.user_model or settings.judge.model):
+        if merged.user_model and merged.user_model != runner.user_model:
             raise MissingSettingError(f"set HANGO_EVAL_USER_MODEL to the shards' {merged.user_model}")
     except MissingSettingError as error:
         log.warning("more attempts would sharpen the verdict; to allow them, %s", error)

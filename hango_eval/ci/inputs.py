@@ -74,7 +74,6 @@ class Revision:
     scheduled: bool
     """It runs live, since a replay cannot show that a provider has changed."""
     run_url: str
-    job: str
 
 
 def typed(given: Given, name: str) -> str:

@@ -129,16 +129,12 @@ class Job:
     def _evaluate(self) -> _Ending:
         host, inputs, settings = self._host, self._inputs, self._settings()
         store, required = host.prepare(settings), inputs.missing_baseline == "fail"
-        commit, job = host.change.commit, host.change.job
         if inputs.merge:
             files = _shard_files(inputs.merge)
-            evaluation = pipeline.evaluate_shards(
-                files, settings, store=store, baseline_required=required, job=job
-            )
+            evaluation = pipeline.evaluate_shards(files, settings, store=store, baseline_required=required)
         else:
-            evaluation = pipeline.evaluate(
-                settings, store=store, baseline_required=required, commit=commit, job=job
-            )
+            commit = host.change.commit
+            evaluation = pipeline.evaluate(settings, store=store, baseline_required=required, commit=commit)
         verdict = evaluation.verdict
         before, after = verdict.comparison.before, verdict.comparison.after
         host.set_outputs(

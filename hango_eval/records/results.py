@@ -283,8 +283,6 @@ class Results(Record):
     unselected: list[TaskId] = []
     """Tasks in the suite that this run left out."""
     shard: Shard | None = None
-    ci_job: str | None = optional()
-    """The job that made it. It tells apart two gates of one workflow."""
     judge_model: str | None = None
     user_model: str | None = optional()
     """The model that played the simulated users."""

@@ -36,6 +36,7 @@ class Runner:
         self._user = open_user(tasks, settings)
         self._folder = settings.results_dir.absolute()  # A task's code may change directory.
         self.judge_model = self._judge.model if self._judge else None
+        self.user_model = self._user.model if self._user else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
         self._gateway = Gateway(settings)
         self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._gateway.around)
@@ -64,7 +65,6 @@ class Runner:
 
     async def _run(self, tasks: Sequence[Task], results: Results, policy: Policy) -> None:
         results.timeout = results.timeout or self._settings.timeout
-        results.user_model = self._user.model if self._user else results.user_model
         self._by_id = {task.id: task for task in results.tasks}
         self._cohort = Cohort()
         self._streak = ErrorStreak(sum(task.gate for task in tasks))

@@ -21,9 +21,9 @@ def made_by(github):
     return upload
 
 
-def check_out(action, path, text="jobs: {evals: {}}"):
+def check_out(action, path):
     (action.workspace / path).parent.mkdir(parents=True, exist_ok=True)
-    (action.workspace / path).write_text(text)
+    (action.workspace / path).touch()
 
 
 def used(step):
@@ -87,18 +87,13 @@ def test_a_renamed_workflow_keeps_its_history(action, made_by):
     assert used(action(push("main-2"))) == "0.5"
 
 
-@pytest.mark.parametrize(
-    ("jobs", "rate"),
-    [
-        ("{evals: {}, other: {if: needs.changes.outputs.other}}", "1.0"),
-        ("{evals: {}}", "0.5"),
-        ("{evals: {}, other: {if: github.event_name == 'push'}}", "0.5"),
-    ],
-    ids=["another gate", "renamed", "records for this one"],
-)
-def test_another_job_of_the_same_workflow(action, hango, jobs, rate):
-    action.upload(action(push("main-0")))
-    check_out(action, WORKFLOW, f"jobs: {jobs}")
-    break_agent(hango, "second")
-    action.upload(action(push("main-1"), env={"GITHUB_JOB": "other"}, baseline_file="none.json"))
-    assert used(action(pull_request())) == rate
+def test_a_renamed_workflow_keeps_it_also_if_its_first_run_cannot_serve(action, made_by):
+    made_by(OTHER, HALF, commit="main-0")
+    made_by(WORKFLOW, HALF | {"complete": False})
+    check_out(action, WORKFLOW)
+    assert used(action()) == "0.5"
+
+
+def test_one_job_may_record_for_another(action):
+    action.upload(action(push("main-1"), env={"GITHUB_JOB": "record"}))
+    assert used(action(pull_request(), env={"GITHUB_JOB": "gate"})) == "1.0"

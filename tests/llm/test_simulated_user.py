@@ -104,3 +104,18 @@ def test_what_cannot_work_is_refused_before_any_call(tmp_path, cli, model, field
     done = cli("run", env=model.chat_env)
     assert (done.returncode, model.requests) == (2, [])
     assert cause in done.stderr and "refund.json" in done.stderr
+
+
+def test_a_task_is_not_carried_forward_under_another_users_model(tmp_path, cli, model):
+    for name in "ab":
+        write_conversation(tmp_path, name, "It is order {{nonce}}.")
+    model.script = lambda asked: (clerk if asked.model == "test-model" else customer)(asked)
+
+    def record(user_model, *options):
+        env = model.chat_env | model.judge_env | {"HANGO_EVAL_USER_MODEL": user_model}
+        assert cli("run", "--record", "--label", user_model, *options, env=env).returncode == 0
+        return [task["id"] for task in read_results(tmp_path, user_model).get("carried", [])]
+
+    record("first")
+    again = "--only", "a", "--baseline", "evals/results/first.json"
+    assert (record("first", *again), record("second", *again)) == (["b"], [])

@@ -19,7 +19,6 @@ class Event:
     run_id: int
     run_attempt: str
     workflow_file: str
-    job: str
     step: str
     """The job's id in its workflow, and the step's in its job."""
     commit: str
@@ -55,7 +54,6 @@ class Event:
             run_id=int(variables["GITHUB_RUN_ID"]),
             run_attempt=variables.get("GITHUB_RUN_ATTEMPT", ""),
             workflow_file=workflow.removeprefix(f"{repository}/"),
-            job=variables.get("GITHUB_JOB", ""),
             step=f"{variables.get('GITHUB_JOB', '')} {variables.get('GITHUB_ACTION', '')}",
             commit=head.get("sha") or variables["GITHUB_SHA"],
             test_merge=variables["GITHUB_SHA"] if pull else None,
@@ -79,7 +77,7 @@ class Event:
         else:
             subject = self.branch or self.name
         recording = self.name in BASELINE_EVENTS and self.branch == self.baseline_branch
-        return Revision(self.commit, subject, recording, self.name == "schedule", self.run_url(), self.job)
+        return Revision(self.commit, subject, recording, self.name == "schedule", self.run_url())
 
 
 def _branch(ref: str) -> str | None:

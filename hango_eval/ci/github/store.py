@@ -8,7 +8,7 @@ a run of another gate that uses the same artifact name.
 import re
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason, un
 from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
 from hango_eval.ci.github.event import BASELINE_EVENTS, Event
-from hango_eval.ci.github.workflows import is_gone, may_be_a_gate, workflow_of, workflows_in
+from hango_eval.ci.github.workflows import is_gone, workflow_of, workflows_in
 from hango_eval.errors import NoVerdictError
 from hango_eval.gate.comparison import Baseline
 from hango_eval.settings import Settings
@@ -110,11 +110,11 @@ class ArtifactStore:
         """Each workflow that records on a push is a gate. Where there is one, any other is a part of it."""
         event = self._event
         runs = (self._run(each.run_id) for each in islice(self._on_baseline_branches(), MAX_CANDIDATES))
-        gates = {workflow_of(run) for run in runs if run and run["event"] == "push"}
-        if event.workflow_file in gates:
-            return len(gates) > 1
-        gates = {workflow for workflow in gates if not is_gone(workflow, self._checkout)}
-        return len(gates) > 1 or (bool(gates) and self._starts_a_gate())
+        oldest_first = [workflow_of(run) for run in runs if run and run["event"] == "push"][::-1]
+        # One that is gone, and has not recorded since this one began to, was this one's earlier name.
+        since = dropwhile(lambda workflow: workflow != event.workflow_file, oldest_first)
+        gates = {*since, *(each for each in set(oldest_first) if not is_gone(each, self._checkout))}
+        return len(gates) > 1 or (bool(gates - {event.workflow_file}) and self._starts_a_gate())
 
     def _starts_a_gate(self) -> bool:
         if self._settings.record:
@@ -133,13 +133,6 @@ class ArtifactStore:
             return False
         called = workflows_in(self._run(event.run_id) or {}, event.repository) - {event.workflow_file}
         return workflow_of(run) not in called
-
-    def _is_another_jobs(self, run: Any, job: str | None) -> bool:
-        # The baseline of a shard is made by the job that merges.
-        if not job or job == self._event.job or self._settings.shard:
-            return False
-        workflows = workflows_in(run, self._event.repository)
-        return self._event.workflow_file in workflows and may_be_a_gate(job, workflows, self._checkout)
 
     def _find(self, task_ids: Set[str], made_before: str | None = None) -> Baseline | None:
         for branch in self._event.baseline_branches:
@@ -241,9 +234,6 @@ class ArtifactStore:
                 self._leave_to(workflow_of(run), artifact)
                 return None
             results, recording = read_artifact(self._api, artifact)
-            if self._is_another_jobs(run, results.ci_job):
-                self._leave_to(f"the job {results.ci_job}", artifact)
-                return None
         except (GitHubError, DamagedError) as error:
             if isinstance(error, GitHubError) and error.status != _DELETED:
                 if error.status == _EXPIRED:
