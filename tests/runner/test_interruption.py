@@ -259,3 +259,16 @@ def test_a_soak_with_every_fault_and_random_kills_scores_each_attempt_once(cli, 
     assert len(run_ids) == tasks * repeat and journalled <= run_ids
     # Only attempts that were in flight at a kill are paid for again.
     assert len(hango.runs) <= tasks * repeat + len(kills) * concurrency
+
+
+@pytest.mark.process
+def test_a_disk_that_fills_stops_the_run_and_keeps_what_was_stored(hango, tmp_path):
+    write_task(tmp_path, input="Say hello. " * 4000)
+    command = ["bash", "-c", 'ulimit -f 300; exec "$0" -m hango_eval run --repeat 40 --concurrency 2']
+
+    env = clean_environment(hango.env)
+    done = subprocess.run([*command, sys.executable], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    assert done.returncode == 3 and "File too large" in done.stderr and "Traceback" not in done.stderr
+    assert not read_results(tmp_path)["complete"]
+    assert 0 < len(attempts_by_task(tmp_path)["greet"]) < len(hango.runs) < 40
