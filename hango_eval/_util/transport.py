@@ -56,7 +56,7 @@ class Transport(httpx.AsyncBaseTransport):
         # Loading the authorities takes 20 ms.
         is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
         self._tls = network.tls_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        # Not in the proxy's address, which errors repeat. With TLS they open the tunnel, and stay outside it.
+        # The login goes in a header, since errors repeat the proxy's address. With TLS, only CONNECT has it.
         credentials = proxy and proxy.raw_auth and base64.b64encode(b":".join(proxy.raw_auth)).decode()
         login = {"Proxy-Authorization": f"Basic {credentials}"} if credentials else {}
         self._tunnel_headers, self._own_headers = (login, {}) if url.scheme == "https" else ({}, login)

@@ -35,8 +35,6 @@ from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext
 
-"""A recording cannot show that the provider has changed, so the baseline branch renews it."""
-
 Store = Callable[[Attempt, GradingContext], None]
 
 

@@ -19,7 +19,8 @@ _MARKER = re.compile(
     r"^<!-- hango-eval gate=(\w+) run=(\d+) commit=(\w+)(?: step=(\w+) attempt=(\w*))? -->", re.MULTILINE
 )
 _SHARED_NAME = (
-    "> Another gate on this pull request has the same artifact name. Give each its own `baseline-artifact`."
+    "> Another gate on this pull request has the same artifact name, so they may get each other's baseline. "
+    "Give each its own `baseline-artifact`."
 )
 
 

@@ -2,7 +2,7 @@
 
 The baseline is the run at the commit that the change was built on, else at its nearest ancestor. A later
 commit never serves: it may have broken the same task, and would hide that this change does. Nor does
-a run of another gate that uses the same artifact name.
+a run of another workflow's gate that uses the same artifact name.
 """
 
 import re
