@@ -17,6 +17,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.log import excerpt, log
 from hango_eval._util.redaction import redact
 from hango_eval._util.retry import MAX_WAIT_SECONDS, RetryPolicy, TransientError, retry_after
+from hango_eval._util.text import opening_text
 from hango_eval._util.transport import CONNECTION_FAULTS, Transport
 from hango_eval.errors import AttemptError
 
@@ -62,7 +63,7 @@ class Reply:
 
     def describe(self) -> str:
         """The status and the gist of the body, fit for an error message."""
-        text = self.body[:100_000].decode(errors="replace")
+        text = opening_text(self.body)
         with suppress(ValueError, LookupError, TypeError):
             text = str(jsonio.parse(text)["error"]["message"])
         if 300 <= self.status < 400:

@@ -55,6 +55,11 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
+def opening_text(body: bytes) -> str:
+    """Enough of a reply for an error message. It is long, so that a secret is still whole to be redacted."""
+    return body[:100_000].decode(errors="replace")
+
+
 def json_text(value: Any) -> str:
     """Text as it is, and any other JSON value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

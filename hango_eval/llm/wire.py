@@ -18,7 +18,7 @@ from httpx_sse import EventSource, ServerSentEvent
 from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.redaction import brief
-from hango_eval._util.text import without_reasoning
+from hango_eval._util.text import opening_text, without_reasoning
 from hango_eval.llm.faults import Fault, FaultError, classify
 from hango_eval.records.transcript import count
 
@@ -154,9 +154,7 @@ class WireFormat(ABC):
     def read_reply(self, status: int, body: bytes) -> Completion:
         """Read a whole body, streamed or not, after any content encoding is undone. Never raises."""
         if not 200 <= status < 300:
-            return Completion(
-                fault=classify(status, jsonio.parsed_if_json(body[:100_000].decode(errors="replace")))
-            )
+            return Completion(fault=classify(status, jsonio.parsed_if_json(opening_text(body))))
         try:
             document = self._fold(_documents(body)) if is_stream(body) else _checked(jsonio.parse(body))
             completion = self._completion(document)
@@ -165,7 +163,7 @@ class WireFormat(ABC):
         except FaultError as error:
             return Completion(fault=error.fault)
         except MALFORMED:
-            gist = brief(body[:100_000].decode(errors="replace"), 200)
+            gist = brief(opening_text(body), 200)
             return Completion(fault=Fault("unreadable", f"the reply is not a completion: {gist}", status))
         return completion
 

@@ -10,10 +10,10 @@ from typing import Any
 import httpx
 
 from hango_eval._util import jsonio, redaction
-from hango_eval._util.http import CONNECT_SECONDS, Reply, Service, ServiceDownError
+from hango_eval._util.http import CONNECT_SECONDS, Reply, Service
 from hango_eval._util.redaction import brief
 from hango_eval._util.retry import TransientError
-from hango_eval._util.text import json_text
+from hango_eval._util.text import json_text, opening_text
 from hango_eval._util.transport import CONNECTION_FAULTS, NEVER_SENT
 from hango_eval.errors import AttemptError, MissingSettingError, UsageError
 from hango_eval.llm import wire
@@ -122,10 +122,7 @@ class _Route:
                     raise AttemptError(f"{self.title}: the connection broke: {error}") from None
                 raise
 
-        try:
-            reply = await service.retrying(self.title, one_try)
-        except ServiceDownError as error:
-            raise endpoint.server_down(service, error) from None
+        reply = await endpoint.retry_or_stop(service, self.title, one_try)
         endpoint.refuse_if_unauthorised(reply)
         return reply
 
@@ -136,7 +133,7 @@ def _is_turned_away(reply: Reply) -> bool:
 
 
 def _gist(body: bytes) -> str:
-    return brief(body[:100_000].decode(errors="replace"), 400)
+    return brief(opening_text(body), 400)
 
 
 def _events(reply: Reply) -> Iterator[tuple[str, str]] | None:

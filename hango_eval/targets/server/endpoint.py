@@ -6,14 +6,14 @@ A field that is absent is an error, never empty or zero.
 import functools
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from pydantic import AfterValidator, Field
 
 from hango_eval._util import jsonio
-from hango_eval._util.http import Reply, Service, ServiceDownError
+from hango_eval._util.http import Reply, Result, Service, ServiceDownError
 from hango_eval._util.redaction import brief
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError, NoVerdictError
@@ -154,8 +154,12 @@ def fill_path(template: str, values: Mapping[str, Any]) -> str:
     return fill_text(template, values, _segment)
 
 
-def server_down(service: Service, error: ServiceDownError) -> NoVerdictError:
-    return NoVerdictError(f"the server at {service.base_url} is unreachable or down: {error}")
+async def retry_or_stop(service: Service, title: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
+    """As `Service.retrying`, but an agent's server that is down ends the run."""
+    try:
+        return await service.retrying(title, one_try)
+    except ServiceDownError as error:
+        raise NoVerdictError(f"the server at {service.base_url} is unreachable or down: {error}") from None
 
 
 def refuse_if_unauthorised(reply: Reply) -> None:
@@ -183,12 +187,9 @@ class Endpoint:
         path, body = self.path(**values), fill_body(route.body, values)
         headers = {name: fill_text(value, values) for name, value in route.headers.items()}
         headers |= extra_headers or {}
-        try:
-            reply = await service.retrying(
-                self.title, lambda: service.send(route.method, path, body, headers)
-            )
-        except ServiceDownError as error:
-            raise server_down(service, error) from None
+        reply = await retry_or_stop(
+            service, self.title, lambda: service.send(route.method, path, body, headers)
+        )
         refuse_if_unauthorised(reply)
         return reply
 

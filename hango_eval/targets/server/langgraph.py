@@ -10,13 +10,13 @@ from typing import Any, cast
 
 from httpx_sse import ServerSentEvent
 
-from hango_eval._util.http import Reply, Service, ServiceDownError
+from hango_eval._util.http import Reply, Service
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, UsageError, did_you_mean
 from hango_eval.records.transcript import Observation, State, Usage
 from hango_eval.settings import Settings
 from hango_eval.targets.server import Conversation, Run, failure_text
-from hango_eval.targets.server.endpoint import refuse_if_unauthorised, server_down
+from hango_eval.targets.server.endpoint import refuse_if_unauthorised, retry_or_stop
 from hango_eval.targets.server.events import EventStream, News
 from hango_eval.targets.server.langgraph_threads import Routes, Threads, input_id, listed
 
@@ -123,10 +123,7 @@ class Starter:
                 return earlier
             return endpoint.document(reply)
 
-        try:
-            document = await service.retrying(endpoint.title, one_try)
-        except ServiceDownError as error:
-            raise server_down(service, error) from None
+        document = await retry_or_stop(service, endpoint.title, one_try)
         run_id = endpoint.fields.read(document, "run_id", str)
         return Run(run_id, thread_id, self._sent_at[key], queued=document.get("status") == "pending")
 
