@@ -62,7 +62,7 @@ class Evaluation(Judgement):
     @property
     def replay_path(self) -> Path | None:
         """The recording beside the results, if the run made one."""
-        return recording_path(self.path) if any(task.replay for task in self.results.tasks) else None
+        return recording_path(self.path) if self.results.has_recording else None
 
 
 def merge(files: Sequence[Path], settings: Settings) -> tuple[Results, Path]:
@@ -206,7 +206,7 @@ def _complete(
     if terms.output != usual:
         if unfit_reason(results):
             return path.parent / _UNFIT / path.name
-        move_results(terms.output, usual, with_recording=any(task.replay for task in results.tasks))
+        move_results(terms.output, usual, with_recording=results.has_recording)
     return path
 
 
@@ -224,7 +224,7 @@ def _forget_other_replays(merged: Results, base: Results | None) -> None:
 
 def _join_recordings(files: Sequence[Path], merged: Results, output: Path) -> None:
     """Each shard's recording lies beside its results file."""
-    if any(task.replay for task in merged.tasks):
+    if merged.has_recording:
         from hango_eval.gateway import recording
 
         entries = recording.joined(map(read_recording, files), merged)

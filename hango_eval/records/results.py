@@ -312,5 +312,10 @@ class Results(Record):
         """All that it can be a baseline for."""
         return [*self.carried, *self.tasks]
 
+    @property
+    def has_recording(self) -> bool:
+        """Whether the run wrote one, as any with `--replay` does."""
+        return any(task.replay for task in self.tasks)
+
     def attempts(self) -> Iterator[Attempt]:
         return (attempt for task in self.tasks for attempt in task.attempts)
