@@ -138,12 +138,11 @@ class Runner:
         await self._workers.undisturbed(lambda: AttemptContext(task), self._make)
 
     async def _make(self, attempt: AttemptContext) -> None:
-        terms = self._targets[attempt.task.target.kind], self._judge, self._user, self._settings.timeout
+        target, timeout = self._targets[attempt.task.target.kind], self._settings.timeout
+        taping = self._replay and self._replay.taping(attempt, self._store, self._log_replay)
         try:
-            if not self._replay:
-                return await run_attempt(attempt, *terms, self._store, self._cohort)
-            with self._replay.taping(attempt, self._store, self._log_replay) as store:
-                return await run_attempt(attempt, *terms, store, self._cohort)
+            with taping or nullcontext(self._store) as store:
+                await run_attempt(attempt, target, self._judge, self._user, timeout, store, self._cohort)
         except DisturbedError:
             self._charge_lost(attempt)
             raise
