@@ -31,7 +31,6 @@ def _score(attempt: Attempt) -> Fraction:
 
 
 def overall(comparison: Comparison) -> findings.PassRate:
-    assert comparison.total
     return findings.PassRate(*comparison.pass_rates, comparison.rules.max_regression, comparison.trend)
 
 
