@@ -67,6 +67,17 @@ def _object(text: str) -> dict[str, Any] | None:
     return None
 
 
+def _schema_of(types: dict[str, str]) -> dict[str, Any]:
+    """An object with just these keys, in this order."""
+    properties = {name: {"type": kind} for name, kind in types.items()}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(types),
+        "additionalProperties": False,
+    }
+
+
 class StructuredModel:
     def __init__(self, role: "ModelRole", model: str, settings: Settings) -> None:
         from hango_eval.llm.client import ModelClient  # A run that asks no model loads no HTTP code.
@@ -119,12 +130,7 @@ _CAUSES = {
 
 
 # The reason comes first, so that a model that does not think has thought before it decides.
-_VERDICT = {
-    "type": "object",
-    "properties": {"reason": {"type": "string"}, "pass": {"type": "boolean"}},
-    "required": ["reason", "pass"],
-    "additionalProperties": False,
-}
+_VERDICT = _schema_of({"reason": "string", "pass": "boolean"})
 
 _JUDGING = """\
 You decide whether one answer from an AI agent meets a rubric.
@@ -190,12 +196,7 @@ def open_judge(tasks: Sequence["Task"], settings: Settings) -> ModelJudge | None
 
 
 # The model decides whether to go on before it writes, or it would write a goodbye and then go on.
-_MOVE = {
-    "type": "object",
-    "properties": {"done": {"type": "boolean"}, "message": {"type": "string"}},
-    "required": ["done", "message"],
-    "additionalProperties": False,
-}
+_MOVE = _schema_of({"done": "boolean", "message": "string"})
 
 _PLAYING = """\
 You play a user who is talking to an AI agent, so that the agent can be tested.
