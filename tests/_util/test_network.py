@@ -26,6 +26,12 @@ def make_certificate(folder):
     return folder / "cert.pem"
 
 
+def server_tls(folder):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(make_certificate(folder), folder / "key.pem")
+    return tls
+
+
 @pytest.mark.parametrize("no_proxy", ["127.0.0.1", "example.com, 127.0.0.0/8"])
 def test_proxy_variables_are_followed(run, hango, tmp_path, no_proxy):
     write_task(tmp_path)
@@ -67,8 +73,7 @@ class Tunnel(socketserver.BaseRequestHandler):
 
 def test_through_a_tunnel_the_proxy_and_the_server_each_get_only_their_own_secret(cli, tmp_path):
     write_task(tmp_path)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate := make_certificate(tmp_path), tmp_path / "key.pem")
+    tls, certificate = server_tls(tmp_path), tmp_path / "cert.pem"
 
     with FakeHango(tls=tls) as hango, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
         proxy.heads, proxy.leads_to, proxy.daemon_threads = [], int(hango.url.rpartition(":")[2]), True
@@ -99,8 +104,7 @@ def test_a_bad_proxy_is_named(run, tmp_path, proxy):
 
 def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(cli, tmp_path):
     write_task(tmp_path)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(make_certificate(tmp_path), tmp_path / "key.pem")
+    tls = server_tls(tmp_path)
 
     with FakeHango(tls=tls) as hango:
         refused = cli("run", env=hango.env)
