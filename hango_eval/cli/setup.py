@@ -16,7 +16,7 @@ from hango_eval.settings import Settings
 from hango_eval.starter import FORMS, LOCAL_ACTION, Agent, set_up
 
 if TYPE_CHECKING:
-    from hango_eval.runner.doctor import Diagnosis
+    from hango_eval.runner.diagnosis import Diagnosis
     from hango_eval.suite.task import Task
 
 _PLACE_THE_ACTION = """\
