@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from hango_eval.records.base import Record, optional
+
 FEWEST_RECORDED, MOST_RECORDED = 2, 6
 """Attempts of a task in a recording. One alone would exercise too little of the agent to clear it."""
 
@@ -61,3 +63,28 @@ PartKind = Literal[
     "tool_calls",
     "checks",
 ]
+
+
+class Difference(Record):
+    part: PartKind
+    name: str = optional("")
+    """Of the header, the parameter or the tool; a message's role; or the two models."""
+    caller: str = optional("target")
+    """Whose call it was, if not the agent's: `judge`, `user`, `setup` or `check`."""
+    before: str | None = optional()
+    """The part's digest, by which the local logs know its text. None for a part that was added."""
+    after: str | None = optional()
+    varies: bool = optional(False)
+    """Whether the agent sends it differently each time, with no change to its code."""
+    mask: str | None = optional()
+    """A pattern for `--replay-ignore` that would hide what varies."""
+
+
+class TaskReplay(Record):
+    live_because: Reason | None = optional()
+    """None for a task that was cleared, and in a run with no baseline."""
+    differences: list[Difference] = optional([])
+    recording: str | None = optional()
+    """The digest of the task's line in the recording beside this file."""
+    not_recorded: Reason | None = optional()
+    """Why it has no such line."""

@@ -12,9 +12,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     model_validator,
@@ -23,33 +21,25 @@ from pydantic.dataclasses import dataclass
 
 from hango_eval._util.text import composed
 from hango_eval.errors import Owner
-from hango_eval.records.replay import PartKind, Reason
+from hango_eval.records.base import FINITE
+from hango_eval.records.base import Amount as Amount
+from hango_eval.records.base import Record as Record
+from hango_eval.records.base import optional as optional
+from hango_eval.records.replay import Difference as Difference
+from hango_eval.records.replay import TaskReplay as TaskReplay
 
 FORMAT_VERSION = 1
 
 Status = Literal["passed", "failed", "error"]
 Score = Annotated[float, Field(ge=0, le=1)]
-Amount = Annotated[int, Field(ge=0, lt=2**63)]
 TaskId = Annotated[str, AfterValidator(composed)]
-
-
-def optional(default: Any = None) -> Any:
-    """A field that is left out of the file while it has its default."""
-    return Field(default, exclude_if=functools.partial(operator.eq, default))
-
-
-_FINITE = ConfigDict(allow_inf_nan=False)
-
-
-class Record(BaseModel):
-    model_config = _FINITE | ConfigDict(defer_build=True)
 
 
 # A run has many thousands of the next two. With slots each is one object, where a model is three.
 # They are built at once, or every model that holds them would build them again.
 
 
-@dataclass(config=_FINITE, frozen=True, slots=True, kw_only=True)
+@dataclass(config=FINITE, frozen=True, slots=True, kw_only=True)
 class CheckResult:
     kind: str
     score: Score | None
@@ -76,7 +66,7 @@ check_result = functools.lru_cache(maxsize=1024)(CheckResult)
 """Most attempts' checks end alike. An object each would be half of a run's memory."""
 
 
-@dataclass(config=_FINITE, slots=True, kw_only=True)
+@dataclass(config=FINITE, slots=True, kw_only=True)
 class Attempt:
     """One try at a task. What is unknown is None, never 0."""
 
@@ -140,31 +130,6 @@ class TaskHistory(Record):
     """The sum of older runs, which drift is measured against."""
     pool: PassCounts
     """What the next change is compared with."""
-
-
-class Difference(Record):
-    part: PartKind
-    name: str = optional("")
-    """Of the header, the parameter or the tool; a message's role; or the two models."""
-    caller: str = optional("target")
-    """Whose call it was, if not the agent's: `judge`, `user`, `setup` or `check`."""
-    before: str | None = optional()
-    """The part's digest, by which the local logs know its text. None for a part that was added."""
-    after: str | None = optional()
-    varies: bool = optional(False)
-    """Whether the agent sends it differently each time, with no change to its code."""
-    mask: str | None = optional()
-    """A pattern for `--replay-ignore` that would hide what varies."""
-
-
-class TaskReplay(Record):
-    live_because: Reason | None = optional()
-    """None for a task that was cleared, and in a run with no baseline."""
-    differences: list[Difference] = optional([])
-    recording: str | None = optional()
-    """The digest of the task's line in the recording beside this file."""
-    not_recorded: Reason | None = optional()
-    """Why it has no such line."""
 
 
 _is_replayed = operator.attrgetter("replayed")
@@ -270,6 +235,25 @@ class History(Record):
     drift: Drift | None = optional()
 
 
+class OtherCalls(Record):
+    """Live model calls made outside the agent's steps: at import, or in `setup`, `teardown` and checks."""
+
+    count: Amount
+    tokens: Amount | None = None
+    cost_micro_cents: Amount | None = None
+
+    def __add__(self, other: "OtherCalls") -> "OtherCalls":
+        return OtherCalls(
+            count=self.count + other.count,
+            tokens=_sum_if_known(self.tokens, other.tokens),
+            cost_micro_cents=_sum_if_known(self.cost_micro_cents, other.cost_micro_cents),
+        )
+
+
+def _sum_if_known(first: int | None, second: int | None) -> int | None:
+    return None if first is None or second is None else first + second
+
+
 class Results(Record):
     format_version: int = Field(ge=1, le=FORMAT_VERSION, strict=True)
     label: str
@@ -280,7 +264,7 @@ class Results(Record):
     complete: bool = True
     stop_reason: str | None = None
     """Why an incomplete run stopped."""
-    unselected: list[TaskId] = []
+    unselected: list[TaskId] = Field([])
     """Tasks in the suite that this run left out."""
     shard: Shard | None = None
     judge_model: str | None = None
@@ -297,6 +281,7 @@ class Results(Record):
     """The baseline's results for the tasks that a recording run left out."""
     replay_ignore: list[str] = optional([])
     """The patterns that were masked before requests were compared."""
+    other_calls: OtherCalls | None = optional()
 
     @model_validator(mode="after")
     def _ids_are_distinct(self) -> Self:

@@ -167,6 +167,7 @@ def merge_shards(parts: Sequence[Results], label: str) -> Results:
     if len(tasks) < sum(len(part.tasks) for part in parts):
         raise UsageError("cannot merge: mismatched shards: a task appears in more than one")
     stops = [f"shard {p.shard.index}: {p.stop_reason}" for p in parts if p.shard and not p.complete]
+    other_calls = [part.other_calls for part in parts if part.other_calls]
     return Results(
         format_version=FORMAT_VERSION,
         label=label,
@@ -182,6 +183,7 @@ def merge_shards(parts: Sequence[Results], label: str) -> Results:
         acceptances=parts[0].acceptances,
         history=parts[0].history,
         carried=parts[0].carried,
+        other_calls=sum(other_calls[1:], other_calls[0]) if other_calls else None,
         judge_model=next((part.judge_model for part in parts if part.judge_model), None),
         user_model=next((part.user_model for part in parts if part.user_model), None),
     )
