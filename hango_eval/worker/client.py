@@ -40,6 +40,11 @@ class Worker:
         self.described: set[str] = set()
         """The tasks whose keys it has been sent."""
 
+    @property
+    def is_usable(self) -> bool:
+        """Whether it can take a new attempt."""
+        return not self.retired and not self.ending
+
     def request(self, operation: str, fields: dict[str, Any]) -> tuple[int, asyncio.Future[Any]]:
         """The request's number, and its reply, which is None if the worker ends first."""
         number, reply = next(self._numbers), self._loop.create_future()

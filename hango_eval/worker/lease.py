@@ -9,7 +9,7 @@ import math
 import time
 from contextvars import ContextVar
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from hango_eval._util import children
 from hango_eval._util.log import log
@@ -26,6 +26,14 @@ _SECONDS_TO_ANSWER_A_STOP = 2.5
 _HARMLESS_STALL = 0.1
 """The share of a call's time that others may hold up before its running out of time is not its own doing."""
 
+Placement = Literal["shared", "alone", "fresh"]
+"""
+Where an attempt's Python runs.
+shared: in the worker that all attempts use at once.
+alone: in a worker that serves one attempt at a time.
+fresh: in a worker that serves no other attempt, before or after.
+"""
+
 current_lease: ContextVar["Lease"] = ContextVar("current_lease")
 """Through which an attempt's target, setup and checks call their functions."""
 
@@ -40,10 +48,19 @@ class UserCodeError(Exception):
 
 
 class DisturbedError(BaseException):
-    """The attempt's worker died or was held up, perhaps by another attempt.
+    """Sharing a worker may have changed how the attempt went, so it is to be made again without sharing.
 
-    Like a cancellation, it must pass through all that handles an attempt's errors.
+    Like a cancellation, it must pass through all that handles an attempt's errors. Raise it only while
+    `Lease.is_shared`, or with "fresh" while the lease's `placement` is not yet that.
     """
+
+    def __init__(self, placement: Placement = "alone") -> None:
+        super().__init__()
+        self.placement = placement
+
+
+class WorkerLostError(DisturbedError):
+    """The shared worker died or was blocked, perhaps by another attempt."""
 
 
 def _description(task: "Task") -> SimpleNamespace:
@@ -61,8 +78,10 @@ def _expire(pending: "asyncio.Future[Any]") -> None:
 class Lease:
     """An attempt's place in a worker, taken at its first call. Its seed and its history are there."""
 
-    def __init__(self, workers: "Workers", attempt: "AttemptContext", *, apart: bool) -> None:
-        self._workers, self._attempt, self._apart = workers, attempt, apart
+    def __init__(self, workers: "Workers", attempt: "AttemptContext", placement: Placement) -> None:
+        self._workers = workers
+        self._attempt = attempt
+        self.placement = placement
         self._worker: Worker | None = None
         self._is_known = self._holds_state = False
         self.seconds = 0.0
@@ -74,6 +93,11 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         current_lease.reset(self._token)
         self._leave()
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other attempts may be running in the same process."""
+        return self.placement == "shared"
 
     def takes(self, function: Use) -> list[str]:
         """Which of the values that its role offers it asks for."""
@@ -108,14 +132,14 @@ class Lease:
             if self._holds_state and function.role != "teardown":
                 raise self._death(self._worker, alone=False)
             self._leave()
-        self._worker = self._worker or await self._workers.acquire(self._attempt.task, apart=self._apart)
+        self._worker = self._worker or await self._workers.acquire(self._attempt.task, self.placement)
         return self._worker
 
     def _leave(self) -> None:
         if worker := self._worker:
             worker.tell("forget", {"attempt": self._attempt.id})
             self._worker, self._is_known, self._holds_state = None, False, False
-            self._workers.release(worker, apart=self._apart)
+            self._workers.release(worker, self.placement)
 
     async def _exchange(
         self, worker: "Worker", fields: dict[str, Any], seconds: float | None
@@ -165,7 +189,7 @@ class Lease:
 
     def _take_blame(self, *, alone: bool) -> None:
         """Raises DisturbedError if another attempt may have been the cause."""
-        if not alone and not self._apart:
-            raise DisturbedError
+        if not alone and self.is_shared:
+            raise WorkerLostError
         self._holds_state = False
-        self._workers.troublemakers.add(self._attempt.task.id)
+        self._workers.separate(self._attempt.task, "alone")

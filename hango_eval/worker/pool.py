@@ -11,14 +11,16 @@ from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
 from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
 from hango_eval.worker.client import Worker, WorkerProcess, WorkerThread
-from hango_eval.worker.lease import DisturbedError, Lease
+from hango_eval.worker.lease import DisturbedError, Lease, Placement, WorkerLostError
 from hango_eval.worker.references import LiveReference, Use
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
     from hango_eval.targets import AttemptContext
 
-_MOST_APART = 4
+_SEPARATION: tuple[Placement, ...] = ("shared", "alone", "fresh")
+"""From the least to the most."""
+_MOST_SEPARATE_WORKERS = 4
 """Each worker holds a copy of the agent, which can take hundreds of megabytes."""
 _LEAST_SECONDS_TO_IMPORT = 120
 _SECONDS_TO_EXIT = 5
@@ -33,8 +35,8 @@ class Workers:
         self.python = python or sys.executable
         self.handlers: dict[str, Callable[[Any], Any]] = {"environment": redaction.register_environment}
         self.takes: dict[Use, list[str]] = {}
-        self.troublemakers: set[str] = set()
-        """Tasks that have killed or blocked a worker. Their later attempts are kept from the others."""
+        self._placements: dict[str, Placement] = {}
+        """The tasks whose attempts do not use the shared worker."""
         self._seconds_to_import = max(timeout, _LEAST_SECONDS_TO_IMPORT)
         self._kinds: dict[str, type[Worker]] = {}
         self._functions: dict[type[Worker], dict[Use, Task]] = {}
@@ -50,7 +52,7 @@ class Workers:
         self._closing: set[asyncio.Task[None]] = set()
         self._shared: dict[type[Worker], Worker] = {}
         self._spare: dict[type[Worker], list[Worker]] = {kind: [] for kind in self._functions}
-        self._room_apart = asyncio.Semaphore(_MOST_APART)
+        self._separate_slots = asyncio.Semaphore(_MOST_SEPARATE_WORKERS)
         self._warned = False
 
     async def __aenter__(self) -> Self:
@@ -66,8 +68,22 @@ class Workers:
 
     async def ready(self) -> None:
         """Raises UsageError if any of the tasks' code cannot be loaded, so that this costs no attempt."""
-        for worker in self._shared.values():
-            await asyncio.shield(self._loading[worker])
+        for loading in list(self._loading.values()):
+            await asyncio.shield(loading)
+
+    async def restart(self) -> None:
+        """Make sure that no later attempt meets a process that an earlier attempt has used.
+
+        New processes start when they are next needed. Callables that were given to the Python API live in
+        the caller's process, which cannot be restarted.
+        """
+        for worker in list(self._loading):
+            if isinstance(worker, WorkerProcess) and (worker.started or worker.leases):
+                worker.retired = True
+                if not worker.leases:
+                    self._close(worker)
+        # The old processes may hold a port or a lock that the new ones need.
+        await asyncio.gather(*self._closing)
 
     async def __aexit__(self, *_: object) -> None:
         for worker in list(self._loading):
@@ -79,50 +95,73 @@ class Workers:
         new_attempt: Callable[[], "AttemptContext"],
         run: Callable[["AttemptContext"], Awaitable[Result]],
     ) -> Result:
-        """`run` a new attempt with its `current_lease` set, and another apart if that one is disturbed."""
+        """`run` a new attempt with its `current_lease` set, and another if that one is disturbed."""
         attempt = new_attempt()
-        if attempt.task.id not in self._kinds:
+        task = attempt.task
+        if task.id not in self._kinds:
             return await run(attempt)
-        with suppress(DisturbedError), Lease(self, attempt, apart=attempt.task.id in self.troublemakers):
-            return await run(attempt)
-        log.debug("%s: its worker died or was held up, so the attempt is made again apart", attempt.task.id)
+        placement = self._placements.get(task.id, "shared")
+        while True:
+            try:
+                with Lease(self, attempt, placement):
+                    return await run(attempt)
+            except DisturbedError as error:
+                assert _SEPARATION.index(error.placement) > _SEPARATION.index(placement)
+                placement = error.placement
+                log.debug("%s: retrying an attempt in a separate worker (%s)", task.id, placement)
+                if isinstance(error, WorkerLostError):
+                    self._warn_of_a_lost_worker()
+            attempt = new_attempt()
+
+    def _warn_of_a_lost_worker(self) -> None:
         if not self._warned:
             self._warned = True
             log.warning(
                 "a task's Python code crashed or blocked the process that attempts share; "
                 "those in flight are made again, apart"
             )
-        with Lease(self, attempt := new_attempt(), apart=True):
-            return await run(attempt)
 
-    async def acquire(self, task: "Task", *, apart: bool) -> Worker:
+    def separate(self, task: "Task", placement: Placement) -> None:
+        """Keep the task's later attempts at least this far from the others."""
+        current = self._placements.get(task.id, "shared")
+        self._placements[task.id] = max(current, placement, key=_SEPARATION.index)
+
+    async def acquire(self, task: "Task", placement: Placement) -> Worker:
         """A worker that is ready for the task's functions. Give it back with `release`."""
-        kind = self._kinds[task.id]
-        if apart:
-            await self._room_apart.acquire()
-        worker = (self._spare[kind].pop() if self._spare[kind] else None) if apart else self._shared[kind]
-        if not worker or worker.retired or worker.ending:
-            worker = self._start(kind)
-            if not apart:
-                self._shared[kind] = worker
+        if placement != "shared":
+            await self._separate_slots.acquire()
+        worker = self._choose(self._kinds[task.id], placement)
         worker.leases += 1
         try:
             await asyncio.shield(self._loading[worker])
         except BaseException as error:
-            self.release(worker, apart=apart)
+            self.release(worker, placement)
             if isinstance(error, UsageError):
                 raise NoVerdictError(f"a new worker could not be started: {error}") from None
             raise
         return worker
 
-    def release(self, worker: Worker, *, apart: bool) -> None:
+    def _choose(self, kind: type[Worker], placement: Placement) -> Worker:
+        if placement == "shared":
+            if not self._shared[kind].is_usable:
+                self._shared[kind] = self._start(kind)
+            return self._shared[kind]
+        while placement == "alone" and self._spare[kind]:
+            spare = self._spare[kind].pop()
+            if spare.is_usable:
+                return spare
+        return self._start(kind)
+
+    def release(self, worker: Worker, placement: Placement) -> None:
         worker.leases -= 1
-        if not worker.leases and (worker.retired or worker.ending):
+        if placement == "fresh":
+            worker.retired = True
+        if not worker.leases and not worker.is_usable:
             self._close(worker)
-        elif apart:
+        elif placement == "alone":
             self._spare[type(worker)].append(worker)
-        if apart:
-            self._room_apart.release()
+        if placement != "shared":
+            self._separate_slots.release()
 
     def _start(self, kind: type[Worker]) -> Worker:
         functions = self._functions[kind]
@@ -169,7 +208,7 @@ class Workers:
             unready = loading.cancel()
             with suppress(asyncio.CancelledError, UsageError):
                 await loading
-            await worker.close(0 if unready else 1 if worker.retired else _SECONDS_TO_EXIT)
+            await worker.close(0 if unready else 1 if worker.running else _SECONDS_TO_EXIT)
 
         if loading := self._loading.pop(worker, None):
             self._closing.add(closing := asyncio.create_task(close(loading)))
