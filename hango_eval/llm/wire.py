@@ -4,22 +4,25 @@ Nothing here does I/O. A stream is read once it has ended: its events are folded
 the same call would have returned unstreamed, so each format has one reader for both.
 """
 
+import itertools
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
-
-import httpx
-from httpx_sse import EventSource, ServerSentEvent
 
 from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.redaction import brief
 from hango_eval._util.text import opening_text, without_reasoning
 from hango_eval.llm.faults import Fault, FaultError, classify
+from hango_eval.llm.framing import END_OF_STREAM as END_OF_STREAM
+from hango_eval.llm.framing import Frame, Framing, ServerSentEvents, WholeDocument
+from hango_eval.llm.framing import broke_off as broke_off
+from hango_eval.llm.framing import events as events
+from hango_eval.llm.framing import is_stream as is_stream
 from hango_eval.records.transcript import count
 
 Said = tuple[Literal["user", "assistant"], str]
@@ -27,9 +30,11 @@ Said = tuple[Literal["user", "assistant"], str]
 Stop = Literal["end", "length", "content_filter", "refusal", "other"]
 _PartKind = Literal["model", "parameter", "system", "tool", "message", "tool_result"]
 
-END_OF_STREAM = "[DONE]"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 """What reading JSON of an unexpected shape raises."""
+
+# Models that search the web, or run tools at the provider, without being asked to.
+_SEARCHING_MODEL = re.compile(r"search-(preview|api)|deep-research|(^|/)(sonar|compound)|:online\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,23 +109,47 @@ class Part:
 class Request:
     model: str | None
     parts: list[Part]
-    """The whole body: the model, the parameters by name, the system prompt, the tools, then the messages."""
+    """The whole body: the model, the parameters by name, the system prompt, the tools, then the messages.
+
+    Two bodies have the same parts only if they are the same but for the order of their top-level keys.
+    """
     tool_results: list[ToolResult]
     """All that the request holds, those of earlier turns too."""
     hosted_state: list[str]
     """What it uses that is kept at the provider and can change unseen, such as `prompt` or `file_search`."""
     previous_id: str | None = None
     """The reply that it continues, when the provider keeps the conversation."""
+    is_turn: bool = True
+    """False for an embedding or the like, which counts in tokens and cost, but is no reply of the agent's."""
+
+    def add_result(self, result: ToolResult, tool: str | None, value: Any) -> None:
+        self.tool_results.append(result)
+        self.parts.append(Part("tool_result", tool or result.call_id, value, result.output))
 
 
 class WireFormat(ABC):
+    """One API of a vendor: where it is served, and how its requests and replies are read."""
+
     name: ClassVar[str]
-    """As in the settings."""
+    route: ClassVar[str]
+    """A pattern for the end of the paths that speak this format."""
+    unread_routes: ClassVar[tuple[str, ...]] = ()
+    """Patterns for the end of the other addresses at which a model writes, which we cannot read."""
+    hosts: ClassVar[tuple[str, ...]] = ()
+    """Patterns for the whole names of the hosts that serve nothing but models."""
+    address_variables: ClassVar[dict[str, str | None]] = {}
+    """The variables that SDKs take their address from, and the address when one is unset, if it is fixed."""
+    signs_requests: ClassVar[bool] = False
+    """Whether the vendor's SDKs sign the host and the body, so that neither can be changed on the way."""
+    is_turn: ClassVar[bool] = True
+    """False for embeddings and the other stateless routes. `Request.is_turn` has the last word."""
+
+    system_key: ClassVar[str | None] = None
+    messages_key: ClassVar[str] = "messages"
+    hosted_parameters: ClassVar[frozenset[str]] = frozenset()
+
     path: ClassVar[str]
     """After the base URL, which ends in the API's version."""
-    system_key: ClassVar[str | None]
-    messages_key: ClassVar[str]
-    hosted_parameters: ClassVar[frozenset[str]]
     substitutes: ClassVar[dict[str, str | None]]
     """Parameters of `request` that some servers refuse, and the name to use instead, if there is one."""
 
@@ -144,10 +173,10 @@ class WireFormat(ABC):
     ) -> Json:
         """A body. `tools` are in this format or that of chat completions; `schema` asks for such JSON."""
 
-    def read_request(self, body: Any) -> Request | None:
+    def read_request(self, document: Any, path: str = "") -> Request | None:
         """Split a parsed body into its parts. None if it is not a request in this format."""
         try:
-            return self._request(body)
+            return self._request(document, path)
         except MALFORMED:
             return None
 
@@ -156,10 +185,11 @@ class WireFormat(ABC):
         if not 200 <= status < 300:
             return Completion(fault=classify(status, jsonio.parsed_if_json(opening_text(body))))
         try:
-            document = self._fold(_documents(body)) if is_stream(body) else _checked(jsonio.parse(body))
+            document = self._whole_reply(body)
             completion = self._completion(document)
             completion.text = without_reasoning(completion.text)
-            completion.id, completion.model = string(document.get("id")), string(document.get("model"))
+            completion.id = completion.id or string(document.get("id"))
+            completion.model = completion.model or string(document.get("model"))
         except FaultError as error:
             return Completion(fault=error.fault)
         except MALFORMED:
@@ -167,16 +197,50 @@ class WireFormat(ABC):
             return Completion(fault=Fault("unreadable", f"the reply is not a completion: {gist}", status))
         return completion
 
+    def framing(self, body: bytes) -> Framing:
+        """How this reply is laid out. It also knows the reply's `content_type`."""
+        return ServerSentEvents() if is_stream(body) else WholeDocument()
+
+    def reply_documents(self, body: bytes) -> list[Json]:
+        """The one document of a whole reply, or each event's in order, as far as they can be read."""
+        return [frame.document for frame in self._readable_frames(body) if frame.document != END_OF_STREAM]
+
+    def rewrite_reply(self, body: bytes, edit: Callable[[list[Json]], object]) -> bytes:
+        """The reply, framed as it was, after `edit` has changed its documents in place or removed some.
+
+        Whatever cannot be read is left out, since `edit` had no chance to change it.
+        """
+        frames = self._readable_frames(body)
+        documents = [frame.document for frame in frames if frame.document != END_OF_STREAM]
+        edit(documents)
+        kept = {id(document) for document in documents}
+        frames = [frame for frame in frames if id(frame.document) in kept or frame.document == END_OF_STREAM]
+        return self.framing(body).join(frames)
+
     def with_echo(self, reply: bytes, request: Json) -> bytes:
         """The reply, repeating `request` wherever it repeated its own. An empty request strips the echo."""
         return reply
 
-    def _request(self, body: Json) -> Request:
+    def _readable_frames(self, body: bytes) -> list[Frame]:
+        frames = []
+        with suppress(FaultError, *MALFORMED):
+            for frame in self.framing(body).split(body):
+                if isinstance(frame.document, dict) or frame.document == END_OF_STREAM:
+                    frames.append(frame)
+        return frames
+
+    def _whole_reply(self, body: bytes) -> Json:
+        framing = self.framing(body)
+        documents = map(_checked, framing.split(body))
+        return self._fold(documents) if framing.is_stream else next(documents)
+
+    def _request(self, body: Json, path: str) -> Request:
         model = string(body.get("model"))
-        apart = ("model", "tools", self.system_key, self.messages_key)
+        # An empty list of tools, say, has no part of its own, and so is listed as a parameter.
+        apart = {key for key in ("model", "tools", self.system_key, self.messages_key) if body.get(key or "")}
         parts = [Part("model", "model", body.get("model"))]
         parts += [Part("parameter", key, body[key]) for key in sorted(body) if key not in apart]
-        if self.system_key and (system := body.get(self.system_key)) is not None:
+        if self.system_key and (system := body.get(self.system_key)):
             parts.append(Part("system", "system", system, text_of(system)))
         tools = body.get("tools") or []
         parts += [Part("tool", _tool_name(tool), tool) for tool in tools]
@@ -184,26 +248,16 @@ class WireFormat(ABC):
         hosted |= {str(tool["type"]) for tool in tools if self._is_hosted(tool)}
         if _names_a_file(body.get(self.messages_key)):
             hosted.add("file")
-        request = Request(model, parts, [], sorted(hosted), string(body.get("previous_response_id")))
-        names: dict[str, str] = {}
-        for message in self._messages(body):
-            for value, meaning in self._read_message(message, names):
-                if isinstance(meaning, ToolResult):
-                    request.tool_results.append(meaning)
-                    name = names.get(meaning.call_id, meaning.call_id)
-                    parts.append(Part("tool_result", name, value, meaning.output))
-                else:
-                    kind: _PartKind = "system" if meaning in ("system", "developer") else "message"
-                    parts.append(Part(kind, meaning, value, text_of(value.get("content"))))
+        if model and _SEARCHING_MODEL.search(model):
+            hosted.add("web_search")
+        previous_id = string(body.get("previous_response_id"))
+        request = Request(model, parts, [], sorted(hosted), previous_id, self.is_turn)
+        self._read_conversation(body, request)
         return request
 
-    def _messages(self, body: Json) -> Iterable[Json]:
-        messages: list[Json] = body[self.messages_key]
-        return messages
-
     @abstractmethod
-    def _read_message(self, message: Json, names: dict[str, str]) -> Iterator[tuple[Json, str | ToolResult]]:
-        """Each piece of a request's message, with its role or result. Notes the tools in `names`, by id."""
+    def _read_conversation(self, body: Json, request: Request) -> None:
+        """Add the body's messages to the request's parts, and its tools' results to both of its lists."""
 
     @abstractmethod
     def _is_hosted(self, tool: Json) -> bool:
@@ -217,40 +271,40 @@ class WireFormat(ABC):
     def _completion(self, document: Json) -> Completion: ...
 
 
-def broke_off() -> FaultError:
-    return FaultError("the stream ended before the reply did")
-
-
-def is_stream(body: bytes) -> bool:
-    """Servers mislabel both kinds of body, and the first bytes tell them apart."""
-    return re.match(rb"\s*((data|event|id|retry)?:|$)", body) is not None
-
-
-def events(body: bytes) -> Iterator[ServerSentEvent]:
-    # The blank line ends a last event that the server left open.
-    response = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=body + b"\n\n")
-    return (event for event in EventSource(response).iter_sse() if event.data)
-
-
-def _documents(body: bytes) -> Iterator[Json]:
-    for event in events(body):
-        if event.data.startswith(END_OF_STREAM):
-            yield {"type": END_OF_STREAM}
-            return
-        document = jsonio.parsed_if_json(event.data)
-        if event.event == "error":
-            raise FaultError(document)
-        if isinstance(document, str) and not body.endswith((b"\n", b"\r")):
-            raise broke_off()
-        yield _checked(document)
-
-
-def _checked(document: Any) -> Json:
+def _checked(frame: Frame) -> Json:
+    name, document = frame
+    if document == END_OF_STREAM:
+        return {"type": END_OF_STREAM}
+    if name == "error":
+        raise FaultError(document)
     if not isinstance(document, dict):
         raise TypeError
     if document.get("error") or "error" in (document.get("type"), document.get("object")):
         raise FaultError(document)
     return document
+
+
+def message_part(role: str, value: Any, text: str) -> Part:
+    return Part("system" if role in ("system", "developer") else "message", role, value, text)
+
+
+def split_at_results(
+    message: Json, key: str, is_result: Callable[[Json], bool]
+) -> Iterator[tuple[Any, list[Json]]]:
+    """Cut a message whose blocks are under `key`, so that each tool's result is a piece by itself.
+
+    Yields the JSON of each piece, and its blocks. The first piece keeps the rest of the message around it,
+    which shows where one message ends and the next begins.
+    """
+    pieces: list[list[Json]] = []
+    for are_results, group in itertools.groupby(message[key], is_result):
+        blocks = list(group)
+        pieces += [[block] for block in blocks] if are_results else [blocks]
+    if len(pieces) < 2:
+        yield message, message[key]
+        return
+    yield message | {key: pieces[0]}, pieces[0]
+    yield from ((piece, piece) for piece in pieces[1:])
 
 
 def _tool_name(tool: Json) -> str:

@@ -6,8 +6,8 @@ from hango_eval.llm.formats import FORMATS, format_of
 from hango_eval.llm.wire import Tokens, ToolResult, ToolUse
 from tests.support.model_replies import Say, render
 
-CHAT, RESPONSES, MESSAGES = FORMATS.values()
-each_format = pytest.mark.parametrize("wire_format", FORMATS.values(), ids=FORMATS)
+CHAT, RESPONSES, MESSAGES = (FORMATS[name] for name in ("openai", "responses", "anthropic"))
+each_format = pytest.mark.parametrize("wire_format", [CHAT, RESPONSES, MESSAGES], ids=lambda each: each.name)
 
 
 def sent(wire_format, reply, **body):

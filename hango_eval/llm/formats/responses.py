@@ -1,15 +1,12 @@
 """OpenAI's Responses API."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Said, Stop, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse, WireFormat
 
 _AGENTS_OWN_TOOLS = frozenset(
     {"function", "custom", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"}
@@ -18,13 +15,23 @@ _AGENTS_OWN_TOOLS = frozenset(
 _ARGUMENT_KEYS = ("action", "actions", "operation", "queries", "code")
 _OUTPUT_KEYS = ("error", "output", "outputs", "results")
 _CUT_SHORT: dict[Any, Stop] = {"max_output_tokens": "length", "content_filter": "content_filter"}
-_ECHOED: Json = {"instructions": None, "tools": [], "prompt": None, "text": None, "metadata": None}
+_ECHOED: Json = {
+    "instructions": None,
+    "tools": [],
+    "prompt": None,
+    "text": None,
+    "metadata": None,
+    "user": None,
+    "safety_identifier": None,
+    "prompt_cache_key": None,
+}
 """What a reply repeats of its request, and its value when the request has none."""
 
 
 class Responses(WireFormat):
     name = "responses"
     path = "/responses"
+    route = "/responses"
     system_key = "instructions"
     messages_key = "input"
     hosted_parameters = frozenset({"prompt", "conversation", "background"})
@@ -59,24 +66,15 @@ class Responses(WireFormat):
         return body
 
     def with_echo(self, reply: bytes, request: Json) -> bytes:
-        def rewritten(document: Json) -> bytes:
-            response = document.get("response", document)
-            if isinstance(response, dict) and not str(response.get("type")).startswith("response."):
-                response |= {
-                    key: request.get(key, unset) for key, unset in _ECHOED.items() if key in response
-                }
-            return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+        def echo(documents: list[Json]) -> None:
+            for document in documents:
+                response = document.get("response", document)
+                # An event that is not about the whole response may have a `text` of its own.
+                if isinstance(response, dict) and not str(response.get("type")).startswith("response."):
+                    for key in _ECHOED.keys() & response.keys():
+                        response[key] = request.get(key, _ECHOED[key])
 
-        if not wire.is_stream(reply):
-            return rewritten(jsonio.parse(reply))
-        events = []
-        # What follows the reply's end need not be readable, and is then left out: it may hold the echo.
-        with suppress(*wire.MALFORMED):
-            for event in wire.events(reply):
-                events.append(
-                    b"event: %s\ndata: %s\n\n" % (event.event.encode(), rewritten(jsonio.parse(event.data)))
-                )
-        return b"".join(events)
+        return self.rewrite_reply(reply, echo) or reply
 
     def _is_hosted(self, tool: Json) -> bool:
         if tool["type"] == "shell":
@@ -84,14 +82,20 @@ class Responses(WireFormat):
         # A tool search looks only through the definitions in the request.
         return tool["type"] not in _AGENTS_OWN_TOOLS and tool["type"] != "tool_search"
 
-    def _messages(self, body: Json) -> Iterable[Json]:
-        given = body.get("input") or []
-        return [{"role": "user", "content": given}] if isinstance(given, str) else given
-
-    def _read_message(self, message: Json, names: dict[str, str]) -> Iterator[tuple[Json, str | ToolResult]]:
-        if call := _call(message):
-            names[call.id] = call.name
-        yield message, _result(message) or str(message.get("role") or "assistant")
+    def _read_conversation(self, body: Json, request: Request) -> None:
+        items = body.get("input") or []
+        if isinstance(items, str):
+            request.parts.append(wire.message_part("user", items, items))
+            return
+        tools: dict[str, str] = {}
+        for item in items:
+            if result := _result(item):
+                request.add_result(result, tools.get(result.call_id), item)
+                continue
+            if _is_call(item):
+                tools[_call_id(item)] = _tool_of(item)
+            role = str(item.get("role") or "assistant")
+            request.parts.append(wire.message_part(role, item, wire.text_of(item.get("content"))))
 
     def _fold(self, events: Iterator[Json]) -> Json:
         items = []
@@ -134,23 +138,35 @@ class Responses(WireFormat):
         return completion
 
 
-def _call(item: Json) -> ToolUse | None:
+def _is_call(item: Json) -> bool:
     """Every kind of call, known or not, has a type that ends in `_call`."""
-    if not (kind := str(item.get("type"))).endswith("_call") and kind != "mcp_approval_request":
+    kind = str(item.get("type"))
+    return kind.endswith("_call") or kind == "mcp_approval_request"
+
+
+def _call_id(item: Json) -> str:
+    return str(item.get("call_id") or item.get("id"))
+
+
+def _tool_of(call: Json) -> str:
+    return str(call.get("name") or call["type"].removesuffix("_call"))
+
+
+def _call(item: Json) -> ToolUse | None:
+    if not _is_call(item):
         return None
     if "arguments" in item:
         arguments = wire.arguments_of(item["arguments"])
     else:
         arguments = item.get("input", {key: item[key] for key in _ARGUMENT_KEYS if item.get(key)})
-    name = item.get("name") or kind.removesuffix("_call")
-    return ToolUse(str(item.get("call_id") or item.get("id")), str(name), arguments)
+    return ToolUse(_call_id(item), _tool_of(item), arguments)
 
 
 def _result(item: Json) -> ToolResult | None:
     if not str(item.get("type")).endswith("_call_output"):
         return None
     failed = True if item.get("status") == "failed" else None
-    return ToolResult(str(item.get("call_id") or item.get("id")), wire.output_of(item.get("output")), failed)
+    return ToolResult(_call_id(item), wire.output_of(item.get("output")), failed)
 
 
 def _hosted_result(call: ToolUse, item: Json) -> ToolResult | None:
@@ -161,3 +177,6 @@ def _hosted_result(call: ToolUse, item: Json) -> ToolResult | None:
     return ToolResult(
         call.id, wire.output_of(output), bool(item.get("error")) or item.get("status") == "failed"
     )
+
+
+FORMATS = [Responses()]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Said, Stop, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse, WireFormat
 
 _CUT_SHORT: dict[Any, Stop] = {
     "length": "length",
@@ -19,8 +19,43 @@ _CUT_SHORT: dict[Any, Stop] = {
 class ChatCompletions(WireFormat):
     name = "openai"
     path = "/chat/completions"
-    system_key = None
-    messages_key = "messages"
+    route = "/chat/completions"
+    unread_routes = (
+        "/v1/(fim/)?completions",
+        "/deployments/[^/]+/completions",
+        "/(v1|openai)/realtime(/calls)?",
+        "/(v1|openai)/batches",
+        "/(v1|openai)/threads/([^/]+/)?runs(/[^/]+/submit_tool_outputs)?",
+        r"mistral\.ai/v1/(agents/completions|conversations(/[^/]+)?|batch/jobs)",
+        r"ai-gateway\.vercel\.sh/v\d+/ai/language-model",
+        ":(stream)?(generateContent|rawPredict)",
+        r"/model/.+/(converse|invoke)[\w-]*",
+        r"cohere\.\w+/v\d/chat",
+        ":11434/api/(chat|generate)",  # Ollama's own API.
+    )
+    hosts = (
+        r"(\w+\.)?api\.openai\.com",
+        r"[\w-]+\.(openai|services\.ai)\.azure\.(com|us)",
+        r"[\w.-]+\.(models|inference)\.ai\.azure\.com",
+        r"models\.github\.ai",
+        r"(\w+\.)?openrouter\.ai",
+        r"api\.(groq|deepseek|deepinfra)\.com",
+        r"([\w-]+\.)?api\.x\.ai",
+        r"api\.(mistral|fireworks|cerebras|perplexity|sambanova|moonshot|z|portkey)\.ai",
+        r"codestral\.mistral\.ai",
+        r"api\.together\.(xyz|ai)",
+        r"integrate\.api\.nvidia\.com",
+        r"dashscope(-intl|-us)?\.aliyuncs\.com",
+        r"router\.huggingface\.co",
+        r"ai-gateway\.vercel\.sh",
+        r"gateway\.ai\.cloudflare\.com",
+    )
+    address_variables: ClassVar = {
+        "OPENAI_BASE_URL": "https://api.openai.com/v1",
+        "OPENAI_API_BASE": "https://api.openai.com/v1",  # LangChain's and LiteLLM's name for it.
+        "AZURE_OPENAI_ENDPOINT": None,
+        "AZURE_API_BASE": None,  # LiteLLM's name for it.
+    }
     # The last three are Azure's and OpenRouter's.
     hosted_parameters = frozenset({"web_search_options", "data_sources", "plugins", "preset"})
     substitutes: ClassVar = {"max_completion_tokens": "max_tokens", "response_format": None}
@@ -49,13 +84,17 @@ class ChatCompletions(WireFormat):
     def _is_hosted(self, tool: Json) -> bool:
         return tool.get("type") not in (None, "function", "custom")
 
-    def _read_message(self, message: Json, names: dict[str, str]) -> Iterator[tuple[Json, str | ToolResult]]:
-        names.update((call.id, call.name) for call in _calls(message))
-        if message["role"] in ("tool", "function"):
-            call_id = str(message.get("tool_call_id") or message.get("name"))
-            yield message, ToolResult(call_id, wire.output_of(message.get("content")))
-        else:
-            yield message, str(message["role"])
+    def _read_conversation(self, body: Json, request: Request) -> None:
+        tools: dict[str, str] = {}
+        for message in body["messages"]:
+            if (role := str(message["role"])) in ("tool", "function"):
+                call_id = str(message.get("tool_call_id") or message.get("name"))
+                result = ToolResult(call_id, wire.output_of(message.get("content")))
+                request.add_result(result, tools.get(call_id), message)
+                continue
+            for call in message.get("tool_calls") or ():
+                tools[str(call.get("id"))] = str((call.get("function") or call["custom"])["name"])
+            request.parts.append(wire.message_part(role, message, wire.text_of(message.get("content"))))
 
     def _fold(self, events: Iterator[Json]) -> Json:
         document: Json = {}
@@ -147,3 +186,6 @@ class _StreamedChoice:
         ]
         message = {"content": "".join(self._content), "refusal": "".join(self._refusal), "tool_calls": calls}
         return {"finish_reason": self.finish, "message": message}
+
+
+FORMATS = [ChatCompletions()]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Said, Stop, Tokens, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.wire import Completion, Request, Said, Stop, Tokens, ToolResult, ToolUse, WireFormat
 from hango_eval.records.transcript import count
 
 DEFAULT_MAX_TOKENS = 16_000
@@ -31,7 +31,10 @@ class Messages(WireFormat):
     name = "anthropic"
     path = "/messages"
     system_key = "system"
-    messages_key = "messages"
+    route = "/v1/messages"  # With its version, since OpenAI's threads have a `/messages` too.
+    unread_routes = ("/v1/messages/batches", r"anthropic\.com/v1/(complete|sessions/[^/]+/events)")
+    hosts = (r"api\.anthropic\.com",)
+    address_variables: ClassVar = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com"}
     hosted_parameters = frozenset({"mcp_servers", "container", "thread"})
     substitutes: ClassVar = {"output_config": None}
 
@@ -66,16 +69,21 @@ class Messages(WireFormat):
     def _is_hosted(self, tool: Json) -> bool:
         return not (tool.get("type") or "custom").startswith(_AGENTS_OWN_TOOLS)
 
-    def _read_message(self, message: Json, names: dict[str, str]) -> Iterator[tuple[Json, str | ToolResult]]:
-        blocks = message["content"] if isinstance(message["content"], list) else []
-        names.update((call.id, call.name) for call in _calls(blocks))
-        # One message answers all of a reply's calls, and may go on with the user's own words.
-        results = [block for block in blocks if block.get("type") == "tool_result"]
-        yield from ((block, _result(block)) for block in results)
-        if not results:
-            yield message, str(message["role"])
-        elif rest := [block for block in blocks if block.get("type") != "tool_result"]:
-            yield message | {"content": rest}, str(message["role"])
+    def _read_conversation(self, body: Json, request: Request) -> None:
+        tools: dict[str, str] = {}
+        for message in body["messages"]:
+            role = str(message["role"])
+            if not isinstance(content := message["content"], list):
+                request.parts.append(wire.message_part(role, message, wire.text_of(content)))
+                continue
+            tools.update((call.id, call.name) for call in _calls(content))
+            # One message answers all of a reply's calls, and may go on with the user's own words.
+            for value, blocks in wire.split_at_results(message, "content", _is_result):
+                if blocks and _is_result(blocks[0]):
+                    result = _result(blocks[0])
+                    request.add_result(result, tools.get(result.call_id), value)
+                else:
+                    request.parts.append(wire.message_part(role, value, wire.text_of(blocks)))
 
     def _fold(self, events: Iterator[Json]) -> Json:
         message: Json = {}
@@ -132,6 +140,10 @@ def _calls(blocks: list[Json]) -> list[ToolUse]:
     return [ToolUse(str(call["id"]), str(call["name"]), call.get("input")) for call in calls]
 
 
+def _is_result(block: Json) -> bool:
+    return block.get("type") == "tool_result"
+
+
 def _result(block: Json) -> ToolResult:
     content, failed = block.get("content"), block.get("is_error")
     if block["type"] not in ("tool_result", "mcp_tool_result"):
@@ -158,3 +170,6 @@ def _tokens(usage: Json) -> Tokens:
         cache_write=cache_write,
         cache_write_1h=total("ephemeral_1h_input_tokens", "cache_creation"),
     )
+
+
+FORMATS = [Messages()]
