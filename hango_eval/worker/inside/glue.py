@@ -54,9 +54,15 @@ _ANY_OBJECT = (
 _USUAL_METHODS = ("run", "invoke", "chat", "ask", "query", "respond", "kickoff")
 _CONTEXT_PARAMETER = re.compile(r"(?:RunContextWrapper|ToolContext)\[(?:[\w<>]+\.)*(?!Any\b|None)(\w+)\]")
 
+_printed: set[str] = set()
+
 
 def _comes_from(value: Any, package: str) -> bool:
     return any(f"{base.__module__}.".startswith(f"{package}.") for base in type(value).__mro__)
+
+
+def _package_of(value: Any) -> str | None:
+    return next((package for package in _WITH_CONTEXT if _comes_from(value, package)), None)
 
 
 def _advice(lines: tuple[str, ...], **blanks: str) -> str:
@@ -75,13 +81,16 @@ def function_for(agent: Any) -> str:
 
 def function_with_context(agent: Any, context: str | None = None) -> str:
     """The advice for an agent that we could run if we had its context, whose type is named `context`."""
-    package = next((name for name in _WITH_CONTEXT if _comes_from(agent, name)), "langgraph")
+    package = _package_of(agent) or "langgraph"  # A LangChain runnable may have a graph inside.
     return _advice(_WITH_CONTEXT[package], context=context or _declared_context(agent) or "Context")
 
 
 def _declared_context(agent: Any) -> str | None:
     """The name of the type in `Agent[Context](...)` or `StateGraph(context_schema=Context)`."""
-    declared = [*get_args(getattr(agent, "__orig_class__", None)), getattr(agent, "context_schema", None)][0]
+    if _comes_from(agent, "agents"):
+        declared = next(iter(get_args(getattr(agent, "__orig_class__", None))), None)
+    else:
+        declared = getattr(agent, "context_schema", None)
     if isinstance(declared, type) and declared not in (Any, object, type(None)):
         return declared.__name__
     return None
@@ -91,12 +100,21 @@ def warn_of_declared_context(agent: Any) -> None:
     """Only a warning, since many agents declare a context and can do without it."""
     if context := _declared_context(agent):
         problem = f"the agent declares a context of type {context}, but is run without one"
-        print(f"warning: {problem}. {function_with_context(agent)}", file=sys.stderr)
+        _warn_once(problem, function_with_context(agent))
+
+
+def _warn_once(problem: str, advice: str) -> None:
+    """A report shortens an attempt's error to one line, so the function is printed whole here."""
+    if advice not in _printed:
+        _printed.add(advice)
+        print(f"warning: {problem}. {advice}", file=sys.stderr)
 
 
 def _missing_context(agent: Any, symptom: str, context: str | None = None) -> AttemptError:
     advice = function_with_context(agent, context)
-    return AttemptError(f"the agent needs a context, and {symptom} without one. {advice}")
+    problem = f"the agent needs a context, and {symptom} without one"
+    _warn_once(problem, advice)
+    return AttemptError(f"{problem}. {advice}")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -110,9 +128,9 @@ def check_crash(agent: Any, error: Exception) -> None:
     """Raises AttemptError if `agent`, which we ran without a context, crashed for that reason."""
     for cause in _causes(error):
         frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
-        if frames and isinstance(cause, AttributeError | TypeError) and "'NoneType' object" in str(cause):
-            if _holds_no_context(frames[-1]):
-                raise _missing_context(agent, f"crashed in {frames[-1].f_code.co_name}") from error
+        used_none = isinstance(cause, AttributeError | TypeError) and "'NoneType' object" in str(cause)
+        if used_none and frames and _holds_no_context(frames[-1]):
+            raise _missing_context(agent, f"crashed in {frames[-1].f_code.co_name}") from error
 
 
 def _holds_no_context(frame: Any) -> bool:
@@ -120,11 +138,9 @@ def _holds_no_context(frame: Any) -> bool:
     names = frame.f_code.co_names
     if "get_runtime" in names and "context" in names:
         return True
-    for value in frame.f_locals.values():
-        if any(_comes_from(value, package) for package in _WITH_CONTEXT):
-            if any(name in names and getattr(value, name, "") is None for name in ("context", "deps")):
-                return True
-    return False
+    holders = [value for value in frame.f_locals.values() if _package_of(value)]
+    read = [name for name in ("context", "deps") if name in names]
+    return any(getattr(holder, name, "") is None for holder in holders for name in read)
 
 
 def check_failed_tools(agent: Any, result: Any, run: dict[str, Any]) -> None:
