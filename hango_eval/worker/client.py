@@ -17,7 +17,7 @@ from hango_eval.worker.inside import link
 from hango_eval.worker.references import LiveReference
 
 Handlers = Mapping[str, Callable[[Any], Any]]
-"""What answers each topic of `link.notify` and `link.ask`."""
+"""What answers each topic of `link.notify` and `link.ask`. A handler may return a future of its answer."""
 
 _SCRIPT = Path(__file__).parent / "inside" / "main.py"
 _MAX_MESSAGE_MEGABYTES = 256
@@ -80,8 +80,19 @@ class Worker:
             if handler := self._handlers.get(topic):
                 answer = handler(payload)
         finally:
+            # The worker waits for an answer to each numbered message, even if the handler raised.
             if number is not None:
-                self.tell("answer", {"answer": answer}, number)
+                self._answer(number, answer)
+
+    def _answer(self, number: int, answer: Any) -> None:
+        if not isinstance(answer, asyncio.Future):
+            self.tell("answer", {"answer": answer}, number)
+        elif not answer.done():
+            answer.add_done_callback(functools.partial(self._answer, number))
+        elif answer.cancelled() or answer.exception():
+            self._answer(number, None)
+        else:
+            self._answer(number, answer.result())
 
     def _end(self, ending: str) -> None:
         self.ending = self.ending or ending

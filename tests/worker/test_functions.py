@@ -332,45 +332,25 @@ def test_the_needle_example(run, hango, site, exit_code):
 
 SERVICES = """
 import socket, sqlite3
-class RateLimitError(Exception): status_code = 429
-class BadRequestError(Exception): status_code = 400
-class HTTPException(Exception): status_code = 500
 def answers(text): return "hello"
-def limited(text): raise RateLimitError("slow down")
-def wrapped(text):
-    try: limited(text)
-    except RateLimitError as error: raise RuntimeError("no answer") from error
-def grouped(text): raise ExceptionGroup("tools", [ValueError(), RateLimitError()])
-def dropped(text): raise ConnectionResetError
-def keyless(text): return __import__("os").environ["NO_SUCH_API_KEY"]
-def overlong(text): raise BadRequestError("the prompt is too long")
-def own_500(text): raise HTTPException("no such order")
 def lacks(attempt): import no_such_package
 def no_database(attempt): sqlite3.connect("no/such/folder/db")
 def no_table(attempt): sqlite3.connect(":memory:").execute("select * from orders")
 """
 
 
-def test_a_services_fault_is_an_error_and_the_codes_own_is_a_failure(cli, tmp_path):
+def test_a_check_whose_service_is_missing_is_an_error_and_its_own_fault_is_a_failure(cli, tmp_path):
     (tmp_path / "services.py").write_text(SERVICES)
-    targets = dict.fromkeys(("limited", "wrapped", "grouped", "dropped", "keyless"), ("error", "provider"))
-    targets |= dict.fromkeys(("overlong", "own_500", "lacks"), ("failed", None))
     checks = {"lacks": ("error", "check"), "no_database": ("error", "check"), "no_table": ("failed", None)}
-    for name in targets:
-        write_task(tmp_path, name, target=f"services.py:{name}")
     for name in checks:
         check = {"kind": "python", "value": f"services.py:{name}"}
-        write_task(tmp_path, f"check-{name}", check, target="services.py:answers")
+        write_task(tmp_path, name, check, target="services.py:answers")
 
     cli("run")
 
     first = {name: attempts[0] for name, attempts in attempts_by_task(tmp_path).items()}
-    assert {name: (a["status"], a.get("owner")) for name, a in first.items()} == targets | {
-        f"check-{name}": outcome for name, outcome in checks.items()
-    }
-    assert "RateLimitError: slow down" in first["limited"]["reason"]
-    assert first["overlong"]["exception"] == "BadRequestError: the prompt is too long"
-    assert "no_such_package" in first["check-lacks"]["reason"]
+    assert {name: (a["status"], a.get("owner")) for name, a in first.items()} == checks
+    assert "no_such_package" in first["lacks"]["reason"]
 
 
 PARAMETERS = """

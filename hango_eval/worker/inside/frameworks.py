@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from hango_eval.worker.inside import glue
 from hango_eval.worker.inside.context import as_text, plain
 
 
@@ -278,11 +279,10 @@ def objection(value: Any) -> str | None:
         return "the graph's state has no 'messages'; name a function that calls it"
     needs = value.deps_type if _is_a(value, "pydantic_ai", "AbstractAgent") else None
     if isinstance(needs, type) and needs not in (object, type(None)):
-        return f"the agent needs deps of type {needs.__name__}; name a function that runs it with them"
+        advice = glue.function_with_context(value, needs.__name__)
+        return f"the agent needs deps of type {needs.__name__}. {advice}"
     if _is_a(value, "strands", "Agent"):
-        return (
-            "a Strands agent keeps one history for all callers; name a function that builds one and asks it"
-        )
+        return f"a Strands agent keeps one history for all callers. {glue.function_for(value)}"
     return None
 
 
@@ -296,12 +296,18 @@ def _output_of(returned: Any) -> str | None:
 
 async def answer(returned: Any, text: str, conversation: SessionState) -> dict[str, Any]:
     """Run `returned` if it is an agent, and read it if it is, or gives, a framework's result."""
-    was_agent = False
+    agent = None
     for framework in FRAMEWORKS:
         if framework.is_agent(returned):
-            returned = conversation.last_result = await framework.run(returned, text, conversation)
-            was_agent = True
+            agent = returned
+            try:
+                returned = conversation.last_result = await framework.run(agent, text, conversation)
+            except Exception as error:
+                glue.check_crash(agent, error)
+                raise
         if framework.is_result(returned):
-            return {"run": await framework.read(returned, text, conversation)}
-    is_output = was_agent or _is_a(returned, "langchain_core", "BaseMessage")
+            run = await framework.read(returned, text, conversation)
+            glue.check_failed_tools(agent, returned, run)
+            return {"run": run}
+    is_output = agent is not None or _is_a(returned, "langchain_core", "BaseMessage")
     return {"value": _output_of(returned) if is_output else plain(returned)}

@@ -9,7 +9,7 @@ from typing import Any
 
 from hango_eval._util.text import well_formed
 from hango_eval.errors import AttemptError
-from hango_eval.worker.inside import frameworks
+from hango_eval.worker.inside import frameworks, glue
 from hango_eval.worker.inside.link import Role
 
 _OFFERED: dict[Role, tuple[str, ...]] = {
@@ -31,14 +31,17 @@ class Function:
             raise TypeError(objection)
         if role == "target" and frameworks.is_agent(found):
             agent = found
+            glue.warn_of_declared_context(agent)
 
             async def found() -> Any:
                 return agent
 
         if not callable(found) or isinstance(found, type):
             what = "a class" if isinstance(found, type) else f"of type {type(found).__name__}"
-            agents = " or an agent of pydantic-ai, the OpenAI Agents SDK or LangChain" * (role == "target")
-            raise TypeError(f"it is {what}, not a function{agents}")
+            if role != "target":
+                raise TypeError(f"it is {what}, not a function")
+            agents = "an agent of pydantic-ai, the OpenAI Agents SDK or LangChain"
+            raise TypeError(f"it is {what}, not a function or {agents}. {glue.function_for(found)}")
         self._function: Callable[..., Any] = found
         self.is_async = inspect.iscoroutinefunction(found)
         self._by_position: list[str] = []

@@ -59,6 +59,9 @@ caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 channel: Channel | None = None
 """For what runs with no `caller`. None in a forked child, and in a caller's own process after its run."""
 
+loading = False
+"""True while the tasks' code is being imported, when no attempt is running in this process."""
+
 
 def forked() -> None:
     """A child shares the pipe, but not the thread that reads the answers."""

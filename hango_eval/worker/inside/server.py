@@ -108,6 +108,7 @@ class WorkerServer:
         return {}
 
     def _load(self, reference: str, role: link.Role, keywords: tuple[str, ...]) -> dict[str, Any]:
+        link.loading = True
         try:
             given = self._callables.get(reference)
             found = self._importer.load(reference) if given is None else given
@@ -116,6 +117,7 @@ class WorkerServer:
         except BaseException as error:
             return {"failure": failures.describe(error)}
         finally:
+            link.loading = False
             os.chdir(self._home)
             self._imported_context = contextvars.copy_context()
 
