@@ -45,8 +45,7 @@ class Pair:
 
     @property
     def edited(self) -> bool:
-        old, new = (task and task.fingerprint for task in (self.base, self.candidate))
-        return bool(old and new and old != new)
+        return bool(self.base and self.candidate and self.candidate.is_edit_of(self.base))
 
     @property
     def decides(self) -> bool:
@@ -78,7 +77,12 @@ def _unique(tasks: Iterable[TaskResult], key: Callable[[TaskResult], Hashable]) 
 def _renames(gone: dict[str, TaskResult], new: dict[str, TaskResult]) -> dict[str, TaskResult]:
     """For each new id, the one task that has gone with the same inputs and checks. Both lose their match."""
     found = {}
-    for key in (lambda task: (task.fingerprint, task.agent_fingerprint), lambda task: task.fingerprint):
+    keys: list[Callable[[TaskResult], Hashable]] = [
+        lambda task: (task.fingerprint, task.agent_fingerprint),
+        lambda task: task.fingerprint,
+        lambda task: task.logic_fingerprint or task.fingerprint,
+    ]
+    for key in keys:
         olds = _unique(gone.values(), key)
         for shared, task in _unique(new.values(), key).items():
             if shared in olds:

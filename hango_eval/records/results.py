@@ -31,6 +31,7 @@ from hango_eval.records.replay import TaskReplay as TaskReplay
 FORMAT_VERSION = 1
 
 Status = Literal["passed", "failed", "error"]
+Origin = Literal["live", "replayed", "reused"]
 Score = Annotated[float, Field(ge=0, le=1)]
 TaskId = Annotated[str, AfterValidator(composed)]
 
@@ -96,6 +97,29 @@ class Attempt:
     """Random. It ties the attempt to its conversation in the local logs."""
     replayed: bool = optional(False)
     """Its model calls were answered from the baseline's recording, so it is no new evidence."""
+    reused: bool = optional(False)
+    """An earlier run of this change paid for it. It is evidence, as a live attempt is."""
+    offered_tools: dict[str, str] | None = optional()
+    """The tools that the model was offered, each with a digest of its definition. None if that was not seen.
+    In the file, an attempt omits it when an earlier attempt of its task has the same."""
+    tools_unmatched: bool = optional(False)
+    """Its HTTP target's `tool_calls` path matched nothing, so `tools` is empty only if that path is right."""
+    failed_step: Amount | None = optional()
+    """The step at which a check first failed, counted from 1, if that was not the last one."""
+    failed_step_text: str | None = optional()
+    """That step's answer."""
+
+    @property
+    def origin(self) -> Origin:
+        """Where it came from. Only a live attempt was paid for by this run."""
+        if self.replayed:
+            return "replayed"
+        return "reused" if self.reused else "live"
+
+    @origin.setter
+    def origin(self, origin: Origin) -> None:
+        self.replayed = origin == "replayed"
+        self.reused = origin == "reused"
 
 
 def _read_counts(value: Any) -> tuple[int, int]:
@@ -147,6 +171,10 @@ class TaskResult(Record):
     private: bool = False
     fingerprint: str | None = None
     """Changes when the inputs or the checks do."""
+    logic_fingerprint: str | None = optional()
+    """For a task with Python: like `fingerprint`, but blind to comments and to code that it never runs."""
+    check_digests: tuple[str, ...] = optional(())
+    """A short digest of each check that can fail it. They tell a check that was added from one replaced."""
     agent_fingerprint: str | None = None
     """Changes when the task's `agent` or target does."""
     critical: bool = optional(False)
@@ -154,6 +182,8 @@ class TaskResult(Record):
     repeat: int | None = optional()
     planned: Annotated[int, Field(ge=1)] | None = optional()
     """In a gated run, how many scored attempts were decided on beforehand. Any others are follow-ups."""
+    settled_after: Amount | None = optional()
+    """How many of its attempts the verdict reads. Any later ones were made only to confirm a fix."""
     history: TaskHistory | None = optional()
     replay: TaskReplay | None = optional()
     cleared_by: str | None = optional()
@@ -163,6 +193,12 @@ class TaskResult(Record):
     def cleared(self) -> bool:
         """Replay showed that the change does not reach this task."""
         return any(map(_is_replayed, self.attempts))
+
+    def is_edit_of(self, other: "TaskResult") -> bool:
+        """Whether its inputs or checks are known to differ from the other's."""
+        if self.logic_fingerprint and self.logic_fingerprint == other.logic_fingerprint:
+            return False
+        return bool(self.fingerprint and other.fingerprint and self.fingerprint != other.fingerprint)
 
     @property
     def judged(self) -> bool:
