@@ -4,19 +4,20 @@ It honours httpx's `target` extension, which gives the path and query ready to s
 has no URL parsed for each request, which is a fifth of a request's cost. The httpx-aiohttp package does not.
 """
 
-import base64
 import functools
 import ssl
-from typing import Self
+from typing import Any, Self
 
 import aiohttp
 import httpx
 import yarl
 
-from hango_eval._util import network
+from hango_eval._util import tunnels
+from hango_eval._util.network import Network
 
 MAX_HEADER_BYTES = 128 * 1024
 _CHUNK_BYTES = 16 * 1024
+_KEEP_ALIVE_SECONDS = 15
 # Headers that aiohttp would add to a request that lacks them.
 _ADDED_TO_A_GET = frozenset({"user-agent", "accept", "accept-encoding"})
 _ADDED_TO_OTHERS = _ADDED_TO_A_GET | {"content-type"}
@@ -46,26 +47,65 @@ class _Body(httpx.AsyncByteStream):
         self._response.release()
 
 
+class _SocksConnector(aiohttp.BaseConnector):
+    """A pool of connections to one origin through a SOCKS proxy, of which aiohttp knows nothing."""
+
+    def __init__(self, url: httpx.URL, network: Network) -> None:
+        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
+        self._url = url
+        self._network = network
+
+    async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> Any:
+        secure = {"ssl": self._network.tls, "server_hostname": self._url.host} if req.is_ssl() else {}
+        try:
+            _, writer = await tunnels.connect(self._url, self._network)
+            connected = writer.get_extra_info("socket").dup()
+            writer.close()
+            _, protocol = await self._loop.create_connection(self._factory, sock=connected, **secure)  # type: ignore[call-overload]
+        except OSError as error:
+            raise aiohttp.ClientConnectorError(
+                req.connection_key, OSError(error.errno, str(error))
+            ) from error
+        return protocol
+
+
 class Transport(httpx.AsyncBaseTransport):
     """For one origin. It adds no header, follows no redirect and keeps no cookie."""
 
-    def __init__(self, url: httpx.URL, *, decompress: bool, connect_timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        url: httpx.URL,
+        *,
+        decompress: bool,
+        connect_timeout: float | None = None,
+        network: Network | None = None,
+    ) -> None:
+        self._url = url
         self._origin = yarl.URL(str(url), encoded=True)
-        self._decompress, self._connect_timeout = decompress, connect_timeout
-        self._proxy = proxy = network.proxy_for(url)
+        self._decompress = decompress
+        self._connect_timeout = connect_timeout
+        self._network = network or Network()
+        proxy = self._network.proxy_for(url)
+        self._uses_socks = tunnels.is_socks(proxy)
+        self._proxy = None if self._uses_socks else proxy
         # Loading the authorities takes 20 ms.
         is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
-        self._tls = network.tls_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls = self._network.tls if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # The login goes in a header, since errors repeat the proxy's address. With TLS, only CONNECT has it.
-        credentials = proxy and proxy.raw_auth and base64.b64encode(b":".join(proxy.raw_auth)).decode()
-        login = {"Proxy-Authorization": f"Basic {credentials}"} if credentials else {}
-        self._tunnel_headers, self._own_headers = (login, {}) if url.scheme == "https" else ({}, login)
+        login = tunnels.login_header(self._proxy) if self._proxy else {}
+        self._tunnel_headers = login if url.scheme == "https" else {}
+        self._own_headers = {} if url.scheme == "https" else login
+
+    def _connector(self) -> aiohttp.BaseConnector:
+        if self._uses_socks:
+            return _SocksConnector(self._url, self._network)
+        return aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=self._tls)
 
     @functools.cached_property
     def _session(self) -> aiohttp.ClientSession:
         """Made at the first request, since it needs a running loop."""
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=self._tls),
+            connector=self._connector(),
             timeout=aiohttp.ClientTimeout(connect=self._connect_timeout),
             proxy=str(self._proxy.url) if self._proxy else None,
             headers=self._own_headers,
@@ -77,13 +117,14 @@ class Transport(httpx.AsyncBaseTransport):
 
     def _address(self, request: httpx.Request) -> yarl.URL:
         target: bytes = request.extensions.get("target") or request.url.raw_path
-        (path, _, query), origin = target.decode().partition("?"), self._origin
+        path, _, query = target.decode().partition("?")
+        origin = self._origin
         return yarl.URL.build(
             scheme=origin.scheme, authority=origin.raw_authority, path=path, query_string=query, encoded=True
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        assert isinstance(request.stream, httpx.ByteStream)
+        stream = request.stream
         headers = [
             (name.decode().lower(), text.decode(errors="replace")) for name, text in request.headers.raw
         ]
@@ -93,7 +134,7 @@ class Transport(httpx.AsyncBaseTransport):
             self._address(request),
             headers=headers,
             skip_auto_headers=added.difference(dict(headers)) or None,
-            data=b"".join(request.stream) or None,
+            data=(b"".join(stream) or None) if isinstance(stream, httpx.ByteStream) else aiter(stream),  # type: ignore[arg-type]
             allow_redirects=False,
             proxy_headers=self._tunnel_headers,
         )

@@ -17,6 +17,7 @@ from tests.support.builders import attempts_by_task, write_task
 from tests.support.fake_hango import FakeHango
 from tests.support.http_server import Response, StandIn
 from tests.support.process import clean_environment
+from tests.support.proxies import SocksProxy
 
 
 def make_certificate(folder):
@@ -91,7 +92,7 @@ def test_through_a_tunnel_the_proxy_and_the_server_each_get_only_their_own_secre
 
 
 @pytest.mark.parametrize(
-    "proxy", ["http://me:hunter22@127.0.0.1:port", "127.0.0.1:99999", "socks5://127.0.0.1:1"]
+    "proxy", ["http://me:hunter22@127.0.0.1:port", "127.0.0.1:99999", "ftp://127.0.0.1:1"]
 )
 def test_a_bad_proxy_is_named(run, tmp_path, proxy):
     write_task(tmp_path)
@@ -102,7 +103,19 @@ def test_a_bad_proxy_is_named(run, tmp_path, proxy):
     assert "hunter22" not in done.stderr
 
 
-def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(cli, tmp_path):
+def test_a_socks_proxy_is_used_with_its_login(cli, tmp_path):
+    write_task(tmp_path)
+    with FakeHango(tls=server_tls(tmp_path)) as hango, SocksProxy(login=("m:e", "hunter@22")) as proxy:
+        env = hango.env | {"REQUESTS_CA_BUNDLE": "cert.pem"}
+        done = cli("run", "--fail-under", 1, env=env | {"ALL_PROXY": f"socks5://{LOGIN}@{proxy.address}"})
+        wrong = {"ALL_PROXY": f"socks5://me:wrong@{proxy.address}"}
+        refused = cli("run", "--retry-for", "0.1s", env=env | wrong)
+
+    assert done.returncode == 0 and set(proxy.asked) == {hango.url.removeprefix("https://")}
+    assert refused.returncode == 3 and "refused the login" in refused.stderr
+
+
+def test_a_private_certificate_is_trusted_only_when_a_variable_names_it(cli, tmp_path):
     write_task(tmp_path)
     tls = server_tls(tmp_path)
 
