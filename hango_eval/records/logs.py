@@ -37,6 +37,7 @@ class LoggedAttempt(Record):
     seed_converted: bool = False
     """The seed was not plain JSON, so what is stored is not what a check was given."""
     inputs_fingerprint: str
+    inputs_logic_fingerprint: str | None = None
     secrets_removed: bool = False
 
 
@@ -66,6 +67,7 @@ def _logged_line(attempt: Attempt, context: "GradingContext") -> bytes:
         seed=context.seed,
         seed_converted=context.seed_converted,
         inputs_fingerprint=context.task.inputs_fingerprint,
+        inputs_logic_fingerprint=context.task.inputs_logic_fingerprint,
         secrets_removed=context.secrets_removed,
     )
     line = LoggedAttempt.__pydantic_serializer__.to_json(logged)

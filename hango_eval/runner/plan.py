@@ -60,9 +60,13 @@ def blank_result(task: Task) -> TaskResult:
         tags=tuple(task.tags),
         private=task.private,
         fingerprint=task.fingerprint,
+        logic_fingerprint=task.logic_fingerprint,
+        # They are short, so that they do not give away a check's value.
+        check_digests=() if task.private else tuple(each[:4] for each in task.check_fingerprints),
         agent_fingerprint=task.agent_fingerprint,
         critical=task.critical,
-        gate=task.gate,
+        # A task that no check can fail is quarantined.
+        gate=task.gate and (task.critical or any(check.gate for check in task.checks)),
         repeat=task.repeat,
     )
 

@@ -19,8 +19,15 @@ from hango_eval.targets import AttemptContext
 from hango_eval.worker.pool import Workers
 
 
+def has_same_inputs(logged: LoggedAttempt, task: Task) -> bool:
+    """Whether the task would still send what the logged attempt was sent."""
+    if logged.inputs_fingerprint == task.inputs_fingerprint:
+        return True
+    return bool(task.setup) and logged.inputs_logic_fingerprint == task.inputs_logic_fingerprint
+
+
 async def _grade_again(logged: LoggedAttempt, context: GradingContext, workers: Workers) -> Attempt:
-    if logged.inputs_fingerprint != context.task.inputs_fingerprint:
+    if not has_same_inputs(logged, context.task):
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
     elif logged.seed_converted and context.task.has_python_check:
         attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")

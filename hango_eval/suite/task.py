@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -19,7 +19,7 @@ from hango_eval.checks.python import Python
 from hango_eval.suite.files import PREFIX
 from hango_eval.suite.sheets import CELL, as_text, column_name
 from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
-from hango_eval.worker.references import FunctionReference, Use, version
+from hango_eval.worker.references import FunctionReference, Use, logic_version, version
 
 NO_CHECKS = "'checks' is missing or empty: a task needs at least one check"
 _AGENT_TEXTS = ("model", "provider", "system_prompt")
@@ -49,11 +49,11 @@ def _digest_of(value: Any) -> str:
     return digest(composed(_canonical_json(value).replace("\\r\\n", "\\n")))
 
 
-def _definition(check: Check) -> dict[str, Any]:
+def _definition(check: Check, version_of: Callable[[str], str]) -> dict[str, Any]:
     # Without defaults, so that a field added in a later release changes no fingerprint.
     definition = check.model_dump(exclude_defaults=True, exclude={"name"})
     if isinstance(check, Python):
-        definition["value"] = version(check.value)
+        definition["value"] = version_of(check.value)
     return definition
 
 
@@ -294,18 +294,42 @@ class Task(Defaults):
                     names[index] += f":{extra}"
         return names
 
-    @cached_property
-    def inputs_fingerprint(self) -> str:
+    def _inputs_digest(self, version_of: Callable[[str], str]) -> str:
         steps = [(step.input, step.new_session) for step in self.all_steps]
         user = [self.user.goal, self.user.max_turns] if self.user else []
-        return _digest_of([steps, self.setup and version(self.setup), *user])
+        return _digest_of([steps, self.setup and version_of(self.setup), *user])
+
+    def _whole_digest(self, inputs: str, version_of: Callable[[str], str]) -> str:
+        checks = sorted(_digest_of(_definition(check, version_of)) for check in self.checks)
+        # Only the task's own Python reads its metadata.
+        metadata = [self.metadata] if self.metadata is not None and self.functions else []
+        return _digest_of([inputs, checks, *metadata])
+
+    @cached_property
+    def inputs_fingerprint(self) -> str:
+        return self._inputs_digest(version)
+
+    @cached_property
+    def inputs_logic_fingerprint(self) -> str | None:
+        """Like `inputs_fingerprint`, but blind to the rest of the setup's file. None without a setup."""
+        return self._inputs_digest(logic_version) if self.setup else None
 
     @cached_property
     def fingerprint(self) -> str:
-        checks = sorted(_digest_of(_definition(check)) for check in self.checks)
-        # Only the task's own Python reads its metadata.
-        metadata = [self.metadata] if self.metadata is not None and self.functions else []
-        return _digest_of([self.inputs_fingerprint, checks, *metadata])
+        """Changes with the inputs or the checks. Baselines hold it, so its recipe must never change."""
+        return self._whole_digest(self.inputs_fingerprint, version)
+
+    @cached_property
+    def logic_fingerprint(self) -> str | None:
+        """Like `fingerprint`, but blind to comments and unrelated code. None if that changes nothing."""
+        if not self.setup and not self.has_python_check:
+            return None
+        return self._whole_digest(self.inputs_logic_fingerprint or self.inputs_fingerprint, logic_version)
+
+    @cached_property
+    def check_fingerprints(self) -> list[str]:
+        """A digest of each check that can fail the task."""
+        return sorted(_digest_of(_definition(check, logic_version)) for check in self.checks if check.gate)
 
     @cached_property
     def agent_fingerprint(self) -> str:

@@ -10,7 +10,8 @@ from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 from hango_eval._util.text import digest
 from hango_eval.worker.inside.link import Role
 
-_HERE, _SOURCES = Path(), Path("src")
+_HERE = Path()
+_SOURCES = Path("src")
 
 
 class Use(NamedTuple):
@@ -77,12 +78,17 @@ FunctionReference = Annotated[str, WrapValidator(_locate)]
 
 
 @functools.lru_cache(maxsize=1024)
-def _source_digest(path: Path, *stamp: int) -> str:
-    return digest(path.read_text(encoding="utf-8", errors="replace"))
+def _source_digest(path: Path, only: str | None, stamp: tuple[int, ...]) -> str:
+    """`stamp` is there to miss the cache once the file has changed."""
+    source = path.read_text(encoding="utf-8", errors="replace")
+    if only is None:
+        return digest(source)
+    from hango_eval.worker.logic import logic_of
+
+    return digest(logic_of(source.removeprefix("\ufeff"), only))
 
 
-def version(reference: str) -> str:
-    """Changes when the file that it names does, wherever that file lies."""
+def _version(reference: str, *, whole_file: bool) -> str:
     place, _, name = reference.rpartition(":")
     if isinstance(reference, LiveReference):
         try:
@@ -92,4 +98,15 @@ def version(reference: str) -> str:
     if not (file := _find(place, _HERE, _SOURCES)):
         return reference
     status = file.stat()
-    return f"{name}@{_source_digest(file, status.st_ino, status.st_mtime_ns, status.st_size)}"
+    only = None if whole_file else name.partition(".")[0]
+    return f"{name}@{_source_digest(file, only, (status.st_ino, status.st_mtime_ns, status.st_size))}"
+
+
+def version(reference: str) -> str:
+    """Changes when the file that it names does, wherever that file lies. Stored fingerprints rest on it."""
+    return _version(reference, whole_file=True)
+
+
+def logic_version(reference: str) -> str:
+    """Changes only with the function, or with what it uses of its file."""
+    return _version(reference, whole_file=False)
