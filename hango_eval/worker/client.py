@@ -24,8 +24,11 @@ _MAX_MESSAGE_MEGABYTES = 256
 
 
 class Worker:
+    """The requests and replies of one worker. Subclasses carry them to a process or to a thread."""
+
     def __init__(self, handlers: Handlers) -> None:
-        self._handlers, self._loop = handlers, asyncio.get_running_loop()
+        self._handlers = handlers
+        self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
         self._batch: list[tuple[str, int, dict[str, Any]]] = []
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -35,8 +38,12 @@ class Worker:
         """Done once its first requests are on their way."""
         self.retired = False
         """It takes no new attempt, and ends with its last."""
-        self.leases = self.started = self.running = 0
-        """Attempts that are in it; calls made; calls that have not returned, abandoned ones too."""
+        self.leases = 0
+        """How many attempts are in it."""
+        self.started = 0
+        """How many calls it has been sent."""
+        self.running = 0
+        """How many of those have not returned, abandoned ones included."""
         self.described: set[str] = set()
         """The tasks whose keys it has been sent."""
 
@@ -45,9 +52,14 @@ class Worker:
         """Whether it can take a new attempt."""
         return not self.retired and not self.ending
 
+    @property
+    def was_used(self) -> bool:
+        return bool(self.started or self.leases)
+
     def request(self, operation: str, fields: dict[str, Any]) -> tuple[int, asyncio.Future[Any]]:
         """The request's number, and its reply, which is None if the worker ends first."""
-        number, reply = next(self._numbers), self._loop.create_future()
+        number = next(self._numbers)
+        reply = self._loop.create_future()
         if self.ending:
             reply.set_result(None)
         else:
@@ -61,7 +73,8 @@ class Worker:
         self._batch.append((operation, number, fields))
 
     def _flush(self) -> None:
-        batch, self._batch = self._batch, []
+        batch = self._batch
+        self._batch = []
         if not self.ending:
             self._transmit(batch)
         if not self.launched.done():
@@ -96,7 +109,8 @@ class Worker:
 
     def _end(self, ending: str) -> None:
         self.ending = self.ending or ending
-        waiting, self._waiting = self._waiting, {}
+        waiting = self._waiting
+        self._waiting = {}
         for reply in waiting.values():
             if not reply.done():
                 reply.set_result(None)
@@ -118,10 +132,13 @@ class Worker:
 
 
 class WorkerProcess(Worker):
+    """A child process that runs `inside/main.py` under the user's interpreter."""
+
     def __init__(self, handlers: Handlers, python: str, *, private: bool) -> None:
         """If it serves a `private` task, anything that it prints may be that task's."""
         super().__init__(handlers)
-        self._python, self._show = python, functools.partial(children.show, only_log=private)
+        self._python = python
+        self._show = functools.partial(children.show, only_log=private)
         self._lines = children.Lines(self._read)
         self._child: children.Child | None = None
 
@@ -155,7 +172,7 @@ class WorkerProcess(Worker):
 
     async def close(self, within: float) -> None:
         if self._child:
-            self._transmit([])  # Its leave to go.
+            self._transmit([])  # An empty batch tells the worker to exit.
             self._child.stdin.close()
             await self._child.end(within)
         self._end("was stopped")

@@ -1,7 +1,8 @@
-"""One attempt's calls to a worker, and who is to blame when that worker dies or hangs.
+"""One attempt's calls to a worker, and what to do when sharing that worker may have changed the attempt.
 
-Attempts share a worker, so if it dies or is stuck, nobody can tell which of them was the cause. Each is then
-made again apart, in a worker that it has to itself, and only what goes wrong there counts against it.
+If a shared worker dies or is stuck, nobody can tell which attempt was the cause. Each is then made again
+in a separate worker, and only what goes wrong there counts against it. The same is done for code that needs
+the main thread, and for an agent that answers from a cache that an earlier attempt filled.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hango_eval._util import children
 from hango_eval._util.log import log
+from hango_eval.errors import AttemptError
 from hango_eval.worker.references import Use
 
 if TYPE_CHECKING:
@@ -50,8 +52,8 @@ class UserCodeError(Exception):
 class DisturbedError(BaseException):
     """Sharing a worker may have changed how the attempt went, so it is to be made again without sharing.
 
-    Like a cancellation, it must pass through all that handles an attempt's errors. Raise it only while
-    `Lease.is_shared`, or with "fresh" while the lease's `placement` is not yet that.
+    Like a cancellation, it must pass through all that handles an attempt's errors. Whoever raises it must
+    make sure that the next try cannot raise it for the same reason, as by asking `Lease.is_shared` first.
     """
 
     def __init__(self, placement: Placement = "alone") -> None:
@@ -64,6 +66,7 @@ class WorkerLostError(DisturbedError):
 
 
 def _description(task: "Task") -> SimpleNamespace:
+    """The task as its own code sees it, in types that need nothing of ours."""
     keys = task.model_dump(by_alias=True, mode="json", fallback=str, warnings=False)
     for name in ("steps", "checks"):
         keys[name] = keys[name] and [SimpleNamespace(**item) for item in keys[name]]
@@ -83,7 +86,11 @@ class Lease:
         self._attempt = attempt
         self.placement = placement
         self._worker: Worker | None = None
-        self._is_known = self._holds_state = False
+        self._on_main_thread = workers.needs_main_thread(attempt.task)
+        self._is_known = False
+        """Whether the worker has been told of this attempt."""
+        self._holds_state = False
+        """Whether the worker has something of this attempt's that another worker would lack."""
         self.seconds = 0.0
         """What the last call took, without any wait for a worker."""
 
@@ -105,7 +112,8 @@ class Lease:
 
     async def call(self, function: Use, seconds: float | None, **fields: Any) -> dict[str, Any]:
         """The worker's reply. Raises UserCodeError, TimeoutError after `seconds`, or DisturbedError."""
-        attempt, task = self._attempt, self._attempt.task
+        attempt = self._attempt
+        task = attempt.task
         worker = await self._enter(function)
         fields.update(attempt=attempt.id, reference=function.reference, role=function.role)
         if task.id not in worker.described and not {"case", "attempt"}.isdisjoint(self.takes(function)):
@@ -117,8 +125,14 @@ class Lease:
             fields["case"] = task.id, attempt.nonce, seed, attempt.folder and str(attempt.folder)
         if task.setup:
             fields["placeholders"] = task.placeholders
+        if self._on_main_thread:
+            fields["main_thread"] = True
         self._holds_state |= function.role != "check"
         reply = await self._exchange(worker, fields, seconds)
+        if "needs_main_thread" in reply and not self._on_main_thread:
+            self._workers.main_thread_functions.add(function)
+            if function.role != "teardown":  # By then the attempt has been stored.
+                raise DisturbedError
         if failure := reply.get("failure"):
             if not children.muted.is_set():
                 log.debug("%s raised: %s", function.reference, failure["traceback"])
@@ -126,6 +140,23 @@ class Lease:
         if "seed" in reply:
             attempt.seed, attempt.seed_converted = reply["seed"]
         return reply
+
+    def refuse_cached_answers(self) -> None:
+        """Call this when the conversation is over. One reply that is served again is no new evidence.
+
+        Raises DisturbedError if a new process may empty the agent's cache, and AttemptError if it did not.
+        """
+        attempt = self._attempt
+        if attempt.task.target.kind != "python" or not (repeat := self._workers.answers.find_repeat(attempt)):
+            return
+        if self.placement != "fresh" and self._workers.can_isolate(attempt.task):
+            self._workers.separate(attempt.task, "fresh")
+            raise DisturbedError("fresh")
+        if repeat == "same answer":
+            raise AttemptError(
+                "the agent repeated an earlier attempt's answer without calling its model. "
+                "Turn its cache off, or put {{nonce}} in the task's input"
+            )
 
     async def _enter(self, function: Use) -> "Worker":
         if self._worker and self._worker.ending:
@@ -138,15 +169,19 @@ class Lease:
     def _leave(self) -> None:
         if worker := self._worker:
             worker.tell("forget", {"attempt": self._attempt.id})
-            self._worker, self._is_known, self._holds_state = None, False, False
+            self._worker = None
+            self._is_known = False
+            self._holds_state = False
             self._workers.release(worker, self.placement)
 
     async def _exchange(
         self, worker: "Worker", fields: dict[str, Any], seconds: float | None
     ) -> dict[str, Any]:
-        had_company, began = worker.running > 0, time.monotonic()
+        had_company = worker.running > 0
+        began = time.monotonic()
         worker.running += 1
-        worker.started = place = worker.started + 1
+        worker.started += 1
+        place = worker.started
         number, pending = worker.request("call", fields)
         # Half the cost of `asyncio.timeout`, which shows when the agent is instant.
         timer = pending.get_loop().call_later(math.inf if seconds is None else seconds, _expire, pending)

@@ -1,4 +1,4 @@
-"""The workers of one run. Attempts share one, so an agent is imported once; others are for trouble."""
+"""The workers of one run. Attempts share one where they can, so that an agent is imported once."""
 
 import asyncio
 import sys
@@ -10,6 +10,7 @@ from hango_eval._util import redaction
 from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
 from hango_eval.errors import MissingSettingError, NoVerdictError, UsageError
+from hango_eval.worker.caching import ModelAnswers
 from hango_eval.worker.client import Worker, WorkerProcess, WorkerThread
 from hango_eval.worker.lease import DisturbedError, Lease, Placement, WorkerLostError
 from hango_eval.worker.references import LiveReference, Use
@@ -28,15 +29,28 @@ _SECONDS_TO_EXIT = 5
 Result = TypeVar("Result")
 
 
+def _further(first: Placement, second: Placement) -> Placement:
+    return max(first, second, key=_SEPARATION.index)
+
+
 class Workers:
+    """Starts the processes that run the tasks' Python, lends them to attempts, and closes them.
+
+    Whoever makes or grades attempts enters it for the whole run, and makes each through `undisturbed`.
+    """
+
     def __init__(
         self, tasks: Iterable["Task"], python: str | None, timeout: float, *, only_checks: bool = False
     ) -> None:
         self.python = python or sys.executable
         self.handlers: dict[str, Callable[[Any], Any]] = {"environment": redaction.register_environment}
         self.takes: dict[Use, list[str]] = {}
+        """The values that each function asks for, once it is loaded."""
         self._placements: dict[str, Placement] = {}
         """The tasks whose attempts do not use the shared worker."""
+        self.main_thread_functions: set[Use] = set()
+        """Those that have failed to run in a thread."""
+        self.answers = ModelAnswers()
         self._seconds_to_import = max(timeout, _LEAST_SECONDS_TO_IMPORT)
         self._kinds: dict[str, type[Worker]] = {}
         self._functions: dict[type[Worker], dict[Use, Task]] = {}
@@ -47,6 +61,8 @@ class Workers:
                 kind = self._kinds[task.id] = WorkerThread if is_live else WorkerProcess
                 self._functions.setdefault(kind, {}).update(dict.fromkeys(functions, task))
                 self._private |= task.private
+                if task.target.kind == "python" and task.needs_own_agent and not (is_live or only_checks):
+                    self._placements[task.id] = "fresh"
         self._loading: dict[Worker, asyncio.Task[None]] = {}
         """Each worker that is not being closed."""
         self._closing: set[asyncio.Task[None]] = set()
@@ -78,7 +94,7 @@ class Workers:
         the caller's process, which cannot be restarted.
         """
         for worker in list(self._loading):
-            if isinstance(worker, WorkerProcess) and (worker.started or worker.leases):
+            if isinstance(worker, WorkerProcess) and worker.was_used:
                 worker.retired = True
                 if not worker.leases:
                     self._close(worker)
@@ -101,13 +117,14 @@ class Workers:
         if task.id not in self._kinds:
             return await run(attempt)
         placement = self._placements.get(task.id, "shared")
+        if self.needs_main_thread(task):
+            placement = _further(placement, "alone")
         while True:
             try:
                 with Lease(self, attempt, placement):
                     return await run(attempt)
             except DisturbedError as error:
-                assert _SEPARATION.index(error.placement) > _SEPARATION.index(placement)
-                placement = error.placement
+                placement = _further(placement, error.placement)
                 log.debug("%s: retrying an attempt in a separate worker (%s)", task.id, placement)
                 if isinstance(error, WorkerLostError):
                     self._warn_of_a_lost_worker()
@@ -118,13 +135,19 @@ class Workers:
             self._warned = True
             log.warning(
                 "a task's Python code crashed or blocked the process that attempts share; "
-                "those in flight are made again, apart"
+                "the attempts in flight are retried in separate processes"
             )
 
     def separate(self, task: "Task", placement: Placement) -> None:
         """Keep the task's later attempts at least this far from the others."""
-        current = self._placements.get(task.id, "shared")
-        self._placements[task.id] = max(current, placement, key=_SEPARATION.index)
+        self._placements[task.id] = _further(self._placements.get(task.id, "shared"), placement)
+
+    def can_isolate(self, task: "Task") -> bool:
+        """Callables that were given to the Python API have no process but the caller's."""
+        return self._kinds[task.id] is WorkerProcess
+
+    def needs_main_thread(self, task: "Task") -> bool:
+        return not self.main_thread_functions.isdisjoint(task.functions)
 
     async def acquire(self, task: "Task", placement: Placement) -> Worker:
         """A worker that is ready for the task's functions. Give it back with `release`."""
@@ -142,10 +165,13 @@ class Workers:
         return worker
 
     def _choose(self, kind: type[Worker], placement: Placement) -> Worker:
+        shared = self._shared.get(kind)
         if placement == "shared":
-            if not self._shared[kind].is_usable:
+            if not shared or not shared.is_usable:
                 self._shared[kind] = self._start(kind)
             return self._shared[kind]
+        if shared and shared.is_usable and not shared.was_used:
+            return self._shared.pop(kind)  # This saves importing the agent once more.
         while placement == "alone" and self._spare[kind]:
             spare = self._spare[kind].pop()
             if spare.is_usable:
@@ -186,7 +212,8 @@ class Workers:
         ending = worker.ending or f"took more than {self._seconds_to_import:g}s"
         if not greeting.done() or greeting.result() is None:
             raise UsageError(f"--python: {self.python} {ending}; it should be Python 3.10 or later")
-        faults, kinds = [], set()
+        faults = []
+        kinds = set()
         for use, pending in replies.items():
             fault = f"{functions[use].source}: {use.reference} cannot be loaded"
             if not (reply := pending.done() and pending.result()):

@@ -5,6 +5,29 @@ import os
 FRAMEWORK, _, API = os.environ["PAIRING"].partition("/")
 MODEL = "claude-haiku-4-5" if API == "anthropic" else "gpt-4o"
 
+MCP_SERVER = """
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    given = request.get("params") or {}
+    results = {
+        "initialize": {
+            "protocolVersion": given.get("protocolVersion"),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "orders", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "lookup_order", "inputSchema": {"type": "object"}}]},
+        "tools/call": {
+            "content": [{"type": "text", "text": "see the log"}],
+            "isError": given.get("arguments") == {"order": "other"},
+        },
+    }
+    result = results.get(request["method"])
+    reply = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"""
+
 
 def lookup_order(order: str) -> str:
     """The status of an order."""
@@ -75,6 +98,14 @@ elif FRAMEWORK == "agents-sdk":
     def function(text):
         return Runner.run_sync(agent, text)
 
+    async def through_mcp(text):
+        import sys
+
+        from agents.mcp import MCPServerStdio
+
+        async with MCPServerStdio({"command": sys.executable, "args": ["-c", MCP_SERVER]}) as server:
+            return await Runner.run(Agent(name="shop", model=MODEL, mcp_servers=[server]), text)
+
     async def streamed(text):
         return Runner.run_streamed(agent, text)
 
@@ -115,6 +146,7 @@ else:
     chain = ChatPromptTemplate([("user", "{question}")]) | model | StrOutputParser()
     unusable = StateGraph(MessagesState)
 
+    direct = create_agent(model, [tool(lookup_order, return_direct=True)])
     keyed = ChatPromptTemplate([("user", "{question}")]) | model | (lambda message: {"answer": message})
 
     def last_message(text):

@@ -133,12 +133,16 @@ def test_history_subagents_outcomes_and_failures(shop, tmp_path, pairing):
             {"kind": "tool_called", "value": "lookup_order"},
             target="last_message",
         )
-        passing += ["checkpointer", "chat-model", "chain", "keyed", "message"]
+        task("direct", "Find 1", {"kind": "final_equals", "value": "other shipped"}, target="direct")
+        passing += ["direct", "checkpointer", "chat-model", "chain", "keyed", "message"]
     if pairing.startswith("agents-sdk"):
         clerks = {"kind": "final_equals", "value": "I have ['issue_refund']"}
         task("handoff", [{"input": "Transfer me"}, {"input": "Hello again"}], clerks)
         task("streamed", "Find 1", found, target="streamed")
-        passing += ["handoff", "streamed"]
+        once = {"kind": "tool_called", "value": "lookup_order", "max": 1}
+        failed = once | {"outcome": "error", "arguments": {"order": "other"}}
+        task("mcp", "Find 1", once | {"outcome": "ok"}, failed, target="through_mcp")
+        passing += ["handoff", "streamed", "mcp"]
 
     done = shop(pairing, "run", "--retry-for", "0.1s")
 

@@ -24,6 +24,8 @@ def boom(attempt): raise ValueError("no good")
 async def exits(attempt): sys.exit(0)
 def too_much(attempt): return 1.5
 def text(attempt): return "yes"
+def mapping(attempt): return {"pass": True}
+def seven(attempt): return 7
 def nan(attempt): return float("nan")
 def unsure(attempt): raise AttemptError("cannot tell")
 def hangs(*_):
@@ -101,7 +103,7 @@ def test_what_a_check_may_return(run, tmp_path):
         ("yes", "half"): ("failed", 0.75, [1, 0.5]),
         ("yes", "boom", "yes", "exits"): ("failed", 0.5, [1, 0, 1, 0]),
         ("skip",): ("failed", 0, [None]),
-        ("too_much", "text"): ("failed", 0, [0, 0]),
+        ("too_much", "text", "mapping", "seven"): ("error", None, [None] * 4),
         ("nan",): ("error", None, [None]),
         ("yes", "unsure"): ("error", None, [1, None]),
         ("hangs",): ("error", None, [None]),
@@ -121,7 +123,9 @@ def test_what_a_check_may_return(run, tmp_path):
         ) == outcome
     assert graded["yes-half"][0]["checks"][1]["reason"] == "halfway"
     assert graded["yes-boom-yes-exits"][0]["checks"][1]["reason"] == "boom raised ValueError: no good"
-    too_much, text = graded["too_much-text"][0]["checks"]
+    [broken] = graded["too_much-text-mapping-seven"]
+    too_much, text, *_ = broken["checks"]
+    assert broken["owner"] == "check"
     assert "returned 1.5" in too_much["reason"] and "returned a str" in text["reason"]
 
 

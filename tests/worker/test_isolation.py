@@ -92,7 +92,7 @@ def test_only_the_attempt_that_dies_alone_fails(cli, tmp_path, name, timeout, re
         ("failed", reason, exception)
     ]
     assert [attempt["status"] for attempt in graded["bystander"]] == ["passed"]
-    assert "made again, apart" in done.stderr
+    assert "retried in separate processes" in done.stderr
     assert (tmp_path / "torn-down").read_text() == "{'order': 17}\n" * 2
     assert not any(map(is_running, numbers_in(tmp_path / "imports")))
 

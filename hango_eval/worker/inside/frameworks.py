@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hango_eval.worker.inside import glue
+from hango_eval.worker.inside import glue, mcp
 from hango_eval.worker.inside.context import as_text, plain
 
 
@@ -144,7 +144,11 @@ async def _read_agents_sdk(result: Any, text: str, conversation: SessionState) -
         if item.type in ("tool_call_output_item", "handoff_output_item"):
             call_id, output = _member(item.raw_item, "call_id"), _member(item.raw_item, "output")
             tool = next((tool for tool in item.agent.tools if tool.name == names.get(call_id)), None)
-            run.result(call_id, output, _tool_failed(tool, output))
+            failed = _tool_failed(tool, output)
+            may_be_mcp = tool is None and item.agent.mcp_servers and item.type == "tool_call_output_item"
+            if not failed:
+                failed = mcp.failed_by_call.get({}).get(call_id, None if may_be_mcp else failed)
+            run.result(call_id, output, failed)
             run.delegated |= getattr(tool, "_is_agent_tool", False)
     waiting = bool(getattr(result, "interruptions", None))
     return run.ending(result.final_output, result.context_wrapper.usage, waiting=waiting)
@@ -202,6 +206,8 @@ async def _read_langchain(result: Any, text: str, conversation: SessionState) ->
         key: sum(each[key] for each in usages) for key in ("input_tokens", "output_tokens")
     }
     answer = _member(result, "structured_response")
+    if answer is None and new and new[-1].type == "tool":  # The tool has `return_direct`.
+        answer = _text_of(new[-1])
     if answer is None:
         answer = next((reply["text"] for reply in reversed(run.replies) if reply["text"].strip()), "")
     waiting = bool(_member(result, "__interrupt__") or getattr(result, "interrupts", None))

@@ -1,7 +1,6 @@
 """Calling a task's function with the arguments that it asks for, and reading what a check returns."""
 
 import inspect
-import math
 from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter
 from numbers import Number
@@ -77,11 +76,11 @@ def check_outcome(returned: Any, name: str) -> tuple[float | None, str]:
     score, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, None)
     if getattr(score, "shape", None) == ():  # A numpy scalar.
         score = score.item()
-    if score is not None:
-        number = float(score) if isinstance(score, Number) else None  # type: ignore[arg-type]
-        if number is not None and math.isnan(number):
-            raise AttemptError(f"{name} returned NaN, which is no score")
-        if number is None or not 0 <= number <= 1:
-            shown = f"a {type(score).__name__}" if number is None else score
-            return 0, f"{name} returned {shown}, not a bool, a score from 0 to 1 or None"
-    return None if score is None else float(score), well_formed(str(reason or f"{name} returned {score}"))
+    if score is None:
+        return None, well_formed(str(reason or f"{name} returned None"))
+    number = float(score) if isinstance(score, Number) else None  # type: ignore[arg-type]
+    if number is None or not 0 <= number <= 1:
+        # The check is broken, which says nothing about the agent.
+        shown = f"a {type(score).__name__}" if number is None else score
+        raise AttemptError(f"{name} returned {shown}, not a bool, a score from 0 to 1 or None")
+    return number, well_formed(str(reason or f"{name} returned {score}"))

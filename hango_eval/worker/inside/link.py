@@ -18,7 +18,9 @@ class Channel:
     """Messages to the gate, in order, from any thread."""
 
     def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write, self._lock = write, threading.RLock()
+        self._write = write
+        self._lock = threading.RLock()
+        self._gets_answers = True
         self._batch: list[str] = []
         self._numbers = itertools.count()
         self._questions: dict[int, Future[Any]] = {}
@@ -31,14 +33,20 @@ class Channel:
 
     def flush(self) -> None:
         with self._lock:
-            batch, self._batch = self._batch, []
+            batch = self._batch
+            self._batch = []
             if batch:
                 self._write(f"[{','.join(batch)}]\n".encode())
 
     def ask(self, topic: str, payload: Any) -> Future[Any]:
         number = next(self._numbers)
-        answer = self._questions[number] = Future()
+        answer: Future[Any] = Future()
         answer.set_running_or_notify_cancel()  # Or a waiter's cancellation would make the answer an error.
+        with self._lock:
+            if self._gets_answers:
+                self._questions[number] = answer
+            else:
+                answer.set_result(None)
         self.post(topic, number, payload)
         self.flush()
         return answer
@@ -46,8 +54,17 @@ class Channel:
     def answered(self, number: int, answer: Any) -> None:
         self._questions.pop(number).set_result(answer)
 
+    def stop_waiting(self) -> None:
+        """The gate will answer nothing more, but `atexit` handlers and other threads may still ask."""
+        with self._lock:
+            self._gets_answers = False
+        for number in list(self._questions):
+            self.answered(number, None)
+
 
 class Caller(NamedTuple):
+    """The attempt that the running code works for, and in which role."""
+
     attempt: str
     role: Role
     channel: Channel

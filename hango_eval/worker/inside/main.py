@@ -31,7 +31,8 @@ def _mount_package() -> None:
 
 def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
     """Keep stdin and stdout for the gate. Users' code reads nothing, and prints to stderr."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     for stream in (sys.stdout, sys.stderr):
@@ -67,7 +68,7 @@ def main() -> None:
     _mount_package()
 
     from hango_eval.gateway import hook
-    from hango_eval.worker.inside import imports, link
+    from hango_eval.worker.inside import imports, link, threads
     from hango_eval.worker.inside.server import WorkerServer
 
     def write(line: bytes) -> None:
@@ -77,21 +78,23 @@ def main() -> None:
 
     def read() -> None:
         try:
-            while batch := pickle.load(requests):
+            while batch := pickle.load(requests):  # An empty batch tells the worker to exit.
                 server.receive(batch)
         except (EOFError, pickle.UnpicklingError):  # The gate was killed, and cannot tidy up.
             _end_group()
         except BaseException:
             traceback.print_exc()
             _end_group()
+        channel.stop_waiting()
         server.stop()
 
-    link.channel = link.Channel(write)
-    server = WorkerServer(link.channel)
+    channel = link.channel = link.Channel(write)
+    server = WorkerServer(channel)
     if os.name == "posix":
         os.register_at_fork(after_in_child=link.forked)
     _report_variables()
     hook.install()
+    threads.watch()
     imports.distrust_fresh_bytecode()
     threading.Thread(target=read, daemon=True).start()
     server.serve()

@@ -1,0 +1,43 @@
+"""Noticing an agent that answers from its own cache.
+
+Attempts are evidence only if they are independent. An agent that keeps its answers would serve one bad
+reply to every later attempt, and so turn bad luck into a regression.
+"""
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from hango_eval.records.transcript import Turn
+    from hango_eval.targets import AttemptContext
+
+Repeat = Literal["same answer", "other answer"]
+
+
+def _called_a_model(turn: "Turn") -> bool:
+    # The gateway's own count is needed, because a cached result also repeats the count that it reports.
+    return bool(turn.saw_subagents and turn.reply_count)
+
+
+class ModelAnswers:
+    """The steps of a run for which an agent did call its model, and what it then answered."""
+
+    def __init__(self) -> None:
+        self._answers: dict[int, set[int]] = {}
+        """Hashes only, since a run can be large."""
+
+    def find_repeat(self, attempt: "AttemptContext") -> Repeat | None:
+        """Note the attempt's steps, and say if one of them did without a model that it needed before."""
+        task = attempt.task
+        inputs: tuple[str, ...] = ()
+        repeat: Repeat | None = None
+        for number, turn in enumerate(attempt.transcript.steps):
+            inputs += (turn.input,)
+            # A cache may ignore a nonce in the input, and it may also serve another task that asks the same.
+            for step in (hash((task.id, number)), hash((*task.target.functions, inputs))):
+                if _called_a_model(turn):
+                    self._answers.setdefault(step, set()).add(hash(turn.answer))
+                elif turn.state == "succeeded" and step in self._answers:
+                    if hash(turn.answer) in self._answers[step]:
+                        return "same answer"
+                    repeat = "other answer"
+        return repeat
