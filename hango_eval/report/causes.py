@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
-from hango_eval.records.results import Attempt
+from hango_eval.records.results import Attempt, CheckResult
 from hango_eval.report.prose import Line, Point, Span, code, joined
 
 ToolPath = tuple[str, ...]
@@ -19,6 +19,24 @@ _STEPS_SHOWN = 8
 _MAX_REASON_LENGTH = 400
 _MAX_LISTED_REASONS = 40
 _NO_REASON = "no reason was recorded"
+
+
+def quoted_answer(attempt: Attempt) -> str | None:
+    """The answer that goes with an attempt's failure, which in a conversation may not be its last."""
+    return attempt.failed_step_text if attempt.failed_step else attempt.final_text
+
+
+def answer_title(attempt: Attempt) -> str:
+    """What to call that answer. Results may name a failing step and hold only the last one's answer."""
+    if attempt.failed_step:
+        return f"Answer at step {attempt.failed_step}"
+    return "Last answer" if any(failed_step(check) for check in attempt.checks) else "Answer"
+
+
+def failed_step(check: CheckResult) -> int | None:
+    """The step at which the check failed, if it reads single steps."""
+    found = re.match("step ([0-9]{1,6}): ", check.reason or "") if check.failed else None
+    return int(found[1]) if found else None
 
 
 def usual_path(attempts: Iterable[Attempt]) -> ToolPath | None:
@@ -70,7 +88,7 @@ def attempt_reason(attempt: Attempt) -> str | None:
     """What went wrong apart from its checks: the crash, or the error with whose fault it is."""
     if attempt.exception:
         return f"crashed with {attempt.exception}"
-    if attempt.owner and attempt.owner != "harness":
+    if attempt.owner in ("provider", "judge", "check"):
         return f"{attempt.owner}'s fault: {attempt.reason or _NO_REASON}"
     return attempt.reason
 

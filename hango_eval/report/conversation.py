@@ -74,7 +74,8 @@ def _checks(attempt: Attempt) -> Iterator[Block]:
 
 def attempt_blocks(logged: LoggedAttempt, number: int, full: bool) -> Iterator[Block]:
     attempt = logged.attempt
-    title = Span(f"{brief(logged.task, 120)}, attempt {number}{', replayed' * attempt.replayed}: ", "strong")
+    origin = "" if attempt.origin == "live" else f", {attempt.origin}"
+    title = Span(f"{brief(logged.task, 120)}, attempt {number}{origin}: ", "strong")
     yield [title, Span(attempt.status, _STATUS_STYLES[attempt.status]), attempt_facts(attempt)]
     yield from _quoted(attempt.reason or "", 2)
     ids = (("run", attempt.run_id), ("trace", attempt.trace_id))

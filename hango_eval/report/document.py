@@ -17,7 +17,7 @@ from hango_eval.report import figures
 from hango_eval.report.causes import error_reasons, first_difference
 from hango_eval.report.figures import spending
 from hango_eval.report.groups import Group
-from hango_eval.report.prose import rerun_command, unstyled, web_url
+from hango_eval.report.prose import unstyled, web_url
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 from hango_eval.settings import Rules
@@ -45,8 +45,10 @@ def _reasons(reasons: Counter[str]) -> list[dict[str, Any]]:
     return [{"reason": reason, "attempts": count} for reason, count in reasons.most_common()]
 
 
-def _task(task: TaskView) -> dict[str, Any]:
-    row, old, new = task.row, task.path_before, task.path_after
+def _task(task: TaskView, view: View) -> dict[str, Any]:
+    row = task.row
+    old = task.path_before
+    new = task.path_after
     return {
         "id": task.id,
         "change": task.change,
@@ -59,9 +61,9 @@ def _task(task: TaskView) -> dict[str, Any]:
         "accepted": row.accepted.reason if row.accepted else None,
         "renamed_from": row.renamed_from,
         "flaky": bool(task.base_counts and task.base_counts.flaky),
-        "shallow": task.shallow,
+        "shallow": bool(view.verdict.rules.confidence) and task.has_few_baseline_attempts,
         "base_interval": task.base_counts.interval if task.base_counts else None,
-        **_figures(row.before, row.after),
+        **_figures(row.before, task.after if task.trend == "better" else row.after),
         "failures": [
             {"check": cause.check, "attempts": cause.attempts, "reasons": _reasons(cause.reasons)}
             for cause in task.causes
@@ -74,7 +76,7 @@ def _task(task: TaskView) -> dict[str, Any]:
         },
         "excerpt": task.excerpt,
         "trace_url": task.trace_url,
-        "rerun": rerun_command([task.id], task.context.rerun_options) if task.example else None,
+        "rerun": str(view.commands.for_tasks([task])) if task.example else None,
     }
 
 
@@ -107,7 +109,9 @@ def _overall(view: View) -> dict[str, Any]:
 
 
 def _document(view: View) -> dict[str, Any]:
-    verdict, comparison, baseline = view.verdict, view.comparison, view.context.baseline
+    verdict = view.verdict
+    comparison = view.comparison
+    baseline = view.context.baseline
     rules = {field.name: getattr(verdict.rules, field.name) for field in dataclasses.fields(Rules)}
     origin = {"source": baseline.source, "url": web_url(baseline.url)} if baseline else {}
     return {
@@ -128,13 +132,13 @@ def _document(view: View) -> dict[str, Any]:
         },
         "counts": view.trends,
         "base": _run(comparison.base) | origin if comparison.base else None,
-        "candidate": _run(comparison.candidate),
+        "candidate": _run(view.run),
         "links": [{"title": title, "url": url} for title, url in view.context.links if web_url(url)],
         "total": _figures(comparison.before, comparison.after) | _overall(view),
         "groups": [_group(group) for group in view.groups if group.kind != "check"],
         "checks": [_group(group) for group in view.groups if group.kind == "check"],
         "drift": verdict.drift.model_dump(exclude={"since"}) if verdict.drift else None,
-        "tasks": [_task(task) for task in view.tasks],
+        "tasks": [_task(task, view) for task in view.tasks],
     }
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hango_eval._util.text import counted
 from hango_eval.report import replay
 from hango_eval.report.causes import (
+    answer_title,
     causes_of,
     describe,
     error_reasons,
@@ -15,7 +16,9 @@ from hango_eval.report.causes import (
     show_paths,
     signature,
 )
-from hango_eval.report.prose import Line, Point, Span, code, joined, link, listed, name, rerun_command
+from hango_eval.report.commands import Rerun
+from hango_eval.report.moves import model_change
+from hango_eval.report.prose import Line, Point, Span, code, joined, link, listed, name
 from hango_eval.report.tasks import TaskView, pass_count
 
 _MAX_NAMED_TASKS = 6
@@ -25,6 +28,8 @@ _MAX_CAUSES = 20
 
 
 class Explanation(NamedTuple):
+    """One cause: a heading, and a list under it."""
+
     heading: Line
     points: list[Point]
     tasks: Sequence[TaskView]
@@ -44,7 +49,7 @@ def _heading(tasks: Sequence[TaskView]) -> Line:
     if len(tasks) > 1:
         verb = "broke" if first.trend == "worse" else "failed"
         return [Span(f"{len(tasks):,} tasks {verb} in the same way:", "strong"), " ", *members(tasks)]
-    after = pass_count(first.row.after)
+    after = pass_count(first.after)
     told = f"went from {pass_count(first.row.before)} to {after}" if first.fell else f"passed {after}"
     return [name(first.id), " ", " · ".join([told, *(mark.text for mark in first.marks)])]
 
@@ -54,13 +59,13 @@ def members(tasks: Sequence[TaskView]) -> Line:
 
     def member(task: TaskView) -> Line:
         before = f"{pass_count(task.row.before)} → " if task.row.change else ""
-        return [name(task.id), f" ({before}{pass_count(task.row.after)})"]
+        return [name(task.id), f" ({before}{pass_count(task.after)})"]
 
     return listed(map(member, tasks[:_MAX_NAMED_TASKS]), len(tasks))
 
 
 def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
-    scored = sum(task.row.after.scored for task in tasks if task.row.after)
+    scored = sum(task.counts.scored for task in tasks)
     found = causes_of((attempt for task in tasks for attempt in task.failed), tasks[0].private)
     yield from (describe(cause, scored) for cause in found[:_MAX_CAUSES])
     if len(found) > _MAX_CAUSES:
@@ -69,17 +74,19 @@ def _failed_checks(tasks: Sequence[TaskView]) -> Iterator[Point]:
 
 def _agent_change(task: TaskView) -> Line:
     """Replay knows what the model saw differently. The fingerprint only knows that something was edited."""
-    old, new = task.row.base, task.row.candidate
-    if seen := replay.where_astray(new):
+    if seen := replay.where_astray(task.result):
         return tuple(seen)
-    known = old and new and old.agent_fingerprint and new.agent_fingerprint and old.model == new.model
-    if known and old and new and old.agent_fingerprint != new.agent_fingerprint:
+    old = task.row.base.agent_fingerprint if task.row.base else None
+    new = task.result.agent_fingerprint if task.result else None
+    if old and new and old != new and not model_change(task):
         return ("Its agent was edited: the target's code, a prompt file or the settings in the task",)
     return ()
 
 
 def _path_lines(task: TaskView, of: Line) -> list[Line]:
-    old, new, place = task.path_before, task.path_after or (), task.context.baseline_place
+    old = task.path_before
+    new = task.path_after or ()
+    place = task.context.baseline_place
     if old is None or old == new:
         return [["Tools", *of, ": " if old is None else f", the same as {place}: ", *show_path(new)]]
     old_line, new_line = show_paths(old, new)
@@ -102,36 +109,34 @@ def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
             by_path.setdefault((task.path_before, task.path_after), task)
     for task in sorted(by_path.values(), key=lambda task: task.path_before == task.path_after)[:_MAX_PATHS]:
         yield from _path_lines(task, of(task))
-    if (excerpt := tasks[0].excerpt) is not None:
-        yield ["Answer", *of(tasks[0]), ": ", f"“{excerpt}”" if excerpt else "none"]
+    first = tasks[0]
+    if first.example and first.excerpt is not None:
+        yield [
+            answer_title(first.example),
+            *of(first),
+            ": ",
+            f"“{first.excerpt}”" if first.excerpt else "none",
+        ]
 
 
-def rerun(tasks: Sequence[TaskView]) -> Line:
-    named = tasks[:_MAX_NAMED_TASKS]
-    command = rerun_command((task.id for task in named), tasks[0].context.rerun_options)
-    return [
-        "Rerun: " if len(named) == len(tasks) else f"Rerun the first {len(named)}: ",
-        Span(command, "command"),
-    ]
-
-
-def _further(tasks: Sequence[TaskView], with_rerun: bool) -> list[Line]:
-    again = rerun(tasks) if with_rerun else []
+def _traces(tasks: Sequence[TaskView]) -> Line:
     if len(tasks) == 1:
-        return [joined(filter(None, [link("Trace", tasks[0].trace_url), again]), " · ")]
-    traces = [trace for task in tasks[:_MAX_NAMED_TASKS] if (trace := link(task.id, task.trace_url))]
-    return [["Traces: ", *joined(traces, ", ")] if traces else [], again]
+        return link("Trace", tasks[0].trace_url)
+    links = [trace for task in tasks[:_MAX_NAMED_TASKS] if (trace := link(task.id, task.trace_url))]
+    return ["Traces: ", *joined(links, ", ")] if links else []
 
 
-def explain(tasks: Sequence[TaskView], *, with_rerun: bool = True) -> Explanation:
-    details = map(Point, filter(None, [*_conduct(tasks), *_further(tasks, with_rerun)]))
-    return Explanation(_heading(tasks), [*_failed_checks(tasks), *details], tasks)
+def explain(tasks: Sequence[TaskView], rerun: Rerun | None = None) -> Explanation:
+    """Tasks that failed in the same way, with the command that tests them if one is given."""
+    details = [*_conduct(tasks), _traces(tasks), *(rerun.lines if rerun else [])]
+    points = [*_failed_checks(tasks), *(Point(line) for line in details if line)]
+    return Explanation(_heading(tasks), points, tasks)
 
 
 def explain_decline(heading: Line, tasks: Sequence[TaskView]) -> Explanation:
     """A drop that is established only for the tasks together, so that none of them is named."""
     failed = (attempt for task in tasks if not task.private for attempt in task.failed)
-    scored = sum(task.row.after.scored for task in tasks if task.row.after)
+    scored = sum(task.counts.scored for task in tasks)
     points = (describe(cause, scored) for cause in causes_of(failed, private=False)[:_MAX_PATHS])
     return Explanation(heading, [Point(point.line, point.under[:_MAX_PATHS]) for point in points], tasks)
 
@@ -154,7 +159,8 @@ def explain_errors(tasks: Sequence[TaskView], place: str = "") -> Explanation | 
     erred: list[tuple[TaskView, str]] = []
     attempts = 0
     for task in tasks:
-        result, summary = (task.row.base, task.row.before) if place else (task.row.candidate, task.row.after)
+        result = task.row.base if place else task.result
+        summary = task.row.before if place else task.after
         attempts += summary.attempts if summary else 0
         if result and summary and summary.scored < summary.attempts:
             reasons.update(error_reasons(result.attempts))

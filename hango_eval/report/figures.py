@@ -9,7 +9,7 @@ from hango_eval._util.redaction import brief, short_commit
 from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost, format_duration
 from hango_eval.gate.comparison import Summary
-from hango_eval.records.results import Attempt, CheckResult, Results
+from hango_eval.records.results import Attempt, CheckResult, Results, TaskResult
 from hango_eval.report.prose import UNKNOWN, Context, Line, code, joined, link
 from hango_eval.report.wording import percents
 from hango_eval.stats.total import Estimate
@@ -107,6 +107,12 @@ def rate_cell(estimate: Estimate, outage: bool) -> Cell:
     return Cell(format_rate(round(estimate.before, 9)), format_rate(round(estimate.after, 9)), change)
 
 
+def folders_of(task: TaskResult) -> list[str]:
+    """The folders that a task counts in: its own, and each one above it."""
+    parts = task.folder.split("/") if task.folder else []
+    return ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+
+
 def format_interval(interval: tuple[float, float]) -> str:
     return f"{100 * interval[0]:.0f}–{interval[1]:.0%}"
 
@@ -150,7 +156,7 @@ def _sum(values: Iterable[int | None]) -> int | None:
 
 
 def spending(results: Results) -> Spending:
-    attempts = [attempt for attempt in results.attempts() if not attempt.replayed]
+    attempts = [attempt for attempt in results.attempts() if attempt.origin == "live"]
     return Spending(
         attempts=len(attempts),
         tokens=_sum(attempt.tokens for attempt in attempts),

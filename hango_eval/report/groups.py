@@ -10,7 +10,7 @@ from hango_eval._util.text import counted
 from hango_eval.gate.comparison import Comparison, Row
 from hango_eval.gate.pairing import planned_attempts
 from hango_eval.records.results import TaskResult
-from hango_eval.report import figures
+from hango_eval.report import figures, wording
 from hango_eval.report.prose import Span, code, naturally, page_address
 from hango_eval.report.tasks import TaskView
 from hango_eval.stats.counts import Change, Tally, tally
@@ -18,14 +18,19 @@ from hango_eval.stats.total import Estimate, Trend, estimate, rate_interval
 
 _KINDS = ("folder", "tag", "check")
 _TRENDS = ("worse", "better", "same")
+_MOST_LEADERS = 3
 
 
 class Rate(NamedTuple):
+    """A pass rate, with its 95% interval."""
+
     rate: float
     interval: tuple[float, float]
 
 
 class Group(NamedTuple):
+    """The tasks of one folder or tag, or those that have one check."""
+
     kind: str
     name: str
     tasks: int
@@ -34,6 +39,12 @@ class Group(NamedTuple):
     after: Rate
     cell: figures.Cell
     trend: Trend = "same"
+    margin: float = 0
+    """Half the width of the 95% interval of its move."""
+
+    @property
+    def drop(self) -> float:
+        return self.before.rate - self.after.rate if self.before else 0
 
     @property
     def order(self) -> tuple[int, list[str | int]]:
@@ -59,9 +70,10 @@ class Group(NamedTuple):
 
 
 def _compared(kind: str, name: str, tasks: int, rates: Estimate, outage: bool) -> Group:
-    before, after = Rate(rates.before, rates.before_interval), Rate(rates.after, rates.after_interval)
+    before = Rate(rates.before, rates.before_interval)
+    after = Rate(rates.after, rates.after_interval)
     trend = "same" if outage and rates.trend == "better" else rates.trend
-    return Group(kind, name, tasks, before, after, figures.rate_cell(rates, outage), trend)
+    return Group(kind, name, tasks, before, after, figures.rate_cell(rates, outage), trend, rates.margin)
 
 
 def _alone(kind: str, name: str, tallies: Sequence[Tally]) -> Group:
@@ -113,6 +125,29 @@ def _checks(comparison: Comparison, outage: bool) -> Iterator[Group]:
 
 
 def groups_of(comparison: Comparison, tasks: Sequence[TaskView], *, outage: bool) -> list[Group]:
-    """Those with a significant move come first."""
-    groups = [*_places(comparison, tasks, outage), *_checks(comparison, outage)]
-    return sorted(groups, key=lambda group: (_TRENDS.index(group.trend), group.order))
+    """Those that fell come first, and then those that rose, each with the largest move first."""
+
+    def order(group: Group) -> tuple[object, ...]:
+        size = 0 if group.trend == "same" else round(abs(group.drop), 9)
+        return _TRENDS.index(group.trend), group.kind == "check", -size, group.order
+
+    return sorted([*_places(comparison, tasks, outage), *_checks(comparison, outage)], key=order)
+
+
+def where_it_fell(groups: Sequence[Group], total: Estimate) -> str:
+    """Words that place a broad decline, such as `led by the folder billing`. Empty if nothing places it."""
+    overall = total.before - total.after
+    places = [group for group in groups if group.kind != "check" and group.before]
+
+    def stands_out(group: Group) -> bool:
+        return abs(group.drop - overall) > group.margin + 1e-9
+
+    worst = [group for group in places if group.trend == "worse" and group.drop > overall + 1e-9]
+    if worst and any(map(stands_out, places)):
+        leaders = list(filter(stands_out, worst)) or worst
+        names = (f"the {group.kind} {brief(group.name, 120)}" for group in leaders[:_MOST_LEADERS])
+        return f"led by {wording.named(names)}"
+    folders = [group for group in places if group.kind == "folder"]
+    if len(folders) > 1 and all(group.drop > 0 and not stands_out(group) for group in folders):
+        return "about alike in every folder"
+    return ""

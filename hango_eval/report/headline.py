@@ -1,5 +1,6 @@
 """A report's first line, and the notes under it: which findings are told where, and at what length."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hango_eval._util.redaction import brief
@@ -9,8 +10,10 @@ from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
 from hango_eval.llm.prices import base_name
 from hango_eval.records.results import Results
+from hango_eval.report.moves import models_of
 from hango_eval.report.prose import Heading, name
-from hango_eval.report.wording import clause, how_many, movement, sentence, side
+from hango_eval.report.wording import clause, how_many, movement, named, sentence, side
+from hango_eval.stats.counts import Change
 
 _WHOLE_REASON_LENGTH = 1000
 
@@ -49,47 +52,90 @@ def _qualifiers(verdict: Verdict) -> list[Finding]:
     ]
 
 
-def _located(finding: Finding, place: str) -> str | None:
-    if place and isinstance(finding, findings.Regression):
-        return f"{movement(finding.overall)}, led by {place}"
-    return None
+def improvements(verdict: Verdict) -> dict[str, Change]:
+    """The tasks that are significantly better, with their counts.
+
+    After an outage there are none, since the attempts that survive one may be the easy ones.
+    """
+    if any(isinstance(finding, findings.Unfit) for finding in verdict.findings):
+        return {}
+    comparison = verdict.comparison
+    counts = comparison.sampling.assessment.counts.whole
+    return {row.id: counts[row.id] for row in comparison.rows if row.trend == "better"}
 
 
-def headline(verdict: Verdict, place: str = "") -> str:
-    """`place` says where a decline is that no one task accounts for."""
+def _good_news(verdict: Verdict, mended: Sequence[str]) -> list[str]:
+    """Clauses on the tasks that now do better than on the baseline, or than in the change's last run."""
+    news = []
+    # A task that passes after an edit to its checks may only have become easier.
+    edited = {row.id for row in verdict.comparison.rows if row.edited}
+    improved = {key: change for key, change in improvements(verdict).items() if key not in edited}
+    fixed = [key for key, (before, after) in improved.items() if before.rate < 0.5 < after.rate]
+    others = [key for key in improved if key not in fixed]
+    for task_ids, one, several in ((fixed, "is fixed", "are fixed"), (others, "improved", "improved")):
+        if len(task_ids) > 1:
+            news.append(f"tasks {named(task_ids)} {several}")
+        elif task_ids:
+            before, after = improved[task_ids[0]]
+            news.append(f"task {task_ids[0]} {one}, from {before} to {after}")
+    if mended:
+        tasks = f"tasks {named(mended)} are" if len(mended) > 1 else f"task {mended[0]} is"
+        news.append(f"{tasks} fixed since the last run")
+    return news
+
+
+def _clauses(verdict: Verdict, deciding: str, where: str, mended: Sequence[str]) -> list[str]:
+    """The first line's parts. Good news leads only when there is nothing to warn of."""
     first = verdict.findings[0]
-    return "; ".join([_located(first, place) or clause(first), *map(_in_brief, _qualifiers(verdict))])
+    news = _good_news(verdict, mended)
+    if where and isinstance(first, findings.Regression):
+        deciding = f"{movement(first.overall)}, {where}"
+    qualifiers = [_in_brief(finding) for finding in _qualifiers(verdict)]
+    if news and isinstance(first, findings.PassRate) and first.after >= first.before:
+        deciding = movement(first)  # "No significant change" would seem to take the news back.
+    if verdict.outcome == "pass" and not qualifiers:
+        return [*news, deciding]
+    return [deciding, *qualifiers, *news]
 
 
-def heading(verdict: Verdict, place: str = "") -> Heading:
+def headline(verdict: Verdict, where: str = "", mended: Sequence[str] = ()) -> str:
+    """The verdict in one line.
+
+    `where` places a decline that no one task accounts for. `mended` are tasks that an earlier run of the
+    same change failed on.
+    """
+    return "; ".join(_clauses(verdict, clause(verdict.findings[0]), where, mended))
+
+
+def heading(verdict: Verdict, where: str = "", mended: Sequence[str] = ()) -> Heading:
     """The headline for formats that have a title, where what a server said would be unreadable."""
-    first, rest = verdict.findings[0], "".join(f"; {_in_brief(each)}" for each in _qualifiers(verdict))
+    first = verdict.findings[0]
+    clauses = _clauses(verdict, _in_brief(first), where, mended)
+    title = "; ".join(clauses)
     match first:
         case findings.Regression(tasks=tasks) if len(tasks) == 1:
             [(task_id, (before, after))] = tasks.items()
-            return Heading([name(task_id), f" regressed, from {before} to {after}{rest}"], names=[task_id])
+            rest = "; ".join([f" regressed, from {before} to {after}", *clauses[1:]])
+            return Heading([name(task_id), rest], names=[task_id])
         case findings.AllReplayed(tasks=count):
             replayed = f"All {count:,} tasks" if count > 1 else "The task"
-            detail = (
-                f"{replayed} replayed the baseline's conversations exactly: no observed model call differed."
-            )
-            return Heading([clause(first) + rest], [detail])
-    lead = "no verdict: " if verdict.outcome == "inconclusive" and isinstance(first, findings.Unfit) else ""
+            detail = "replayed the baseline's conversations exactly: no observed model call differed."
+            return Heading([title], [f"{replayed} {detail}"])
+    if verdict.outcome == "inconclusive" and isinstance(first, findings.Unfit):
+        title = f"no verdict: {title}"
     # Errors have an explanation of their own.
     cause = first.stop_reason if isinstance(first, findings.Incomplete) else None
     cause = first.cause if isinstance(first, findings.AlwaysCrashes) else cause
-    return Heading(
-        [lead + (_located(first, place) or _in_brief(first)) + rest],
-        [brief(cause, _WHOLE_REASON_LENGTH)] if cause else (),
-    )
+    return Heading([title], [brief(cause, _WHOLE_REASON_LENGTH)] if cause else ())
 
 
 def _needs_a_note(finding: Finding, verdict: Verdict) -> bool:
-    """Errors and the tasks that fell have explanations of their own, and a few shallow tasks have marks."""
+    """Errors and the tasks that fell have explanations of their own, so they need none."""
     match finding:
         case findings.Errors() | findings.ClearestTasks() | findings.NotSelected():
             return False
         case findings.ShallowBaseline(tasks=shallow):
+            # If it holds for only a few tasks, the table's legend names them.
             return 2 * shallow >= len(verdict.comparison.compared)
     if finding.in_headline:
         return finding in _qualifiers(verdict) and _in_brief(finding) != clause(finding)
@@ -106,7 +152,8 @@ def judge_warnings(results: Results, base: Results | None) -> list[str]:
     if not (judge := results.judge_model):
         return []
     warnings = []
-    if own := sum(task.judged and base_name(task.model or "") == base_name(judge) for task in results.tasks):
+    judged = [task for task in results.tasks if task.judged]
+    if own := sum(base_name(judge) in map(base_name, models_of(task)) for task in judged):
         warnings.append(
             f"The judge, {judge}, is the agent's own model in {counted(own, 'task')}, "
             "and a model tends to favour its own answers."

@@ -35,7 +35,7 @@ def _add_explanation(case: Element, tag: str, explanation: Explanation) -> None:
 
 
 def _add_task(suite: Element, task: TaskView, view: View, failures: set[str]) -> float:
-    candidate = task.row.candidate
+    candidate = task.result
     seconds = sum(attempt.duration_ms or 0 for attempt in candidate.attempts) / 1000 if candidate else 0
     case = _add(suite, "testcase", name=task.id, classname=_SUITE, time=f"{seconds:.3f}")
     errors = explain_errors([task]) if task.errors else None
@@ -43,16 +43,18 @@ def _add_task(suite: Element, task: TaskView, view: View, failures: set[str]) ->
         reason = f"Accepted: {task.row.accepted.reason}" if task.row.accepted else "It is not gated."
         _add(case, "skipped", message=reason)
     elif task.id in failures:
-        _add_explanation(case, "failure", explain([task]))
+        _add_explanation(case, "failure", explain([task], view.commands.for_tasks([task])))
     elif errors and (task.trend == "unscored" or view.verdict.outcome == "inconclusive"):
         _add_explanation(case, "error", errors)
-    elif task.trend == "unrun":
+    elif task.never_ran:
         _add(case, "error", message="The task was not run.", type=task.trend)
     elif not candidate:
-        _add(case, "skipped", message=task.trend)
+        _add(case, "skipped", message=task.row.presence)
     elif not candidate.passes:
         _add(case, "skipped", message="It failed every attempt, which is no significant change.")
-    facts = [f"{column.title}: {cell}" for column, cell in zip(figures.COLUMNS, task.cells, strict=True)]
+    facts = [
+        f"{column.title}: {cell}" for column, cell in zip(figures.COLUMNS, view.cells(task), strict=True)
+    ]
     _add(case, "system-out", "\n".join([*facts, *(mark.text for mark in task.marks)]))
     return seconds
 

@@ -6,7 +6,7 @@ as many of them as fit.
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,7 +26,7 @@ from hango_eval.report.view import LABELS, View, shown_before_fold
 COMMENT_LIMIT = 64_000
 
 _ICONS: dict[Outcome, str] = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "no-baseline": "ℹ️"}
-_TREND_ICONS = {"worse": "🔻", "lower": "▽", "failing": "❌", "unscored": "⚠️", "unrun": "⚠️", "better": "🟢"}
+_TREND_ICONS = {"worse": "🔻", "lower": "▽", "failing": "❌", "unscored": "⚠️", "better": "🟢"}
 _OPEN_ROWS = 8
 _WORST_ROWS = 3
 _MOST_GROUPS = 100
@@ -64,9 +64,9 @@ def _explanation(told: Explanation, *, titled: bool = True) -> str:
     return str(fitting or _macros().explanation(told, 1, titled))
 
 
-def _row(task: TaskView) -> str:
+def _row(view: View, task: TaskView) -> str:
     marks = [mark.text for mark in task.marks]
-    return str(_macros().row(_TREND_ICONS.get(task.trend, ""), [code(task.id)], marks, task.cells))
+    return str(_macros().row(_TREND_ICONS.get(task.trend, ""), [code(task.id)], marks, view.cells(task)))
 
 
 def _group_row(group: Group) -> str:
@@ -77,7 +77,7 @@ def _group_row(group: Group) -> str:
 
 def _open_rows(news: Sequence[TaskView]) -> int:
     """After an outage the rows are all alike, and the errors above them have said it."""
-    scored = [task.trend not in ("unscored", "unrun") for task in news]
+    scored = [task.trend != "unscored" for task in news]
     if scored.count(False) > _WORST_ROWS:
         return min(scored.index(False), _OPEN_ROWS)
     return shown_before_fold(len(news), _OPEN_ROWS)
@@ -93,10 +93,13 @@ def _trend_line(view: View) -> str:
 
 def _ranked(view: View) -> list[_Part]:
     """Every piece of the comment under the name of its place in the template, most important first."""
-    macros, causes = _macros(), view.explanations
+    macros = _macros()
+    causes = view.explanations
+    row = partial(_row, view)
     news = [task for task in view.tasks if task.id in view.news]
     quiet = [task for task in view.tasks if task.id not in view.news]
-    opened, (facts, links) = _open_rows(news), view.provenance
+    opened = _open_rows(news)
+    facts, links = view.provenance
     title = [f"{view.title}: ", *view.heading.title]
     footer = [joined([[view.label], facts, *links], " · "), *view.last_lines]
 
@@ -119,28 +122,30 @@ def _ranked(view: View) -> list[_Part]:
         part(
             "total", [[Span(view.total_title, "strong")]], lambda name: macros.row("", name, [], view.total)
         ),
-        part("rows", news[: min(opened, _WORST_ROWS)], _row),
+        part("rows", news[: min(opened, _WORST_ROWS)], row),
         part("next_steps", view.next_steps, macros.paragraph),
         part("notes", view.notes, macros.paragraph),
         part("footer", [footer], macros.footer),
         part("remarks", [[remark] for remark in view.remarks], macros.paragraph),
         part("causes", causes[: view.open_explanations], cause),
-        part("rows", news[_WORST_ROWS:opened], _row),
+        part("rows", news[_WORST_ROWS:opened], row),
         part("highlights", view.highlights, macros.paragraph),
         part("open_groups", view.notable_groups, _group_row),
         part("trend", [_trend_line(view)] if view.history else [], str),
         part("more_causes", causes[view.open_explanations :], _explanation),
-        part("more_rows", news[opened:], _row),
+        part("more_rows", news[opened:], row),
         part("groups", view.groups[:_MOST_GROUPS] if len(view.groups) > 1 else [], _group_row),
         part("terms", list(view.terms.items()), lambda term: macros.term(*term)),
-        part("quiet_rows", quiet, _row),
+        part("quiet_rows", quiet, row),
     ]
 
 
 def render_markdown(view: View, limit: int | None = None) -> str:
-    limit, parts = COMMENT_LIMIT if limit is None else limit, _ranked(view)
+    limit = COMMENT_LIMIT if limit is None else limit
+    parts = _ranked(view)
     totals = {part.place: part.size for part in parts} | {"groups": len(view.groups)}
     pieces = list(_until_past(limit, ((part.place, text) for part in parts for text in part.pieces)))
+    piece_count = sum(part.size for part in parts)
     compared = view.comparison.before is not None
 
     def laid_out(count: int) -> str:
@@ -148,7 +153,7 @@ def render_markdown(view: View, limit: int | None = None) -> str:
         for place, text in pieces[:count]:
             shown[place].append(text)
         return str(
-            _macros().comment(shown, totals, view.quiet_words, compared, shortened=count < len(pieces))
+            _macros().comment(shown, totals, view.quiet_words, compared, shortened=count < piece_count)
         )
 
     if _size(whole := laid_out(len(pieces))) <= limit:

@@ -16,8 +16,8 @@ from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, TaskResult
 from hango_eval.report import figures
 from hango_eval.report.causes import attempt_reason
-from hango_eval.report.prose import clipped, rerun_command, trace_url
-from hango_eval.report.tasks import TREND_WORDS, TaskView
+from hango_eval.report.prose import clipped, trace_url
+from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
 
 if TYPE_CHECKING:
@@ -79,10 +79,10 @@ class PageData:
             "inTotal": row.in_total,
             "groups": [self._inert(f"{kind}:{name}") for kind, name in task.groups],
             "marks": [(self._inert(mark.text), mark.term) for mark in task.marks],
-            "cells": [(cell.values, cell.change) for cell in task.cells],
+            "cells": [(cell.values, cell.change) for cell in self._view.cells(task)],
             "file": self._inert(result.file) if result and result.file and not task.private else None,
             "details": details._asdict() if details else None,
-            "rerun": inert(rerun_command([task.id], task.context.rerun_options)) if task.failed else None,
+            "rerun": inert(str(self._view.commands.for_tasks([task]))) if task.failed else None,
             "base": self._side(row.base, row.before, task.private),
             "candidate": self._side(row.candidate, row.after, task.private),
         }
@@ -130,7 +130,7 @@ def render_html(view: View) -> str:
     page = templates.from_string(_template("page.html")).render(
         view=view,
         columns=figures.COLUMNS,
-        trend_words=TREND_WORDS,
+        trend_words=view.trend_words,
         percent="{:.2%}".format,
         policy=Markup(policy),
         style=Markup(style),

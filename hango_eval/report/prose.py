@@ -4,7 +4,6 @@ A bare string in a line is plain text. Renderers escape all of it.
 """
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from hango_eval._util.redaction import brief, inert, redact
 from hango_eval._util.text import clip
 from hango_eval.gate.comparison import Baseline
 from hango_eval.records.results import Attempt
-from hango_eval.settings import REPORT_TITLE
+from hango_eval.settings import REPORT_TITLE, Settings
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
@@ -27,6 +26,8 @@ _WEB_ADDRESS = re.compile(r"https?://[^/?#@\s]+([/?#]|$)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Context:
+    """What a report needs to know beside the verdict."""
+
     baseline: Baseline | None = None
     notes: tuple[str, ...] = ()
     """Plain sentences that a reviewer should see, such as a warning about the judge."""
@@ -35,7 +36,10 @@ class Context:
     links: tuple[tuple[str, str], ...] = ()
     """Pairs of title and URL: the workflow run, a Langfuse dataset run, a Braintrust experiment."""
     rerun_options: tuple[str, ...] = ()
-    """Arguments that `hango-eval run --only ID` needs to repeat this run, such as `--tasks`."""
+    settings: Settings | None = None
+    """What the run was made with, for the commands that the report suggests."""
+    blamed_before: tuple[str, ...] = ()
+    """Ids of the tasks that an earlier run of the same change failed on."""
     title: str = REPORT_TITLE
     """Tells two gates' reports apart."""
     exit_code: int | None = None
@@ -148,14 +152,6 @@ def trace_url(template: str | None, attempt: Attempt) -> str | None:
                 return None
             template = template.replace(placeholder, quote(value, safe="", errors="replace"))
     return web_url(template)
-
-
-def command(*arguments: str) -> str:
-    return shlex.join(map(redact, ["hango-eval", *arguments]))
-
-
-def rerun_command(task_ids: Iterable[str], options: Sequence[str]) -> str:
-    return command("run", "--only", ",".join(task_ids), *options)
 
 
 def naturally(text: str) -> list[str | int]:

@@ -1,45 +1,38 @@
 """What the reports say about one task: how it moved, its marks, and the attempt that stands for it."""
 
+from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from hango_eval._util.redaction import brief
 from hango_eval.gate.comparison import Row, Summary
 from hango_eval.records.results import Attempt, TaskResult
 from hango_eval.report import figures
-from hango_eval.report.causes import Cause, ToolPath, causes_of, usual_path
+from hango_eval.report.causes import Cause, ToolPath, causes_of, quoted_answer, usual_path
 from hango_eval.report.prose import UNKNOWN, Context, naturally, trace_url
 from hango_eval.stats.constants import DEEP
+from hango_eval.stats.counts import Tally
+from hango_eval.stats.total import Trend
 
-TaskTrend = Literal[
-    "worse",
-    "lower",
-    "failing",
-    "unscored",
-    "unrun",
-    "accepted",
-    "better",
-    "removed",
-    "same",
-    "passing",
-    "unselected",
-]
+TaskTrend = Literal["worse", "lower", "failing", "unscored", "better", "excluded", "same", "passing"]
 """`worse` and `better` are statistically significant. `lower` is not, but a rule failed or is undecided on
-it. `failing` and `passing` are for tasks with no rate to fall from."""
+it. `failing` and `passing` are for tasks with no rate to fall from. An `excluded` task was removed, not
+selected, or lowered on purpose, and its mark says which."""
 
 TREND_WORDS: dict[TaskTrend, str] = {
     "worse": "worse",
     "lower": "lower",
     "failing": "failing",
-    "unscored": "ended in errors",
-    "unrun": "never ran",
-    "accepted": "lower on purpose",
+    "unscored": "not scored",
     "better": "better",
-    "removed": "removed",
+    "excluded": "left out of the comparison",
     "same": "with no significant change",
     "passing": "passing",
-    "unselected": "unselected",
 }
+"""In the order of the table, worst first."""
+
 _RANKS = {trend: rank for rank, trend in enumerate(TREND_WORDS)}
 
 TERMS = {
@@ -53,15 +46,15 @@ TERMS = {
     "not gated": "It is run and shown, but decides nothing.",
     "private": "Its inputs, its answers and its checks' reasons are not shown.",
     "scored": "The other attempts ended in errors, which count in no rate.",
-    "rate from the first": "Further attempts stop when a task does well, so they would bias its rate.",
     "never ran": "The run stopped before its first attempt.",
     "flaky": "It both passes and fails in the baseline. The range is the 95% interval of its rate there.",
-    "shallow baseline": "The baseline has too few attempts at it to confirm a partial drop.",
 }
 _EXCERPT_LENGTH = 200
 
 
 class Mark(NamedTuple):
+    """A few words under a task's name in the table."""
+
     text: str
     term: str
     """Its key in `TERMS`."""
@@ -71,52 +64,102 @@ def pass_count(summary: Summary | None) -> str:
     return f"{summary.rated.passes:,}/{summary.rated.scored:,}" if summary else UNKNOWN
 
 
-def _omits_follow_ups(summary: Summary) -> bool:
-    """Whether its rate is not what its count of failures would suggest."""
-    return summary.rated.passes * summary.scored != summary.passed * summary.rated.scored
-
-
 def _with_status(task: TaskResult | None, status: str) -> list[Attempt]:
     return [attempt for attempt in task.attempts if attempt.status == status] if task else []
 
 
-def _trend(row: Row, accused: bool, change: TaskTrend) -> TaskTrend:
+def _over_all_attempts(row: Row, task: TaskResult | None) -> Summary | None:
+    """The task's figures as its own row shows them.
+
+    The gate rates a task by its first attempts, which keeps the total unbiased. But a row that says 0% for a
+    task that failed once and then passed four times reads as broken, so a row counts every attempt.
+    """
+    summary = row.after
+    if not summary or not task or row.cleared:
+        return summary
+    if len(task.attempts) == summary.attempts and summary.rated.scored == summary.scored:
+        return summary
+    counts = Tally(task.passes, len(task.scored))
+    scores = [attempt.score for attempt in task.scored if attempt.score is not None]
+    return replace(
+        summary,
+        attempts=len(task.attempts),
+        scored=counts.scored,
+        passed=counts.passes,
+        rated=counts,
+        pass_rate=Fraction(*counts),
+        score=fmean(scores) if scores else None,
+    )
+
+
+def _trend(row: Row, change: Trend, accused: bool) -> TaskTrend:
     if not row.after:
-        return "removed" if row.presence == "removed" else "unselected"
+        return "excluded"
     if not row.after.scored:
-        return "unscored" if row.after.attempts else "unrun"
+        return "unscored"
     has_failed = row.after.passed < row.after.scored
-    if row.accepted and (row.change or 0) < 0 and not accused:
-        return "accepted"
+    is_lower = (row.change or 0) < 0
+    if row.accepted and is_lower and not accused:
+        return "excluded"
     if accused and has_failed and change != "worse":
-        return "lower" if (row.change or 0) < 0 else "failing"
+        return "lower" if is_lower else "failing"
     if row.change is None:
         return "failing" if has_failed else "passing"
     return change
 
 
 class TaskView:
+    """One row of the comparison, as every format shows it. `View` makes one for each task."""
+
     def __init__(
-        self, row: Row, context: Context, *, accused: bool, is_new: bool, tested: bool, outage: bool
+        self,
+        row: Row,
+        result: TaskResult | None,
+        context: Context,
+        *,
+        change: Trend,
+        accused: bool,
+        is_new: bool,
     ) -> None:
-        """`accused` says that a rule failed or is undecided on it, and `tested` that confidence is on."""
-        self.row, self.id, self.context, self.accused, self.is_new = row, row.id, context, accused, is_new
-        self.private = bool((row.base and row.base.private) or (row.candidate and row.candidate.private))
-        self.failed = _with_status(row.candidate, "failed")
-        self.errors = _with_status(row.candidate, "error")
+        self.row = row
+        self.id = row.id
+        self.result = result
+        """This run's attempts, with any that were made to confirm a fix. The row has only the verdict's."""
+        self.context = context
+        self.change = change
+        """Worse or better only where that is statistically significant."""
+        self.accused = accused
+        """Whether a rule failed on it, or is undecided on it."""
+        self.is_new = is_new
+        self.private = any(side.private for side in (row.base, result) if side)
+        self.failed = _with_status(result, "failed")
+        self.errors = _with_status(result, "error")
+        self.after = _over_all_attempts(row, result)
         self.base_counts = row.before.rated if row.before and row.before.scored else None
-        self.shallow = tested and bool(self.base_counts and self.base_counts.scored < DEEP)
-        # The attempts that survive an outage may be the easy ones, and one pass shows little.
-        is_doubtful_gain = row.trend == "better" and (outage or not row.after or row.after.scored < 2)
-        self.change = "same" if is_doubtful_gain else row.trend
-        self.trend = _trend(row, accused, self.change)
-        self.fell = self.trend in ("worse", "lower", "accepted")
+        self.trend = _trend(row, change, accused)
+        self.fell = self.trend in ("worse", "lower") or (self.trend == "excluded" and bool(row.change))
+
+    @property
+    def counts(self) -> Tally:
+        """This run's passes and scored attempts."""
+        return Tally(self.after.passed, self.after.scored) if self.after else Tally(0, 0)
+
+    @property
+    def never_ran(self) -> bool:
+        return self.result is not None and not self.result.attempts
+
+    @property
+    def has_few_baseline_attempts(self) -> bool:
+        return self.base_counts is not None and self.base_counts.scored < DEEP
 
     @property
     def urgency(self) -> tuple[int, float]:
         """Sorts the worst first. Moves that are not significant give no order."""
-        rate = self.row.after.pass_rate if self.row.after and self.trend == "failing" else 0
-        return _RANKS[self.trend], float((self.row.change if self.fell else rate) or 0)
+        if self.fell:
+            return _RANKS[self.trend], float(self.row.change or 0)
+        if self.trend == "failing":
+            return _RANKS[self.trend], self.counts.rate
+        return _RANKS[self.trend], 0
 
     @property
     def order(self) -> tuple[object, ...]:
@@ -125,14 +168,11 @@ class TaskView:
     @cached_property
     def groups(self) -> list[tuple[str, str]]:
         """The kind and name of each folder that it is in, at any depth, and of each of its tags."""
-        task = self.row.candidate or self.row.base
-        parts = task.folder.split("/") if task and task.folder else []
-        folders = [("folder", "/".join(parts[: depth + 1])) for depth in range(len(parts))]
-        return [*folders, *(("tag", tag) for tag in dict.fromkeys(task.tags if task else ()))]
-
-    @cached_property
-    def cells(self) -> list[figures.Cell]:
-        return figures.cells(self.row.before, self.row.after)
+        task = self.result or self.row.base
+        assert task
+        folders = [("folder", folder) for folder in figures.folders_of(task)]
+        tags = [("tag", tag) for tag in dict.fromkeys(task.tags)]
+        return folders + tags
 
     @cached_property
     def causes(self) -> list[Cause]:
@@ -148,19 +188,19 @@ class TaskView:
         """For a task that is being explained, the path of the attempts that failed."""
         if self.failed and (self.fell or self.trend == "failing"):
             return usual_path(self.failed)
-        return usual_path(self.row.candidate.scored) if self.row.candidate else None
+        return usual_path(self.result.scored) if self.result else None
 
     @cached_property
     def example(self) -> Attempt | None:
         """One attempt that did not pass, on the usual path if there is one, so that the details agree."""
-        typical = (attempt for attempt in self.failed if tuple(attempt.tools or ()) == self.path_after)
-        return next(typical, None) or next(iter(self.failed or self.errors), None)
+        typical = [attempt for attempt in self.failed if tuple(attempt.tools or ()) == self.path_after]
+        return next(iter(typical or self.failed or self.errors), None)
 
     @property
     def excerpt(self) -> str | None:
-        if self.private or not self.example or self.example.final_text is None:
-            return None
-        return brief(self.example.final_text, _EXCERPT_LENGTH)
+        """The start of the example's answer, at the step where it failed."""
+        answer = quoted_answer(self.example) if self.example and not self.private else None
+        return None if answer is None else brief(answer, _EXCERPT_LENGTH)
 
     @property
     def trace_url(self) -> str | None:
@@ -168,7 +208,7 @@ class TaskView:
 
     @cached_property
     def marks(self) -> list[Mark]:
-        row, counts = self.row, self.base_counts
+        row = self.row
         flags = {
             "new": self.is_new,
             "removed": row.presence == "removed",
@@ -182,21 +222,19 @@ class TaskView:
         marks = [Mark(term, term) for term, applies in flags.items() if applies]
         if row.renamed_from:
             marks.append(Mark(f"renamed from {brief(row.renamed_from, 120)}", "renamed"))
-        for summary, place in (
-            (row.after, ""),
-            (row.after and row.before, f" {self.context.baseline_place}"),
-        ):
-            if summary and summary.scored < max(summary.attempts, 1):
-                share = (
-                    f"{summary.scored:,} of {summary.attempts:,} scored" if summary.attempts else "never ran"
-                )
-                marks.append(Mark(share + place, "scored" if summary.attempts else "never ran"))
-        if (after := row.after) and not row.cleared and _omits_follow_ups(after):
-            term = "rate from the first"
-            marks.append(Mark(f"{term} {after.rated.scored:,} of {after.scored:,} attempts", term))
-        if counts and counts.flaky:
-            rate = figures.format_rate(counts.rate)
-            marks.append(Mark(f"flaky: {rate} ({figures.format_interval(counts.interval)})", "flaky"))
-        if self.shallow:
-            marks.append(Mark("shallow baseline", "shallow baseline"))
+        if self.after:
+            marks += _unscored_marks(self.after, "")
+            marks += _unscored_marks(row.before, f" {self.context.baseline_place}") if row.before else []
+        if self.base_counts and self.base_counts.flaky:
+            rate = figures.format_rate(self.base_counts.rate)
+            interval = figures.format_interval(self.base_counts.interval)
+            marks.append(Mark(f"flaky: {rate} ({interval})", "flaky"))
         return marks
+
+
+def _unscored_marks(summary: Summary, place: str) -> list[Mark]:
+    if not summary.attempts:
+        return [Mark(f"never ran{place}", "never ran")]
+    if summary.scored < summary.attempts:
+        return [Mark(f"{summary.scored:,} of {summary.attempts:,} scored{place}", "scored")]
+    return []

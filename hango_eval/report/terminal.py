@@ -25,7 +25,6 @@ _SIGNS = {
     "failing": Span("✗", "bad"),
     "lower": Span("▽", "strong"),
     "unscored": Span("!", "unsure"),
-    "unrun": Span("!", "unsure"),
     "better": Span("▲", "good"),
     "passing": Span("✓", "good"),
     "same": Span("=", "quiet"),
@@ -62,8 +61,8 @@ def _figures(cells: Sequence[figures.Cell], compact: bool) -> list[str]:
 def _aside(task: TaskView, no_reason: set[str]) -> Span:
     """Its marks, and why it fails if there is room and nothing above the table says so."""
     parts = [mark.text for mark in task.marks]
-    if task.failed and task.id not in no_reason and task.row.after:
-        point = describe(task.causes[0], task.row.after.scored)
+    if task.failed and task.id not in no_reason:
+        point = describe(task.causes[0], task.counts.scored)
         parts.append(brief(" ".join(map(unstyled, [point.line, *point.under[:1]])), 160))
     return Span(" · ".join(parts), "quiet")
 
@@ -78,7 +77,7 @@ def _table(view: View, width: int | None) -> list[Block]:
         [
             _SIGNS.get(task.trend, "-"),
             brief(task.id, 120),
-            *_figures(task.cells, compact),
+            *_figures(view.cells(task), compact),
             _aside(task, no_reason),
         ]
         for task in tasks
@@ -136,10 +135,11 @@ class Annotation(NamedTuple):
 def annotations(verdict: Verdict, context: Context) -> list[Annotation]:
     """The worst tasks first. A results file that names no task files gives none."""
     found: list[Annotation] = []
-    for task in View(verdict, context).failures:
-        file = task.row.candidate.file if task.row.candidate else None
+    view = View(verdict, context)
+    for task in view.failures:
+        file = task.result.file if task.result else None
         if file and task.fell and task.row.gated and len(found) < MAX_ANNOTATIONS:
-            explanation = explain([task])
+            explanation = explain([task], view.commands.for_tasks([task]))
             message = screen.as_text(_points(explanation, indent="")).rstrip()
             found.append(Annotation(redact(file), unstyled(explanation.heading), message))
     return found

@@ -4,7 +4,7 @@ Agents are random, so most moves in a suite are noise. Only one that is statisti
 rule failed on, is named, explained or coloured. The rest are "no significant change".
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -14,14 +14,17 @@ from hango_eval._util.text import counted
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Outcome
 from hango_eval.gate.verdict import Verdict
-from hango_eval.report import explanations, figures, moves, replay, wording
+from hango_eval.report import explanations, figures, groups, replay, wording
+from hango_eval.report.commands import Commands
 from hango_eval.report.explanations import Explanation
-from hango_eval.report.groups import Group, groups_of
-from hango_eval.report.headline import heading, headline, report_notes
+from hango_eval.report.groups import Group
+from hango_eval.report.headline import heading, headline, improvements, report_notes
 from hango_eval.report.history import HistoryView
-from hango_eval.report.next_steps import next_steps
-from hango_eval.report.prose import Context, Line, Span, code, listed, name
+from hango_eval.report.moves import Moves, model_changes
+from hango_eval.report.next_steps import NextSteps
+from hango_eval.report.prose import Context, Heading, Line, Span, code, listed, name
 from hango_eval.report.tasks import TERMS, TREND_WORDS, TaskTrend, TaskView
+from hango_eval.stats.constants import DEEP
 from hango_eval.stats.total import rate_interval
 
 LABELS: dict[Outcome, str] = {
@@ -39,79 +42,157 @@ _MAX_NOTE_LENGTH = 1000
 
 
 def shown_before_fold(count: int, usual: int) -> int:
-    """A fold is not worth its click for one item."""
+    """How many items to show. A fold is not worth its click for one."""
     return count if count <= usual + 1 else usual
 
 
 class View:
+    """The content of one report. Each renderer takes one, and each part is worked out when first read."""
+
     def __init__(self, verdict: Verdict, context: Context) -> None:
-        self.verdict, self.context, self.comparison = verdict, context, verdict.comparison
-        self.label, self.title = LABELS[verdict.outcome], brief(context.title, 100)
-        self.notes: list[Line] = [[brief(note, _MAX_NOTE_LENGTH)] for note in report_notes(verdict)]
-        remarks = (*context.notes, *(context.baseline.notes if context.baseline else ()))
-        self.remarks = [brief(remark, _MAX_NOTE_LENGTH) for remark in remarks if remark.strip()]
+        self.verdict = verdict
+        self.context = context
+        self.comparison = verdict.comparison
+        self.run = verdict.comparison.candidate
+        self.label = LABELS[verdict.outcome]
+        self.title = brief(context.title, 100)
+        self.commands = Commands(verdict, context)
         self._outage = any(isinstance(finding, findings.Unfit) for finding in verdict.findings)
         self.tasks = sorted(self._task_views(), key=lambda task: task.order)
-        # A decline that no one task accounts for is told by where it is.
-        is_broad = isinstance(first := verdict.findings[0], findings.Regression) and not first.tasks
-        where = [group for group in self.notable_groups if group.trend == "worse"] if is_broad else []
-        place = (
-            wording.named(f"the {group.kind} {brief(group.name, 120)}" for group in where[:3])
-            if where
-            else ""
-        )
-        self.headline = brief(headline(verdict, place), _MAX_NOTE_LENGTH)
-        self.heading = heading(verdict, place)
-        self.next_steps = next_steps(verdict, self.tasks, [group.name for group in where], context)
+        self._moves = Moves(self.tasks)
 
     def _task_views(self) -> Iterator[TaskView]:
-        undecided = (each.tasks for each in self.verdict.findings if isinstance(each, findings.Undecided))
-        accused, has_baseline = set(self.verdict.blamed).union(*undecided), self.comparison.base is not None
+        accused = set(self.verdict.blamed)
+        for finding in self.verdict.findings:
+            if isinstance(finding, findings.Undecided):
+                accused.update(finding.tasks)
+        results = {task.id: task for task in self.run.tasks}
+        improved = improvements(self.verdict)
         for row in self.comparison.rows:
             yield TaskView(
                 row,
+                results.get(row.id),
                 self.context,
+                change="better" if row.id in improved else "worse" if row.trend == "worse" else "same",
                 accused=row.id in accused,
-                is_new=has_baseline and row.presence == "new",
-                tested=self.verdict.rules.confidence is not None,
-                outage=self._outage,
+                is_new=self.comparison.base is not None and row.presence == "new",
             )
 
+    # The top of the report.
+
+    @cached_property
+    def _is_broad_decline(self) -> bool:
+        """Whether the gate failed on a drop that no few tasks account for."""
+        first = self.verdict.findings[0]
+        return isinstance(first, findings.Regression) and not first.tasks
+
+    @cached_property
+    def _where(self) -> str:
+        total = self.comparison.total
+        return groups.where_it_fell(self.groups, total) if self._is_broad_decline and total else ""
+
+    @cached_property
+    def _mended(self) -> list[str]:
+        """The tasks that an earlier run of this change failed on, and that pass now."""
+        before = set(self.context.blamed_before) if self.verdict.outcome == "pass" else set()
+        passing = (task for task in self.tasks if task.trend == "same" and task.counts.passing)
+        return [task.id for task in passing if task.id in before and not task.row.edited]
+
+    @cached_property
+    def headline(self) -> str:
+        return brief(headline(self.verdict, self._where, self._mended), _MAX_NOTE_LENGTH)
+
+    @cached_property
+    def heading(self) -> Heading:
+        return heading(self.verdict, self._where, self._mended)
+
+    @cached_property
+    def notes(self) -> list[Line]:
+        return [[brief(note, _MAX_NOTE_LENGTH)] for note in report_notes(self.verdict)]
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        """What the job has to say about its set-up and its baseline."""
+        baseline = self.context.baseline
+        remarks = [*self.context.notes, *(baseline.notes if baseline else ())]
+        return [brief(remark, _MAX_NOTE_LENGTH) for remark in remarks if remark.strip()]
+
+    @cached_property
+    def next_steps(self) -> list[Line]:
+        return NextSteps(self.verdict, self.tasks, self.commands, self.context).lines()
+
     # The table.
+
+    def cells(self, task: TaskView) -> list[figures.Cell]:
+        """A task's row.
+
+        Durations swing with the machine and the provider's load. So where the gate tests its figures, an
+        unchanged task shows the baseline's duration only if the difference is significant.
+        """
+        *others, duration = figures.cells(task.row.before, task.after)
+        is_noise = self.verdict.rules.confidence and task.trend == "same"
+        if is_noise and not self._moves.has_moved(figures.DURATION, task):
+            duration = figures.Cell(None, duration.after)
+        return [*others, duration]
 
     @cached_property
     def trends(self) -> dict[TaskTrend, int]:
         counts = Counter(task.trend for task in self.tasks)
         return {trend: counts[trend] for trend in TREND_WORDS}
 
+    @cached_property
+    def _suite_moved(self) -> str | None:
+        """`fell` or `rose`, if the suite did so by more than the tasks that are named account for."""
+        if self._is_broad_decline:
+            return "fell"
+        rest = self.comparison.estimate(task.row for task in self.tasks if task.trend == "same")
+        if self._outage or not rest or rest.trend == "same" or rest.trend != self.comparison.trend:
+            return None
+        return "fell" if rest.trend == "worse" else "rose"
+
+    @cached_property
+    def trend_words(self) -> dict[TaskTrend, str]:
+        """Tasks are not called unchanged when they have moved together."""
+        if not self._suite_moved:
+            return TREND_WORDS
+        return TREND_WORDS | {
+            "same": f"that {self._suite_moved} as a whole, though no single one clearly did"
+        }
+
     @property
     def counts(self) -> str:
-        parts = [f"{count:,} {TREND_WORDS[trend]}" for trend, count in self.trends.items() if count]
-        new = sum(task.is_new for task in self.tasks)
-        total = counted(len(self.tasks), "task") + (f", {new:,} of them new" if new else "")
-        if len(parts) == 1 and len(self.tasks) > 1:
-            parts = [f"all {TREND_WORDS[self.tasks[0].trend]}"]
-        return f"{total}: {', '.join(parts)}" if parts else total
+        """The line above the table, such as `12 tasks: 1 worse, 11 with no significant change`."""
+        total = counted(len(self.tasks), "task")
+        if new := sum(task.is_new for task in self.tasks):
+            total += f", {new:,} of them new"
+        present = {trend: count for trend, count in self.trends.items() if count}
+        if not present:
+            return total
+        if present.keys() == {"same"} and self._suite_moved:
+            return f"{total}: the suite {self._suite_moved}, though no single task clearly did"
+        if len(present) == 1 and len(self.tasks) > 1:
+            return f"{total}: all {self.trend_words[self.tasks[0].trend]}"
+        parts = [f"{count:,} {self.trend_words[trend]}" for trend, count in present.items()]
+        return f"{total}: {', '.join(parts)}"
 
     @cached_property
     def news(self) -> set[str]:
-        """The tasks whose rows are worth a look. The others may be folded away."""
-        return {
-            task.id
-            for task in self.tasks
-            if task.trend not in ("same", "passing", "unselected")
-            or task.is_new
-            or task.row.edited
-            or task.accused
-        } | self._moves.keys()
+        """The ids of the tasks whose rows are worth a look. The others may be folded away."""
+
+        def is_news(task: TaskView) -> bool:
+            is_quiet = task.trend in ("same", "passing") or task.row.presence == "unselected"
+            return not is_quiet or task.is_new or task.row.edited or task.accused
+
+        return {task.id for task in self.tasks if is_news(task)} | self._move_lines.keys()
 
     @cached_property
     def quiet_words(self) -> str:
         """What to call the tasks that are not news, after their number."""
-        trends = {task.trend for task in self.tasks if task.id not in self.news}
-        noun = "task" if len(self.tasks) - len(self.news) == 1 else "tasks"
+        quiet = [task for task in self.tasks if task.id not in self.news]
+        trends = {task.trend for task in quiet}
+        noun = "task" if len(quiet) == 1 else "tasks"
         if trends == {"same"}:
-            return f"{noun} {TREND_WORDS['same']}"
+            return f"{noun} {self.trend_words['same']}"
         return f"passing {noun}" if trends == {"passing"} else f"other {noun}"
 
     @property
@@ -131,22 +212,33 @@ class View:
         rate, *others = figures.cells(self.comparison.before, self.comparison.after)
         if self.comparison.total:
             return [figures.rate_cell(self.comparison.total, self._outage), *others]
-        return [
-            rate._replace(change=figures.format_interval(self.interval) if self.interval else ""),
-            *others,
-        ]
+        interval = figures.format_interval(self.interval) if self.interval else ""
+        return [rate._replace(change=interval), *others]
 
     @cached_property
     def terms(self) -> dict[str, str]:
-        """The meaning of each mark that some task has."""
+        """The legend under the table: the meaning of each mark that some task has, and how to read it."""
         used = {mark.term for task in self.tasks for mark in task.marks}
-        return {term: meaning for term, meaning in TERMS.items() if term in used}
+        terms = {term: meaning for term, meaning in TERMS.items() if term in used}
+        if any(task.after is not task.row.after for task in self.tasks):
+            terms["Total"] = (
+                "It counts each task's first attempts only. The gate adds attempts until a task does well, "
+                "so counting those would flatter it."
+            )
+        few = [task.id for task in self.tasks if task.has_few_baseline_attempts and task.row.in_total]
+        if self.verdict.rules.confidence and 0 < 2 * len(few) < len(self.comparison.compared):
+            # When most tasks have so few, a note at the top says so.
+            terms["Baseline"] = (
+                f"It has fewer than {DEEP} attempts at {brief(wording.named(few), 300)}, "
+                "so a partial drop there can be missed."
+            )
+        return terms
 
-    # Groups, and the baseline's own trend.
+    # Groups, the baseline's own trend, and the last lines.
 
     @cached_property
     def groups(self) -> list[Group]:
-        return groups_of(self.comparison, self.tasks, outage=self._outage)
+        return groups.groups_of(self.comparison, self.tasks, outage=self._outage)
 
     @property
     def open_groups(self) -> int:
@@ -155,31 +247,33 @@ class View:
     @cached_property
     def notable_groups(self) -> list[Group]:
         """Folders and tags that moved by more than the tasks that are named anyway account for."""
-        unnamed = defaultdict(list)
-        for task in self.tasks:
-            for key in task.groups if task.trend == "same" else ():
-                unnamed[key].append(task.row)
 
-        def stands_alone(group: Group) -> bool:
-            rest = self.comparison.estimate(unnamed[group.kind, group.name])
-            return bool(rest and rest.trend == group.trend)
+        def is_notable(group: Group) -> bool:
+            if group.trend == "same" or group.kind == "check":
+                return False
+            if group.trend == "worse" and self._is_broad_decline:
+                return True
+            rest = self.comparison.estimate(task.row for task in self._in(group) if task.trend == "same")
+            return rest is not None and rest.trend == group.trend
 
-        moved = (group for group in self.groups if group.trend != "same" and group.kind != "check")
-        return list(islice(filter(stands_alone, moved), _OPEN_GROUPS))
+        return list(islice(filter(is_notable, self.groups), _OPEN_GROUPS))
+
+    def _in(self, group: Group) -> list[TaskView]:
+        return [task for task in self.tasks if (group.kind, group.name) in task.groups]
 
     @cached_property
     def history(self) -> HistoryView | None:
         base = self.comparison.base
-        history = self.comparison.candidate.history or (base.history if base else None)
+        history = self.run.history or (base.history if base else None)
         return HistoryView(history, self.context.branch) if history and len(history.runs) > 1 else None
 
     @cached_property
     def provenance(self) -> tuple[Line, list[Line]]:
-        return figures.provenance(self.comparison.base, self.comparison.candidate, self.context)
+        return figures.provenance(self.comparison.base, self.run, self.context)
 
     @cached_property
     def last_lines(self) -> list[Line]:
-        saved = replay.saved(self.comparison.candidate)
+        saved = replay.saved(self.run)
         return [[saved]] if saved else []
 
     # What happened.
@@ -187,11 +281,12 @@ class View:
     @cached_property
     def failures(self) -> list[TaskView]:
         """Tasks to explain. Old failures are no news, unless they keep the score under its floor."""
-        if any(
-            isinstance(each, findings.ScoreFloor) and each.outcome == "fail" for each in self.verdict.findings
-        ):
-            return [task for task in self.tasks if task.failed]
-        return [task for task in self.tasks if task.failed and task.trend in ("worse", "lower", "failing")]
+        is_under_floor = any(
+            isinstance(finding, findings.ScoreFloor) and finding.outcome == "fail"
+            for finding in self.verdict.findings
+        )
+        failed = [task for task in self.tasks if task.failed]
+        return [task for task in failed if is_under_floor or task.trend in ("worse", "lower", "failing")]
 
     @cached_property
     def _alike(self) -> list[list[TaskView]]:
@@ -203,63 +298,69 @@ class View:
         return explanations.explain_crashes([task for task in self.tasks if task.id not in explained])
 
     def _declines(self) -> Iterator[Explanation]:
+        """Drops that are significant only for several tasks together."""
+
+        def fell(task: TaskView) -> bool:
+            return task.trend in ("same", "worse") and (task.row.change or 0) < 0
+
         worse = [group for group in self.notable_groups if group.trend == "worse"][:_MAX_HIGHLIGHTS]
-        lower = [task for task in self.tasks if task.trend == "same" and (task.row.change or 0) < 0]
         for group in worse:
             rates = f" fell from {group.cell.before} to {group.cell.after}, across {group.size}."
-            heading: Line = [
+            title: Line = [
                 Span(f"The {group.kind}", "strong"),
                 " ",
                 group.title,
                 rates,
                 " In those that fell:",
             ]
-            yield explanations.explain_decline(
-                heading, [t for t in lower if (group.kind, group.name) in t.groups]
-            )
+            yield explanations.explain_decline(title, list(filter(fell, self._in(group))))
+        lower = list(filter(fell, self.tasks))
         if not worse and not self.failures and lower and self.comparison.trend == "worse":
             lead = f"{counted(len(lower), 'task')} passed less often, though none alone is significant"
             yield explanations.explain_decline([Span(lead, "strong")], lower)
 
+    def _explain(self, tasks: list[TaskView]) -> Explanation:
+        """A red report has its command among the next steps. Any other gives one for each cause."""
+        rerun = None if self.verdict.outcome == "fail" else self.commands.for_tasks(tasks)
+        return explanations.explain(tasks, rerun)
+
     @cached_property
     def explanations(self) -> list[Explanation]:
-        # Where there is one cause, the next step has the command that reruns it.
-        with_rerun = len(self._alike) > 1 or self.verdict.outcome != "fail" or not self.verdict.blamed
-        told = [explanations.explain(group, with_rerun=with_rerun) for group in self._alike]
-        told = [*self._declines(), *told]
+        causes = [*self._declines(), *map(self._explain, self._alike)]
         faults = [explanations.explain_errors(self.tasks), self.crashes]
         if self.verdict.outcome == "inconclusive":
             faults.append(explanations.explain_errors(self.tasks, self.context.baseline_place))
-            return [*filter(None, faults), *told]
-        # They come after the regressions, but never so late that they are folded away.
+            return [*filter(None, faults), *causes]
+        # Errors and crashes come after the regressions, but never so late that they are folded away.
         others = list(filter(None, faults))
         room = _OPEN_EXPLANATIONS - len(others)
-        return [*told[:room], *others, *told[room:]]
+        return [*causes[:room], *others, *causes[room:]]
 
     @property
     def open_explanations(self) -> int:
         return shown_before_fold(len(self.explanations), _OPEN_EXPLANATIONS)
 
     @cached_property
-    def _moves(self) -> dict[str, Line]:
-        return {} if self._outage else moves.large_moves(self.tasks)
+    def _move_lines(self) -> dict[str, Line]:
+        return {} if self._outage else self._moves.lines()
 
     @cached_property
     def highlights(self) -> list[Line]:
+        """One-line facts that follow the explanations."""
         lines: list[Line] = []
         if unexplained := len(self.failures) - sum(map(len, self._alike)):
             lines.append([f"{counted(unexplained, 'more task')} failed in other ways"])
-        if unrun := [task for task in self.tasks if task.trend == "unrun"]:
+        if unrun := [task for task in self.tasks if task.never_ran]:
             names = listed(([name(task.id)] for task in unrun[:_MAX_HIGHLIGHTS]), len(unrun))
             lines.append([Span(f"{counted(len(unrun), 'task')} never ran:", "strong"), " ", *names])
-        for (old, new), tasks in moves.model_changes(self.tasks).most_common(_MAX_HIGHLIGHTS):
-            lines.append(
-                ["The model changed from ", code(old), " to ", code(new), f" in {counted(tasks, 'task')}"]
-            )
-        if better := [task for task in self.tasks if task.trend == "better"]:
+        for (old, new), count in model_changes(self.tasks).most_common(_MAX_HIGHLIGHTS):
+            where = f" in {counted(count, 'task')}"
+            lines.append(["The model changed from ", code(old), " to ", code(new), where])
+        better = [task for task in self.tasks if task.trend == "better"]
+        if len(better) > 1:  # The heading has the counts of a single one.
             better.sort(key=lambda task: -(task.row.change or 0))
             lines.append(["Improved: ", *explanations.members(better)])
-        lines += list(self._moves.values())[:_MAX_HIGHLIGHTS]
-        if (more := len(self._moves) - _MAX_HIGHLIGHTS) > 0:
+        lines += list(self._move_lines.values())[:_MAX_HIGHLIGHTS]
+        if (more := len(self._move_lines) - _MAX_HIGHLIGHTS) > 0:
             lines.append([f"{counted(more, 'more task')} moved in cost, turns, score or tools"])
         return [*lines, *replay.notes(self.comparison)]

@@ -268,8 +268,10 @@ def _(needed: findings.MoreAttemptsNeeded) -> str:
 
 @clause.register
 def _(doubt: findings.StillInDoubt) -> str:
-    which = _got_worse(doubt.tasks) if len(doubt.tasks) == 1 else f"{_tasks(doubt.tasks)} look worse"
-    return f"{which}, and more attempts could still show a drop"
+    if len(doubt.tasks) > 1:
+        return f"the gate looked closer at {_tasks(doubt.tasks)}, and found no significant drop"
+    [(task_id, (before, after))] = doubt.tasks.items()
+    return f"the gate looked closer at task {task_id} ({before} → {after}), and found no significant drop"
 
 
 @clause.register

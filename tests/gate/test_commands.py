@@ -294,7 +294,7 @@ def test_a_hard_suite_is_gated_once_its_level_is_accepted(cli, run, broken):
     [
         ("PPPF" + "PPF" * 11 + "PFF", {}, "from 6/6 to 26/40", "100% → 65%"),
         ("PPPP" + "PF" * 3, {"critical": True}, "failed 3 of 10 attempts", "100% → 70%"),
-        ("PPPF" + "P" * 6, {}, "failed in 1 of 10 attempts", "rate from the first 4 of 10 attempts"),
+        ("PPPF" + "P" * 6, {}, "failed in 1 of 10 attempts", "100% → 90%"),
     ],
     ids=["in doubt", "critical", "let go"],
 )

@@ -107,7 +107,7 @@ def test_an_unproved_break_counts_only_if_a_rule_would_fail_on_it(allowed, task_
 
 def test_a_doubt_that_no_attempt_could_follow_up_is_noted():
     found = verdict(suite(DEEP, spread(17, 20), size=40), suite("PFF", "PPP", size=40), **SURE)
-    note = "Task t0 went from 20/20 to 1/3, and more attempts could still show a drop."
+    note = "The gate looked closer at task t0 (20/20 → 1/3), and found no significant drop."
     assert (found.outcome, found.notes) == ("pass", (note,))
 
 
@@ -115,7 +115,7 @@ def test_a_task_that_is_still_in_doubt_after_its_last_attempt_is_named():
     base = suite("P" * 6, "P" * 6, spread(5, 6), spread(4, 6), spread(3, 6))
     found = gate(base, spread(5, 8), size=5)
     assert found.outcome == "pass"
-    assert found.notes[0] == "Task t0 went from 6/6 to 25/40, and more attempts could still show a drop."
+    assert found.notes[0] == "The gate looked closer at task t0 (6/6 → 25/40), and found no significant drop."
 
 
 def test_a_shallow_baseline_is_noted():

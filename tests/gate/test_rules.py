@@ -45,7 +45,7 @@ def test_the_plain_verdict_is_exactly_the_rule():
     [
         ("PPF", "PFP", "pass rate held at 66.7%"),
         ("PF", "PP", "no significant change in pass rate (50% → 100%)"),
-        ("PF" * 20, DEEP, "pass rate rose from 50% to 100%"),
+        ("PF" * 20, DEEP, "task t0 improved, from 20/40 to 20/20; pass rate rose from 50% to 100%"),
         ("P", spread(9999, 10_000), "pass rate went from 100% to 99.99% (allowed: 1 point)"),
         (spread(2000, 3000), spread(1999, 2999), "pass rate went from 66.67% to 66.66% (allowed: 1 point)"),
         (spread(1, 5000), "F", "pass rate went from 0.02% to 0% (allowed: 1 point)"),
@@ -70,7 +70,7 @@ def test_a_task_that_starts_failing_fails_the_task_rule_though_another_improved(
     assert verdict(base, candidate).outcome == "pass"
     found = verdict(base, candidate, fail_on_task_regression=True)
     assert (found.outcome, found.blamed) == ("fail", ("t0",))
-    assert found.headline == "task t0 went from 3/3 to 0/3, from passing to failing"
+    assert found.headline.startswith("task t0 went from 3/3 to 0/3, from passing to failing;")
     assert found.notes[0] == "Pass rate held at 50%."
 
 

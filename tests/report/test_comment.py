@@ -81,18 +81,18 @@ def test_tasks_are_marked():
         "left unselected",
         "quiet private",
         "shaky flaky: 75% (53–89%)",
-        "thin shallow baseline",
+        "thin",
         "Total of 4 compared",
     }
 
 
 def test_improvements_and_large_moves_get_a_line():
     base, candidate = scenes.broad()
-    assert "Improved" not in rendered("markdown", base, candidate)
+    assert "fixed" not in rendered("markdown", base, candidate)
     base["tasks"][0]["attempts"] = [failed()] * 20
     candidate["tasks"][0]["attempts"] *= 3
     visible = Comment(rendered("markdown", base, candidate)).visible
-    assert "Improved: delegate-to-subagent (0/20 → 9/9)" in visible
+    assert "task delegate-to-subagent is fixed, from 0/20 to 9/9" in visible.splitlines()[0]
     assert "tool-call still passes, but differently: cost $0.0027 → $0.0099 (+261%); tools were" in visible
 
 
@@ -149,7 +149,7 @@ def test_any_limit_is_kept_and_the_worst_survives():
         assert len(markdown.encode()) <= limit
         comment = Comment(markdown)
         assert limit < 20 or "❌" in comment.visible
-        if limit >= 800:
+        if limit >= 1000:
             assert "5 lower" in comment.visible
             assert "Shortened to fit" in comment.visible
             assert comment.open_rows[0][0] == "▽ read-and-summarise"

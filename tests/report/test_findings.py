@@ -2,11 +2,12 @@
 
 import shlex
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 
 from hango_eval.report.terminal import annotations
-from hango_eval.settings import Rules
+from hango_eval.settings import Rules, Settings
 from tests.report import scenes
 from tests.report.rendering import Comment
 from tests.report.scenes import errored, failed, judged, passed, rendered, results, task
@@ -27,8 +28,12 @@ def test_the_verdict_comes_first_and_the_cause_next():
         "  - Answer: “I saved the notes. All done.”",
         "  - Trace: https://traces.example.com/trace-1",
     ]
-    last = rendered("text", *scenes.one_regression()).splitlines()[-1]
-    assert last.startswith("Rerun: hango-eval run --only plan-with-todos · ")
+    assert rendered("text", *scenes.one_regression()).splitlines()[-3:] == [
+        "Get the baseline: hango-eval fetch",
+        "Rerun: hango-eval run --only plan-with-todos --baseline evals/results/main.json --confidence off "
+        "--repeat 3",
+        "On purpose? hango-eval accept plan-with-todos --reason …",
+    ]
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "json", "html", "junit"])
@@ -69,7 +74,7 @@ def test_tasks_that_broke_alike_are_grouped_and_others_are_not():
     assert "2 tasks failed in the same way: a (1/1 → 0/1), b (1/1 → 0/1)" in output
     assert "2 tasks failed in the same way: e (1/1 → 0/1), f (1/1 → 0/1)\n  - Run outcome in 2 of 2" in output
     assert "c went from 1/1 to 0/1" in output
-    assert "--only a,b\n" in output
+    assert "--only a,b,c,d,e,f " in output
 
 
 @pytest.mark.parametrize(
@@ -104,10 +109,12 @@ def test_a_changed_model_is_named():
 
 
 def test_the_rerun_command_survives_a_shell():
-    task_id, options = "it's $(odd) one", ("--tasks", "my evals")
-    output = rendered("text", None, results(task(task_id, failed())), rerun_options=options)
+    task_id = "it's $(odd) one"
+    output = rendered(
+        "text", None, results(task(task_id, failed())), settings=Settings(tasks=Path("my evals"))
+    )
     command = output.split("Rerun: ")[1].splitlines()[0]
-    assert shlex.split(command) == ["hango-eval", "run", "--only", task_id, *options]
+    assert shlex.split(command)[2:] == ["--only", task_id, "--fail-under", "1", "--tasks", "my evals"]
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,8 @@ def test_one_broken_task_is_the_only_one_named():
     assert re.match(r"❌ Agent evals: returns-7 regressed, from (\d+)/\1 to 0/\d\n", shown.visible)
     assert set(TASK_ID.findall(shown.visible)) == {"returns-7"}
     assert "check_policy was never called" in shown.visible
-    assert "run --only returns-7 · On purpose? hango-eval accept returns-7 --reason …" in shown.visible
+    assert "run --only returns-7 --baseline evals/results/main.json\n" in shown.visible
+    assert "On purpose? hango-eval accept returns-7 --reason …" in shown.visible
     assert re.fullmatch(r"[\d.]+% → [\d.]+% \([+−]?[\d.]+ ± [\d.]+\)", shown.open_rows[-1][1])
     changed = {e["id"]: e["change"] for e in document(noisy.one_broken)["tasks"] if e["change"] != "same"}
     assert changed == {"returns-7": "worse"}
@@ -78,7 +79,7 @@ def test_an_outage_says_nothing_about_the_change(format):
     output = noisy.rendered(noisy.outage, format)
     assert "This says nothing about the change. Run it again when the provider is back." in output
     assert "529 Overloaded" in output
-    assert not re.search('Improved|🟢|▲|: ?"better"', output)
+    assert not re.search('Improved|fixed|🟢|▲|: ?"better"', output)
 
 
 @pytest.mark.parametrize("format", REPORT_FORMATS)
@@ -135,7 +136,7 @@ def test_the_first_line_tells_what_the_total_leaves_out(format):
 )
 def test_a_report_that_is_not_green_ends_in_a_next_step(base, candidate, rules, step):
     sides = base and results(task("t", *base)), results(task("t", *candidate))
-    assert step in rendered("text", *sides, scenes.exact(**rules)).splitlines()[-1]
+    assert step in rendered("text", *sides, scenes.exact(**rules)).split("\n\n")[-1]
 
 
 def test_a_critical_failure_cannot_be_accepted_and_an_ungated_one_is_no_failure():
@@ -151,7 +152,7 @@ def test_a_critical_failure_cannot_be_accepted_and_an_ungated_one_is_no_failure(
 def test_tasks_that_erred_and_tasks_that_never_ran_are_told_apart():
     candidate = results(task("down", errored()), task("waiting"), complete=False, stop_reason="stopped")
     output = rendered("text", None, candidate)
-    assert "2 tasks: 1 ended in errors, 1 never ran." in output
+    assert "2 tasks: all not scored." in output
     assert "1 task never ran: waiting" in output
 
 
@@ -168,7 +169,7 @@ def test_one_attempt_improves_nothing():
     for attempts, change in ((1, "same"), (6, "better")):
         candidate = results(task("t", *[passed()] * attempts), task("u", passed()))
         assert json.loads(rendered("json", base, candidate))["tasks"][0]["change"] == change
-        assert ("Improved" in rendered("markdown", base, candidate)) == (change == "better")
+        assert ("t is fixed" in first_line(base, candidate)) == (change == "better")
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def test_only_the_verdict_is_in_capitals(format, scene, words):
 
 
 def test_a_long_report_repeats_its_verdict_before_the_next_step():
-    assert rendered("text", *scenes.large(60)).splitlines()[-3].startswith("Verdict: fail, pass rate fell")
+    *_, summary, _next_steps = rendered("text", *scenes.large(60)).split("\n\n")
+    assert summary.splitlines()[-1].startswith("Verdict: fail, pass rate fell")
 
 
 def test_columns_line_up_with_wide_and_accented_ids():
