@@ -18,7 +18,7 @@ from typing import NamedTuple
 from hango_eval._util.options import declared
 from hango_eval._util.redaction import redact
 from hango_eval.gate.verdict import Verdict, decide
-from hango_eval.records.results import TaskResult
+from hango_eval.records.results import Results, TaskResult
 from hango_eval.records.store import results_path
 from hango_eval.report.prose import Context, Line, Span, code
 from hango_eval.report.tasks import TaskView
@@ -56,6 +56,15 @@ class Rerun(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.fetch} && {self.run}" if self.fetch else self.run
+
+
+def tasks_folder(results: Results) -> Path:
+    """The `--tasks` that a finished run had, as far as its tasks' files tell."""
+    for task in results.tasks:
+        if task.file:
+            folders = Path(task.file).parent.parts
+            return Path(*folders[: len(folders) - len(Path(task.folder).parts)])
+    return Settings.tasks
 
 
 def _flag(name: str, value: object) -> list[str]:
