@@ -3,6 +3,7 @@
 The calls of one reply are made in parallel, so none of them comes before another.
 """
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -17,6 +18,16 @@ from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Message, ToolCall, Transcript, Turn
 
 Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: resolved(value, only_exact=True))]
+
+
+def _is_named_in_text(name: str, turn: Turn) -> bool:
+    """Whether a reply names a tool that the model was not offered natively, and so may have called it."""
+    if not turn.plain_replies:
+        return False
+    if not turn.calls_tools_in_text and any(is_tool(tool, name) for tool in turn.offered_tools or ()):
+        return False
+    word = re.compile(rf"(?<![^\W_]){re.escape(name)}(?!\w)", re.IGNORECASE)
+    return any(map(word.search, turn.plain_replies))
 
 
 def _hides_calls(turn: Turn) -> bool:
@@ -41,6 +52,10 @@ class _ToolCheck(Check):
 
     def _require_all_calls(self, context: GradingContext) -> None:
         """Only someone who saw every call can say that one was not made."""
+        for turn in context.transcript.steps:
+            # A target's own report does cover the top agent's calls.
+            if turn.incomplete_view and (self.subagents or not turn.saw_tools):
+                raise AttemptError(f"the view of the agent is incomplete: {turn.incomplete_view}")
         context.require_tool_calls()
         if self._may_have_missed_calls(context):
             raise AttemptError(
@@ -48,8 +63,13 @@ class _ToolCheck(Check):
                 'Observe them with --gateway, or set "subagents": false to check the top agent alone'
             )
 
-    def _lacking(self, reason: str, context: GradingContext) -> Grade:
+    def _require_no_call_in_text(self, name: str, steps: list[Turn]) -> None:
+        if any(_is_named_in_text(name, turn) for turn in steps):
+            raise AttemptError("the model names the tool in its text, so it is unknown whether the tool ran")
+
+    def _lacking(self, name: str, reason: str, context: GradingContext) -> Grade:
         context.require_tool_calls()
+        self._require_no_call_in_text(name, [t for t in context.transcript.steps if t.calls_tools_in_text])
         unseen = "; a subagent's calls could not be seen" if self._may_have_missed_calls(context) else ""
         return Grade(False, reason + unseen)
 
@@ -105,22 +125,24 @@ class ToolCalled(_CallCheck):
         return self
 
     def evaluate(self, context: GradingContext) -> Grade:
+        name = context.fill(self.value)
         named = self._named(context, wary=False)
         calls = self._fitting(named, context, wary=False)
         least = min(self.min, self.max) if self.max is not None else self.min
         if least and not calls:
             never = f"{self.value} was never called{self._qualifier if named else ''}"
-            return self._lacking(never + self._differing(named, context), context)
+            return self._lacking(name, never + self._differing(named, context), context)
         reason = f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}"
         if self.outcome != "any":
             calls = self._that_ended_so(calls, least)
             reason += f", {len(calls)} {'successfully' if self.outcome == 'ok' else 'with an error'}"
         if len(calls) < least:
-            return self._lacking(f"{reason}; expected at least {least}", context)
+            return self._lacking(name, f"{reason}; expected at least {least}", context)
         if self.max is not None:
             if len(calls) > self.max:
                 return Grade(False, f"{reason}; expected at most {self.max}")
             self._require_all_calls(context)
+            self._require_no_call_in_text(name, context.transcript.steps)
             self._require_arguments(named)
         return Grade(True, reason)
 
@@ -156,6 +178,7 @@ class ToolNotCalled(_CallCheck):
         if calls := self._fitting(named, context, wary=True):
             return Grade(False, f"{self.value} called {counted(len(calls), 'time')}{self._qualifier}")
         self._require_all_calls(context)
+        self._require_no_call_in_text(context.fill(self.value), context.transcript.steps)
         self._require_arguments(named)
         if self.arguments and not all(isinstance(decoded(c.arguments) or {}, dict) for c in named):
             raise AttemptError(f"the arguments of a call of {self.value} are not a JSON object")
@@ -179,7 +202,7 @@ class ToolOrder(_ToolCheck):
                 if len(previous) > 1 and any(is_tool(call.name, name) for call in previous):
                     after += ", only in parallel with it"
                 return self._lacking(
-                    f"step {index + 1} of {len(self.value)} is missing: no {written}{after}", context
+                    name, f"step {index + 1} of {len(self.value)} is missing: no {written}{after}", context
                 )
             previous = reply.tool_calls
         return Grade(True, f"called {' → '.join(self.value)} in order")
@@ -196,12 +219,15 @@ class LastToolNot(_ToolCheck):
         return self.value
 
     def evaluate(self, context: GradingContext) -> Grade:
+        name = context.fill(self.value)
+        if any(turn.incomplete_view for turn in context.transcript.steps):
+            self._require_all_calls(context)
         context.require_tool_calls()
+        self._require_no_call_in_text(name, context.transcript.steps)
         if not (replies := self._replies(context)):
             return Grade(True, "no tool was called")
         # A subagent's last call is as much the end of the work as the call that delegated to it.
         own = next((reply for reply in reversed(replies) if not reply.subagent), replies[-1])
-        name = context.fill(self.value)
         for call in (*own.tool_calls, *replies[-1].tool_calls):
             if is_tool(call.name, name, wary=True):
                 return Grade(False, f"the last tool was {call.name}")

@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 from hango_eval._util.jsonio import map_leaves
 from hango_eval._util.redaction import brief
 from hango_eval._util.text import compile_pattern, digest
-from hango_eval.gateway.calls import ModelCall
+from hango_eval.gateway.exchange import Exchange
 from hango_eval.records.replay import PartKind
 from hango_eval.records.results import Difference
 
@@ -87,7 +87,7 @@ class Digests:
             )
         return self._masks.apply(value)
 
-    def of_request(self, call: ModelCall) -> Sent:
+    def of_request(self, call: Exchange) -> Sent:
         assert call.format and call.request
         url = urlsplit(call.url)
         query = sorted(pair for pair in parse_qsl(url.query) if not CREDENTIAL.search(pair[0]))

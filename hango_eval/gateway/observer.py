@@ -1,174 +1,200 @@
-"""Puts a target's attempts under watch, and keeps the ways by which their model calls reach us."""
+"""The handler that turns an attempt's model calls into facts about each step.
+
+Those are its tool calls, turns, tokens and cost, whether its provider failed it, and whether the view of it
+is complete. An agent that calls no model imports none of the formats.
+"""
 
 import asyncio
-import itertools
 import json
-import os
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hango_eval._util.redaction import brief
-from hango_eval.errors import AttemptError
-from hango_eval.gateway.switchboard import Switchboard
-from hango_eval.gateway.watch import Door, Watch
-from hango_eval.records.transcript import Observation, Transcript, Turn
-from hango_eval.settings import Settings
+from hango_eval._util.text import digest
+from hango_eval.gateway.handlers import Handler, Send
+from hango_eval.llm.faults import Fault
+from hango_eval.records.transcript import Turn, Usage
 
 if TYPE_CHECKING:
-    from hango_eval._util.http import Reply
-    from hango_eval.gateway.server import GatewayServer
-    from hango_eval.gateway.tape import Tape
-    from hango_eval.llm.client import OwnCall
-    from hango_eval.suite.task import Task
-    from hango_eval.targets import AttemptContext, Session, Target
+    from hango_eval.gateway.exchange import Exchange
+    from hango_eval.gateway.tool_calls import ToolCalls
+    from hango_eval.llm.prices import OwnPrices
+    from hango_eval.llm.wire import Completion, ToolResult
 
-_DOORS: dict[str, Door] = {"python": "worker", "command": "command", "chat": "client"}
-_SECONDS_AFTER_GOING_ASTRAY = 5
-"""For an agent to give up by itself. One that retries every error would go on until the timeout."""
-
-
-class Gateway:
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.switchboard = settings, Switchboard()
-        self.tapes: dict[str, Tape] = {}
-        """By attempt, for those about to start that are to be recorded or replayed."""
-        self.prices = dict(settings.price)
-        self.models: dict[str, str] = {}
-        """By task, the model that was seen to answer its agent."""
-        self.server: GatewayServer | None = None
-        self._doors: set[Door] = set()
-        self._turns_at: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    def door(self, kind: str) -> Door | None:
-        """How the calls of this kind of target are seen, if they are."""
-        door = _DOORS.get(kind, "server" if self.settings.gateway else None)
-        # The chat target knows its own calls.
-        return None if door == "client" and not self.settings.replay else door
-
-    def around(self, kind: str, target: "Target") -> "Target":
-        if not (door := self.door(kind)):
-            return target
-        self._doors.add(door)
-        return _WatchedTarget(target, door, self)
-
-    async def start(self) -> None:
-        if self._doors & {"command", "server"}:
-            from hango_eval.gateway.server import GatewayServer
-
-            self.server = GatewayServer(self.switchboard)
-            if "command" in self._doors:
-                await self.server.listen_for_commands()
-            if "server" in self._doors and self.settings.gateway:
-                await self.server.listen_for_servers(*self.settings.gateway)
-
-    async def close(self) -> None:
-        if self.server:
-            await self.server.close()
-
-    def in_order(self, attempts: list["Task"]) -> list["Task"]:
-        """Where a task's attempts may have to wait for each other, they are spread out."""
-        if not self._doors & self.switchboard.tying_by_content:
-            return attempts
-        made = defaultdict[str, Iterator[int]](itertools.count)
-        return sorted(attempts, key=lambda task: next(made[task.id]))
-
-    def lock_for(self, door: Door, text: str) -> asyncio.Lock | None:
-        """Where calls are tied by what they hold, two attempts must not be at the same input at once."""
-        return self._turns_at[text] if door in self.switchboard.tying_by_content else None
+_SECONDS_TO_SEND = 0.05
+"""By then a request has left, so reading it while the model is at work delays nothing."""
+_REPORT_TOLERANCE = 1.05
+"""Some frameworks estimate their tokens, so a report may be a little above what was seen."""
 
 
-class _WatchedTarget:
-    def __init__(self, target: "Target", door: Door, gateway: Gateway) -> None:
-        self._target, self._door, self._gateway = target, door, gateway
+def usage_of(exchange: "Exchange", prices: "OwnPrices | None") -> Usage:
+    completion = exchange.completion
+    if not completion or not exchange.is_readable:
+        return Usage()
+    if completion.fault:
+        return Usage(0, 0, 0)
+    return Usage(completion.tokens.input, completion.tokens.output, exchange.price(prices))
 
-    def observes(self, task: "Task") -> frozenset[Observation]:
-        return self._target.observes(task) | {"tools", "tokens", "cost"}
 
-    async def close(self) -> None:
-        await self._target.close()
+class Observer(Handler):
+    """All that is seen of one attempt's model calls. The gateway gives one to each watched attempt."""
 
-    @asynccontextmanager
-    async def open(self, attempt: "AttemptContext") -> AsyncIterator["Session"]:
-        gateway, switchboard = self._gateway, self._gateway.switchboard
-        watch = Watch(self._door, gateway.prices, gateway.tapes.pop(attempt.id, None))
-        if gateway.server and self._door == "command":
-            attempt.environment |= gateway.server.environment(attempt.id)
-        elif self._door == "server":
-            attempt.headers["traceparent"] = f"00-{attempt.id}-{os.urandom(8).hex()}-01"
-        switchboard.watches[attempt.id] = watch
+    def __init__(self, prices: "OwnPrices | None", timeout: float, *, amends_steps: bool = True) -> None:
+        """Without `amends_steps` it only keeps the exchanges, for a target that knows its own calls."""
+        self.prices = prices
+        self.exchanges: list[Exchange] = []
+        self.inputs: list[str] = []
+        self.models: set[str] = set()
+        """Those that answered the agent."""
+        self.in_step = False
+        self.was_cut_short = False
+        self.has_unattributed_call = False
+        """Whether a call may have been this attempt's, or another's."""
+        self.unseen_because: str | None = None
+        """Why a call that is not among `exchanges` may have been made."""
+        self._timeout = timeout
+        self._amends_steps = amends_steps
+        self._is_closed = False
+        self._counted = 0
+        self._offered_tools: dict[Exchange, dict[str, str]] = {}
+        self._last_tools: tuple[list[object], dict[str, str]] = ([], {})
+        self._shared_results: dict[ToolResult, ToolResult] = {}
+        self._tool_calls: ToolCalls | None = None
+        self._quiet_steps: list[Turn] = []
+
+    @property
+    def completions(self) -> "Iterator[Completion]":
+        return filter(None, (exchange.answered for exchange in self.exchanges))
+
+    async def handle(self, exchange: "Exchange", send: Send) -> None:
+        self.exchanges.append(exchange)
+        timer = asyncio.get_running_loop().call_later(_SECONDS_TO_SEND, self._read_request, exchange)
         try:
-            with _intercepting(switchboard, attempt.id) if watch.tape else nullcontext():
-                async with self._target.open(attempt) as session:
-                    yield _WatchedSession(session, watch, gateway)
+            await send(exchange)
         finally:
-            switchboard.forget(attempt.id)
-        if watch.model:
-            gateway.models.setdefault(attempt.task.id, brief(watch.model, 100))
+            timer.cancel()
+            # The entrance delivers an answer first, and the agent goes on while the request is read.
+            asyncio.get_running_loop().call_soon(self._forget_request, exchange)
+
+    def lose_sight(self, reason: str) -> None:
+        self.unseen_because = self.unseen_because or reason
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def _read_request(self, exchange: "Exchange") -> None:
+        if self._is_closed or exchange in self._offered_tools:
+            return
+        tools = [part for part in exchange.request.parts if part.kind == "tool"] if exchange.request else []
+        definitions = [tool.value for tool in tools]
+        if definitions != self._last_tools[0]:
+            self._last_tools = (definitions, {tool.name: digest(json.dumps(tool.value)) for tool in tools})
+        self._offered_tools[exchange] = self._last_tools[1]
+
+    def _forget_request(self, exchange: "Exchange") -> None:
+        if not self._is_closed:
+            self._read_request(exchange)
+            exchange.forget_request(self._shared_results)
+
+    def begin_step(self, turn: Turn) -> None:
+        self.inputs.append(turn.input)
+        self.in_step = True
+
+    def end_step(self, turn: Turn) -> None:
+        self.in_step = False
+        self.was_cut_short = turn.timed_out or turn.state is None
+        made = self.exchanges[self._counted :]
+        self._counted = len(self.exchanges)
+        if not self._amends_steps:
+            return
+        calls = [exchange for exchange in made if exchange.role == "target" and exchange.is_model_call]
+        if not (calls or self._tool_calls or self._gap_in_view([])):
+            # Until a call is seen, nothing says whether the agent's calls are visible at all.
+            self._quiet_steps.append(turn)
+            return
+        self._add_tool_calls(turn, [call for call in calls if call.is_readable and call.is_turn])
+        for quiet in self._quiet_steps:
+            self._add_totals(quiet, [])
+        self._quiet_steps = []
+        self._add_totals(turn, calls)
+        if fault := self._provider_fault(turn, calls):
+            turn.provider_fault = (fault.kind, str(fault))
+
+    def _add_tool_calls(self, turn: Turn, calls: "Sequence[Exchange]") -> None:
+        from hango_eval.gateway.tool_calls import ToolCalls
+
+        self._tool_calls = self._tool_calls or ToolCalls()
+        self._tool_calls.add(turn, calls)
+        for call in calls:
+            self._read_request(call)
+            offered = self._offered_tools[call]
+            turn.offered_tools = (turn.offered_tools or {}) | offered
+            if completion := call.answered:
+                self.models.update(filter(None, [completion.model]))
+                turn.note_plain_reply(completion.text, had_tools=bool(offered))
+            elif not call.completion:
+                turn.note_plain_reply(_partial_reply(call), had_tools=False)
+
+    def _gap_in_view(self, calls: "Sequence[Exchange]") -> str | None:
+        if self.has_unattributed_call:
+            return "a model call could not be attributed to its attempt"
+        if not all(call.is_readable for call in calls):
+            return "a model call was made in a format, or through a client, that the gate cannot read"
+        return self.unseen_because
+
+    def _add_totals(self, turn: Turn, calls: "Sequence[Exchange]") -> None:
+        """What was seen replaces the target's own totals, since a framework leaves its subagents out."""
+        reported = turn.usage
+        seen = sum((usage_of(call, self.prices) for call in calls if call.is_readable), Usage(0, 0, 0))
+        reports_more = seen.tokens is not None and (reported.tokens or 0) > seen.tokens * _REPORT_TOLERANCE
+        gap = self._gap_in_view(calls)
+        if reports_more:
+            gap = gap or f"the agent reports {reported.tokens:,} tokens, and the gate saw {seen.tokens:,}"
+        if gap:
+            turn.incomplete_view = gap
+            turn.saw_subagents = False
+            if not reports_more or self.has_unattributed_call:
+                turn.usage = Usage()
+                turn.reply_count = None
+            return
+        if seen.tokens is not None:
+            reported.input_tokens = seen.input_tokens
+            reported.output_tokens = seen.output_tokens
+        if seen.cost_micro_cents is not None:
+            reported.cost_micro_cents = seen.cost_micro_cents
+        # Embeddings alone do not show that the model which calls the tools is visible too.
+        if any(exchange.is_turn for exchange in self.exchanges if exchange.role == "target"):
+            turn.saw_tools = True
+            turn.saw_subagents = True
+            turn.reply_count = sum(1 for call in calls if call.is_turn and call.answered)
+
+    def _provider_fault(self, turn: Turn, calls: "Sequence[Exchange]") -> Fault | None:
+        """A fault that no retry made good, even if the agent caught it; or any, in a step that timed out."""
+        answered = set()
+        for call in reversed(calls):
+            if fault := call.provider_fault:
+                if turn.timed_out or call.conversation not in answered:
+                    return fault
+            elif call.completion:
+                answered.add(call.conversation)
+            elif turn.timed_out and call.is_readable and _silence(call) >= self._timeout / 2:
+                return Fault("transient", "it sent nothing for more than half of --timeout")
+        return None
 
 
-@contextmanager
-def _intercepting(switchboard: Switchboard, attempt_id: str) -> Iterator[None]:
-    from hango_eval.llm.client import intercept
-
-    token = intercept.set(_interceptor(switchboard, attempt_id))
-    try:
-        yield
-    finally:
-        intercept.reset(token)
+def _silence(call: "Exchange") -> float:
+    """For how many seconds the agent waited in vain for more of this reply."""
+    return (call.closed_at or time.monotonic()) - (call.last_data_at or call.started_at)
 
 
-class _WatchedSession:
-    def __init__(self, session: "Session", watch: Watch, gateway: Gateway) -> None:
-        self._session, self._watch, self._gateway = session, watch, gateway
+def _partial_reply(call: "Exchange") -> str:
+    """What the agent got of a reply before it hung up. It may have acted on a tool call in there."""
+    from hango_eval.llm.wire import MALFORMED
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        if lock := self._gateway.lock_for(self._watch.door, turn.input):
-            async with lock:
-                return await self._send(turn, seconds)
-        return await self._send(turn, seconds)
-
-    async def _send(self, turn: Turn, seconds: float) -> None:
-        with self._watch.step(turn):
-            if not (tape := self._watch.tape):
-                return await self._session.send(turn, seconds)
-            try:
-                async with asyncio.timeout(None) as limit:
-                    now = asyncio.get_running_loop().time
-                    tape.on_astray = lambda: limit.reschedule(now() + _SECONDS_AFTER_GOING_ASTRAY)
-                    return await self._session.send(turn, seconds)
-            except TimeoutError:
-                raise AttemptError("the agent kept on after its replay had gone astray") from None
-            finally:
-                tape.on_astray = None
-
-    async def read_files(self, transcript: Transcript) -> None:
-        await self._session.read_files(transcript)
-
-
-Send = Callable[[], Awaitable["Reply"]]
-
-
-def _interceptor(
-    switchboard: Switchboard, attempt_id: str
-) -> Callable[["OwnCall", Send], Awaitable["Reply"]]:
-    """For the calls that we make ourselves: the chat target's, the judge's and the simulated user's."""
-    import httpx
-
-    from hango_eval._util.http import Reply
-    from hango_eval.gateway.calls import Answer, ModelCall
-
-    async def intercept(own: "OwnCall", send: Send) -> Reply:
-        role = "target" if own.role == "chat" else own.role
-        call = ModelCall("POST", own.url, own.headers, json.dumps(own.body).encode(), role=role)
-        call.format = own.format
-        _, answer = switchboard.connect(call, attempt_id, "client")
-        if answer:
-            return Reply(answer.status, httpx.Headers(answer.headers), answer.body, time.monotonic())
-        reply = await send()
-        call.receive_whole(Answer(reply.status, {}, reply.body))
-        return reply
-
-    return intercept
+    body = call.reply
+    if not body or not call.format:
+        return ""
+    with suppress(*MALFORMED):
+        body = call.format.with_echo(body, {})
+    return body.decode(errors="replace")

@@ -29,6 +29,8 @@ GENERATING = re.compile(
 """Addresses at which a model writes a reply, whether or not we can read their format."""
 
 _SUPPORTING = re.compile(r"(/embeddings|/moderations|/count_tokens|/vector_stores/.+|/responses/resp_.+)$")
+_CATALOGUE = re.compile(r"/models(/[^/]+)?/?$")
+_STORAGE = re.compile(r"/(files|uploads|conversations|vector_stores|containers|cachedContents)(/|$)")
 # No model reads the traces that the Agents SDK uploads, nor Anthropic's exchange of an identity for a key.
 _HOUSEKEEPING = ("/traces/ingest", "/oauth/token")
 
@@ -43,6 +45,16 @@ def is_keyless(url: str, headers: Mapping[str, str]) -> bool:
 
 def is_housekeeping(url: str) -> bool:
     return url.endswith(_HOUSEKEEPING)
+
+
+def is_catalogue(method: str, path: str) -> bool:
+    """Whether it only asks which models there are, or whether the host is up."""
+    return method in ("HEAD", "OPTIONS") or (method == "GET" and _CATALOGUE.search(path) is not None)
+
+
+def is_storage(path: str) -> bool:
+    """Whether it concerns what the provider keeps for the agent, with no model at work."""
+    return _STORAGE.search(path) is not None
 
 
 def at_provider(url: str) -> bool:

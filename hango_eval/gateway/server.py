@@ -14,10 +14,10 @@ from hango_eval._util import hosts, jsonio
 from hango_eval._util.transport import CONNECTION_FAULTS, MAX_HEADER_BYTES, Transport
 from hango_eval.errors import UsageError
 from hango_eval.gateway import routes
-from hango_eval.gateway.calls import MAX_BODY_MEGABYTES, Answer, ModelCall
+from hango_eval.gateway.exchange import MAX_BODY_MEGABYTES, Answer, Exchange
 
 if TYPE_CHECKING:
-    from hango_eval.gateway.switchboard import Switchboard
+    from hango_eval.gateway.router import CallRouter
 
 _LOOPBACK = "127.0.0.1"
 _OF_ONE_CONNECTION = frozenset(
@@ -57,8 +57,11 @@ def _path(url: httpx.URL) -> str:
 
 
 class GatewayServer:
-    def __init__(self, switchboard: "Switchboard") -> None:
-        self._switchboard, self._upstreams = switchboard, _upstreams()
+    """The entrance for agents that take their provider's address from a variable. The gateway starts it."""
+
+    def __init__(self, router: "CallRouter") -> None:
+        self._router = router
+        self._upstreams = _upstreams()
         self._transports: dict[str, Transport] = {}
         self._runners: list[web.ServerRunner] = []
         self._commands_url = ""
@@ -101,7 +104,7 @@ class GatewayServer:
 
     def _route_command(self, request: web.BaseRequest) -> tuple[str | None, str] | None:
         _, attempt_id, variable, path, *_ = [*request.rel_url.raw_path_qs.split("/", 3), "", "", ""]
-        if not (url := self._upstreams.get(variable)) or not self._switchboard.is_open(attempt_id):
+        if not (url := self._upstreams.get(variable)) or attempt_id not in self._router.attempts:
             return None
         if url.host == "api.anthropic.com" and not path.startswith("v1/"):
             path = f"v1/{path}"  # Vercel's SDK takes the version to be part of the base.
@@ -141,49 +144,66 @@ class GatewayServer:
             return _respond(Answer.refusal(f"the request is over the limit of {MAX_BODY_MEGABYTES} MB", 413))
         attempt_id, url = routed
         headers = {name.lower(): value for name, value in request.headers.items()}
-        call = ModelCall(request.method, url, headers, body, not routes.is_housekeeping(url))
-        watch, answer = self._switchboard.connect(call, attempt_id, "command" if attempt_id else "server")
-        if answer:
-            return _respond(answer)
-        try:
-            return await self._forward(request, call, body)
-        finally:
-            if watch:
-                asyncio.get_running_loop().call_soon(watch.settle, call)
+        exchange = Exchange(request.method, url, headers, body, not routes.is_housekeeping(url))
+        response = web.StreamResponse()
 
-    async def _forward(self, request: web.BaseRequest, call: ModelCall, body: bytes) -> web.StreamResponse:
-        sent = [pair for pair in request.raw_headers if pair[0].decode().lower() not in _OF_ONE_CONNECTION]
-        outgoing = httpx.Request(call.method, _parsed(call.url), headers=sent, content=body)
+        async def send(outgoing: Exchange) -> None:
+            nonlocal response
+            response = await self._forward(request, outgoing)
+
+        await self._router.route(exchange, attempt_id, "command" if attempt_id else "server", send)
+        return _respond(exchange.answer) if exchange.answer else response
+
+    async def _forward(self, request: web.BaseRequest, exchange: Exchange) -> web.StreamResponse:
+        """Send the exchange to the provider, and stream its reply to the agent unless it is held."""
+        left_out = _OF_ONE_CONNECTION | {"content-length"} if exchange.is_held else _OF_ONE_CONNECTION
+        headers = [pair for pair in request.raw_headers if pair[0].decode().lower() not in left_out]
         response = web.StreamResponse()
         try:
+            outgoing = httpx.Request(
+                exchange.method, _parsed(exchange.url), headers=headers, content=exchange.body
+            )
             if (origin := _origin(outgoing.url)) not in self._transports:
                 self._transports[origin] = Transport(outgoing.url, decompress=False)
-            if call.headers.get("upgrade", "").lower() == "websocket":
+            if exchange.headers.get("upgrade", "").lower() == "websocket":
                 return await _relay_socket(request, outgoing, self._transports[origin])
             reply = await _send(outgoing, self._transports[origin])
         except (*CONNECTION_FAULTS, httpx.InvalidURL, UsageError) as error:
-            return _hang_up(request, call, error)
+            return _hang_up(request, exchange, error)
         try:
-            call.status, call.reply_headers = reply.status_code, dict(reply.headers)
+            exchange.begin_reply(reply.status_code, dict(reply.headers))
             if reply.has_redirect_location:
-                call.lose_sight()
-            response.set_status(reply.status_code, reply.reason_phrase)
-            for name, value in reply.headers.multi_items():
-                if name not in _OF_ONE_CONNECTION:
-                    response.headers.add(name, value)
-            await response.prepare(request)
-            async for data in reply.aiter_raw():
-                call.receive(data)
-                await response.write(data)
-            call.read_to_the_end = True
-            await response.write_eof()
+                exchange.lose_sight()
+            if exchange.is_held:
+                exchange.receive(b"".join([data async for data in reply.aiter_raw()]))
+                exchange.end_reply(whole=True)
+            else:
+                await _relay(reply, exchange, request, response)
         except ConnectionError:
             pass  # The agent has stopped listening.
         except CONNECTION_FAULTS as error:
-            return _hang_up(request, call, error)
+            return _hang_up(request, exchange, error)
         finally:
+            if not exchange.closed_at:
+                exchange.end_reply(whole=False)
             await reply.aclose()
         return response
+
+
+async def _relay(
+    reply: httpx.Response, exchange: Exchange, request: web.BaseRequest, response: web.StreamResponse
+) -> None:
+    """Pass each piece of the reply to the agent as it arrives, and keep a copy."""
+    response.set_status(reply.status_code, reply.reason_phrase)
+    for name, value in reply.headers.multi_items():
+        if name not in _OF_ONE_CONNECTION:
+            response.headers.add(name, value)
+    await response.prepare(request)
+    async for data in reply.aiter_raw():
+        exchange.receive(data)
+        await response.write(data)
+    exchange.end_reply(whole=True)
+    await response.write_eof()
 
 
 async def _send(request: httpx.Request, transport: Transport) -> httpx.Response:
@@ -226,9 +246,9 @@ def _respond(answer: Answer) -> web.Response:
     return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
 
 
-def _hang_up(request: web.BaseRequest, call: ModelCall, error: Exception) -> web.StreamResponse:
+def _hang_up(request: web.BaseRequest, exchange: Exchange, error: Exception) -> web.StreamResponse:
     """The agent meets a broken connection, as it would have without us."""
-    call.error = str(error) or type(error).__name__
+    exchange.end_reply(whole=True, error=str(error) or type(error).__name__)
     if request.transport:
         request.transport.close()
     return web.Response(status=502)

@@ -3,18 +3,19 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from hango_eval._util import jsonio
 from hango_eval._util.redaction import redact
-from hango_eval.gateway import facts, matching
-from hango_eval.gateway.calls import Answer, ModelCall
+from hango_eval.gateway import matching
+from hango_eval.gateway.exchange import Answer, Exchange
+from hango_eval.gateway.handlers import Handler, Send
 from hango_eval.gateway.matching import Digests, Masks, PartDigest, Sent
+from hango_eval.gateway.observer import Observer
 from hango_eval.gateway.recording import RecordedAttempt, RecordedCall
 from hango_eval.gateway.routes import KEY_VARIABLE
-from hango_eval.gateway.watch import Watch
 from hango_eval.llm import prices, wire
 from hango_eval.records import privacy
 from hango_eval.records.replay import PartKind, Reason
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _SHORTEST_SECRET = 8
 
 
-class Tape:
+class Tape(Handler):
     """What recording and replaying have in common. A watch shows it each call."""
 
     def __init__(self, attempt: "AttemptContext", masks: Masks, keep: Callable[[Sent], None]) -> None:
@@ -41,7 +42,7 @@ class Tape:
         made_anew = {"folder": self.attempt.folder, "attempt": self.attempt.id}
         return {str(value): f"{{{{hango-eval:{name}}}}}" for name, value in made_anew.items() if value}
 
-    def _describe(self, call: ModelCall) -> Sent:
+    def _describe(self, call: Exchange) -> Sent:
         self._keep(sent := Digests(self._masks, self._aliases).of_request(call))
         return sent
 
@@ -59,35 +60,34 @@ class Tape:
             ),
         }
 
-    def answer(self, call: ModelCall) -> Answer | None:
-        """The reply to give in the provider's place. None if the call is to be made."""
-        return None
-
-    def note(self, call: ModelCall) -> None:
-        """The last chance to read the call's request."""
-
-    def end_step(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
-        raise NotImplementedError
-
 
 class Recorder(Tape):
     def __init__(self, attempt: "AttemptContext", masks: Masks, keep: Callable[[Sent], None]) -> None:
         super().__init__(attempt, masks, keep)
-        self._sent: dict[ModelCall, tuple[str, list[PartDigest]]] = {}
+        self._sent: dict[Exchange, tuple[str, list[PartDigest]]] = {}
         self._model_ms: list[int] = []
+        self._of_step: list[Exchange] = []
         self._credentials: set[str] = set()
 
-    def note(self, call: ModelCall) -> None:
-        if call.kind == "understood":
+    async def handle(self, exchange: Exchange, send: Send) -> None:
+        self._of_step += [exchange] if exchange.role == "target" else []
+        try:
+            await send(exchange)
+        finally:
+            self.note(exchange)
+
+    def note(self, call: Exchange) -> None:
+        if call.kind == "understood" and call not in self._sent:
             self._sent[call] = self._describe(call)[:2]
         named = (value for name, value in call.headers.items() if matching.CREDENTIAL.search(name))
         self._credentials.update(value.rpartition(" ")[2] for value in named if value)
 
-    def end_step(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+    def end_step(self, turn: Turn) -> None:
         waited = until = 0.0
-        for call in calls:  # Calls that overlap were waited for once.
-            waited += max(0.0, call.ended - max(until, call.started))
-            until = max(until, call.ended)
+        for call in self._of_step:  # Calls that overlap were waited for once.
+            waited += max(0.0, (call.last_data_at or 0) - max(until, call.started_at))
+            until = max(until, call.last_data_at or 0)
+        self._of_step = []
         self._model_ms.append(round(waited * 1000))
 
     @property
@@ -95,18 +95,21 @@ class Recorder(Tape):
         held = (name for name, value in os.environ.items() if value.strip() in self._credentials)
         return sorted(name for name in held if re.fullmatch(KEY_VARIABLE, name, re.ASCII))
 
-    def finish(self, watch: Watch, graded: Attempt, context: "GradingContext") -> RecordedAttempt | Reason:
+    def finish(self, watch: Observer, graded: Attempt, context: "GradingContext") -> RecordedAttempt | Reason:
         """The attempt as it is to be stored, or why it cannot be."""
-        watch.settle_all()
+        for call in watch.exchanges:
+            self.note(call)
         transcript = context.transcript
         if graded.status == "error" or transcript.error or transcript.timed_out:
             return "too_few"
+        if any(turn.incomplete_view for turn in transcript.steps):
+            return "unreadable"
         if obstacle := next(_obstacles(watch), None):
             return obstacle
         if any(privacy.masked(turn.answer, context) != turn.answer for turn in transcript.steps):
             return "secret"  # Or what a "never" rule forbids, which the results file hides too.
-        calls, answered = [], {self._sent[call][0] for call in watch.calls if call.answered}
-        for call in watch.calls:
+        calls, answered = [], {self._sent[call][0] for call in watch.exchanges if call.answered}
+        for call in watch.exchanges:
             (key, parts), completion, reply = self._sent[call], call.completion, call.reply
             if not call.answered and key in answered:
                 continue  # A retry made it good.
@@ -118,7 +121,7 @@ class Recorder(Tape):
             if self._holds_a_secret(reply):
                 return "secret"
             text = matching.replace_all(reply.decode(errors="replace"), self._aliases)
-            cost, status = facts.price(call, watch.prices), min(call.status, 400)
+            cost, status = call.price(watch.prices), min(call.status, 400)
             calls.append(
                 RecordedCall(
                     role=call.role, key=key, parts=parts, status=status, reply=text, cost_micro_cents=cost
@@ -133,22 +136,22 @@ class Recorder(Tape):
         return redact(text) != text or any(each in text for each in credentials)
 
 
-def _obstacles(watch: Watch) -> Iterator[Reason]:
+def _obstacles(watch: Observer) -> Iterator[Reason]:
     """Why the same requests would not prove that nothing has changed."""
-    if watch.untied:
+    if watch.has_unattributed_call:
         yield "untied"
-    if any(call.kind == "other_route" for call in watch.calls):
+    if any(call.kind == "storage" for call in watch.exchanges):
         yield "other_route"
-    if not all(call.is_readable for call in watch.calls):
+    if watch.unseen_because or not all(call.is_readable for call in watch.exchanges):
         yield "unreadable"
-    if not any(call.role == "target" for call in watch.calls):
+    if not any(call.role == "target" for call in watch.exchanges):
         yield "unobserved"
 
 
-def hidden_state(watch: Watch) -> Reason | None:
+def hidden_state(watch: Observer) -> Reason | None:
     """What, behind the API, a change could repoint while the requests stay the same."""
-    replies = {None, *(call.answered.id for call in watch.calls if call.answered)}
-    for call in watch.calls:
+    replies = {None, *(call.answered.id for call in watch.exchanges if call.answered)}
+    for call in watch.exchanges:
         if (request := call.request) and (completion := call.answered):
             if request.hosted_state or request.previous_id not in replies:
                 return "hosted"
@@ -183,23 +186,26 @@ class Player(Tape):
         super().__init__(attempt, masks, keep)
         self._recorded, self._left = recorded, list(recorded.calls)
         self._model_ms = iter(recorded.model_ms)
-        self._differences: list[Difference] = []
+        self.differences: list[Difference] = []
         self.stray: Sent | None = None
         """The first request that the recording does not have."""
 
-    def answer(self, call: ModelCall) -> Answer:
-        if not self._differences:
+    async def handle(self, exchange: Exchange, send: Send) -> None:
+        exchange.answer_with(self._answer(exchange))
+
+    def _answer(self, call: Exchange) -> Answer:
+        if not self.differences:
             if answer := self._look_up(call):
                 return answer
-            for difference in self._differences:
+            for difference in self.differences:
                 difference.caller = call.role
             if self.on_astray:
                 self.on_astray()
         return Answer.refusal("this call is not in the recording, so the task will be run live")
 
-    def _look_up(self, call: ModelCall) -> Answer | None:
+    def _look_up(self, call: Exchange) -> Answer | None:
         if call.kind != "understood" or not call.format:
-            self._differences = [Difference(part="other_route")]
+            self.differences = [Difference(part="other_route")]
             return None
         sent = self._describe(call)
         for index, recorded in enumerate(self._left):
@@ -216,12 +222,12 @@ class Player(Tape):
         expected = [recorded.parts for recorded in self._left if recorded.role == call.role]
         if expected:
             nearest = max(expected, key=lambda parts: matching.likeness(parts, sent.parts))
-            self._differences = matching.differences(nearest, sent.parts) or [Difference(part="request")]
+            self.differences = matching.differences(nearest, sent.parts) or [Difference(part="request")]
         else:
-            self._differences = [Difference(part="more_calls")]
+            self.differences = [Difference(part="more_calls")]
         return None
 
-    def end_step(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+    def end_step(self, turn: Turn) -> None:
         """Limits on time must count the model's, which a replay does not spend."""
         waited = next(self._model_ms, 0)
         if turn.duration_ms is not None:
@@ -231,8 +237,8 @@ class Player(Tape):
 
     def finish(self, graded: Attempt, transcript: Transcript, timeout: float) -> list[Difference]:
         """How the attempt differed from its recording. Nothing, if it was the same."""
-        if self._differences:
-            return self._differences
+        if self.differences:
+            return self.differences
         if (transcript.duration_ms or 0) > timeout * 1000:
             return [Difference(part="ending")]
         ending = self._ending(graded, transcript)

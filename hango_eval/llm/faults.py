@@ -1,15 +1,12 @@
-"""Whose fault it is when a model call fails.
+"""Reading a provider's error: its status and the vendor's error object say what kind of fault it is.
 
-Where the call was seen, its status and the vendor's error object say. But a server, a command or a framework
-reports its provider's outage as a failed run like any other, and only the text says what happened. A wrong
-guess there makes an error out of a failure, which is never a pass.
+The worker imports this too, so it uses only the standard library. `runner/blame.py` decides what follows.
 """
 
 import re
 from typing import Any, Literal, NamedTuple
 
 from hango_eval._util.log import excerpt
-from hango_eval.errors import AttemptError, NoVerdictError
 
 FaultKind = Literal["transient", "quota", "key", "declined", "unreadable", "overlong", "invalid"]
 """
@@ -19,9 +16,6 @@ FaultKind = Literal["transient", "quota", "key", "declined", "unreadable", "over
 - `unreadable`: the reply is not in the API's format, so nothing is known of the call.
 - `overlong`, `invalid`: the request itself is wrong, which is the doing of whoever wrote it.
 """
-
-PROVIDERS_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
-"""Those that are no fault of the request."""
 
 # The status that each name of an error stands for, where it comes inside a 200 or a stream.
 _STATUS_OF = {
@@ -45,10 +39,23 @@ _QUOTED_NAME = r"""['"`][\w.\[\]-]+['"`]"""
 # "You exceeded your current quota" is not here: Gemini says it of a limit that lifts within the minute.
 NO_QUOTA = (
     r"(?i)insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low"
-    r"|reached your specified (\w+ )?api usage limits"
+    r"|reached your specified (\w+ )?api usage limits|budget_exceeded|ExceededBudget|budget has been exceeded"
+    r"|insufficient (credits|balance)|key limit exceeded|spend(ing)?[ _]limit"
+)
+NO_KEY = (
+    r"(?i)(missing|no|invalid|incorrect)[ _](\w+ )?(x-)?api[ _-]?key|KeyError: '\w+_API_KEY'"
+    r"|api[ _-]?key\b.{0,40}\b(not (set|found|configured|provided)|missing|required|must be set)"
+    r"|api_key\W{0,2} environment variable|could not resolve authentication|authentication_?error"
 )
 _BAD_KEY = r"api key not valid|api_key_invalid|invalid_api_key|incorrect api key"
-_FLAGGED = r"flagged|moderation|content_filter|content[_ ](management )?policy|bio_policy"
+# A 403 is also how a router's guardrail or a firewall turns away one request.
+_ABOUT_THE_ACCOUNT = (
+    r"api[ _-]?key|credential|security token|signature|unauthenticated|not authorized to perform"
+    r"|permission_error|permission_denied|unsupported_country|^\W*forbidden\W*$"
+)
+_FLAGGED = (
+    r"flagged|moderation|content_filter|content[_ ](management )?policy|bio_policy|guardrail|request blocked"
+)
 _NO_MODEL = r"model_not_found|model_decommissioned|not a valid model|invalid model"
 _OVERLONG = (
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|string_above_max_length"
@@ -118,50 +125,11 @@ def _kind(status: int, words: str) -> FaultKind:
         return "declined" if status in (501, 505) else "transient"
     if re.search(_FLAGGED, words) or re.search(_NO_MODEL, words):
         return "declined"
-    if status in (401, 403) or re.search(_BAD_KEY, words):
+    if (
+        status == 401
+        or re.search(_BAD_KEY, words)
+        or (status == 403 and re.search(_ABOUT_THE_ACCOUNT, words))
+    ):
         return "key"
     by_status: dict[int, FaultKind] = {0: "transient", 400: "invalid", 413: "overlong", 422: "invalid"}
     return by_status.get(status, "declined")
-
-
-_NO_KEY = (
-    r"(?i)(missing|no|invalid|incorrect)[ _](\w+ )?(x-)?api[ _-]?key|KeyError: '\w+_API_KEY'"
-    r"|api[ _-]?key\b.{0,40}\b(not (set|found|configured|provided)|missing|required|must be set)"
-    r"|api_key\W{0,2} environment variable|could not resolve authentication|authentication_?error"
-)
-# A slip in the code may quote any word or number.
-_CODING_ERROR = (
-    r"(Key|Name|Type|Attribute|Index|Assertion|Import|ModuleNotFound|Syntax|Validation|UnboundLocal)Error\b"
-)
-_STATUS = (
-    r"(?i)\b(?:error code|status(?:[ _]?code)?|http(?:/[12]\S*)?|code|returned|error|provider|upstream)"
-    r"\W{1,4}([45]\d\d)\b"
-    r"|(?:^|: )([45]\d\d)(?: +(?-i:[A-Z{]|from )| *$)"
-)
-_OUTAGE = (
-    r"(?i)rate[ _-]?limit(ed|s?\b|_?error|_exceeded)|overloaded|too many requests|Throttl\w+Exception"
-    r"|resource_exhausted|service[ _]?unavailable|bad gateway|InternalServerError|\bserver_error"
-    r"|API(Connection|Timeout)Error|Connect(Error|Timeout)|RemoteProtocolError|unexpected EOF|no such host"
-    r"|connection (error|reset|refused|closed|aborted|dropped)|server disconnected|socket hang up"
-    r"|ECONN(RESET|REFUSED)|(provider|upstream) (is )?unavailable"
-    r"|Client\.Timeout|TLS handshake timeout|i/o timeout"
-)
-
-
-def is_provider_fault(failure: str) -> bool:
-    failure = failure[:4000]
-    if re.search(_NO_KEY, failure) or re.search(NO_QUOTA, failure):
-        return True
-    if re.match(_CODING_ERROR, failure):
-        return False
-    if found := re.search(_STATUS, failure):
-        status = int(found[1] or found[2])
-        return status in PROVIDERS_STATUSES
-    return re.search(_OUTAGE, failure) is not None
-
-
-def provider_error(cause: str, kind: FaultKind) -> Exception:
-    """What to raise when the agent's provider failed it. The run ends if no later call would fare better."""
-    if lasting := {"key": "refused the key", "quota": "has no quota left"}.get(kind):
-        return NoVerdictError(f"the agent's model provider {lasting}: {cause}".rstrip(": "))
-    return AttemptError(f"the agent's model provider failed: {cause}".rstrip(": "), owner="provider")

@@ -3,6 +3,7 @@
 import functools
 import json
 import operator
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,6 +16,11 @@ Observation = Literal["tools", "files", "tokens", "cost"]
 
 MAX_COUNT = 10**13
 """No real run has this many tokens or micro-cents."""
+
+_CALL_IN_TEXT = re.compile(
+    r'(?m)^\W*Action\W*:|<(tool_call|function|invoke)\b|"tool(_name)?" *:|"action_input"|```tool'
+)
+"""The usual ways in which a model is prompted to write a tool call into its text."""
 
 
 def count(value: Any) -> int | None:
@@ -32,6 +38,8 @@ class ToolCall:
     """None when the call was never answered, or the server does not say."""
     id: str | None = None
     """The model provider's name for the call, where it is known."""
+    stubbed: bool = False
+    """A stub answered it, and the real tool did not run."""
 
     @property
     def readable_arguments(self) -> str:
@@ -109,6 +117,25 @@ class Turn:
     """The least and the most that it can have been, from a target that may have retried."""
     run_id: str | None = None
     trace_id: str | None = None
+    offered_tools: dict[str, str] | None = None
+    """The tools that the model was offered, each with a digest of its definition. None if it was not seen."""
+    tools_unmatched: bool = False
+    """An HTTP target's `tool_calls` path matched nothing. The step made no calls, or the path is wrong."""
+    incomplete_view: str | None = None
+    """Why the gate believes that it did not read every model call of this step."""
+    plain_replies: list[str] = field(default_factory=list)
+    """The model's replies in which a tool may have been called in text, as with `Action: search`."""
+    provider_fault: tuple[str, str] | None = None
+    """The kind of fault with which the model's provider failed this step, and its words."""
+
+    def note_plain_reply(self, text: str, *, had_tools: bool) -> None:
+        """A model that was given no tools natively can still be told of some in its prompt."""
+        if text and (not had_tools or _CALL_IN_TEXT.search(text)):
+            self.plain_replies.append(text)
+
+    @property
+    def calls_tools_in_text(self) -> bool:
+        return any(map(_CALL_IN_TEXT.search, self.plain_replies))
 
     def record(self, replies: list[Message]) -> None:
         """For a target that sees every reply of the model."""

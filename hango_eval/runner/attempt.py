@@ -1,18 +1,17 @@
 """One attempt from start to end: set up, hold the conversation, grade, tear down."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from hango_eval._util.log import excerpt, in_private_task, log
 from hango_eval.checks.base import GradingContext, Judge
 from hango_eval.errors import AttemptError
-from hango_eval.llm.faults import NO_QUOTA, is_provider_fault, provider_error
 from hango_eval.llm.roles import SimulatedUser
 from hango_eval.records.privacy import filtering_errors
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import Transcript, Turn
+from hango_eval.runner.blame import raise_unless_the_agents
 from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
 from hango_eval.runner.scheduler import Cohort
@@ -67,19 +66,6 @@ async def _next_turn(
     return None
 
 
-def _raise_unless_agents(turn: Turn, expected_states: set[str]) -> None:
-    """Raise if the turn went wrong through no doing of the agent. How it would have ended is then unknown."""
-    if turn.timed_out or turn.state not in ("failed", "cancelled"):
-        return
-    failure = turn.failure or ""
-    if is_provider_fault(failure):
-        turn.state = None
-        raise provider_error(excerpt(failure, 400), "quota" if re.search(NO_QUOTA, failure) else "transient")
-    if turn.state == "cancelled" and "cancelled" not in expected_states:
-        turn.state = None
-        raise AttemptError(f"the run was cancelled, and not by the gate: {excerpt(failure)}".rstrip(": "))
-
-
 def _check_lateness(transcript: Transcript, timeout: float) -> None:
     """A run may end late unseen, while requests about it fail. That doubt must decide no verdict."""
     least, most = transcript.duration_range_ms or (0, 0)
@@ -100,8 +86,13 @@ async def converse(
     while turn := await _next_turn(attempt, transcript, user):
         seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
         transcript.steps.append(turn)
-        await session.send(turn, seconds_left)
-        _raise_unless_agents(turn, attempt.task.expected_states)
+        try:
+            await session.send(turn, seconds_left)
+        except AttemptError:
+            # If the provider failed too, its own words say more than the target's.
+            if not turn.provider_fault:
+                raise
+        raise_unless_the_agents(turn, attempt.task.target.kind, attempt.task.expected_states)
         _check_lateness(transcript, timeout)
         if turn.state != "succeeded" or turn.timed_out:
             break
@@ -129,6 +120,8 @@ async def run_attempt(
                 await stack.enter_async_context(_tearing_down(attempt, task.teardown, timeout))
             await _set_up(attempt, timeout)
             await converse(session, attempt, context.transcript, timeout, user)
+            if lease := current_lease.get(None):
+                lease.refuse_cached_answers()
         except AttemptError as error:
             context.transcript.error = str(error), error.owner
         context.seed, context.seed_converted = attempt.seed, attempt.seed_converted

@@ -10,7 +10,7 @@ from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted, shorten
 from hango_eval._util.units import format_cost, format_duration
 from hango_eval.errors import NoVerdictError
-from hango_eval.gateway.observer import Gateway
+from hango_eval.gateway.gateway import Gateway
 from hango_eval.records.transcript import Transcript
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.diagnosis import Diagnosis
@@ -40,7 +40,7 @@ async def _try_once(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[
     task, gateway, transcripts = _ungraded(tasks[0]), Gateway(settings), list[Transcript]()
     [target] = open_targets([task], settings, lambda: None, gateway.around).values()
     workers = Workers(tasks, settings.python, settings.timeout)
-    workers.handlers |= gateway.switchboard.handlers
+    workers.handlers |= gateway.worker_entrance.topics
 
     async def make(attempt: AttemptContext) -> None:
         await run_attempt(
@@ -62,7 +62,7 @@ async def _try_once(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[
             return
     yield (answer := _answer(transcripts[0], task))
     if answer.status != "problem":
-        for diagnosis in _observed(transcripts[0], tasks, gateway.models.get(task.id)):
+        for diagnosis in _observed(transcripts[0], tasks, gateway.models_of(task.id)):
             yield diagnosis
 
 

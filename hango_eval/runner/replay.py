@@ -4,11 +4,12 @@ Replay can only clear a task. Any difference sends it to live attempts, which st
 can fail it.
 """
 
+import asyncio
 import glob
 import os
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -20,8 +21,8 @@ from hango_eval.checks.base import GradingContext
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import Baseline, has_collapsed
 from hango_eval.gateway import matching, recording
+from hango_eval.gateway.gateway import Gateway
 from hango_eval.gateway.matching import Masks, Sent
-from hango_eval.gateway.observer import Gateway
 from hango_eval.gateway.recording import Entry, RecordedAttempt, Recording, Take, Takes
 from hango_eval.gateway.routes import PLACEHOLDER_KEY
 from hango_eval.gateway.tape import Player, Recorder, hidden_state
@@ -109,6 +110,7 @@ class Replay:
         needed = {name for entry in entries for name in entry.head.keys if not settings.live}
         self.missing_keys = sorted(name for name in needed if not os.environ.get(name, "").strip())
         self._trials: dict[str, _Trial] = {}
+        self.is_replaying = False
 
     @property
     def want_of_keys(self) -> str:
@@ -184,14 +186,14 @@ class Replay:
         if not (trials := [trial for task_id in self._tasks if (trial := self._trials.get(task_id))]):
             return
         log.info("Replaying %s from the baseline's recording.", counted(len(trials), "task"))
-        self._gateway.switchboard.replaying = True
+        self.is_replaying = True
         children.muted.set()  # An agent whose replay goes astray prints a traceback that means nothing.
         # One attempt each at first, since a change that reaches the model nearly always shows in any.
         yield from self._round([(trial, [0]) for trial in trials])
         yield from self._round([(t, range(1, t.entry.size)) for t in trials if not t.strays])
         # A request that differs from the recording twice, and not in the same way, varies by itself.
         yield from self._round([(t, [t.strays[0][0]]) for t in trials if t.strays and t.strays[0][2]])
-        self._gateway.switchboard.replaying = False
+        self.is_replaying = False
         children.muted.clear()
         for trial in trials:
             if not trial.result.cleared:
@@ -210,19 +212,27 @@ class Replay:
                 trial.waiting.append(place)
                 yield [trial.task]
 
-    @contextmanager
-    def taping(self, attempt: AttemptContext, store: Store, log_only: Store) -> Iterator[Store]:
+    @asynccontextmanager
+    async def taping(self, attempt: AttemptContext, store: Store, log_only: Store) -> AsyncIterator[Store]:
         """Around one attempt. Gives what to call with its outcome, in place of `store`."""
         task, gateway = attempt.task, self._gateway
-        if gateway.switchboard.replaying:
+        if self.is_replaying:
             trial = self._trials[task.id]
             place = trial.waiting.popleft()
             try:
-                yield self._play(trial, place, attempt, log_only)
+                finish = self._play(trial, place, attempt, log_only)
+                player = attempt.handlers[-1]
+                assert isinstance(player, Player)
+                async with asyncio.timeout(None) as limit:
+                    # An agent that retries every error would otherwise go on until its timeout.
+                    player.on_astray = lambda: limit.reschedule(asyncio.get_running_loop().time() + 5)
+                    yield finish
+            except TimeoutError:
+                trial.strays.append((place, player.differences, player.stray))
             except BaseException:
                 trial.waiting.append(place)  # The runner may make it again.
                 raise
-        elif task.private or not gateway.door(task.target.kind):
+        elif task.private or not gateway.capture_mode(task.target.kind):
             yield store
         else:
             yield self._record(attempt, store)
@@ -236,11 +246,13 @@ class Replay:
         if not trial.waiting:
             trial.recorded = []
         attempt.nonce = recorded.nonce
-        player = self._gateway.tapes[attempt.id] = Player(attempt, self._masks, self._keep, recorded)
+        player = Player(attempt, self._masks, self._keep, recorded)
+        attempt.handlers.append(player)
+        attempt.is_replayed = True
 
         def finish(graded: Attempt, context: GradingContext) -> None:
-            watch = self._gateway.switchboard.watches.get(attempt.id)
-            if watch and watch.untied:
+            opened = self._gateway.router.attempts.get(attempt.id)
+            if opened and opened.observer.has_unattributed_call:
                 trial.untied.append(place)
             elif differences := player.finish(graded, context.transcript, self._settings.timeout):
                 trial.strays.append((place, differences, player.stray))
@@ -256,10 +268,12 @@ class Replay:
 
     def _record(self, attempt: AttemptContext, store: Store) -> Store:
         task = attempt.task
-        recorder = self._gateway.tapes[attempt.id] = Recorder(attempt, self._masks, self._keep)
+        recorder = Recorder(attempt, self._masks, self._keep)
+        attempt.handlers.append(recorder)
 
         def finish(graded: Attempt, context: GradingContext) -> None:
-            if watch := self._gateway.switchboard.watches.get(attempt.id):
+            if opened := self._gateway.router.attempts.get(attempt.id):
+                watch = opened.observer
                 recorded = recorder.finish(watch, graded, context)
                 if not self._settings.replay_watch:
                     recorded = hidden_state(watch) or recorded
@@ -281,7 +295,7 @@ class Replay:
             assert result.replay
             if old and result.replay.live_because in ("asked", "stale"):
                 result.replay.differences = self._takes.differences_in_set_up(result, old)
-            if task.private or not self._gateway.door(task.target.kind):
+            if task.private or not self._gateway.capture_mode(task.target.kind):
                 result.replay.not_recorded = "private" if task.private else "unobserved"
             elif isinstance(entry := self._takes.entry(result, self._conditions(task), old), str):
                 result.replay.not_recorded = entry

@@ -1,14 +1,14 @@
 """A run: rounds of attempts as the policy asks for them, each stored as it ends."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import GradingContext
 from hango_eval.gate.policy import Policy
-from hango_eval.gateway.observer import Gateway
+from hango_eval.gateway.gateway import Gateway
 from hango_eval.llm.roles import open_judge, open_user
 from hango_eval.records.journal import Journal
 from hango_eval.records.logs import ConversationLog
@@ -21,7 +21,7 @@ from hango_eval.runner.plan import resume_keys
 from hango_eval.runner.scheduler import Budget, Cohort, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets import AttemptContext, open_targets
+from hango_eval.targets import AttemptContext, RepeatAttemptError, open_targets
 from hango_eval.worker.lease import DisturbedError
 from hango_eval.worker.pool import Workers
 
@@ -41,7 +41,7 @@ class Runner:
         self._gateway = Gateway(settings)
         self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._gateway.around)
         self._workers = Workers(tasks, settings.python, settings.timeout)
-        self._workers.handlers |= self._gateway.switchboard.handlers
+        self._workers.handlers |= self._gateway.worker_entrance.topics
         self._replay = replay
         self._unstored: list[tuple[Attempt, GradingContext]] = []
         self._erring: set[str] = set()
@@ -91,10 +91,11 @@ class Runner:
                 finished = not scheduler.stop_reason
             finally:
                 results.complete, results.stop_reason = finished, scheduler.stop_reason
-                if self._replay and self._gateway.switchboard.lacked_a_key and not finished:
+                if self._replay and self._gateway.router.lacked_a_key and not finished:
                     results.stop_reason = self._replay.want_of_keys
                 for task in results.tasks:
-                    task.model = task.model or self._gateway.models.get(task.id)
+                    task.model = task.model or self._gateway.models_of(task.id)
+                results.other_calls = self._gateway.router.other_calls
                 self._save()
                 if finished and not self._erring:
                     self._journal.finish()
@@ -119,7 +120,11 @@ class Runner:
 
     def _refusal(self) -> str | None:
         """Why no more attempts may start. A replay costs nothing."""
-        return None if self._gateway.switchboard.replaying else self._streak.refusal or self._budget.refusal
+        return (
+            None
+            if self._replay and self._replay.is_replaying
+            else self._streak.refusal or self._budget.refusal
+        )
 
     def _open_records(self, keys: dict[str, str], results: Results, stack: AsyncExitStack) -> None:
         folder, label = self._folder, self._settings.label
@@ -135,15 +140,17 @@ class Runner:
         stack.callback(self._conversations.close)
 
     async def _attempt(self, task: Task) -> None:
-        await self._workers.undisturbed(lambda: AttemptContext(task), self._make)
+        while True:
+            with suppress(RepeatAttemptError):
+                return await self._workers.undisturbed(lambda: AttemptContext(task), self._make)
 
     async def _make(self, attempt: AttemptContext) -> None:
         target, timeout = self._targets[attempt.task.target.kind], self._settings.timeout
         taping = self._replay and self._replay.taping(attempt, self._store, self._log_replay)
         try:
-            with taping or nullcontext(self._store) as store:
+            async with taping or nullcontext(self._store) as store:
                 await run_attempt(attempt, target, self._judge, self._user, timeout, store, self._cohort)
-        except DisturbedError:
+        except (DisturbedError, RepeatAttemptError):
             self._charge_lost(attempt)
             raise
 
@@ -151,7 +158,7 @@ class Runner:
         """It is made again, and leaves no result. The journal keeps what it spent, for a resumed run."""
         self._store_all()  # It may have been disturbed in its teardown, when its result stands.
         is_stored = any(each.id == attempt.id for each in self._by_id[attempt.task.id].attempts)
-        if not is_stored and not self._gateway.switchboard.replaying:
+        if not is_stored and not attempt.is_replayed:
             known = unscored(attempt.transcript)
             lost = Attempt(
                 status="error", cost_micro_cents=known.cost_micro_cents, duration_ms=known.duration_ms

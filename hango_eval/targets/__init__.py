@@ -12,9 +12,18 @@ from typing import Any, Protocol
 
 from hango_eval.checks import placeholders
 from hango_eval.errors import UsageError
+from hango_eval.gateway.handlers import Handler
 from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
+
+
+class RepeatAttemptError(BaseException):
+    """How the attempt was run may have changed how it went, so it is to be made again.
+
+    Like a cancellation, it passes through all that handles an attempt's errors. Whoever raises it must have
+    removed the cause, so that the next try does not meet it again.
+    """
 
 
 @dataclass(slots=True)
@@ -35,6 +44,10 @@ class AttemptContext:
     headers: dict[str, str] = field(default_factory=dict)
     """More headers for an HTTP target."""
     transcript: Transcript = field(default_factory=lambda: Transcript([]))
+    handlers: list[Handler] = field(default_factory=list)
+    """What its model calls pass through besides the observer, in order."""
+    is_replayed: bool = False
+    """Its model calls are answered from a recording, and none may reach a provider."""
 
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)

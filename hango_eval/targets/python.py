@@ -5,7 +5,6 @@ from typing import Any
 
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError
-from hango_eval.llm.faults import provider_error
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, Session
@@ -72,8 +71,7 @@ class _PythonSession:
         if error.kind == "declared":
             raise AttemptError(str(error))
         turn.failure = str(error)
-        if error.kind in ("outage", "no_key", "no_quota"):
-            raise provider_error(
-                excerpt(str(error), 400), "quota" if error.kind == "no_quota" else "transient"
-            )
         turn.state = "failed"
+        if error.kind in ("provider", "no_key", "no_quota"):
+            kind = "quota" if error.kind == "no_quota" else "transient"
+            turn.provider_fault = (kind, excerpt(str(error), 400))

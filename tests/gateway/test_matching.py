@@ -7,7 +7,7 @@ import uuid
 from datetime import datetime, timedelta
 
 from hango_eval.gateway import matching
-from hango_eval.gateway.calls import ModelCall
+from hango_eval.gateway.exchange import Exchange
 from hango_eval.gateway.matching import Digests, Masks
 
 BODIES = {
@@ -38,7 +38,7 @@ BODIES = {
 
 
 def sent(path, body, headers=None, masks=()):
-    call = ModelCall("POST", f"http://provider.test{path}", headers or {}, json.dumps(body).encode())
+    call = Exchange("POST", f"http://provider.test{path}", headers or {}, json.dumps(body).encode())
     return call.request and Digests(Masks(masks), {}).of_request(call)
 
 
@@ -117,7 +117,7 @@ def test_a_chunked_compressed_reply_reads_the_same_however_it_is_cut():
         wire = b""
         while piece := rest[: rng.randint(1, 40)]:
             wire, rest = wire + b"%x;a=b\r\n%s\r\n" % (len(piece), piece), rest[len(piece) :]
-        call = ModelCall("POST", "", {}, None, reply_headers={"content-encoding": "gzip"}, chunked=True)
+        call = Exchange("POST", "", {}, None, reply_headers={"content-encoding": "gzip"}, chunked=True)
         for data in (wire[: (cut := rng.randrange(len(wire)))], wire[cut:] + b"0\r\n\r\n"):
             call.receive(data)
             assert body.startswith(call.reply or b"")

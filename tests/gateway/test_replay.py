@@ -90,7 +90,7 @@ def _changes(rng):
         "none": ({"silent": True}, ("fewer_calls", None)),
         "after": ({"suffix": rng.choice([" ", word, "."])}, ("answer", None)),
         "crash": ({"crash": True}, ("ending", None)),
-        "route": ({"also": "/embeddings"}, ("other_route", None)),
+        "route": ({"also": "/files"}, ("other_route", None)),
     }
 
 
@@ -195,7 +195,7 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
         "alias": "alias",
         "hosted": "hosted",
         "silent": "unobserved",
-        "embeds": "other_route",
+        "stores": "other_route",
         "secret": "secret",
         "hush-hush": "private",
         "critical": "critical",
@@ -203,7 +203,7 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
     for name in (*never, "dated"):
         shop.task(name, private=name == "hush-hush", critical=name == "critical")
     hosted = {"body": {"web_search_options": {"search_context_size": "low"}}}
-    shop.knobs({"hosted": hosted, "silent": {"silent": True}, "embeds": {"also": "/embeddings"}})
+    shop.knobs({"hosted": hosted, "silent": {"silent": True}, "stores": {"also": "/files"}})
     shop.record(*TWO, exits=1)
     assert "--replay-watch" in shop.said
     assert not any(word in b"".join(lines(shop, "main")) for word in (KEY.encode(), b"hush-hush"))

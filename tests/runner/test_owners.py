@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from hango_eval.llm.faults import is_provider_fault
+from hango_eval.errors import AttemptError
+from hango_eval.llm.faults import classify
+from hango_eval.records.transcript import Turn
+from hango_eval.runner.blame import raise_unless_the_agents
 from tests.support.builders import attempts_by_task, read_results, write_task
 from tests.support.fake_hango import error
 
@@ -15,6 +18,14 @@ OVERLOADED = {"state": "failed", "error": {"message": "anthropic: 529 Overloaded
 
 def firsts(tmp_path, label="local"):
     return {task: attempts[0] for task, attempts in attempts_by_task(tmp_path, label).items()}
+
+
+def owner(failure, target="hango", **seen):
+    try:
+        raise_unless_the_agents(Turn("", state="failed", failure=failure, **seen), target, {"succeeded"})
+    except AttemptError as error:
+        return error.owner
+    return "agent"
 
 
 def endings(tmp_path, label="local"):
@@ -32,20 +43,31 @@ def endings(tmp_path, label="local"):
         "APIStatusError: {'type': 'overloaded_error', 'message': 'Overloaded'}",
         "rate_limit_error: This request would exceed your organization's limit",
         "APIConnectionError: Connection error.",
-        "read tcp 10.0.0.2:4431: connection reset by peer",
         "OpenAIError: The api_key client option must be set",
         "KeyError: 'ANTHROPIC_API_KEY'",
         "no API key configured for provider anthropic",
         "AuthenticationError: Error code: 401 - invalid x-api-key",
         'POST "https://api.example/v1/messages": 529 ',
-        "context deadline exceeded (Client.Timeout exceeded while awaiting headers)",
         "provider unavailable",
-        "upstream 503",
         "429 from the model",
     ],
 )
 def test_a_providers_fault_is_known_by_its_text(failure):
-    assert is_provider_fault(failure)
+    assert owner(failure) == owner(failure, "command") == "provider"
+    assert owner(failure, offered_tools={}) == "agent", "every model call was seen, and none failed"
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "read tcp 10.0.0.2:4431: connection reset by peer",
+        "context deadline exceeded (Client.Timeout exceeded while awaiting headers)",
+        "upstream 503",
+        "orders: rate limit exceeded",
+    ],
+)
+def test_an_outage_that_names_no_provider_is_not_laid_on_one(failure):
+    assert (owner(failure), owner(failure, "command")) == ("unknown", "agent")
 
 
 @pytest.mark.parametrize(
@@ -62,10 +84,11 @@ def test_a_providers_fault_is_known_by_its_text(failure):
         "ValueError: order 529 has no items",
         "ValueError: 500 is more than the order's total",
         "tool refund failed on line 503",
+        "ValueError: refund exceeds limit: 500",
     ],
 )
 def test_the_agents_own_failure_is_not_taken_for_one(failure):
-    assert not is_provider_fault(failure)
+    assert owner(failure) == "agent"
 
 
 def test_only_the_agents_own_failure_fails_an_attempt(cli, run, tmp_path):
@@ -159,3 +182,48 @@ def test_an_exception_is_stored_without_secrets_or_quotes_and_only_its_type_if_p
         "untyped-True": None,
     }
     assert "77120" not in json.dumps(results := read_results(tmp_path)) and results["timeout"] == 90
+
+
+CRASHES = """
+import httpx2, openai, os
+def sdk_error(kind, status):
+    response = httpx2.Response(status, request=httpx2.Request("POST", "http://127.0.0.1/v1"))
+    return kind("no", response=response, body=None)
+class RateLimitError(Exception): status_code = 429
+def limited(text): raise sdk_error(openai.RateLimitError, 429)
+def wrapped(text):
+    try: limited(text)
+    except Exception as error: raise RuntimeError("no answer") from error
+def grouped(text): raise ExceptionGroup("tools", [ValueError(), sdk_error(openai.InternalServerError, 500)])
+def keyless(text): return os.environ["NO_SUCH_API_KEY"]
+def invalid(text): raise sdk_error(openai.BadRequestError, 400)
+def amount(text): raise ValueError("refund exceeds limit: 500")
+def database(text): raise ConnectionRefusedError("orders database at the wrong port")
+def shop_api(text): raise RateLimitError("OpenAI is not who said this")
+"""
+
+
+def test_a_python_exception_is_the_providers_only_if_its_sdk_raised_it(cli, tmp_path):
+    (tmp_path / "crashes.py").write_text(CRASHES)
+    expected = dict.fromkeys(("limited", "wrapped", "grouped", "keyless"), ("error", None, "provider"))
+    expected |= dict.fromkeys(("invalid", "amount", "database", "shop_api"), ("failed", 0, None))
+    for name in expected:
+        write_task(tmp_path, name, target=f"crashes.py:{name}")
+
+    cli("run")
+
+    assert endings(tmp_path) == expected
+    assert firsts(tmp_path)["database"]["exception"].endswith("orders database at the wrong port")
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind"),
+    [
+        (422, {"message": "Budget has been exceeded! Current cost: 11", "type": "budget_exceeded"}, "quota"),
+        (403, {"message": "Request blocked: prompt injection patterns detected"}, "declined"),
+        (403, "<html>Sorry, your request was stopped by our firewall</html>", "declined"),
+        (403, {"message": "Your API key does not have permission", "type": "permission_error"}, "key"),
+    ],
+)
+def test_only_a_fault_of_the_account_stops_the_run(status, body, kind):
+    assert classify(status, {"error": body}).kind == kind

@@ -33,7 +33,7 @@ class HookedCall:
         request = {
             "id": self._id,
             "attempt": caller and caller.attempt,
-            "role": caller and caller.role,
+            "role": caller.role if caller else "import" if link.loading else None,
             "method": method,
             "url": url,
             "headers": headers,
@@ -49,6 +49,8 @@ class HookedCall:
             return said["status"], said["headers"], said["body"].encode(routes.AS_TEXT)
         if self._keyless:
             return 401, {}, b""
+        if said is None and link.caller.get():  # The run is over, and this thread has outlived its attempt.
+            return 400, {}, b""
         self._open = said is True
         return None
 

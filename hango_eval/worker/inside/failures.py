@@ -1,4 +1,4 @@
-"""Whose fault an exception is: that of the code that raised it, or of a service that the code relies on.
+"""What kind of exception a task's code raised. `runner/blame.py` and the Python check act on that.
 
 SDKs and frameworks wrap each other's exceptions, so the whole chain of causes is read. Classes are known
 by name, since none of those packages can be imported here.
@@ -11,23 +11,30 @@ from typing import Any, Literal
 
 from hango_eval._util.text import well_formed
 from hango_eval.errors import AttemptError
-from hango_eval.llm.faults import PROVIDERS_STATUSES, classify
+from hango_eval.llm.faults import classify
 
-FailureKind = Literal["own", "declared", "outage", "no_key", "no_quota", "setting"]
+FailureKind = Literal["own", "declared", "provider", "no_key", "no_quota", "dependency"]
 """
 own: a fault in the code itself.
 declared: the code raised AttemptError, or failed only because attempts share a process.
-outage: a provider was busy, refused the key or could not be reached.
+provider: a model provider's SDK says that the provider was busy, refused the key or could not be reached.
 no_key, no_quota: the same, but it will not pass.
-setting: a package or a database is missing. For an agent that may well be the change's fault.
+dependency: a package is missing, or some other service failed. For an agent that may be the change's fault.
 """
 
+_SDK_ERRORS = re.compile(
+    r"(openai|anthropic|groq|together|cerebras|litellm|google\.genai)\.(.*\.)?APIError"
+    r"|cohere\.(.*\.)?ApiError|mistralai\.(.*\.)?SDKError|ollama\.(.*\.)?ResponseError"
+    r"|pydantic_ai\.(.*\.)?Model(HTTP|API)Error|strands\.(.*\.)?ModelThrottledException"
+)
+"""The full names of the classes that SDKs and frameworks raise when a call of a model fails."""
+_BEDROCK_OPERATIONS = ("Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream")
 _CONNECTION_CLASSES = {
     *("ConnectionError", "gaierror"),  # The standard library, requests and redis
-    *("APIConnectionError", "ModelConnectionError", "ModelThrottledException"),  # SDKs and frameworks
     *("NetworkError", "RemoteProtocolError", "TimeoutException", "ProxyError"),  # httpx
     *("ClientConnectionError", "ClientPayloadError", "EndpointConnectionError"),  # aiohttp and botocore
 }
+_SERVICE_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
 _NO_KEY = re.compile(
     r"[A-Z]_API_KEY\W{0,2} environment variable|api_key client option must be set"
     r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
@@ -56,30 +63,45 @@ def _message(error: BaseException) -> str:
         return ""
 
 
-def _status(error: BaseException, classes: set[str]) -> int | None:
-    if "HTTPException" in classes:  # What a web app raises about its own work.
-        return None
-    for holder in (error, getattr(error, "response", None)):
+def _status(error: BaseException) -> int | None:
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # botocore
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode")  # type: ignore[no-any-return]
+    for holder in (error, response):
         for name in ("status_code", "status", "code"):
             if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
                 return status
     return None
 
 
-def _kind(error: BaseException) -> FailureKind | None:
-    classes, message = {base.__name__ for base in type(error).__mro__}, _message(error)
-    status = _status(error, classes) if isinstance(error, Exception) else None
-    if classes & _CONNECTION_CLASSES:
-        return "outage"
-    from_an_sdk = "APIError" in classes and hasattr(error, "body")  # It has no status inside a stream.
-    if from_an_sdk or status in PROVIDERS_STATUSES:
-        fault = classify(status, getattr(error, "body", None) or message)
-        return "own" if fault.is_callers else "no_quota" if fault.kind == "quota" else "outage"
-    if _NO_KEY.search(message):
-        return "no_key"
-    if isinstance(error, ImportError) or (classes & _DATABASE_CLASSES and _UNREACHABLE.search(message)):
-        return "setting"
-    return None
+def _provider_kind(error: BaseException) -> FailureKind | None:
+    """None unless this is a provider SDK's own exception."""
+    message = _message(error)
+    names = (f"{base.__module__}.{base.__qualname__}" for base in type(error).__mro__)
+    is_bedrocks = getattr(error, "operation_name", None) in _BEDROCK_OPERATIONS
+    if is_bedrocks or any(map(_SDK_ERRORS.fullmatch, names)):
+        fault = classify(_status(error), getattr(error, "body", None) or message)
+        if fault.is_callers:
+            return "own"
+        return "no_quota" if fault.kind == "quota" else "provider"
+    return "no_key" if _NO_KEY.search(message) else None
+
+
+def _is_a_dependencys(error: BaseException) -> bool:
+    classes = {base.__name__ for base in type(error).__mro__}
+    if classes & _CONNECTION_CLASSES or isinstance(error, ImportError):
+        return True
+    if classes & _DATABASE_CLASSES and _UNREACHABLE.search(_message(error)):
+        return True
+    # An HTTPException is what a web app raises about its own work.
+    return "HTTPException" not in classes and _status(error) in _SERVICE_STATUSES
+
+
+def _kind(error: BaseException) -> FailureKind:
+    causes = [cause for cause in _chain(error) if isinstance(cause, Exception)]
+    if kind := next(filter(None, map(_provider_kind, causes)), None):
+        return kind
+    return "dependency" if any(map(_is_a_dependencys, causes)) else "own"
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -89,7 +111,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     elif any(isinstance(each, RuntimeError) and _WRONG_LOOP.search(_message(each)) for each in _chain(error)):
         kind, summary = "declared", _WRONG_LOOP_ADVICE
     else:
-        kind = next(filter(None, map(_kind, _chain(error))), "own")
+        kind = _kind(error)
         summary = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")
     return {
         "kind": kind,

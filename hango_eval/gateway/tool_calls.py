@@ -1,15 +1,11 @@
-"""From a step's model calls to its tool calls, turns, tokens and cost, and whose fault a failure is."""
+"""Following an attempt's tool calls through its model calls."""
 
-import functools
 import itertools
-import operator
 from collections.abc import Callable, Sequence
 
-from hango_eval.gateway.calls import ModelCall
-from hango_eval.llm import prices
-from hango_eval.llm.faults import Fault
+from hango_eval.gateway.exchange import Exchange
 from hango_eval.llm.wire import ToolResult, ToolUse
-from hango_eval.records.transcript import Message, ToolCall, Turn, Usage
+from hango_eval.records.transcript import Message, ToolCall, Turn
 
 
 class ToolCalls:
@@ -20,10 +16,11 @@ class ToolCalls:
         self._unanswered: dict[str, list[tuple[ToolCall, int]]] = {}
         """By id, each with the number of replies up to its own. Some servers use an id again."""
 
-    def add(self, turn: Turn, calls: Sequence[ModelCall]) -> None:
+    def add(self, turn: Turn, calls: Sequence[Exchange]) -> None:
         """Join the calls that the model asked for with those that the target has put in `turn`."""
         uses = [use for call in calls if call.answered for use in call.answered.tool_calls]
-        reported, numbers = _counterparts(turn, uses), itertools.count()
+        reported = _counterparts(turn, uses)
+        numbers = itertools.count()
         inserted: dict[int, list[Message]] = {}
         after = -1
         for call in calls:
@@ -75,40 +72,3 @@ def _counterparts(turn: Turn, uses: Sequence[ToolUse]) -> dict[int, tuple[int, T
             if index not in found and (at := next(matches, None)) is not None:
                 found[index] = unmatched.pop(at)
     return found
-
-
-def price(call: ModelCall, own: prices.OwnPrices | None) -> int | None:
-    if call.cost_micro_cents is None and call.request and (completion := call.answered):
-        call.cost_micro_cents = prices.cost_micro_cents(completion, call.request.model, call.url, own)
-    return call.cost_micro_cents
-
-
-def _usage(call: ModelCall, own: prices.OwnPrices | None) -> Usage:
-    if not (completion := call.completion):
-        return Usage()
-    if completion.fault:
-        return Usage(0, 0, 0)
-    return Usage(completion.tokens.input, completion.tokens.output, price(call, own))
-
-
-def count(turn: Turn, calls: Sequence[ModelCall], own: prices.OwnPrices | None) -> None:
-    """For a step of which every call was seen. A framework's own totals leave its subagents out."""
-    turn.saw_tools = turn.saw_subagents = True
-    turn.reply_count = sum(call.answered is not None for call in calls)
-    seen = functools.reduce(operator.add, (_usage(call, own) for call in calls), Usage(0, 0, 0))
-    if seen.tokens is not None:
-        turn.usage.input_tokens, turn.usage.output_tokens = seen.input_tokens, seen.output_tokens
-    if seen.cost_micro_cents is not None:
-        turn.usage.cost_micro_cents = seen.cost_micro_cents
-
-
-def providers_fault(turn: Turn, calls: Sequence[ModelCall]) -> Fault | None:
-    """A fault that no retry made good, even if the agent caught it; or any, in a step that timed out."""
-    answered = set()
-    for call in reversed(calls):
-        if not (fault := call.providers_fault):
-            if call.completion:
-                answered.add(call.conversation)
-        elif turn.timed_out or call.conversation not in answered:
-            return fault
-    return None

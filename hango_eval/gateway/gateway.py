@@ -1,0 +1,143 @@
+"""The gateway of one run: it starts the entrances, and puts each target's attempts under watch."""
+
+import asyncio
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from hango_eval._util.redaction import brief
+from hango_eval.gateway.observer import Observer
+from hango_eval.gateway.own_calls import routing_own_calls
+from hango_eval.gateway.router import CallRouter, CaptureMode, OpenAttempt
+from hango_eval.gateway.worker_calls import WorkerEntrance
+from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.settings import Settings
+
+if TYPE_CHECKING:
+    from hango_eval.gateway.server import GatewayServer
+    from hango_eval.suite.task import Task
+    from hango_eval.targets import AttemptContext, Session, Target
+
+_CAPTURE_MODES: dict[str, CaptureMode] = {"python": "worker", "command": "command", "chat": "client"}
+
+
+class Gateway:
+    """The runner and `doctor` each make one, wrap their targets with `around`, and `start` it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.prices = dict(settings.price)
+        self.router = CallRouter(self.prices)
+        self.worker_entrance = WorkerEntrance(self.router)
+        self.server: GatewayServer | None = None
+        self._models: dict[str, set[str]] = {}
+        self._modes: set[CaptureMode] = set()
+        self._input_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def capture_mode(self, kind: str) -> CaptureMode | None:
+        """How the calls of this kind of target are seen, if they are."""
+        mode = _CAPTURE_MODES.get(kind, "server" if self.settings.gateway else None)
+        # The chat target knows its own calls, so only replay needs them to pass through here.
+        return None if mode == "client" and not self.settings.replay else mode
+
+    def around(self, kind: str, target: "Target") -> "Target":
+        if not (mode := self.capture_mode(kind)):
+            return target
+        self._modes.add(mode)
+        return _WatchedTarget(target, mode, self)
+
+    async def start(self) -> None:
+        if self._modes & {"command", "server"}:
+            from hango_eval.gateway.server import GatewayServer
+
+            self.server = GatewayServer(self.router)
+            if "command" in self._modes:
+                await self.server.listen_for_commands()
+            if "server" in self._modes and self.settings.gateway:
+                await self.server.listen_for_servers(*self.settings.gateway)
+
+    async def close(self) -> None:
+        await self.worker_entrance.close()
+        if self.server:
+            await self.server.close()
+
+    def note_models(self, task_id: str, models: set[str]) -> None:
+        self._models.setdefault(task_id, set()).update(models)
+
+    def models_of(self, task_id: str) -> str | None:
+        """The names of the models that were seen to answer the task's agent."""
+        return brief(", ".join(sorted(self._models.get(task_id, ()))), 300) or None
+
+    def in_order(self, attempts: list["Task"]) -> list["Task"]:
+        """Where a task's attempts may have to wait for each other, spread them out."""
+        if not self._modes & self.router.attributing_by_content:
+            return attempts
+        made = defaultdict[str, Iterator[int]](itertools.count)
+        return sorted(attempts, key=lambda task: next(made[task.id]))
+
+    def lock_for(self, mode: CaptureMode, text: str) -> asyncio.Lock | None:
+        """Where calls are attributed by content, two attempts must not be at the same input at once."""
+        return self._input_locks[text] if mode in self.router.attributing_by_content else None
+
+
+class _WatchedTarget:
+    """A target whose attempts are open in the router for as long as they run."""
+
+    def __init__(self, target: "Target", mode: CaptureMode, gateway: Gateway) -> None:
+        self._target = target
+        self._mode = mode
+        self._gateway = gateway
+
+    def observes(self, task: "Task") -> frozenset[Observation]:
+        return self._target.observes(task) | {"tools", "tokens", "cost"}
+
+    async def close(self) -> None:
+        await self._target.close()
+
+    @asynccontextmanager
+    async def open(self, attempt: "AttemptContext") -> AsyncIterator["Session"]:
+        gateway = self._gateway
+        router = gateway.router
+        observer = Observer(gateway.prices, gateway.settings.timeout, amends_steps=self._mode != "client")
+        before = [handler for handler in attempt.handlers if handler.is_before_observer]
+        after = [handler for handler in attempt.handlers if not handler.is_before_observer]
+        opened = OpenAttempt(self._mode, observer, [*before, observer, *after], attempt.is_replayed)
+        if gateway.server and self._mode == "command":
+            attempt.environment |= gateway.server.environment(attempt.id)
+        elif self._mode == "server":
+            attempt.headers["traceparent"] = f"00-{attempt.id}-{os.urandom(8).hex()}-01"
+        router.attempts[attempt.id] = opened
+        try:
+            with routing_own_calls(router, attempt.id) if after else nullcontext():
+                async with self._target.open(attempt) as session:
+                    yield _WatchedSession(session, opened, gateway)
+        finally:
+            router.close(attempt.id)
+        if observer.models:
+            gateway.note_models(attempt.task.id, observer.models)
+
+
+class _WatchedSession:
+    """A session that tells its attempt's handlers where each step begins and ends."""
+
+    def __init__(self, session: "Session", attempt: OpenAttempt, gateway: Gateway) -> None:
+        self._session = session
+        self._attempt = attempt
+        self._gateway = gateway
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        async with self._gateway.lock_for(self._attempt.mode, turn.input) or nullcontext():
+            for handler in self._attempt.handlers:
+                handler.begin_step(turn)
+            try:
+                await self._session.send(turn, seconds)
+            finally:
+                # What a step spent counts even if it raised.
+                for handler in reversed(self._attempt.handlers):
+                    handler.end_step(turn)
+
+    async def read_files(self, transcript: Transcript) -> None:
+        await self._session.read_files(transcript)
