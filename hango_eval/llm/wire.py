@@ -6,9 +6,8 @@ the same call would have returned unstreamed, so each format has one reader for 
 
 import itertools
 import json
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -33,9 +32,6 @@ _PartKind = Literal["model", "parameter", "system", "tool", "message", "tool_res
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 """What reading JSON of an unexpected shape raises."""
 
-# Models that search the web, or run tools at the provider, without being asked to.
-_SEARCHING_MODEL = re.compile(r"search-(preview|api)|deep-research|(^|/)(sonar|compound)|:online\b")
-
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
@@ -47,6 +43,10 @@ class Tokens:
     cache_write: int = 0
     cache_write_1h: int = 0
     """The dearer part of `cache_write`."""
+    input_audio: int = 0
+    """This and the next two are the parts of `input` and `output` that have prices of their own."""
+    output_audio: int = 0
+    output_image: int = 0
 
     @property
     def total(self) -> int | None:
@@ -86,9 +86,11 @@ class Completion:
     model: str | None = None
     tokens: Tokens = Tokens()
     web_searches: int = 0
+    rerank_searches: int = 0
     service_tier: str | None = None
+    speed: str | None = None
     billed_dollars: float | None = None
-    """What a router says that it charged."""
+    """What the host says that it charged."""
     fault: Fault | None = None
 
 
@@ -121,6 +123,8 @@ class Request:
     """The reply that it continues, when the provider keeps the conversation."""
     is_turn: bool = True
     """False for an embedding or the like, which counts in tokens and cost, but is no reply of the agent's."""
+    hosted_tools: list[str] = field(default_factory=list)
+    """The names of the tools that it offers and that the provider runs itself."""
 
     def add_result(self, result: ToolResult, tool: str | None, value: Any) -> None:
         self.tool_results.append(result)
@@ -146,47 +150,26 @@ class WireFormat(ABC):
 
     system_key: ClassVar[str | None] = None
     messages_key: ClassVar[str] = "messages"
-    hosted_parameters: ClassVar[frozenset[str]] = frozenset()
-
-    path: ClassVar[str]
-    """After the base URL, which ends in the API's version."""
-    substitutes: ClassVar[dict[str, str | None]]
-    """Parameters of `request` that some servers refuse, and the name to use instead, if there is one."""
-
-    def root(self, address: str) -> str:
-        """The base URL, from an address that may have the route too."""
-        return address.removesuffix(self.path)
-
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
-
-    @abstractmethod
-    def request(
-        self,
-        model: str,
-        system: str | None,
-        messages: Sequence[Said],
-        *,
-        tools: Sequence[Json] = (),
-        schema: Json | None = None,
-        max_tokens: int | None = None,
-    ) -> Json:
-        """A body. `tools` are in this format or that of chat completions; `schema` asks for such JSON."""
+    hosted_headers: ClassVar[frozenset[str]] = frozenset()
+    """Headers, in lower case, that name something kept at the provider, as `Request.hosted_state` does."""
 
     def read_request(self, document: Any, path: str = "") -> Request | None:
         """Split a parsed body into its parts. None if it is not a request in this format."""
         try:
-            return self._request(document, path)
+            return self.parse_request(document, path)
         except MALFORMED:
             return None
 
-    def read_reply(self, status: int, body: bytes) -> Completion:
-        """Read a whole body, streamed or not, after any content encoding is undone. Never raises."""
+    def read_reply(self, status: int, body: bytes, headers: Mapping[str, str] | None = None) -> Completion:
+        """Read a whole body, streamed or not, after any content encoding is undone. Never raises.
+
+        `headers` are the reply's, in lower case. A few of Bedrock's models give their usage nowhere else.
+        """
         if not 200 <= status < 300:
             return Completion(fault=classify(status, jsonio.parsed_if_json(opening_text(body))))
         try:
-            document = self._whole_reply(body)
-            completion = self._completion(document)
+            document = self.whole_reply(body)
+            completion = self.parse_reply(document)
             completion.text = without_reasoning(completion.text)
             completion.id = completion.id or string(document.get("id"))
             completion.model = completion.model or string(document.get("model"))
@@ -229,46 +212,27 @@ class WireFormat(ABC):
                     frames.append(frame)
         return frames
 
-    def _whole_reply(self, body: bytes) -> Json:
+    def whole_reply(self, body: bytes) -> Json:
+        """The reply as one document, as if it had not been streamed. Raises as `parse_reply` does."""
         framing = self.framing(body)
         documents = map(_checked, framing.split(body))
-        return self._fold(documents) if framing.is_stream else next(documents)
+        return self.fold(documents) if framing.is_stream else next(documents)
 
-    def _request(self, body: Json, path: str) -> Request:
-        model = string(body.get("model"))
-        # An empty list of tools, say, has no part of its own, and so is listed as a parameter.
-        apart = {key for key in ("model", "tools", self.system_key, self.messages_key) if body.get(key or "")}
-        parts = [Part("model", "model", body.get("model"))]
-        parts += [Part("parameter", key, body[key]) for key in sorted(body) if key not in apart]
-        if self.system_key and (system := body.get(self.system_key)):
-            parts.append(Part("system", "system", system, text_of(system)))
-        tools = body.get("tools") or []
-        parts += [Part("tool", _tool_name(tool), tool) for tool in tools]
-        hosted = {key for key in self.hosted_parameters if body.get(key) not in (None, False, [])}
-        hosted |= {str(tool["type"]) for tool in tools if self._is_hosted(tool)}
-        if _names_a_file(body.get(self.messages_key)):
-            hosted.add("file")
-        if model and _SEARCHING_MODEL.search(model):
-            hosted.add("web_search")
-        previous_id = string(body.get("previous_response_id"))
-        request = Request(model, parts, [], sorted(hosted), previous_id, self.is_turn)
-        self._read_conversation(body, request)
-        return request
+    def model_in(self, path: str) -> str | None:
+        """The model that a path names, in the formats that do not name it in the body."""
+        return None
 
     @abstractmethod
-    def _read_conversation(self, body: Json, request: Request) -> None:
-        """Add the body's messages to the request's parts, and its tools' results to both of its lists."""
+    def parse_request(self, body: Json, path: str) -> Request:
+        """As `read_request`, but raises one of `MALFORMED`."""
 
     @abstractmethod
-    def _is_hosted(self, tool: Json) -> bool:
-        """Whether the provider runs this tool itself."""
-
-    @abstractmethod
-    def _fold(self, events: Iterator[Json]) -> Json:
+    def fold(self, events: Iterator[Json]) -> Json:
         """The document that a stream's events add up to."""
 
     @abstractmethod
-    def _completion(self, document: Json) -> Completion: ...
+    def parse_reply(self, document: Json) -> Completion:
+        """Raises FaultError for the provider's error, and one of `MALFORMED` for any other document."""
 
 
 def _checked(frame: Frame) -> Json:
@@ -282,6 +246,14 @@ def _checked(frame: Frame) -> Json:
     if document.get("error") or "error" in (document.get("type"), document.get("object")):
         raise FaultError(document)
     return document
+
+
+def begin_request(model: Any, body: Json, apart: Collection[str | None]) -> Request:
+    """A request with its model and its parameters. The keys in `apart` are left for the caller to add."""
+    # An empty list of tools, say, gives the caller nothing to add, and so is listed as a parameter.
+    keys = [key for key in sorted(body) if key not in apart or not body[key]]
+    parts = [Part("model", "model", model), *(Part("parameter", key, body[key]) for key in keys)]
+    return Request(string(model), parts, [], [])
 
 
 def message_part(role: str, value: Any, text: str) -> Part:
@@ -305,26 +277,6 @@ def split_at_results(
         return
     yield message | {key: pieces[0]}, pieces[0]
     yield from ((piece, piece) for piece in pieces[1:])
-
-
-def _tool_name(tool: Json) -> str:
-    named = tool.get("function") or tool.get("custom") or tool
-    return str(named.get("name") or tool.get("server_label") or tool.get("type"))
-
-
-def _names_a_file(messages: Any) -> bool:
-    """Whether any message points at an uploaded file, or at one that the provider fetches."""
-    level = [messages]
-    while level:
-        blocks = [block for block in level if isinstance(block, dict)]
-        for block in blocks:
-            address = block.get("url") or block.get("image_url") or block.get("file_url")
-            if block.get("file_id") or (isinstance(address, str) and address.startswith("http")):
-                return True
-        level = [item for items in level if isinstance(items, list) for item in items]
-        keys = ("content", "output", "source", "file", "image_url")
-        level += [block[key] for block in blocks for key in keys if key in block]
-    return False
 
 
 def text_of(content: Any) -> str:
@@ -352,21 +304,6 @@ def string(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def openai_tokens(usage: Json, input_key: str, output_key: str) -> Tokens:
-    """OpenAI's two APIs count alike, under different names."""
-    read, written, total = (count(usage.get(key)) for key in (input_key, output_key, "total_tokens"))
-    cache = usage.get(f"{input_key}_details") or {}
-    # Gemini and xAI count reasoning in the total alone, and bill it as output.
-    unlisted = max(0, total - read - written) if total and read is not None and written is not None else 0
-    return Tokens(
-        read,
-        None if written is None else written + unlisted,
-        cache_read=count(cache.get("cached_tokens")) or 0,
-        cache_write=count(cache.get("cache_write_tokens")) or 0,
-    )
-
-
-def billed_dollars(usage: Json) -> float | None:
-    """OpenRouter's `cost`. With the user's own key at the provider, that is only the router's fee."""
-    cost: Any = usage.get("cost")
-    return cost if type(cost) in (int, float) and 0 <= cost < 1e6 and not usage.get("is_byok") else None
+def first_count(*values: Any) -> int:
+    """The first of these that is a count above zero, where hosts have several names for one figure."""
+    return next(filter(None, map(count, values)), 0)

@@ -56,7 +56,7 @@ def test_whose_fault_it_is(status, body, kind):
     faults = [wire_format.read_reply(status, sent).fault for wire_format in FORMATS.values()]
     assert [(fault.kind, fault.is_callers) for fault in faults] == [
         (kind, kind in ("overlong", "invalid"))
-    ] * 3
+    ] * len(FORMATS)
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,8 @@ def stream(*events):
         ("/openai/deployments/d/chat/completions/", CHAT),
         ("/v1/responses", RESPONSES),
         ("/anthropic/v1/messages", MESSAGES),
-        ("/v1/messages/count_tokens", None),
         ("/v1/threads/t/messages", None),
-        ("/v1/responses/compact", None),
-        ("/v1/embeddings", None),
+        ("/v1/models", None),
     ],
 )
 def test_routes(path, expected):

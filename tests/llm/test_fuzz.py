@@ -3,6 +3,7 @@
 For a long run under caps on both: `python -m tests.llm.test_fuzz ROUNDS [SEED]`.
 """
 
+import base64
 import dataclasses
 import json
 import random
@@ -10,12 +11,14 @@ import resource
 import signal
 import sys
 import tracemalloc
+import zlib
 
 import pytest
 
 from hango_eval.llm.formats import FORMATS
 from hango_eval.llm.prices import cost_micro_cents
-from tests.support.model_replies import Fail, Say, render
+from tests.support import bedrock_replies
+from tests.support.scripted_model import Fail, Say, render
 
 ODD_VALUES = [
     None,
@@ -57,6 +60,63 @@ RESULTS = {
     "responses": {"type": "function_call_output", "call_id": "c", "output": "2"},
     "anthropic": {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "2"}]},
 }
+GEMINI_REQUEST = {
+    "systemInstruction": {"parts": [{"text": "Be brief."}]},
+    "tools": [{"functionDeclarations": [{"name": "add"}]}, {"googleSearch": {}}],
+    "contents": [
+        {"role": "model", "parts": [{"functionCall": {"name": "add", "args": {"a": 1}, "id": "c"}}]},
+        {
+            "parts": [
+                {"functionResponse": {"name": "add", "response": {"output": 2}, "id": "c"}},
+                {"text": "a"},
+            ]
+        },
+    ],
+}
+CONVERSE_REQUEST = {
+    "system": [{"text": "Be brief."}],
+    "toolConfig": {"tools": [{"toolSpec": {"name": "add"}}], "toolChoice": {"any": {}}},
+    "messages": [
+        {"role": "assistant", "content": [{"toolUse": {"toolUseId": "c", "name": "add", "input": {}}}]},
+        {
+            "role": "user",
+            "content": [{"toolResult": {"toolUseId": "c", "content": [{"json": 2}]}}, {"text": "a"}],
+        },
+    ],
+}
+STREAMED_ARGUMENTS = [
+    {"name": "add", "willContinue": True},
+    {
+        "partialArgs": [{"jsonPath": "$.a[0].b", "stringValue": "x", "willContinue": True}],
+        "willContinue": True,
+    },
+    {"partialArgs": [{"jsonPath": "$.n", "numberValue": 1}]},
+]
+STATELESS_REPLY = {
+    "data": [],
+    "output": [],
+    "predictions": [{"embeddings": {"statistics": {"token_count": 1}}}],
+    "embedding": [],
+    "inputTextTokenCount": 1,
+    "meta": {"billed_units": {"input_tokens": 1, "search_units": 0}},
+    "usage": {"prompt_tokens": 1, "cost": 0.5, "cost_in_usd_ticks": 1, "prompt_tokens_details": {}},
+}
+
+
+def sample(api):
+    request = FORMATS[api].request("m", "Be brief.", [("user", "a"), ("assistant", "b")], tools=[TOOL])
+    request[FORMATS[api].messages_key].append(RESULTS[api])
+    return request
+
+
+SAMPLES = [
+    *((api, sample(api)) for api in RESULTS),
+    ("gemini", GEMINI_REQUEST),
+    ("bedrock-converse", CONVERSE_REQUEST),
+    ("bedrock-invoke", CONVERSE_REQUEST | {"model": "nova"}),
+    ("bedrock-invoke", sample("anthropic") | {"anthropic_version": "1"}),
+    ("bedrock-invoke", sample("openai")),
+]
 
 
 def reshaped(value, rng):
@@ -72,18 +132,46 @@ def reshaped(value, rng):
     return changed
 
 
+def reshaped_frame(frame, rng):
+    """Bedrock's frame with its JSON changed and its checksums right, so that the reader gets past them."""
+    headers_end = 12 + int.from_bytes(frame[4:8])
+    kind = frame[frame.index(b"-type") + 8 :].split(b"\r:")[0].decode()
+    payload = json.loads(frame[headers_end:-4])
+    if kind == "chunk" and rng.random() < 0.9:
+        inner = reshaped(json.loads(base64.b64decode(payload["bytes"])), rng)
+        return bedrock_replies.frame(kind, {"bytes": base64.b64encode(json.dumps(inner).encode()).decode()})
+    return bedrock_replies.frame(kind, reshaped(payload, rng), rng.choice(["event"] * 9 + ["exception"]))
+
+
+def with_odd_headers(frame, rng):
+    framed = bytearray(frame[:-4])
+    framed[rng.randrange(12, 60)] = rng.choice([0, 1, 6, 7, 9, 255])
+    return bytes(framed) + zlib.crc32(framed).to_bytes(4)
+
+
+def streamed_arguments():
+    for call in STREAMED_ARGUMENTS:
+        event = {"candidates": [{"content": {"parts": [{"functionCall": call}]}}]}
+        yield b"data: %s\n\n" % json.dumps(event).encode()
+
+
 def mangled_reply(api, request, rng):
     streamed = {"stream": rng.random() < 0.7, "stream_options": {"include_usage": True}}
-    sent = render(api, request | streamed, rng.choice(SAYS)).body
+    sent = render(api, {"model": "m"} | request | streamed, rng.choice(SAYS)).body
     pieces = [json.dumps(sent).encode()] if isinstance(sent, dict) else list(sent)
+    if api == "gemini" and streamed["stream"] and rng.random() < 0.5:
+        pieces[:0] = streamed_arguments()
     for _ in range(rng.randint(1, 3)):
         at, kind = rng.choice([rng.randrange(len(pieces)), -1]), rng.random()
         piece = pieces[at]
         if kind < 0.65:
             head, brace, rest = piece.partition(b"{")
             try:
+                if piece.startswith(b"\0"):
+                    pieces[at] = rng.choice([reshaped_frame] * 4 + [with_odd_headers])(piece, rng)
+                    continue
                 pieces[at] = head + json.dumps(reshaped(json.loads(brace + rest), rng)).encode() + b"\n\n"
-            except (ValueError, RecursionError):
+            except (ValueError, LookupError, TypeError, RecursionError):
                 continue
         elif kind < 0.8:
             pieces[at] = rng.choice([b"", piece * 2, rng.choice(pieces)])
@@ -94,39 +182,49 @@ def mangled_reply(api, request, rng):
 
 
 def one_round(rng):
-    api, wire_format = rng.choice(list(FORMATS.items()))
-    request = wire_format.request("m", "Be brief.", [("user", "a"), ("assistant", "b")], tools=[TOOL])
-    request[wire_format.messages_key].append(RESULTS[api])
-    body = mangled_reply(api, request, rng)
+    if rng.random() < 0.1:
+        wire_format = rng.choice([each for each in FORMATS.values() if not each.is_turn])
+        request = {key: [["a"], {"text": "b"}] for key in ("input", "texts", "content", "prompt")}
+        body = json.dumps(reshaped(STATELESS_REPLY, rng)).encode()
+    else:
+        api, request = rng.choice(SAMPLES)
+        wire_format = FORMATS[api]
+        body = mangled_reply(api, request, rng)
 
     completion = wire_format.read_reply(rng.choice([200] * 9 + [400]), body)
     texts = [completion.text, completion.model or "", completion.id or "", str(completion.fault)]
     texts += [text for call in completion.tool_calls for text in (call.id, call.name)]
-    if parsed := wire_format.read_request(reshaped(request, rng)):
+    if parsed := wire_format.read_request(reshaped(request, rng), "/model/m/invoke"):
         texts += [text for part in parsed.parts for text in (part.name, part.text)] + parsed.hosted_state
     assert all(type(text) is str for text in texts), body
     assert all(n is None or (type(n) is int and n >= 0) for n in dataclasses.astuple(completion.tokens)), body
     assert (cost_micro_cents(completion, "m", own={"m": (1, 2, 0.5)}) or 0) >= 0, body
     if not completion.fault:
         assert wire_format.read_reply(200, wire_format.with_echo(body, {})) == completion, body
+        rewritten = wire_format.rewrite_reply(body, lambda documents: None)
+        assert wire_format.read_reply(200, rewritten) == completion, body
+    assert all(type(document) is dict for document in wire_format.reply_documents(body)), body
     return completion.fault.kind if completion.fault else "read"
 
 
 def test_mangled_bodies():
     rng = random.Random(20)
-    assert {one_round(rng) for _ in range(1500)} >= {"read", "transient", "unreadable"}
+    assert {one_round(rng) for _ in range(3000)} >= {"read", "transient", "unreadable"}
 
 
 def floods(api, times):
     """Streams that repeat one event, for each event of a reply."""
     events = list(render(api, {"model": "m", "stream": True}, SAYS[0]).body)
+    if api == "gemini":
+        events[:0] = streamed_arguments()
     for at, event in enumerate(events):
         yield b"".join([*events[:at], event * times, *events[at:]])
     yield from (b"data: {}\n" + filler * times * 20 for filler in (b"\r", b"data:\n", b":\n", b"x", b"\xf0"))
 
 
-@pytest.mark.parametrize("api", FORMATS)
+@pytest.mark.parametrize("api", dict(SAMPLES))
 def test_memory_stays_in_proportion_to_the_body(api):
+    FORMATS[api].read_reply(200, b"")  # Its imports are not counted.
     for body in floods(api, 150):
         tracemalloc.start()
         try:
@@ -142,10 +240,10 @@ def main(rounds, seed=0):
     for _ in range(rounds):
         signal.setitimer(signal.ITIMER_PROF, 0.5)  # Its signal ends the process.
         one_round(rng)
-    for api, wire_format in FORMATS.items():
+    for api in dict(SAMPLES):
         for body in floods(api, 20_000):
             signal.setitimer(signal.ITIMER_PROF, 2 + len(body) / 1e6)
-            wire_format.read_reply(200, body)
+            FORMATS[api].read_reply(200, body)
     signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"{rounds:,} rounds, and every flood, within the caps")
 

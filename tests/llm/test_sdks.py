@@ -16,7 +16,7 @@ TOOL = {"type": "function", "function": {"name": "add", "description": "Adds.", 
 CALLS = [("add", {"a": 1, "note": "é\u2028\n"}), ("add", {})]
 SAY = Say("Two sums.", CALLS, "Hm.", input_tokens=50, cached_tokens=20, output_tokens=9, reasoning_tokens=4)
 
-each_api = pytest.mark.parametrize("api", FORMATS)
+each_api = pytest.mark.parametrize("api", ["openai", "responses", "anthropic"])
 streamed_or_not = pytest.mark.parametrize("streamed", [False, True])
 
 

@@ -1,5 +1,7 @@
 """What the scripted model says, written in each vendor's format, whole or as a stream."""
 
+import base64
+import hashlib
 import json
 from dataclasses import dataclass, field
 
@@ -36,7 +38,7 @@ class Fail:
 
 
 def render(api, body, reply, number=1):
-    document_of, events_of = _WRITERS[api]
+    document_of, events_of = WRITERS[api]
     if isinstance(reply, Fail):
         error = {"type": reply.code, "code": reply.code, "message": reply.message, "param": None}
         wrapped = {"type": "error", "error": error} if api == "anthropic" else {"error": error}
@@ -44,16 +46,16 @@ def render(api, body, reply, number=1):
             return Response(reply.status, wrapped, reply.headers)
         if api == "responses":
             wrapped = error | {"type": "error", "sequence_number": 1}
-        return _stream([next(events_of(document_of(body, Say(), number), body)), wrapped])
+        return event_stream([next(events_of(document_of(body, Say(), number), body)), wrapped])
     document = document_of(body, reply, number)
     return (
-        _stream(events_of(document, body), reply.each_event)
+        event_stream(events_of(document, body), reply.each_event)
         if body.get("stream")
         else Response(200, document)
     )
 
 
-def _stream(events, each_event=None):
+def event_stream(events, each_event=None):
     def chunks():
         for number, event in enumerate(events):
             if each_event:
@@ -65,12 +67,17 @@ def _stream(events, each_event=None):
     return Response(200, chunks(), {"Content-Type": "text/event-stream"})
 
 
-def _pieces(text):
+def pieces_of(text):
     size = len(text) // 3 + 1
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
-def _written(arguments):
+def signature(reasoning):
+    """What vouches for a model's reasoning when it is sent back."""
+    return base64.b64encode(hashlib.sha256(reasoning.encode()).digest()[:6].hex().encode()).decode()
+
+
+def written(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
@@ -85,7 +92,7 @@ def _chat_completion(body, say, number):
             {
                 "id": f"call_{number}_{n}",
                 "type": "function",
-                "function": {"name": name, "arguments": _written(given)},
+                "function": {"name": name, "arguments": written(given)},
             }
             for n, (name, given) in enumerate(say.calls)
         ]
@@ -115,12 +122,12 @@ def _chat_events(document, body):
 
     yield chunk({"role": "assistant", "content": ""})
     for key in ("reasoning_content", "content", "refusal"):
-        yield from (chunk({key: piece}) for piece in _pieces(choice["message"].get(key) or ""))
+        yield from (chunk({key: piece}) for piece in pieces_of(choice["message"].get(key) or ""))
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         yield chunk(
             {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
         )
-        for piece in _pieces(call["function"]["arguments"]):
+        for piece in pieces_of(call["function"]["arguments"]):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     yield chunk({}, choice["finish_reason"])
     if (body.get("stream_options") or {}).get("include_usage"):
@@ -140,7 +147,7 @@ def _response(body, say, number):
         output.append(message | {"content": content})
     for n, (name, arguments) in enumerate(say.calls):
         call = {"type": "function_call", "id": f"fc_{number}_{n}", "call_id": f"call_{number}_{n}"}
-        output.append(call | {"name": name, "arguments": _written(arguments), "status": "completed"})
+        output.append(call | {"name": name, "arguments": written(arguments), "status": "completed"})
     reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(say.stop)
     return {
         "id": f"resp_{number}",
@@ -169,7 +176,7 @@ def _response(body, say, number):
 def _item_events(item, at):
     if item["type"] == "function_call":
         yield "output_item.added", at | {"item": item | {"arguments": "", "status": "in_progress"}}
-        for piece in _pieces(item["arguments"]):
+        for piece in pieces_of(item["arguments"]):
             yield "function_call_arguments.delta", at | {"delta": piece}
         yield "function_call_arguments.done", at | {"name": item["name"], "arguments": item["arguments"]}
     elif item["type"] == "message":
@@ -177,7 +184,7 @@ def _item_events(item, at):
         key = "refusal" if part["type"] == "refusal" else "text"
         yield "output_item.added", at | {"item": item | {"content": [], "status": "in_progress"}}
         yield "content_part.added", at | {"part": part | {key: ""}}
-        for piece in _pieces(part[key]):
+        for piece in pieces_of(part[key]):
             yield f"{part['type']}.delta", at | {"delta": piece, "logprobs": []}
         yield f"{part['type']}.done", at | {key: part[key], "logprobs": []}
         yield "content_part.done", at | {"part": part}
@@ -197,7 +204,11 @@ def _response_events(document, body):
 
 
 def _message(body, say, number):
-    content = [{"type": "thinking", "thinking": say.reasoning, "signature": "s"}] if say.reasoning else []
+    content = (
+        [{"type": "thinking", "thinking": say.reasoning, "signature": signature(say.reasoning)}]
+        if say.reasoning
+        else []
+    )
     content += [{"type": "text", "text": say.text}] if say.text else []
     for n, (name, arguments) in enumerate(say.calls):
         content.append({"type": "tool_use", "id": f"toolu_{number}_{n}", "name": name, "input": arguments})
@@ -229,11 +240,14 @@ def _message_events(document, body):
         if (kind := block["type"]) == "tool_use":
             empty = block | {"input": {}}
             deltas = [
-                {"type": "input_json_delta", "partial_json": p} for p in _pieces(_written(block["input"]))
+                {"type": "input_json_delta", "partial_json": p} for p in pieces_of(written(block["input"]))
             ]
         else:
             empty = block | {kind: ""}
-            deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(block[kind])]
+            deltas = [{"type": f"{kind}_delta", kind: piece} for piece in pieces_of(block[kind])]
+        if kind == "thinking":
+            empty["signature"] = ""
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
         yield {"type": "content_block_start", "index": index, "content_block": empty}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
@@ -243,7 +257,7 @@ def _message_events(document, body):
     yield {"type": "message_stop"}
 
 
-_WRITERS = {
+WRITERS = {
     "openai": (_chat_completion, _chat_events),
     "responses": (_response, _response_events),
     "anthropic": (_message, _message_events),

@@ -1,10 +1,13 @@
-"""A model endpoint that says what a test tells it, in chat completions, Responses and Anthropic's messages.
+"""A model endpoint that says what a test tells it, in each format that the gateway reads.
 
     def script(asked):
         return f"It is {asked.results[-1]}." if asked.results else Say(calls=[("add", {"a": 1, "b": 2})])
 
     with ScriptedModel(script) as model:
         run(env=model.env)
+
+It serves chat completions, Responses, Anthropic's messages (on Vertex and Bedrock too), Gemini and Converse.
+Embeddings and token counts are answered without the script, and are listed in `requests` but not in `asked`.
 
 A script returns text, a `Say`, a `Fail`, or any `Response`. The reply takes the format of the request, and is
 streamed if that asks. This module shares no code with the product, so that each checks the other.
@@ -14,13 +17,22 @@ import itertools
 import json
 import re
 from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
-from tests.support import model_replies
+from tests.support import bedrock_replies, gemini_replies, model_replies, stateless_replies
 from tests.support.http_server import Response, StandIn
 from tests.support.model_replies import Fail, Say
 
 KEY = "sk-model-0123456789abcdef"
-APIS = {"openai": "/chat/completions", "responses": "/responses", "anthropic": "/v1/messages"}
+ROUTES = {
+    "openai": "/chat/completions$",
+    "responses": "/responses$",
+    "anthropic": "/v1/messages$",
+    "gemini": ":(generate|streamGenerate)Content$",
+    "vertex-anthropic": ":(raw|streamRaw)Predict$",
+    "bedrock-converse": "/converse(-stream)?$",
+    "bedrock-invoke": "/invoke(-with-response-stream)?$",
+}
 
 RATE_LIMITED = Fail(429, "rate_limit_exceeded", "Rate limit reached.")
 OVERLOADED = Fail(529, "overloaded_error", "Overloaded")
@@ -58,12 +70,22 @@ class Asked:
 
     @property
     def model(self):
-        return self.body.get("model")
+        in_path = re.search(r"/models/([^/]+):\w+$|/model/(.+)/[\w-]+$", self.request.path)
+        return unquote(in_path[1] or in_path[2]) if in_path else self.body.get("model")
+
+    @property
+    def streamed(self):
+        return bool(self.body.get("stream") or re.search(r":stream\w+$|-stream$", self.request.path))
 
     @property
     def key(self):
         headers = self.request.headers
-        return headers.get("x-api-key") or headers.get("Authorization", "").removeprefix("Bearer ")
+        authorization = headers.get("Authorization", "")
+        if signed := re.match("AWS4-HMAC-SHA256 Credential=([^/]+)", authorization):
+            return signed[1]
+        return (
+            headers.get("x-api-key") or headers.get("x-goog-api-key") or authorization.removeprefix("Bearer ")
+        )
 
     @property
     def system(self):
@@ -90,7 +112,9 @@ class Asked:
 
     @property
     def tools(self):
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or ()]
+        tools = self.body.get("tools") or self.body.get("toolConfig", {}).get("tools") or ()
+        declared = [each for tool in tools for each in tool.get("functionDeclarations", [tool])]
+        return [(tool.get("function") or tool.get("toolSpec") or tool).get("name") for tool in declared]
 
 
 def _text(content):
@@ -100,6 +124,9 @@ def _text(content):
 
 
 def _messages(body):
+    if "contents" in body:
+        yield from gemini_replies.messages(body)
+        return
     if system := body.get("system") or body.get("instructions"):
         yield "system", _text(system)
     given = body.get("messages") or body.get("input") or []
@@ -111,6 +138,9 @@ def _messages(body):
         for block in content if isinstance(content, list) else ():
             if block.get("type") == "tool_result":
                 yield "tool", _text(block.get("content"))
+            elif "toolResult" in block:
+                pieces = block["toolResult"]["content"]
+                yield "tool", "".join(each.get("text") or json.dumps(each.get("json")) for each in pieces)
         if "role" in message and (text := _text(content)):
             yield message["role"], text
 
@@ -139,6 +169,20 @@ class ScriptedModel(StandIn):
         return {"OPENAI_BASE_URL": f"{self.url}/v1", "ANTHROPIC_BASE_URL": self.url} | keys
 
     @property
+    def gemini_env(self):
+        return {"GOOGLE_GEMINI_BASE_URL": self.url, "GEMINI_API_KEY": self.key or KEY}
+
+    @property
+    def bedrock_env(self):
+        return {
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self.url,
+            "AWS_ACCESS_KEY_ID": self.key or KEY,
+            "AWS_SECRET_ACCESS_KEY": "a-secret-that-signs-nothing-real",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    @property
     def judge_env(self):
         settings = {"MODEL": "judge-model", "BASE_URL": f"{self.url}/v1", "API_KEY": KEY}
         return {f"HANGO_EVAL_JUDGE_{name}": value for name, value in settings.items()}
@@ -148,7 +192,9 @@ class ScriptedModel(StandIn):
         return {"HANGO_EVAL_CHAT_BASE_URL": f"{self.url}/v1", "HANGO_EVAL_CHAT_API_KEY": KEY}
 
     def handle(self, request):
-        api = next((api for api, path in APIS.items() if request.path.endswith(path)), None)
+        if answer := stateless_replies.answer(request):
+            return answer
+        api = next((api for api, route in ROUTES.items() if re.search(route, request.path)), None)
         if not api or (api == "anthropic" and not request.headers.get("anthropic-version")):
             return Response(404, {"error": {"message": "no such route"}})
         body = request.json
@@ -164,4 +210,14 @@ class ScriptedModel(StandIn):
         number = next(self._numbers)
         if api == "responses":
             self._conversations[f"resp_{number}"] = asked.messages
-        return model_replies.render(api, body, Say(reply) if isinstance(reply, str) else reply, number)
+        reply = Say(reply) if isinstance(reply, str) else reply
+        return render(api, body | {"model": asked.model, "stream": asked.streamed}, reply, number)
+
+
+def render(api, body, reply, number=1):
+    """The response in any format. `body` has `model` and `stream`, even where the path would say them."""
+    if api == "gemini":
+        return gemini_replies.render(body, reply, number)
+    if api.startswith("bedrock-"):
+        return bedrock_replies.render(api, body, reply, number)
+    return model_replies.render(api.removeprefix("vertex-"), body, reply, number)

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from hango_eval.llm.client_format import ClientFormat
 from hango_eval.llm.wire import WireFormat
 
 FORMATS: dict[str, WireFormat] = {
@@ -27,6 +28,12 @@ def _ending_in(routes: Iterable[str]) -> str:
 def format_of(path: str) -> WireFormat | None:
     """The format of a POST to `path`, which has no query. None for a route that we do not read."""
     return next((each for each in FORMATS.values() if re.search(_ending_in([each.route]), path)), None)
+
+
+def client_format(name: str | None, path: str) -> ClientFormat:
+    """The format for a call of our own: the one that is named, else the path's, else chat completions."""
+    candidates = (FORMATS.get(name or ""), format_of(path), FORMATS["openai"])
+    return next(each for each in candidates if isinstance(each, ClientFormat) and each.is_turn)
 
 
 def _unread_routes() -> list[str]:

@@ -5,18 +5,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
+from hango_eval._util.text import json_text
 from hango_eval.llm import wire
+from hango_eval.llm.client_format import ClientFormat
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.openai_usage import with_usage
+from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse
 
 _CUT_SHORT: dict[Any, Stop] = {
     "length": "length",
     "model_length": "length",
     "content_filter": "content_filter",
 }
+_TEXT_KEYS = ("content", "refusal", "reasoning_content", "reasoning")
+_CALL_KEYS = ("index", "id", "type", "function", "custom")
 
 
-class ChatCompletions(WireFormat):
+class ChatCompletions(ClientFormat):
     name = "openai"
     path = "/chat/completions"
     route = "/chat/completions"
@@ -28,9 +33,6 @@ class ChatCompletions(WireFormat):
         "/(v1|openai)/threads/([^/]+/)?runs(/[^/]+/submit_tool_outputs)?",
         r"mistral\.ai/v1/(agents/completions|conversations(/[^/]+)?|batch/jobs)",
         r"ai-gateway\.vercel\.sh/v\d+/ai/language-model",
-        ":(stream)?(generateContent|rawPredict)",
-        r"/model/.+/(converse|invoke)[\w-]*",
-        r"cohere\.\w+/v\d/chat",
         ":11434/api/(chat|generate)",  # Ollama's own API.
     )
     hosts = (
@@ -56,8 +58,10 @@ class ChatCompletions(WireFormat):
         "AZURE_OPENAI_ENDPOINT": None,
         "AZURE_API_BASE": None,  # LiteLLM's name for it.
     }
-    # The last three are Azure's and OpenRouter's.
-    hosted_parameters = frozenset({"web_search_options", "data_sources", "plugins", "preset"})
+    # All but the first are Azure's, OpenRouter's and xAI's.
+    hosted_parameters = frozenset(
+        {"web_search_options", "data_sources", "plugins", "preset", "search_parameters"}
+    )
     substitutes: ClassVar = {"max_completion_tokens": "max_tokens", "response_format": None}
 
     def request(
@@ -96,12 +100,14 @@ class ChatCompletions(WireFormat):
                 tools[str(call.get("id"))] = str((call.get("function") or call["custom"])["name"])
             request.parts.append(wire.message_part(role, message, wire.text_of(message.get("content"))))
 
-    def _fold(self, events: Iterator[Json]) -> Json:
+    def fold(self, events: Iterator[Json]) -> Json:
         document: Json = {}
         choices: dict[Any, _StreamedChoice] = defaultdict(_StreamedChoice)
         for chunk in events:
             document |= {key: value for key, value in chunk.items() if value}
             for choice in chunk.get("choices") or ():
+                if choice.get("usage"):  # Where Moonshot puts it.
+                    document["usage"] = choice["usage"]
                 choices[choice.get("index") or 0].add(choice)
         if document.get("type") != wire.END_OF_STREAM and not (
             choices and all(choice.finish for choice in choices.values())
@@ -109,21 +115,20 @@ class ChatCompletions(WireFormat):
             raise wire.broke_off()
         return document | {"choices": [choices[index].whole() for index in sorted(choices)]}
 
-    def _completion(self, document: Json) -> Completion:
-        choice, usage = document["choices"][0], document.get("usage") or {}
+    def parse_reply(self, document: Json) -> Completion:
+        choice, *others = document["choices"]
         finish = choice.get("finish_reason")
         if finish == "error" or choice.get("error"):  # A router's way to say that its provider broke off.
             raise FaultError(choice.get("error") or "the provider broke off")
         message = choice["message"]
         refusal = wire.string(message.get("refusal"))
-        return Completion(
-            wire.text_of(message.get("content")) or refusal or "",
-            _calls(message),
-            stop="refusal" if refusal else _CUT_SHORT.get(finish, "end"),
-            tokens=wire.openai_tokens(usage, "prompt_tokens", "completion_tokens"),
-            service_tier=wire.string(document.get("service_tier")),
-            billed_dollars=wire.billed_dollars(usage),
-        )
+        calls = _calls(message)
+        # The agent may act on any choice, so a tool that only another choice calls has been called too.
+        named = {call.name for call in calls}
+        calls += [call for other in others for call in _calls(other["message"]) if call.name not in named]
+        text = wire.text_of(message.get("content")) or refusal or ""
+        stop = "refusal" if refusal else _CUT_SHORT.get(finish, "end")
+        return with_usage(Completion(text, calls, stop=stop), document)
 
 
 def _calls(message: Json) -> list[ToolUse]:
@@ -143,11 +148,50 @@ def _listed_calls(message: Json) -> list[Json]:
     return message.get("tool_calls") or ([{"function": older}] if older else [])
 
 
-def _is_another(call: Json, call_id: Any, written: str) -> bool:
-    """Gemini streams whole calls under one index or none, and may give them no ids."""
-    if call_id and call["id"]:
-        return bool(call_id != call["id"])
-    return bool(call["name"]) and call["arguments"][-1].endswith("}") and written.startswith("{")
+class _StreamedCall:
+    """Gathers one tool call. As in OpenAI's SDK, its name may come in pieces, like its arguments."""
+
+    __slots__ = ("_arguments", "_extras", "_id", "_kind", "_name")
+
+    def __init__(self) -> None:
+        self._id: Any = None
+        self._kind = "function"
+        self._name: list[str] = []
+        self._arguments: list[str] = []
+        self._extras: Json = {}
+
+    def ends_before(self, piece: Json) -> bool:
+        """Whether `piece` begins another call. Gemini streams whole calls under one index or none."""
+        name, written = _name_and_arguments(piece)
+        if not name:
+            return False
+        if self._id and piece.get("id"):
+            return piece["id"] != self._id and (bool(self._arguments) or piece.get("index") is None)
+        is_whole = bool(self._name and self._arguments) and self._arguments[-1].rstrip().endswith("}")
+        return is_whole and written.lstrip().startswith("{")
+
+    def add(self, piece: Json) -> None:
+        name, written = _name_and_arguments(piece)
+        self._id = self._id or piece.get("id")
+        if piece.get("custom"):
+            self._kind = "custom"
+        # Some servers repeat the whole name with every piece of the arguments.
+        if name and self._name != [name]:
+            self._name.append(name)
+        if written:
+            self._arguments.append(written)
+        # Such as Gemini's signature, which has to go back with the call.
+        self._extras |= {key: value for key, value in piece.items() if value and key not in _CALL_KEYS}
+
+    def whole(self) -> Json:
+        key = "input" if self._kind == "custom" else "arguments"
+        called = {"name": "".join(self._name), key: "".join(self._arguments)}
+        return {"id": self._id, "type": self._kind, self._kind: called} | self._extras
+
+
+def _name_and_arguments(piece: Json) -> tuple[str, str]:
+    called = piece.get("function") or piece.get("custom") or {}
+    return called.get("name") or "", json_text(called.get("arguments") or called.get("input") or "")
 
 
 class _StreamedChoice:
@@ -155,36 +199,29 @@ class _StreamedChoice:
 
     def __init__(self) -> None:
         self.finish: Any = None
-        self._content: list[str] = []
-        self._refusal: list[str] = []
-        self._calls: list[Json] = []
-        self._call_at: dict[Any, Json] = {}
+        self._texts: dict[str, list[str]] = defaultdict(list)
+        self._calls: list[_StreamedCall] = []
+        self._call_at: dict[Any, _StreamedCall] = {}
 
     def add(self, choice: Json) -> None:
         if choice.get("error"):
             raise FaultError(choice)
         self.finish = choice.get("finish_reason") or self.finish
         delta = choice.get("delta") or {}
-        self._content.append(wire.text_of(delta.get("content")))
-        self._refusal.append(delta.get("refusal") or "")
+        for key in _TEXT_KEYS:
+            if text := wire.text_of(delta.get(key)):
+                self._texts[key].append(text)
         for piece in _listed_calls(delta):
-            function = piece.get("function") or piece.get("custom") or {}
-            call, written = (
-                self._call_at.get(piece.get("index")),
-                function.get("arguments") or function.get("input"),
-            )
-            if call is None or (function.get("name") and _is_another(call, piece.get("id"), written or "")):
-                call = self._call_at[piece.get("index")] = {"id": None, "name": None, "arguments": []}
+            call = self._call_at.get(piece.get("index"))
+            if call is None or call.ends_before(piece):
+                call = self._call_at[piece.get("index")] = _StreamedCall()
                 self._calls.append(call)
-            call["id"], call["name"] = call["id"] or piece.get("id"), call["name"] or function.get("name")
-            call["arguments"].append(written or "")
+            call.add(piece)
 
     def whole(self) -> Json:
-        calls = [
-            {"id": call["id"], "function": {"name": call["name"], "arguments": "".join(call["arguments"])}}
-            for call in self._calls
-        ]
-        message = {"content": "".join(self._content), "refusal": "".join(self._refusal), "tool_calls": calls}
+        message: Json = {"role": "assistant", "content": None}
+        message |= {key: "".join(pieces) for key, pieces in self._texts.items()}
+        message["tool_calls"] = [call.whole() for call in self._calls]
         return {"finish_reason": self.finish, "message": message}
 
 

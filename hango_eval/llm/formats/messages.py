@@ -6,8 +6,11 @@ from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
+from hango_eval.llm.client_format import ClientFormat
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Request, Said, Stop, Tokens, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.openai_usage import billed_dollars
+from hango_eval.llm.stateless import TokenCount
+from hango_eval.llm.wire import Completion, Request, Said, Stop, Tokens, ToolResult, ToolUse
 from hango_eval.records.transcript import count
 
 DEFAULT_MAX_TOKENS = 16_000
@@ -27,14 +30,17 @@ _STOPS: dict[Any, Stop] = {
 }
 
 
-class Messages(WireFormat):
+class Messages(ClientFormat):
     name = "anthropic"
     path = "/messages"
     system_key = "system"
     route = "/v1/messages"  # With its version, since OpenAI's threads have a `/messages` too.
     unread_routes = ("/v1/messages/batches", r"anthropic\.com/v1/(complete|sessions/[^/]+/events)")
     hosts = (r"api\.anthropic\.com",)
-    address_variables: ClassVar = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com"}
+    address_variables: ClassVar = {
+        "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+        "ANTHROPIC_FOUNDRY_BASE_URL": None,
+    }
     hosted_parameters = frozenset({"mcp_servers", "container", "thread"})
     substitutes: ClassVar = {"output_config": None}
 
@@ -85,11 +91,11 @@ class Messages(WireFormat):
                 else:
                     request.parts.append(wire.message_part(role, value, wire.text_of(blocks)))
 
-    def _fold(self, events: Iterator[Json]) -> Json:
+    def fold(self, events: Iterator[Json]) -> Json:
         message: Json = {}
         usage: Json = {}
-        blocks: dict[Any, Json] = {}
-        pieces: dict[Any, list[str]] = defaultdict(list)
+        blocks: list[_StreamedBlock] = []
+        block_at: dict[Any, _StreamedBlock] = {}
         for event in events:
             if (kind := event.get("type")) in ("message_start", "message_delta"):
                 message |= event.get("message") or event["delta"]
@@ -97,16 +103,16 @@ class Messages(WireFormat):
                 counts = event.get("message", event).get("usage") or {}
                 usage |= {key: value for key, value in counts.items() if value is not None}
             elif kind == "content_block_start":
-                blocks[event["index"]] = event["content_block"]
+                blocks.append(_StreamedBlock(event["content_block"]))
+                block_at[event["index"]] = blocks[-1]
             elif kind == "content_block_delta":
-                delta = event["delta"]
-                pieces[event["index"]].append(delta.get("text") or delta.get("partial_json") or "")
+                block_at[event["index"]].add(event["delta"])
             elif kind == "message_stop":
-                whole = [_joined(block, "".join(pieces[index])) for index, block in blocks.items()]
+                whole = [block.whole() for block in blocks]
                 return message | {"content": [*(message.get("content") or ()), *whole], "usage": usage}
         raise wire.broke_off()
 
-    def _completion(self, document: Json) -> Completion:
+    def parse_reply(self, document: Json) -> Completion:
         if document.get("stop_reason") == "server_timeout":
             raise FaultError("the provider ran out of time")
         blocks, usage = document["content"], document.get("usage") or {}
@@ -120,8 +126,14 @@ class Messages(WireFormat):
             tokens=_tokens(usage),
             web_searches=count((usage.get("server_tool_use") or {}).get("web_search_requests")) or 0,
             service_tier=wire.string(usage.get("service_tier")),
-            billed_dollars=wire.billed_dollars(usage),
+            speed=wire.string(usage.get("speed")),
+            billed_dollars=billed_dollars(usage),
         )
+
+
+class MessageTokenCount(TokenCount):
+    name = "anthropic-count-tokens"
+    route = "/v1/messages/count_tokens"
 
 
 def _tool(function: Json) -> Json:
@@ -129,10 +141,32 @@ def _tool(function: Json) -> Json:
     return kept | {"input_schema": function.get("parameters") or {"type": "object"}}
 
 
-def _joined(block: Json, streamed: str) -> Json:
-    if block.get("type") == "text":
-        return block | {"text": (block.get("text") or "") + streamed}
-    return block | {"input": wire.arguments_of(streamed)} if streamed else block
+class _StreamedBlock:
+    """Gathers the pieces of one content block in lists, since adding to a string each time is quadratic."""
+
+    __slots__ = ("_pieces", "_start")
+
+    def __init__(self, start: Json) -> None:
+        self._start = start
+        self._pieces: dict[str, list[Any]] = defaultdict(list)
+
+    def add(self, delta: Json) -> None:
+        for key, piece in delta.items():
+            if key != "type" and piece:
+                self._pieces[key].append(piece)
+
+    def whole(self) -> Json:
+        block = dict(self._start)
+        for key, pieces in self._pieces.items():
+            if key == "partial_json":
+                block["input"] = wire.arguments_of("".join(pieces))
+            elif key == "citation":
+                block["citations"] = [*(block.get("citations") or ()), *pieces]
+            elif key in ("text", "thinking"):
+                block[key] = (block.get(key) or "") + "".join(pieces)
+            else:  # Such as a signature, which comes whole.
+                block[key] = pieces[-1]
+        return block
 
 
 def _calls(blocks: list[Json]) -> list[ToolUse]:
@@ -172,4 +206,4 @@ def _tokens(usage: Json) -> Tokens:
     )
 
 
-FORMATS = [Messages()]
+FORMATS = [Messages(), MessageTokenCount()]

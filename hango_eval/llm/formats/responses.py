@@ -5,8 +5,11 @@ from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
+from hango_eval.llm.client_format import ClientFormat
 from hango_eval.llm.faults import FaultError
-from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.openai_usage import with_usage
+from hango_eval.llm.stateless import TokenCount
+from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse
 
 _AGENTS_OWN_TOOLS = frozenset(
     {"function", "custom", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"}
@@ -28,7 +31,7 @@ _ECHOED: Json = {
 """What a reply repeats of its request, and its value when the request has none."""
 
 
-class Responses(WireFormat):
+class Responses(ClientFormat):
     name = "responses"
     path = "/responses"
     route = "/responses"
@@ -97,28 +100,22 @@ class Responses(WireFormat):
             role = str(item.get("role") or "assistant")
             request.parts.append(wire.message_part(role, item, wire.text_of(item.get("content"))))
 
-    def _fold(self, events: Iterator[Json]) -> Json:
+    def fold(self, events: Iterator[Json]) -> Json:
         items = []
         for event in events:
             if (kind := event.get("type")) == "response.output_item.done":
                 items.append(event["item"])
             elif kind in ("response.completed", "response.incomplete", "response.failed"):
-                # Some servers leave the items out of the last event, having sent each already.
                 response: Json = event["response"]
-                return response | {"output": response.get("output") or items}
+                return response | {"output": _all_items(response.get("output") or [], items)}
         raise wire.broke_off()
 
-    def _completion(self, document: Json) -> Completion:
+    def parse_reply(self, document: Json) -> Completion:
         if (status := document.get("status")) in ("failed", "cancelled"):
             raise FaultError(document.get("error") or f"the response's status is {status}")
         if status in ("queued", "in_progress"):  # In the background, so the reply comes by another route.
             raise ValueError(status)
-        usage = document.get("usage") or {}
-        completion = Completion(
-            tokens=wire.openai_tokens(usage, "input_tokens", "output_tokens"),
-            service_tier=wire.string(document.get("service_tier")),
-            billed_dollars=wire.billed_dollars(usage),
-        )
+        completion = with_usage(Completion(), document)
         for item in document["output"]:
             if call := _call(item):
                 completion.tool_calls.append(call)
@@ -136,6 +133,32 @@ class Responses(WireFormat):
                 (document.get("incomplete_details") or {}).get("reason"), "other"
             )
         return completion
+
+
+class Compaction(Responses):
+    """Shortens a conversation. It is billed, but the messages and calls in its output are the old ones."""
+
+    name = "responses-compact"
+    route = "/responses/compact"
+    is_turn = False
+
+    def parse_reply(self, document: Json) -> Completion:
+        if not isinstance(document["output"], list):
+            raise TypeError
+        return with_usage(Completion(), document)
+
+
+class InputTokenCount(TokenCount):
+    name = "responses-count-tokens"
+    route = "/responses/input_tokens"
+
+
+def _all_items(final: list[Json], streamed: list[Json]) -> list[Json]:
+    """Some servers leave items out of the last event, having sent each already."""
+    if not final:
+        return streamed
+    listed = {_call_id(item) for item in final}
+    return final + [item for item in streamed if _is_call(item) and _call_id(item) not in listed]
 
 
 def _is_call(item: Json) -> bool:
@@ -179,4 +202,4 @@ def _hosted_result(call: ToolUse, item: Json) -> ToolResult | None:
     )
 
 
-FORMATS = [Responses()]
+FORMATS = [Responses(), Compaction(), InputTokenCount()]

@@ -1,0 +1,406 @@
+"""Amazon Bedrock: Converse, and InvokeModel, which carries each model's own format."""
+
+import base64
+import itertools
+import re
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+from urllib.parse import unquote
+
+from hango_eval._util import jsonio
+from hango_eval._util.jsonio import Json
+from hango_eval._util.text import json_text
+from hango_eval.llm import wire
+from hango_eval.llm.formats.chat_completions import ChatCompletions
+from hango_eval.llm.formats.messages import Messages
+from hango_eval.llm.framing import Frame, Framing, compact_json
+from hango_eval.llm.stateless import StatelessFormat, TokenCount
+from hango_eval.llm.wire import Completion, Part, Request, Stop, Tokens, ToolResult, ToolUse, WireFormat
+from hango_eval.records.transcript import count
+
+_STATELESS_MODEL = "[^/]*(embed|rerank)[^/]*"
+_METRICS = "amazon-bedrock-invocationMetrics"
+_STOPS: dict[Any, Stop] = {
+    "end_turn": "end",
+    "tool_use": "end",
+    "stop_sequence": "end",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "guardrail_intervened": "content_filter",
+    "content_filtered": "content_filter",
+}
+# The status that an exception in a stream stands for. Any other is an outage.
+_STATUS_OF = {"validationException": 400, "throttlingException": 429, "modelTimeoutException": 408}
+
+_PRELUDE = struct.Struct(">III")
+_STRING_HEADER = 7
+_HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
+"""By the code of a header's type. Bytes and strings, 6 and 7, begin with their own length."""
+
+
+class EventStream(Framing):
+    """AWS's binary frames: the total length, the headers' length, a CRC, the headers, JSON and another CRC.
+
+    A frame's document is `{its event: its JSON}`, as botocore gives it, or the JSON inside a `chunk`.
+    """
+
+    content_type = "application/vnd.amazon.eventstream"
+
+    def split(self, body: bytes) -> Iterator[Frame]:
+        start = 0
+        while start < len(body):
+            if len(body) - start < _PRELUDE.size:
+                raise wire.broke_off()
+            length, headers_length, checksum = _PRELUDE.unpack_from(body, start)
+            if checksum != zlib.crc32(body[start : start + 8]) or length < _PRELUDE.size + headers_length + 4:
+                raise ValueError("a frame's lengths are wrong")
+            frame = body[start : start + length]
+            if len(frame) < length:
+                raise wire.broke_off()
+            if zlib.crc32(frame[:-4]) != int.from_bytes(frame[-4:]):
+                raise ValueError("a frame's checksum is wrong")
+            payload_start = _PRELUDE.size + headers_length
+            yield _unwrapped(_read_headers(frame[_PRELUDE.size : payload_start]), frame[payload_start:-4])
+            start += length
+
+    def join(self, frames: Sequence[Frame]) -> bytes:
+        return b"".join(map(_wrapped, frames))
+
+
+def _read_headers(data: bytes) -> dict[str, str]:
+    headers = {}
+    at = 0
+    while at < len(data):
+        name = data[at + 1 : at + 1 + data[at]]
+        at += 1 + len(name)
+        kind = data[at]
+        at += 1
+        if (size := _HEADER_SIZES.get(kind)) is None:
+            size = int.from_bytes(data[at : at + 2])
+            at += 2
+        if kind == _STRING_HEADER:
+            headers[name.decode()] = data[at : at + size].decode()
+        at += size
+    return headers
+
+
+def _unwrapped(headers: dict[str, str], payload: bytes) -> Frame:
+    if headers.get(":message-type", "event") != "event":
+        kind = headers.get(":exception-type") or headers.get(":error-code") or ""
+        fields = jsonio.parse(payload or b"{}")
+        message = fields.get("message") or fields.get("Message") or headers.get(":error-message") or kind
+        return Frame("error", {"type": kind, "code": _STATUS_OF.get(kind, 500), "message": message})
+    event = headers[":event-type"]
+    document = jsonio.parse(payload)
+    if event == "chunk":
+        return Frame(event, jsonio.parse(base64.b64decode(document["bytes"])))
+    return Frame(event, {event: document})
+
+
+def _wrapped(frame: Frame) -> bytes:
+    event, document = frame
+    headers = {":event-type": event, ":message-type": "event"}
+    if event == "error":
+        headers = {":exception-type": document["type"], ":message-type": "exception"}
+        payload = {"message": document["message"]}
+    elif event == "chunk":
+        payload = {"bytes": base64.b64encode(compact_json(document)).decode()}
+    else:
+        payload = document[event]
+    head = b""
+    for name, text in (headers | {":content-type": "application/json"}).items():
+        value = text.encode()
+        head += bytes([len(name)]) + name.encode() + struct.pack(">BH", _STRING_HEADER, len(value)) + value
+    content = head + compact_json(payload)
+    lengths = struct.pack(">II", _PRELUDE.size + len(content) + 4, len(head))
+    framed = lengths + zlib.crc32(lengths).to_bytes(4) + content
+    return framed + zlib.crc32(framed).to_bytes(4)
+
+
+class _OnBedrock(WireFormat):
+    """What all of Bedrock's routes share."""
+
+    signs_requests = True
+    hosted_headers = frozenset({"x-amzn-bedrock-guardrailidentifier"})
+
+    def model_in(self, path: str) -> str | None:
+        found = re.search(r"/model/(.+)/[\w-]+/?$", path)
+        return unquote(found[1]) if found else None
+
+    def framing(self, body: bytes) -> Framing:
+        # A frame begins with its length, whose first byte is 0 or 1. No text does.
+        return EventStream() if body[:1] in (b"\0", b"\1") else super().framing(body)
+
+    def read_reply(self, status: int, body: bytes, headers: Mapping[str, str] | None = None) -> Completion:
+        completion = super().read_reply(status, body)
+        if headers and not completion.fault and completion.tokens.total is None:
+            read = headers.get("x-amzn-bedrock-input-token-count", "")
+            written = headers.get("x-amzn-bedrock-output-token-count", "0")
+            if re.fullmatch("[0-9]{1,9} [0-9]{1,9}", f"{read} {written}"):
+                completion.tokens = Tokens(int(read), int(written))
+        return completion
+
+
+class Converse(_OnBedrock):
+    name = "bedrock-converse"
+    route = "/model/.+/converse(-stream)?"
+    unread_routes = (
+        r"/model/.+/invoke[\w-]*",
+        "/async-invoke",
+        "/model-invocation-job",
+        "/agents/[^/]+/agentAliases/[^/]+/sessions/[^/]+/text",
+        "/flows/[^/]+/aliases/[^/]+",
+        "/(retrieveAndGenerate(Stream)?|agenticRetrieveStream)",
+        r"//bedrock-agent-runtime[\w.-]+(:443)?/agents/[^/]+",
+        r"//bedrock-agentcore[\w.-]+(:443)?/(runtimes/.+/invocations|harnesses/invoke)",
+    )
+    hosts = (
+        r"([\w-]+\.)?bedrock(-agent)?-runtime(-fips)?\.[\w-]+\.((vpce\.)?amazonaws\.com|api\.aws)",
+        r"bedrock-mantle\.[\w-]+\.api\.aws",
+    )
+    address_variables: ClassVar = {
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": None,
+        "ANTHROPIC_BEDROCK_BASE_URL": None,
+    }
+
+    def parse_request(self, body: Json, path: str) -> Request:
+        config = body.get("toolConfig") or {}
+        tools = config.get("tools") or []
+        if tools:
+            body = {key: value for key, value in body.items() if key != "toolConfig"}
+            if settings := {key: value for key, value in config.items() if key != "tools"}:
+                body["toolConfig"] = settings
+        request = wire.begin_request(self.model_in(path), body, ("system", "messages"))
+        if system := body.get("system"):
+            request.parts.append(Part("system", "system", system, _text(system)))
+        for tool in tools:
+            named = tool.get("toolSpec") or tool.get("systemTool") or {"name": "cachePoint"}
+            request.parts.append(Part("tool", str(named["name"]), tool))
+            if "systemTool" in tool:
+                request.hosted_tools.append(str(named["name"]))
+        hosted = {*request.hosted_tools, *_hosted_state(request.model, body)}
+        # A stored prompt has its own messages.
+        messages = body.get("messages") or [] if "prompt" in hosted else body["messages"]
+        names: dict[str, str] = {}
+        for message in messages:
+            names.update((call.id, call.name) for call in _calls(message["content"]))
+            if any(map(_names_a_file, message["content"])):
+                hosted.add("file")
+            for value, blocks in wire.split_at_results(message, "content", _is_result):
+                if blocks and _is_result(blocks[0]):
+                    result = _result(blocks[0])
+                    request.add_result(result, names.get(result.call_id), value)
+                else:
+                    request.parts.append(wire.message_part(str(message["role"]), value, _text(blocks)))
+        request.hosted_state = sorted(hosted)
+        return request
+
+    def fold(self, events: Iterator[Json]) -> Json:
+        document: Json = {}
+        blocks: list[_StreamedBlock] = []
+        block_at: dict[Any, _StreamedBlock] = {}
+        for event in events:
+            document |= event.get("messageStop") or event.get("metadata") or {}
+            if not (piece := event.get("contentBlockStart") or event.get("contentBlockDelta")):
+                continue
+            # A block of text has no event for its start.
+            if "start" in piece or piece.get("contentBlockIndex") not in block_at:
+                blocks.append(_StreamedBlock(piece.get("start") or {}))
+                block_at[piece.get("contentBlockIndex")] = blocks[-1]
+            block_at[piece.get("contentBlockIndex")].deltas.append(piece.get("delta") or {})
+        if "stopReason" not in document:
+            raise wire.broke_off()
+        content = [whole for block in blocks for whole in block.whole()]
+        return document | {"output": {"message": {"role": "assistant", "content": content}}}
+
+    def parse_reply(self, document: Json) -> Completion:
+        blocks = document["output"]["message"]["content"]
+        router = (document.get("trace") or {}).get("promptRouter") or {}
+        return Completion(
+            _text(blocks),
+            _calls(blocks),
+            [_result(block) for block in blocks if _is_result(block)],
+            stop=_STOPS.get(document.get("stopReason"), "other"),
+            model=wire.string(router.get("invokedModelId")),
+            tokens=_tokens(document.get("usage") or {}),
+            service_tier=wire.string((document.get("serviceTier") or {}).get("type")),
+        )
+
+
+class _StreamedBlock:
+    """One content block of a Converse stream: what its start said, and the pieces that followed."""
+
+    __slots__ = ("deltas", "start")
+
+    def __init__(self, start: Json) -> None:
+        self.start = start
+        self.deltas: list[Json] = []
+
+    def whole(self) -> Iterator[Json]:
+        pieces: dict[str, list[Any]] = defaultdict(list)
+        for delta in self.deltas:
+            for kind, piece in delta.items():
+                pieces[kind].append(piece)
+        if reasoning := pieces["reasoningContent"]:
+            joined = {key: "".join(each.get(key) or "" for each in reasoning) for key in _REASONING_KEYS}
+            if redacted := joined.pop("redactedContent"):
+                yield {"reasoningContent": {"redactedContent": redacted}}
+            else:
+                yield {
+                    "reasoningContent": {"reasoningText": {key: text for key, text in joined.items() if text}}
+                }
+        if text := "".join(pieces["text"]):
+            yield {"text": text}
+        if call := self.start.get("toolUse"):
+            written = "".join(piece["input"] for piece in pieces["toolUse"])
+            yield {"toolUse": call | {"input": wire.arguments_of(written)}}
+        if result := self.start.get("toolResult"):
+            yield {"toolResult": result | {"content": list(itertools.chain(*pieces["toolResult"]))}}
+
+
+_REASONING_KEYS = ("text", "signature", "redactedContent")
+
+
+def _hosted_state(model: str | None, body: Json) -> Iterator[str]:
+    if body.get("guardrailConfig") or body.get("amazon-bedrock-guardrailConfig"):
+        yield "guardrail"
+    if body.get("promptVariables") or ":prompt/" in (model or ""):
+        yield "prompt"
+    if "prompt-router/" in (model or ""):
+        yield "prompt_router"
+
+
+def _names_a_file(block: Json) -> bool:
+    inner = block["toolResult"].get("content") or () if _is_result(block) else (block,)
+    media = (each[kind] for each in inner for kind in ("image", "document", "video", "audio") if kind in each)
+    return any("s3Location" in (each.get("source") or ()) for each in media)
+
+
+def _text(blocks: list[Json]) -> str:
+    def of(block: Json) -> str:
+        cited = (block.get("citationsContent") or {}).get("content") or ()
+        guarded = (block.get("guardContent") or {}).get("text") or {}
+        return "".join(each.get("text") or "" for each in (block, guarded, *cited))
+
+    return "".join(map(of, blocks))
+
+
+def _calls(blocks: list[Json]) -> list[ToolUse]:
+    calls = (block["toolUse"] for block in blocks if "toolUse" in block)
+    return [ToolUse(str(call["toolUseId"]), str(call["name"]), call.get("input")) for call in calls]
+
+
+def _is_result(block: Json) -> bool:
+    return "toolResult" in block
+
+
+def _result(block: Json) -> ToolResult:
+    result = block["toolResult"]
+    pieces = (each.get("text", each.get("json", each)) for each in result.get("content") or ())
+    failed = {"error": True, "success": False}.get(result.get("status"))
+    return ToolResult(str(result["toolUseId"]), "".join(map(json_text, pieces)), failed)
+
+
+def _tokens(usage: Json) -> Tokens:
+    # The second names are Nova's, through InvokeModel.
+    cache_read = wire.first_count(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount"))
+    cache_write = wire.first_count(usage.get("cacheWriteInputTokens"), usage.get("cacheWriteInputTokenCount"))
+    for_an_hour = (each.get("inputTokens") for each in usage.get("cacheDetails") or () if each["ttl"] == "1h")
+    uncached = count(usage.get("inputTokens"))
+    return Tokens(
+        None if uncached is None else uncached + cache_read + cache_write,
+        count(usage.get("outputTokens")),
+        cache_read=cache_read,
+        cache_write=cache_write,
+        cache_write_1h=wire.first_count(*for_an_hour),
+    )
+
+
+class BedrockEmbeddings(_OnBedrock, StatelessFormat):
+    """Titan's, Nova's and Cohere's embeddings, and reranking."""
+
+    name = "bedrock-embeddings"
+    route = f"/model/(.+/)?{_STATELESS_MODEL}/invoke"
+    input_keys = ("inputText", "inputImage", "singleEmbeddingParams", "texts", "inputs", "query", "documents")
+
+    def parse_reply(self, document: Json) -> Completion:
+        if not document.keys() & {"embedding", "embeddings", "embeddingsByType", "results"}:
+            raise LookupError("embedding")
+        return Completion(tokens=Tokens(count(document.get("inputTextTokenCount")), 0))
+
+
+class BedrockTokenCount(_OnBedrock, TokenCount):
+    name = "bedrock-count-tokens"
+    route = "/model/.+/count-tokens"
+
+
+class _ClaudeOnBedrock(_OnBedrock, Messages):
+    pass
+
+
+class _ChatOnBedrock(_OnBedrock, ChatCompletions):
+    pass
+
+
+class InvokeModel(_OnBedrock):
+    """Hands each body to the format that it is in. Its shape says which, since a model's ARN may not."""
+
+    name = "bedrock-invoke"
+    route = f"/model/(?!(.+/)?{_STATELESS_MODEL}/invoke).+/invoke(-with-response-stream)?"
+
+    def parse_request(self, body: Json, path: str) -> Request:
+        inner: WireFormat
+        if "anthropic_version" in body:
+            inner = _ClaudeOnBedrock()
+        elif "messages" in body:
+            inner = Converse() if _has_converse_blocks(body["messages"]) else _ChatOnBedrock()
+        elif "input_type" in body or ("inputText" in body and not _is_titan_text(body, path)):
+            inner = BedrockEmbeddings()
+        else:
+            raise LookupError("a bare prompt, in which tool calls cannot be told from text")
+        # The path decides which model answers, so a model in the body is only a parameter.
+        request = inner.parse_request({key: value for key, value in body.items() if key != "model"}, path)
+        if "model" in body:
+            request.parts.insert(1, Part("parameter", "model", body["model"]))
+        request.hosted_state = sorted({*request.hosted_state, *_hosted_state(request.model, body)})
+        return request
+
+    def fold(self, events: Iterator[Json]) -> Json:
+        if (first := next(events, None)) is None:
+            raise wire.broke_off()
+        return _format_of_reply(first).fold(itertools.chain([first], events))
+
+    def parse_reply(self, document: Json) -> Completion:
+        completion = _format_of_reply(document).parse_reply(document)
+        if completion.tokens.total is None and (metrics := document.get(_METRICS)):
+            counts = {"inputTokens": metrics["inputTokenCount"], "outputTokens": metrics["outputTokenCount"]}
+            completion.tokens = _tokens(metrics | counts)
+        return completion
+
+
+def _has_converse_blocks(messages: list[Json]) -> bool:
+    content = messages[0]["content"]
+    return isinstance(content, list) and "type" not in content[0]
+
+
+def _is_titan_text(body: Json, path: str) -> bool:
+    return "textGenerationConfig" in body or "titan-t" in path
+
+
+def _format_of_reply(document: Json) -> WireFormat:
+    """`document` is a whole reply, or a stream's first event."""
+    if "choices" in document:
+        return ChatCompletions()
+    if document.keys() & {"output", "messageStart", "contentBlockStart", "contentBlockDelta"}:
+        return Converse()
+    if document.keys() & {"embedding", "embeddings", "embeddingsByType"}:
+        return BedrockEmbeddings()
+    if "content" in document or "type" in document:
+        return Messages()
+    raise LookupError("the reply to a bare prompt")
+
+
+FORMATS = [Converse(), InvokeModel(), BedrockEmbeddings(), BedrockTokenCount()]
