@@ -42,6 +42,11 @@ def real_shaped(random: Random) -> float:
     return random.betavariate(0.15, 0.18)
 
 
+def tau_shaped(random: Random) -> float:
+    """As fitted to tau-bench: pass rates are spread over the whole range."""
+    return random.betavariate(0.64, 0.88)
+
+
 def between(low: float, high: float) -> Suite:
     return lambda random: random.uniform(low, high)
 
@@ -123,6 +128,11 @@ CELLS = [
     *cells("baseline of 1", "halved, × 0.8", depth=1),
     *cells("real-shaped 80, baseline of 6", tasks=80, suite=real_shaped, depth=6),
     *cells("real-shaped 80, baseline of 2", tasks=80, suite=real_shaped, depth=2),
+    *cells("first recording, usual 12", merges=(same,)),
+    *cells("first recording, real-shaped 80", tasks=80, suite=real_shaped, merges=(same,)),
+    *cells("first recording, tau-shaped 50", tasks=50, suite=tau_shaped, merges=(same,)),
+    *cells("tau-shaped 50, baseline of 6", tasks=50, suite=tau_shaped, depth=6),
+    *cells("tau-shaped 50, baseline of 20", tasks=50, suite=tau_shaped),
     *cells("50 tasks", tasks=50),
     *cells("500 tasks", tasks=500),
     *cells("50 tasks in 4 shards", tasks=50, shards=4),
@@ -237,6 +247,7 @@ def pull_request(random: Random, cell: Cell, rates: Rates, base: Results | None)
         named=verdict.blamed[:1] == ("0",),
         attempts=sum(len(task.attempts) for task in run.tasks) / cell.tasks,
         rounds=rounds,
+        recorded=sum(len(task.attempts) for task in base.tasks) / cell.tasks,
         bias=100 * (float(verdict.comparison.after.pass_rate) - fmean(rates)),
     )
 
@@ -339,7 +350,7 @@ def studies(trials: int, seed: int) -> Iterator[tuple[str, Callable[[], str]]]:
 
 ROW = (
     "| {name} | {trials} | {caught:.1%} | {blocked:.1%} | {named:.0%} "
-    "| {attempts:.2f} | {rounds:.1f} | {bias:+.2f} |"
+    "| {attempts:.2f} | {rounds:.1f} | {recorded:.1f} | {bias:+.2f} |"
 )
 
 
@@ -353,8 +364,8 @@ def main() -> None:
     def is_chosen(name: str) -> bool:
         return not options.words or any(word in name for word in options.words)
 
-    print("| Case | Trials | Exit 1 | Exit 1 or 3 | Named | Attempts | Rounds | Shown − true rate |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Case | Trials | Exit 1 | Exit 1 or 3 | Named | Attempts | Rounds | Recorded | Shown − true |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for cell in CELLS:
         if is_chosen(cell.name):
             trials = max(1, options.trials // 10) if cell.tasks > 200 else options.trials

@@ -187,16 +187,21 @@ def _total(summaries: Iterable[Summary | None]) -> Summary:
     )
 
 
-def _row(pair: Pair, unselected: set[str], trend: Trend, depth: int | None, pools: bool) -> Row:
-    """`depth` is how many attempts to rate the task by, if not the planned ones."""
+def _row(pair: Pair, unselected: set[str], trend: Trend, tested: Change | None, pools: bool) -> Row:
+    """`tested` has the counts to rate the task by, if not the planned ones."""
     base, task, before, after, change = pair.base, pair.candidate, None, None, None
     cleared = bool(task and task.cleared)
     if base:
         # An outage may have left the newest run without a score.
         is_pooled = base.history and (pools or not base.scored)
         before = _summary(base, planned_attempts(base), pair.before if is_pooled else None)
+        if is_pooled:
+            before.rated = tested.before if tested else pair.before_as_planned
+            before.pass_rate = _rate(before.rated) if before.rated.scored else None
     if task:
-        after = _summary(task, in_starting_order(task)[:depth] if depth else planned_attempts(task))
+        after = _summary(
+            task, in_starting_order(task)[: tested.after.scored] if tested else planned_attempts(task)
+        )
         if cleared and before and before.rated.scored:
             after = replace(after, rated=before.rated, pass_rate=before.pass_rate)
     presence: Presence = "shared" if base else "new"
@@ -222,17 +227,19 @@ def compare(base: Results | None, candidate: Results, rules: Rules) -> Compariso
     trends: dict[str, Trend] = dict.fromkeys(assessment.worse, "worse")
     trends.update(dict.fromkeys(counts.better(sampling.bar), "better"))
 
-    depths = {}
+    tested = {}
     if trend != "same" or assessment.total_is_suspect:
-        depths = {key: change.after.scored for key, change in counts.even.items()}
+        tested = dict(counts.even)
     told = [*trends, *assessment.suspects]
     if rules.confidence and not assessment.fails and not assessment.undecided:
         told += counts.unsettled()
-    depths |= {key: counts.whole[key].after.scored for key in told}
-    depths |= {t.id: len(t.scored) for t in candidate.tasks if t.critical and t.passes < len(t.scored)}
+    tested |= {key: counts.whole[key] for key in told}
+    for pair in pairs:
+        if (task := pair.candidate) and task.critical and task.passes < len(task.scored):
+            tested[pair.id] = Change(pair.before, Tally(task.passes, len(task.scored)))
     # The exact rule compares two runs as they are.
     pools, unselected = bool(rules.confidence) or has_collapsed(base), set(candidate.unselected)
-    rows = [_row(pair, unselected, trends.get(pair.id, "same"), depths.get(pair.id), pools) for pair in pairs]
+    rows = [_row(pair, unselected, trends.get(pair.id, "same"), tested.get(pair.id), pools) for pair in pairs]
     rows.sort(key=lambda row: min(float(row.change or 0), 0))
     compared = [row for row in rows if row.in_total]
     before = _total(row.before for row in compared) if compared else None

@@ -36,7 +36,7 @@ def keeps_erring(task: TaskResult) -> bool:
 
 
 def _too_many_errors(tasks: Sequence[TaskResult]) -> findings.Unfit | None:
-    errors = errors_in([task for task in tasks if task.planned is None])
+    errors = errors_in([task for task in tasks if task.planned is None and not task.cleared])
     return findings.TooManyErrors(errors) if errors and errors.count > MOST_ERRORS * errors.attempts else None
 
 

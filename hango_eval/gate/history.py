@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from hango_eval.gate.pairing import new_acceptances, outcomes, pair_up, pooled
+from hango_eval.gate.pairing import (
+    has_accepted_level,
+    in_starting_order,
+    new_acceptances,
+    outcomes,
+    pair_up,
+    pooled,
+    pooled_as_planned,
+    spent_acceptances,
+)
 from hango_eval.records.results import (
     Attempt,
     Drift,
@@ -22,23 +31,28 @@ MOST_RUNS = 100
 """Points kept for the trend."""
 
 
-def _live(task: TaskResult) -> Tally:
-    """A replayed attempt repeats an earlier one, so it is no new evidence."""
-    return tally(outcomes(attempt for attempt in task.attempts if not attempt.replayed))
+def live_counts(task: TaskResult) -> tuple[Tally, Tally]:
+    """Of its planned attempts, and of its follow-ups. A replayed attempt is no new evidence."""
+    live = outcomes(attempt for attempt in in_starting_order(task) if attempt.origin != "replayed")
+    planned = task.planned or (0 if task.cleared else len(live))
+    return tally(live[:planned]), tally(live[planned:])
 
 
 def _point(number: int, results: Results) -> RunPoint:
-    gated = [task for task in results.tasks if task.gate]
-    live = list(map(_live, gated))
-    counts = [own if own.scored else pooled(task) for task, own in zip(gated, live, strict=True)]
-    counts += [pooled(task) for task in results.carried if task.gate]
+    counts = [pooled_as_planned(task) for task in results.carried if task.gate]
+    attempts = 0
+    for task in results.tasks:
+        if task.gate:
+            planned, follow_ups = live_counts(task)
+            counts.append(planned if planned.scored else pooled_as_planned(task))
+            attempts += planned.scored + follow_ups.scored
     rates = [each.rate for each in counts if each.scored]
     return RunPoint(
         number=number,
         commit=results.git_commit,
         created_at=results.created_at,
         pass_rate=round(fmean(rates), 6) if rates else 0,
-        attempts=sum(each.scored for each in live),
+        attempts=attempts,
     )
 
 
@@ -48,13 +62,21 @@ def history_of(results: Results) -> History:
 
 
 def _track(history: TaskHistory) -> Track:
-    runs = {number: Tally(*counts) for number, counts in history.runs.items()}
-    return Track(runs, Tally(*history.earlier), Tally(*history.pool))
+    return Track(
+        runs={number: Tally(*counts) for number, counts in history.runs.items()},
+        follow_ups={number: Tally(*counts) for number, counts in history.follow_ups.items()},
+        earlier=Tally(*history.earlier),
+        pool=Tally(*history.pool),
+        planned_pool=Tally(*history.planned_pool or history.pool),
+    )
 
 
 def _track_of(task: TaskResult, newest: int) -> Track:
     """A task with no history has one run, which is the newest."""
-    return _track(task.history) if task.history else Track({newest: pooled(task)}, pool=pooled(task))
+    if task.history:
+        return _track(task.history)
+    counts = pooled(task)
+    return Track({newest: counts}, pool=counts, planned_pool=counts)
 
 
 def _is_measured_anew(task: TaskResult, base: Results, run: Results) -> bool:
@@ -115,21 +137,33 @@ def _drift(decline: Decline, runs: list[RunPoint], earlier: Drift | None) -> Dri
 
 def _store(tracks: Tracks, tasks: list[TaskResult]) -> None:
     for task in tasks:
-        track = tracks.get(task.id)
-        task.history = track and TaskHistory.model_construct(**track._asdict())
+        task.history = None
+        if track := tracks.get(task.id):
+            task.history = TaskHistory.model_construct(**track._asdict())
+            if track.planned_pool == track.pool:
+                task.history.planned_pool = None
 
 
 def extend(run: Results) -> None:
     """Add a whole run to the history that it carries."""
     runs, drift = (run.history.runs, run.history.drift) if run.history else ([], None)
     number = runs[-1].number + 1 if runs else 1
-    counts = {task.id: live for task in run.tasks if task.gate and (live := _live(task)).scored}
+    live = {task.id: live_counts(task) for task in run.tasks if task.gate}
+    planned = {task_id: counts for task_id, (counts, _) in live.items() if counts.scored}
+    follow_ups = {task_id: counts for task_id, (_, counts) in live.items() if counts.scored}
     decline = Decline(drift.before, drift.after, drift.since, drift.since) if drift else None
     kept = {task.id: _track(task.history) for task in run.known_tasks if task.history}
-    tracks, decline = advance(kept, decline, number, counts)
+    tracks, decline = advance(kept, decline, number, planned, follow_ups)
     _store(tracks, run.known_tasks)
     runs = [*runs, _point(number, run)]
-    run.history = History(runs=runs[-MOST_RUNS:], drift=_drift(decline, runs, drift) if decline else None)
+    changes = {"runs": runs[-MOST_RUNS:], "drift": _drift(decline, runs, drift) if decline else None}
+    run.history = (run.history or History(runs=runs)).model_copy(update=changes)
+
+
+def _handed_on(base: Results) -> History:
+    """The baseline's history, which now also lists the acceptances that the baseline itself has spent."""
+    spent = {"spent": sorted(spent_acceptances(base)), "level_accepted": has_accepted_level(base)}
+    return history_of(base).model_copy(update=spent)
 
 
 def record(base: Results | None, run: Results) -> None:
@@ -138,6 +172,6 @@ def record(base: Results | None, run: Results) -> None:
     if base and run.carried and not run.shard:
         run.judge_model = run.judge_model or base.judge_model
         run.user_model = run.user_model or base.user_model
-    run.history = history_of(base) if base else None
+    run.history = _handed_on(base) if base else None
     if run.complete and not run.shard:
         extend(run)

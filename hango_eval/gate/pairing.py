@@ -32,6 +32,11 @@ def pooled(task: TaskResult) -> Tally:
     return Tally(*task.history.pool) if task.history else tally(outcomes(planned_attempts(task)))
 
 
+def pooled_as_planned(task: TaskResult) -> Tally:
+    """The same without follow-ups, which would bias a total."""
+    return Tally(*task.history.planned_pool) if task.history and task.history.planned_pool else pooled(task)
+
+
 @dataclass
 class Pair:
     id: str
@@ -42,6 +47,10 @@ class Pair:
     @cached_property
     def before(self) -> Tally:
         return pooled(self.base) if self.base else Tally(0, 0)
+
+    @cached_property
+    def before_as_planned(self) -> Tally:
+        return pooled_as_planned(self.base) if self.base else Tally(0, 0)
 
     @property
     def edited(self) -> bool:
@@ -55,14 +64,22 @@ class Pair:
     def sample(self) -> Sample:
         assert self.candidate
         passed = outcomes(in_starting_order(self.candidate))
-        return Sample(self.before, passed, self.candidate.planned or len(passed))
+        return Sample(self.before, passed, self.candidate.planned or len(passed), self.before_as_planned)
+
+
+def spent_acceptances(base: Results) -> set[str]:
+    """An acceptance is spent, for good, once a run of the baseline branch has seen it."""
+    return {*(base.history.spent if base.history else ()), *(each.id for each in base.acceptances)}
+
+
+def has_accepted_level(base: Results) -> bool:
+    return any(each.all for each in base.acceptances) or bool(base.history and base.history.level_accepted)
 
 
 def new_acceptances(base: Results | None, candidate: Results) -> list[Acceptance]:
-    """An acceptance is spent once a baseline has seen it."""
     if base is None:
         return []
-    spent = {acceptance.id for acceptance in base.acceptances}
+    spent = spent_acceptances(base)
     return [acceptance for acceptance in candidate.acceptances if acceptance.id not in spent]
 
 

@@ -55,11 +55,11 @@ def _skips_in(pair: Pair) -> Skips | None:
         return attempt.status == "passed" and not usual & _skipped(attempt)
 
     always = [name for name in usual if applied[name] == len(passes)]
+    strict = pair.sample()._replace(outcomes=list(map(is_sound, in_starting_order(pair.candidate))))
     # The history holds no checks, so it can stand in only where the newest run skipped none.
-    before = pair.before if len(always) == len(usual) else tally(list(map(is_sound, old)))
-    strict = pair.sample()._replace(
-        before=before, outcomes=list(map(is_sound, in_starting_order(pair.candidate)))
-    )
+    if len(always) < len(usual):
+        before = tally(list(map(is_sound, old)))
+        strict = strict._replace(before=before, before_as_planned=before)
     stopped = any(skipped[name] == pair.candidate.passes for name in always)
     return Skips(sorted(usual), strict, bool(always), stopped)
 

@@ -10,11 +10,12 @@ from hango_eval.gate import rules as exact
 from hango_eval.gate.comparison import Comparison, compare, has_collapsed
 from hango_eval.gate.findings import Collapsed, Drifted, Finding, Outcome
 from hango_eval.gate.history import history_of
-from hango_eval.gate.pairing import new_acceptances
+from hango_eval.gate.pairing import has_accepted_level, new_acceptances
 from hango_eval.gate.sampling import USUAL_CONFIDENCE
 from hango_eval.records.results import Drift, Results, StoredRules, TaskResult
 from hango_eval.settings import Rules
 from hango_eval.stats.constants import COLLAPSE, DEEP, LEAST_LEVEL
+from hango_eval.stats.history import needs_depth
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "no-baseline": 0, "fail": 1, "inconclusive": 3}
 
@@ -113,7 +114,7 @@ def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
     found, counts = [replace(overall, outcome="pass")], assessment.counts
     if doubted := [key for key in counts.unsettled() if key not in assessment.worse]:
         found.append(findings.StillInDoubt(_changes(doubted, comparison)))
-    if shallow := sum(change.before.scored < DEEP for change in counts.whole.values()):
+    if shallow := sum(needs_depth(change.before) for change in counts.whole.values()):
         found.append(findings.ShallowBaseline(shallow, DEEP))
     return found
 
@@ -147,7 +148,7 @@ def _low_baseline(comparison: Comparison, base: Results) -> Finding | None:
     """With no earlier level, only the team can tell a collapse from a hard suite, and `accept --all` does."""
     if not comparison.compared or comparison.pass_rates[1] > COLLAPSE:
         return None
-    if any(acceptance.all for run in (base, comparison.candidate) for acceptance in run.acceptances):
+    if has_accepted_level(base) or any(each.all for each in new_acceptances(base, comparison.candidate)):
         return None
     rates = [run.pass_rate for run in history_of(base).runs]
     return findings.LowBaseline(rates[-1]) if max(rates) < LEAST_LEVEL and not has_collapsed(base) else None

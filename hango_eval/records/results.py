@@ -145,15 +145,24 @@ PassCounts = Annotated[
 ]
 
 
+CountsByRun = Annotated[
+    dict[int, tuple[int, int]], BeforeValidator(_read_runs), PlainSerializer(_written_runs)
+]
+
+
 class TaskHistory(Record):
     """A task's passes and scored attempts on the baseline branch, stored as short texts."""
 
-    runs: Annotated[dict[int, tuple[int, int]], BeforeValidator(_read_runs), PlainSerializer(_written_runs)]
-    """By the number of the run."""
+    runs: CountsByRun
+    """The planned attempts, by the number of the run."""
+    follow_ups: CountsByRun = optional({})
+    """The attempts that were added to a run because of how its planned ones went."""
     earlier: PassCounts = optional((0, 0))
     """The sum of older runs, which drift is measured against."""
     pool: PassCounts
     """What the next change is compared with."""
+    planned_pool: PassCounts | None = optional()
+    """The pool without its follow-ups, if it has any. Totals are taken from this."""
 
 
 _is_replayed = operator.attrgetter("replayed")
@@ -269,6 +278,10 @@ class History(Record):
     runs: list[RunPoint] = Field(min_length=1)
     """Oldest first, up to the run that holds it."""
     drift: Drift | None = optional()
+    spent: list[str] = optional([])
+    """The id of each acceptance that an earlier run has seen. It stays spent when its file is deleted."""
+    level_accepted: bool = optional(False)
+    """Whether one of those was `accept --all`, which says that a low pass rate is no outage."""
 
 
 class OtherCalls(Record):

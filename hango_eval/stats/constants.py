@@ -36,6 +36,14 @@ NEVER_PASSES = 10
 LEAST_FOR_A_GAIN = 3
 """Attempts that a task needs to be called better, so that one chance pass is never announced."""
 
+SHALLOW_DISCOUNT = 3.0
+"""Evidence is divided by this for a poor task with a shallow baseline. No recording deepens such a task, so a
+few lucky passes would block one change after another."""
+
+FOLLOW_UP_BIAS = 4.0
+"""With its follow-ups a baseline's total reads up to two points low, so evidence against it counts this many
+times over."""
+
 CLOSE_ENOUGH = 0.15
 """In tasks. A net drop this near the allowance is not chased: the baseline's own noise is as large."""
 
@@ -84,7 +92,13 @@ FEW_SUSPECTS = 3
 # The baseline branch.
 
 RECORDED, RECORDED_IN_LARGE_SUITE = 6, 2
-"""Attempts at each task in a recording run. They are fixed, so that the history is unbiased."""
+"""Planned attempts at each task in a recording run. They are fixed, so that the branch's rate is unbiased."""
+
+MOSTLY_PASSES = 0.65
+"""The pass rate, four of six, from which a recording deepens a task. A poorer one has too little to lose."""
+
+RECORDED_DOUBT = 0.7
+"""Evidence of a drop from which a recording looks again at a task, so that its pool is cut if it fell."""
 
 DEEP = 20
 """Attempts that a task's baseline needs to show a halving. Pooling stops here, as older runs are staler."""

@@ -4,6 +4,9 @@ The baseline has to follow the branch, or a drop that was merged would be blamed
 each task pools only its newest runs, back to the likeliest change in its behaviour. But a gate that only
 compares with the recent past lets a branch sink in steps too small to see. So the earlier level is kept as
 well, and drift is a significant fall below it. The level rises with the branch and never falls with it.
+
+A run's follow-ups go to tasks that were chosen by their outcomes, so a sum over tasks would be biased by
+them. They count towards one task's pool and cuts, and never towards the suite's.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,11 +25,18 @@ class Track(NamedTuple):
     """One task's history."""
 
     runs: Mapping[int, Tally]
-    """By the run's number, oldest first. A run that made no attempt at the task is not here."""
+    """Planned attempts by the run's number, oldest first. A run that planned none is not here."""
+    follow_ups: Mapping[int, Tally] = {}
+    """By the number of the run that they add to."""
     earlier: Tally = NOTHING
     """The sum of the runs that are too old to keep apart."""
     pool: Tally = NOTHING
     """The baseline for the next change."""
+    planned_pool: Tally = NOTHING
+    """The same without follow-ups."""
+
+    def with_follow_ups(self, runs: Mapping[int, Tally]) -> dict[int, Tally]:
+        return {run: combined((counts, self.follow_ups.get(run, NOTHING))) for run, counts in runs.items()}
 
 
 Tracks = Mapping[str, Track]
@@ -48,6 +58,11 @@ class Decline(NamedTuple):
 
 def recorded_attempts(suite_size: int) -> int:
     return c.RECORDED if suite_size <= c.LARGE_SUITE else c.RECORDED_IN_LARGE_SUITE
+
+
+def needs_depth(pool: Tally) -> bool:
+    """Whether a task's baseline is too shallow to show a halving, and passes enough to be worth deepening."""
+    return 0 < pool.scored < c.DEEP and pool.rate >= c.MOSTLY_PASSES
 
 
 def _between(track: Track, start: int, stop: float = float("inf")) -> Tally:
@@ -110,26 +125,28 @@ def _suite_cut(windows: Tracks) -> int:
     return max(cuts)[1]
 
 
-def _pools(tracks: Tracks, start: int) -> dict[str, Tally]:
-    """Cuts are worked out afresh for each run, so that a needless one heals."""
+def _pooled_runs(tracks: Tracks, start: int) -> dict[str, dict[int, Tally]]:
+    """The runs of each task's pool. Cuts are worked out afresh for each run, so that a needless one heals."""
     windows = {key: _newest(track.runs, 2 * c.DEEP, start) for key, track in tracks.items()}
-    prior = Prior(combined(window.values()) for window in windows.values())
+    prior = Prior(combined(tracks[key].with_follow_ups(window).values()) for key, window in windows.items())
     for key, window in windows.items():
-        while cut := _task_cut(window, prior):
+        while cut := _task_cut(tracks[key].with_follow_ups(window), prior):
             window = windows[key] = {run: counts for run, counts in window.items() if run >= cut}
     start = _suite_cut({key: Track(window) for key, window in windows.items()})
     oldest_first = {key: dict(reversed(window.items())) for key, window in windows.items()}
-    return {key: combined(_newest(runs, c.DEEP, start).values()) for key, runs in oldest_first.items()}
+    return {key: _newest(runs, c.DEEP, start) for key, runs in oldest_first.items()}
 
 
 def _without(tracks: Tracks, start: int, stop: int) -> Tracks:
     """Leave out these runs, and from a `start` of 0 the earlier sum too. A task keeps its newest run."""
     return {
-        key: Track(
-            {run: counts for run, counts in runs.items() if not start <= run < min(stop, max(runs))},
-            earlier if start else NOTHING,
+        key: track._replace(
+            runs={
+                run: each for run, each in track.runs.items() if not start <= run < min(stop, max(track.runs))
+            },
+            earlier=track.earlier if start else NOTHING,
         )
-        for key, (runs, earlier, _) in tracks.items()
+        for key, track in tracks.items()
     }
 
 
@@ -165,17 +182,36 @@ def _aged(track: Track, decline: Decline | None) -> Track:
         return track
     (oldest, counts), *kept = track.runs.items()
     is_low = decline and oldest >= decline.since
-    return Track(dict(kept), track.earlier if is_low else combined((track.earlier, counts)))
+    earlier = track.earlier if is_low else combined((track.earlier, counts))
+    return track._replace(runs=dict(kept), earlier=earlier)
+
+
+def _with_pool(track: Track, pooled: Mapping[int, Tally]) -> Track:
+    return track._replace(
+        follow_ups={run: counts for run, counts in track.follow_ups.items() if run in track.runs},
+        pool=combined(track.with_follow_ups(pooled).values()),
+        planned_pool=combined(pooled.values()),
+    )
 
 
 def advance(
-    tracks: Tracks, decline: Decline | None, run: int, counts: Mapping[str, Tally]
+    tracks: Tracks,
+    decline: Decline | None,
+    run: int,
+    counts: Mapping[str, Tally],
+    follow_ups: Mapping[str, Tally],
 ) -> tuple[Tracks, Decline | None]:
     """The history after one more run, and the decline that it shows. A task in neither mapping is gone."""
     grown = dict(tracks)
     for key, new in counts.items():
-        runs, earlier, _ = tracks.get(key) or Track({})
-        grown[key] = _aged(Track({**runs, run: new}, earlier), decline)
+        track = tracks.get(key) or Track({})
+        grown[key] = _aged(track._replace(runs={**track.runs, run: new}), decline)
+    for key in follow_ups.keys() & grown.keys():
+        # A task with no planned attempt was cleared by replay, so it behaves as it did in its newest run.
+        track = grown[key]
+        newest = max(track.runs)
+        added = combined((track.follow_ups.get(newest, NOTHING), follow_ups[key]))
+        grown[key] = track._replace(follow_ups={**track.follow_ups, newest: added})
     tracks = grown
 
     if decline and (back := _recovery(tracks, decline.since)) is not None:
@@ -187,14 +223,17 @@ def advance(
         elif rise := _shift(splits, rise=True):
             tracks = _without(tracks, 0, rise[0])
 
-    pools = _pools(tracks, decline.since if decline else 0)
+    pooled = _pooled_runs(tracks, decline.since if decline else 0)
+    tracks = {key: _with_pool(track, pooled[key]) for key, track in tracks.items()}
     if decline:
         levels = {key: _level(track, decline.since) for key, track in tracks.items()}
         levels = {key: level for key, level in levels.items() if level.scored}
         before = fsum(level.rate for level in levels.values()) / len(levels)
-        after = fsum(pools[key].rate for key in levels) / len(levels)
+        after = fsum(tracks[key].planned_pool.rate for key in levels) / len(levels)
         decline = decline._replace(before=before, after=after)
         if decline.is_collapse:
             # An outage must not become the standard that changes are held to.
-            pools |= levels
-    return {key: track._replace(pool=pools[key]) for key, track in tracks.items()}, decline
+            tracks |= {
+                key: tracks[key]._replace(pool=level, planned_pool=level) for key, level in levels.items()
+            }
+    return tracks, decline

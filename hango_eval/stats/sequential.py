@@ -10,7 +10,7 @@ Each task's own test may read them all. The total reads only the attempts that e
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import fsum, sqrt
 from statistics import median_high
 from typing import NamedTuple
@@ -42,24 +42,30 @@ class Sample(NamedTuple):
     outcomes: Sequence[bool]
     planned: int
     """How many of them were decided on before any was seen."""
+    before_as_planned: Tally
+    """The baseline without its own follow-ups."""
 
 
 class Counts:
     """A suite's counts, and which tasks they show to have moved."""
 
     def __init__(self, samples: Mapping[str, Sample]) -> None:
-        self.whole = {key: Change(before, tally(outcomes)) for key, (before, outcomes, _) in samples.items()}
+        self.whole = {key: Change(sample.before, tally(sample.outcomes)) for key, sample in samples.items()}
         self.depth = min((len(sample.outcomes) for sample in samples.values()), default=0)
-        self.even = dict(self.whole)
-        """Without the follow-ups that only some tasks got."""
-        for key, (before, outcomes, planned) in samples.items():
-            if len(outcomes) > (shared := max(planned, self.depth)):
-                self.even[key] = Change(before, tally(outcomes[:shared]))
+        self.even = {
+            key: Change(sample.before_as_planned, tally(sample.outcomes[: max(sample.planned, self.depth)]))
+            for key, sample in samples.items()
+        }
+        """Without the follow-ups that only some tasks got, on either side."""
         self.prior = Prior.of(self.whole.values())
         tested = {key: change for key, change in self.whole.items() if change.before.rate >= c.LOW_RATE}
         self._tested = len(tested)
-        self.drops = {key: self.prior.evidence(change) for key, change in tested.items() if change.drop > 0}
+        self.drops = {key: self._drop_evidence(change) for key, change in tested.items() if change.drop > 0}
         """The evidence for each task that looks worse."""
+
+    def _drop_evidence(self, change: Change) -> float:
+        stays_shallow = change.before.scored < c.DEEP and change.before.rate < c.MOSTLY_PASSES
+        return self.prior.evidence(change) / (c.SHALLOW_DISCOUNT if stays_shallow else 1)
 
     @cached_property
     def rises(self) -> dict[str, float]:
@@ -99,7 +105,8 @@ class Counts:
 
     def unsettled(self) -> list[str]:
         """Those, and the tasks whose follow-ups ended in doubt: they have had all that they may."""
-        return self.likely_worse() + [key for key in self.in_doubt() if self.whole[key] != self.even[key]]
+        followed_up = [key for key in self.in_doubt() if self.whole[key].after != self.even[key].after]
+        return self.likely_worse() + followed_up
 
 
 def _has_vanished(change: Change) -> bool:
@@ -132,7 +139,16 @@ class Assessment:
 
     @cached_property
     def total(self) -> float:
-        return total_evidence(self.counts.even.values(), self.allowance)
+        """The evidence that the suite fell. The baseline's follow-ups can lower it, and never raise it.
+
+        They are biased, since they went to tasks that began well. But they do show when that was luck.
+        """
+        whole, even = self.counts.whole, self.counts.even
+        evidence = total_evidence(even.values(), self.allowance)
+        if all(whole[key].before == change.before for key, change in even.items()):
+            return evidence
+        deeper = (Change(whole[key].before, change.after) for key, change in even.items())
+        return min(evidence, c.FOLLOW_UP_BIAS * total_evidence(deeper, self.allowance))
 
     @cached_property
     def worse(self) -> list[str]:
@@ -212,8 +228,8 @@ class Assessment:
             for key in self.suspects or whole
         )
         for extra in (extra for extra in _ROUND_NUMBERS if extra <= useful):
-            longer = {change: _extended(change, extra) for change in set(whole.values())}
-            if not replace(self, counts=Counts({key: longer[whole[key]] for key in whole})).undecided:
+            longer = {key: _extended(whole[key], self.counts.even[key].before, extra) for key in whole}
+            if not replace(self, counts=Counts(longer)).undecided:
                 return extra
         return None
 
@@ -262,10 +278,11 @@ class Assessment:
         return {key: depth for key, depth in wanted.items() if depth > whole[key].after.scored}
 
 
-def _extended(change: Change, extra: int) -> Sample:
+@lru_cache(maxsize=1024)
+def _extended(change: Change, before_as_planned: Tally, extra: int) -> Sample:
     scored = change.after.scored + extra
     passes = round(change.after.rate * scored)
-    return Sample(change.before, [True] * passes + [False] * (scored - passes), scored)
+    return Sample(change.before, [True] * passes + [False] * (scored - passes), scored, before_as_planned)
 
 
 def _grown(attempts: int) -> int:

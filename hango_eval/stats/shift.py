@@ -29,6 +29,8 @@ def _spread(samples: Iterable[Sequence[float]]) -> tuple[float, int]:
 
 
 class ShiftTest:
+    """Holds the typical variance of one measure in a suite, and tests each task's samples against it."""
+
     def __init__(self, suite: Iterable[Samples], tests: int, least_deviation: float) -> None:
         variance, self._freedom = _spread(values for samples in suite for values in samples)
         self._least_variance = max(variance, least_deviation**2)
@@ -40,7 +42,8 @@ class ShiftTest:
             return False
         variance, freedom = _spread(samples)
         variance = max(variance, self._least_variance) * (1 / len(before) + 1 / len(after))
-        freedom = min(freedom + _MOST_BORROWED_FREEDOM, self._freedom)
+        # A large suite is only sampled, and this task may be the only one with more than one attempt.
+        freedom = max(freedom, min(freedom + _MOST_BORROWED_FREEDOM, self._freedom))
         t_squared = (fmean(after) - fmean(before)) ** 2 / variance
         # Wallace's approximation turns t into a normal deviate.
         return sqrt((freedom - 0.5) * log1p(t_squared / freedom)) >= self._bar

@@ -112,7 +112,11 @@ def test_a_branch_is_recorded_drifts_and_is_accepted(cli, run, broken, tmp_path)
     assert run("--record", "--label", "quiet", *on("m1")).returncode == 0
     scheduled = run("--record", "--fail-on-drift", "--label", "m2", *on("m1"))
     assert scheduled.returncode == 1
-    assert read_results(tmp_path, "m2")["tasks"][3]["history"] == {"runs": "1:6/6 2:6/6", "pool": "6/6"}
+    assert read_results(tmp_path, "m2")["tasks"][3]["history"] == {
+        "runs": "1:6/6 2:6/6",
+        "follow_ups": "1:14/14",
+        "pool": "6/6",
+    }
     innocent = run("--fail-on-drift", *on("m2"))
     assert (innocent.returncode, "from 100% to 70%" in " ".join(innocent.stdout.split())) == (0, True)
 
@@ -292,7 +296,7 @@ def test_a_hard_suite_is_gated_once_its_level_is_accepted(cli, run, broken):
 @pytest.mark.parametrize(
     ("series", "fields", "told", "row"),
     [
-        ("PPPF" + "PPF" * 11 + "PFF", {}, "from 6/6 to 26/40", "100% → 65%"),
+        ("PPPF" + "PPF" * 11 + "PFF", {}, "6/6 → 26/40", "100% → 65%"),
         ("PPPP" + "PF" * 3, {"critical": True}, "failed 3 of 10 attempts", "100% → 70%"),
         ("PPPF" + "P" * 6, {}, "failed in 1 of 10 attempts", "100% → 90%"),
     ],

@@ -4,7 +4,7 @@ import pytest
 
 from hango_eval._util import redaction
 from hango_eval.records.results import Attempt, Shard
-from tests.gate.scenes import SURE, suite, task, verdict
+from tests.gate.scenes import SURE, marked, suite, task, verdict
 
 STOPPED = {"complete": False, "stop_reason": "Stopped by SIGINT."}
 
@@ -52,6 +52,17 @@ def test_a_tenth_of_errors_is_shown_and_kept_out_of_the_rates():
     assert found.notes == (
         "9 of 10 scored, 1 attempt ended in an error: HTTP 503. Errors are left out of every rate.",
     )
+
+
+@pytest.mark.parametrize(("scored", "outcome"), [(7, "inconclusive"), (8, "pass")])
+def test_a_task_whose_errors_were_made_up_needs_four_scored_attempts_for_each(scored, outcome):
+    run = marked(suite("EE" + "P" * scored), planned=4)
+    assert verdict(suite("P" * 20), run, **SURE).outcome == outcome
+
+
+@pytest.mark.parametrize(("scored", "outcome"), [(2, "inconclusive"), (3, "pass")])
+def test_otherwise_errors_may_be_half_of_a_tasks_attempts(scored, outcome):
+    assert verdict(suite("P", "P"), suite("EEE" + "P" * scored, "P" * 40)).outcome == outcome
 
 
 def test_the_commonest_error_is_given_on_one_short_line():

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from hango_eval.gate.health import unfit_as_baseline
 from hango_eval.gate.history import history_of
+from hango_eval.gate.pairing import pooled_as_planned
 from hango_eval.records.results import Attempt, CheckResult, Shard, TaskHistory
 from hango_eval.report.wording import clause
 from tests.gate.scenes import DEEP, SURE, accepting, gate, marked, merged, spread, suite, verdict
@@ -23,7 +24,8 @@ def branch(*runs, base=None):
 
 
 def pool(results, index=0):
-    return results.tasks[index].history.pool
+    """Of the planned attempts."""
+    return pooled_as_planned(results.tasks[index])
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +105,7 @@ def test_a_change_in_behaviour_cuts_the_pool(before, after, depth):
 
 
 def test_a_change_that_shows_only_in_the_total_cuts_every_pool(main):
-    assert {task.history.pool[1] for task in branch(["PPPPPF"] * 10, base=main).tasks} == {6}
+    assert {pooled_as_planned(task).scored for task in branch(["PPPPPF"] * 10, base=main).tasks} == {6}
 
 
 @pytest.mark.parametrize(
@@ -173,6 +175,30 @@ def test_an_accepted_drop_is_no_drift_and_is_accepted_once(main):
     assert (base.history.drift, pool(base), pool(base, 1)) == (None, (0, 6), (5, 6))
     base = merged(merged(base, "F", run=run()), "F", run=run())
     assert gate(base, "F", "F", run=run()).blamed == ("t1",)
+
+
+def test_an_acceptance_stays_spent_after_main_has_deleted_its_file(main):
+    def run():
+        return suite("", size=12, acceptances=accepting(*IDS, everything=True))
+
+    base = branch((), (), base=merged(main, run=run()))
+    assert base.acceptances == []
+    assert gate(base, *"F" * 12, run=run()).outcome == "fail"
+    assert merged(base, *"F" * 12, run=run()).history.drift.collapse
+
+
+def test_a_low_level_that_was_accepted_needs_its_file_no_longer():
+    hard = "F" * 11
+    assert gate(merged(None, *hard), *hard, size=12).outcome == "inconclusive"
+    base = merged(None, *hard, run=suite("", size=12, acceptances=accepting(*IDS, everything=True)))
+    assert gate(merged(base, *hard), *hard, size=12).outcome == "pass"
+
+
+def test_follow_ups_deepen_a_task_and_stay_out_of_the_totals():
+    base = merged(None, "PPPPFF" + "P" * 14, "PF", size=2)
+    assert [task.history.pool for task in base.tasks] == [(18, 20), (3, 6)]
+    assert base.history.runs[-1].pass_rate == pytest.approx((4 / 6 + 3 / 6) / 2)
+    assert gate(base, "P", "PF").comparison.before.pass_rate == pytest.approx((4 / 6 + 3 / 6) / 2)
 
 
 @pytest.mark.parametrize("options", [SURE, {"confidence": None}], ids=["confidence", "exact"])

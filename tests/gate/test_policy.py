@@ -116,20 +116,34 @@ def test_the_policy_always_ends_within_its_cap():
         assert len(rounds) <= 40
 
 
-@pytest.mark.parametrize(("size", "repeat", "depth"), [(3, 1, 6), (200, 1, 6), (201, 1, 2), (3, 20, 20)])
-def test_a_recording_makes_the_same_few_attempts_whatever_it_sees(size, repeat, depth):
-    for base in None, suite(DEEP, size=size):
-        assert depths(play(base, "F", "PF", size=size, record=True, repeat=repeat)[0]) == [depth] * size
+@pytest.mark.parametrize(
+    ("size", "options", "expected"),
+    [
+        (4, {}, [6, 6, 20, 20]),
+        (200, {}, [6, 6, 20, 20]),
+        (201, {}, [2, 2, 2, 2]),
+        (4, {"repeat": 20}, [20, 20, 20, 20]),
+        (4, {"max_attempts": 6}, [6, 6, 6, 6]),
+        (4, {"confidence": None}, [1, 1, 1, 1]),
+    ],
+)
+def test_a_first_recording_deepens_only_the_tasks_that_mostly_pass(size, options, expected):
+    assert depths(play(None, "F", "PF", "PPF", size=size, record=True, **options)[0])[:4] == expected
+
+
+def test_a_later_recording_looks_again_only_where_a_task_may_have_fallen():
+    assert depths(play(suite(DEEP, size=12), "F", "PPPPPF", size=12, record=True)[0])[:3] == [6, 12, 6]
 
 
 def test_a_task_that_replay_cleared_gets_no_attempt_and_the_rest_open_as_a_small_suite():
     assert depths(play(suite(DEEP, size=300), run=suite("", "RR", size=300))[0]) == [4] + [2] * 299
 
 
-def test_a_recording_pays_for_a_cleared_task_only_while_its_history_is_shallow():
-    base, paid = merged(None), []
-    for _ in range(5):
+def test_a_recording_pays_for_a_cleared_task_only_if_it_mostly_passes_and_is_shallow():
+    base = merged(None, "PF", max_attempts=6)
+    paid = []
+    for _ in range(2):
         base = merged(base, run=suite("RR", size=12))
-        paid.append(base.history.runs[-1].attempts // 12)
-    assert paid == [6, 6, 6, 0, 0]
-    assert base.tasks[0].history.pool == (24, 24)
+        paid.append(base.history.runs[-1].attempts)
+    assert paid == [11 * 14, 0]
+    assert [task.history.pool for task in base.tasks[:2]] == [(3, 6), (20, 20)]

@@ -22,6 +22,7 @@ def test_harmless_changes_are_cheap_rarely_blocked_and_shown_as_they_are():
         (f"{USUAL}: broken", 0.99),
         (f"{USUAL}: halved", 0.82),
         (f"{USUAL}: × 0.8", 0.92),
+        ("first recording, tau-shaped 50: halved", 0.62),
         ("usual 12, baseline of 1, task rule on: broken", 0.9),
     ],
 )
