@@ -14,7 +14,7 @@ from hango_eval._util.jsonio import Json
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, Owner
 from hango_eval.llm.faults import Fault
-from hango_eval.llm.formats import FORMATS, format_of
+from hango_eval.llm.formats import client_format
 from hango_eval.llm.wire import Completion, WireFormat
 from hango_eval.settings import ModelSettings
 
@@ -68,9 +68,7 @@ class ModelClient:
         self._role, self._prefix = role, settings.prefix
         self._title, self.owner = _ROLES[role]
         address, _, query = (settings.base_url or "").partition("?")
-        self.format = (
-            FORMATS.get(settings.api or "") or format_of(urlsplit(address).path) or FORMATS["openai"]
-        )
+        self.format = client_format(settings.api, urlsplit(address).path)
         self.base_url = self.format.root(address)
         self._path = self.format.path + (f"?{query}" if query else "")
         usual = self.format.headers(settings.api_key)

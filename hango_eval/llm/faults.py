@@ -47,16 +47,22 @@ NO_KEY = (
     r"|api[ _-]?key\b.{0,40}\b(not (set|found|configured|provided)|missing|required|must be set)"
     r"|api_key\W{0,2} environment variable|could not resolve authentication|authentication_?error"
 )
-_BAD_KEY = r"api key not valid|api_key_invalid|invalid_api_key|incorrect api key"
+_BAD_KEY = r"api key not valid|api_key_invalid|invalid_api_key|incorrect api key|api key expired"
 # A 403 is also how a router's guardrail or a firewall turns away one request.
 _ABOUT_THE_ACCOUNT = (
     r"api[ _-]?key|credential|security token|signature|unauthenticated|not authorized to perform"
-    r"|permission_error|permission_denied|unsupported_country|^\W*forbidden\W*$"
+    r"|permission_error|permission_denied|unsupported_country|access to the model|^\W*forbidden\W*$"
 )
 _FLAGGED = (
     r"flagged|moderation|content_filter|content[_ ](management )?policy|bio_policy|guardrail|request blocked"
 )
-_NO_MODEL = r"model_not_found|model_decommissioned|not a valid model|invalid model"
+_NO_MODEL = (
+    r"model_not_found|model_decommissioned|not a valid model|invalid model|model identifier is invalid"
+    r"|on-demand throughput isn.t supported|use case details|end of its life"  # Bedrock
+    r"|failed_precondition"  # Google: the user's country, or an account with no billing.
+)
+# Google answers 403 for a file or a cache that has expired.
+_NO_SUCH_FILE = r"cachedcontent not found|permission to access the file"
 _OVERLONG = (
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|string_above_max_length"
     r"|maximum (prompt length|number of tokens allowed)|(prompt|input|request) too long"
@@ -96,9 +102,12 @@ def classify(status: int | None, error: Any) -> Fault:
     if isinstance(error, dict) and error.get("error"):
         error = error["error"]
     fields = error if isinstance(error, dict) else {"message": error}
-    message = str(fields.get("message") or fields.get("detail") or error or "")
-    names = [str(fields.get(key) or "") for key in ("code", "type")]
+    message = str(fields.get("message") or fields.get("Message") or fields.get("detail") or error or "")
+    names = [str(fields.get(key) or "") for key in ("code", "type", "status")]
     words = " ".join([*names, re.sub(_QUOTED_NAME, "", message[:2000])]).lower()
+    # Google words a limit for the day as it does one for the minute. Only the details tell them apart.
+    if "RESOURCE_EXHAUSTED" in names and "PerDay" in str(fields.get("details")):
+        return Fault("quota", message, status)
     return Fault(_kind(status or _implied_status(names), words), message, status)
 
 
@@ -116,14 +125,14 @@ def _implied_status(names: list[str]) -> int:
 def _kind(status: int, words: str) -> FaultKind:
     if status == 402 or re.search(NO_QUOTA, words):
         return "quota"
-    if status in (408, 409, 425, 429) or "rate_limit" in words:
+    if status in (408, 409, 425, 429, 499) or "rate_limit" in words or "service quota" in words:
         return "transient"
     # Routers pass on their provider's refusal under any status, so the words come before it.
     if re.search(_OVERLONG, words):
         return "overlong"
-    if status >= 500:
+    if status >= 500 or status == 424:  # Bedrock says 424 when the model itself failed.
         return "declined" if status in (501, 505) else "transient"
-    if re.search(_FLAGGED, words) or re.search(_NO_MODEL, words):
+    if any(re.search(pattern, words) for pattern in (_FLAGGED, _NO_MODEL, _NO_SUCH_FILE)):
         return "declined"
     if (
         status == 401

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
@@ -212,16 +212,24 @@ an answer or a confirmation from you, you are not done. Send no message only to 
 
 Reply with one JSON object and nothing else: \
 {"done": <true or false>, "message": "<your next message, or nothing if you are done>"}"""
+_NOTHING = r"(?i)\W*(nothing|none|null|n/a|done)?\W*"
 
 
-def _read_move(reply: str, answer: str) -> str | None:
-    """The next message, which is empty when the user is done."""
+class Move(NamedTuple):
+    """What the simulated user does next. It may say one last thing, such as a confirmation, as it leaves."""
+
+    message: str
+    is_last: bool
+
+
+def _read_move(reply: str, answer: str) -> Move | None:
     match [found for found in objects_in(reply) if "done" in found]:
-        case [{"done": True}]:
-            return ""
-        # A model that repeats the agent has lost track of its role, and the agent would get the blame.
-        case [{"done": False, "message": str(message)}] if message.split() not in ([], answer.split()):
-            return message.strip()
+        case [{"done": bool(is_done)} as move]:
+            message = move["message"].strip() if isinstance(move.get("message"), str) else ""
+            # A model that repeats the agent has lost track of its role, and the agent would get the blame.
+            if message.split() == answer.split() or (is_done and re.fullmatch(_NOTHING, message)):
+                message = ""
+            return Move(message, is_done) if message or is_done else None
     return None
 
 
@@ -229,14 +237,18 @@ class SimulatedUser(StructuredModel):
     """It goes on talking to the agent until its goal is met or given up."""
 
     async def next_message(self, goal: str, transcript: Transcript) -> str:
-        """What the user says next; empty when it is done. Like a person, it sees no tool calls."""
+        move = await self.next_move(goal, transcript)
+        return "" if move.is_last else move.message
+
+    async def next_move(self, goal: str, transcript: Transcript) -> Move:
+        """Like a person, it sees no tool calls."""
         exhibits: list[Exhibit] = []
         for turn in transcript.steps:
             exhibits += [("you", turn.input), ("agent", turn.answer)]
         exhibits.append(("goal", goal))
         tokens = None
         try:
-            message, tokens = await self.ask(
+            move, tokens = await self.ask(
                 _PLAYING,
                 exhibits,
                 _MOVE,
@@ -249,7 +261,7 @@ class SimulatedUser(StructuredModel):
         finally:
             if tokens is not None:
                 transcript.user_tokens = (transcript.user_tokens or 0) + tokens
-        return message
+        return move
 
 
 def open_user(tasks: Sequence["Task"], settings: Settings) -> SimulatedUser | None:

@@ -83,7 +83,7 @@ def test_what_was_not_seen_is_unknown_and_never_zero(shop):
         shop.task(name, NO_REFUND, {"kind": "max_tokens", "value": 1000})
     shop.task("unpriced", {"kind": "max_cost_micro_cents", "value": 1})
     shop.task("priced")
-    knobs = {"silent": {"silent": True}, "gemini": {"also": "/models/gemini:generateContent"}}
+    knobs = {"silent": {"silent": True}, "gemini": {"also": "/v1beta/interactions"}}
     shop.knobs(knobs | {"unpriced": {"body": {"model": "ours"}}, "priced": {"body": {"model": "theirs"}}})
     shop.run("--price", "theirs=1,2", exits=3)
     for name in ("silent", "gemini", "unpriced"):

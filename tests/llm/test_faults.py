@@ -9,6 +9,11 @@ def error(message="", **fields):
     return {"error": {"message": message} | fields}
 
 
+def google(code, status, message, quota=None):
+    details = [{"violations": [{"quotaId": quota}]}] if quota else []
+    return {"error": {"code": code, "status": status, "message": message, "details": details}}
+
+
 @pytest.mark.parametrize(
     ("status", "body", "kind"),
     [
@@ -49,6 +54,19 @@ def error(message="", **fields):
         (200, error("Bad", type="invalid_request_error"), "invalid"),
         (200, "<html>Sign in</html>", "unreadable"),
         (200, {"id": "1"}, "unreadable"),
+        (400, {"message": "The provided model identifier is invalid."}, "declined"),
+        (400, {"message": "Input is too long for requested model."}, "overlong"),
+        (400, {"message": "Your request exceeds the service quota for your account."}, "transient"),
+        (403, {"Message": "The security token included in the request is expired"}, "key"),
+        (424, {"message": "The model failed."}, "transient"),
+        (429, {"message": "Too many tokens, please wait before trying again."}, "transient"),
+        (400, google(400, "INVALID_ARGUMENT", "API key expired. Please renew the API key."), "key"),
+        (400, google(400, "FAILED_PRECONDITION", "User location is not supported."), "declined"),
+        (403, google(403, "PERMISSION_DENIED", "The caller does not have permission"), "key"),
+        (403, google(403, "PERMISSION_DENIED", "CachedContent not found (or permission denied)"), "declined"),
+        (429, google(429, "RESOURCE_EXHAUSTED", "Quota exceeded.", "RequestsPerMinute"), "transient"),
+        (429, google(429, "RESOURCE_EXHAUSTED", "Quota exceeded.", "RequestsPerDayPerProject"), "quota"),
+        (499, google(499, "CANCELLED", "The operation was cancelled."), "transient"),
     ],
 )
 def test_whose_fault_it_is(status, body, kind):
