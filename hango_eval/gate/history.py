@@ -123,13 +123,19 @@ def carry(base: Results, run: Results, left_out: Mapping[str, bool], *, replay: 
     _store(tracks, run.carried)
 
 
+def _decline(drift: Drift, runs: list[RunPoint]) -> Decline:
+    """The stored drift, with the number of the run at which its range of commits ends."""
+    at_the_end = (run.number for run in runs if run.number >= drift.since and run.commit == drift.first_bad)
+    return Decline(drift.before, drift.after, drift.since, drift.since, next(at_the_end, drift.since))
+
+
 def _drift(decline: Decline, runs: list[RunPoint], earlier: Drift | None) -> Drift:
     commits = {run.number: run.commit for run in runs}
     return Drift(
         before=round(decline.before, 6),
         after=round(decline.after, 6),
-        last_good=earlier.last_good if earlier else commits.get(decline.since - 1),
-        first_bad=earlier.first_bad if earlier else commits.get(decline.surely_by),
+        last_good=earlier.last_good if earlier else commits.get(decline.first_step - 1),
+        first_bad=commits.get(decline.last_step, earlier.first_bad if earlier else None),
         collapse=decline.is_collapse,
         since=decline.since,
     )
@@ -151,7 +157,7 @@ def extend(run: Results) -> None:
     live = {task.id: live_counts(task) for task in run.tasks if task.gate}
     planned = {task_id: counts for task_id, (counts, _) in live.items() if counts.scored}
     follow_ups = {task_id: counts for task_id, (_, counts) in live.items() if counts.scored}
-    decline = Decline(drift.before, drift.after, drift.since, drift.since) if drift else None
+    decline = _decline(drift, runs) if drift else None
     kept = {task.id: _track(task.history) for task in run.known_tasks if task.history}
     tracks, decline = advance(kept, decline, number, planned, follow_ups)
     _store(tracks, run.known_tasks)

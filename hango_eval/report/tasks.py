@@ -12,8 +12,8 @@ from hango_eval.records.results import Attempt, TaskResult
 from hango_eval.report import figures
 from hango_eval.report.causes import Cause, ToolPath, causes_of, quoted_answer, usual_path
 from hango_eval.report.prose import UNKNOWN, Context, naturally, trace_url
-from hango_eval.stats.constants import DEEP
 from hango_eval.stats.counts import Tally
+from hango_eval.stats.history import needs_depth
 from hango_eval.stats.total import Trend
 
 TaskTrend = Literal["worse", "lower", "failing", "unscored", "better", "excluded", "same", "passing"]
@@ -135,7 +135,9 @@ class TaskView:
         self.failed = _with_status(result, "failed")
         self.errors = _with_status(result, "error")
         self.after = _over_all_attempts(row, result)
-        self.base_counts = row.before.rated if row.before and row.before.scored else None
+        self.base_counts = (
+            Tally(row.before.passed, row.before.scored) if row.before and row.before.scored else None
+        )
         self.trend = _trend(row, change, accused)
         self.fell = self.trend in ("worse", "lower") or (self.trend == "excluded" and bool(row.change))
 
@@ -150,7 +152,7 @@ class TaskView:
 
     @property
     def has_few_baseline_attempts(self) -> bool:
-        return self.base_counts is not None and self.base_counts.scored < DEEP
+        return self.base_counts is not None and needs_depth(self.base_counts)
 
     @property
     def urgency(self) -> tuple[int, float]:

@@ -14,11 +14,14 @@ from math import fsum
 from typing import NamedTuple
 
 from hango_eval.stats import constants as c
-from hango_eval.stats.counts import Change, Tally, combined
+from hango_eval.stats.counts import Z_95, Change, Tally, combined
 from hango_eval.stats.tasks import Prior
-from hango_eval.stats.total import total_evidence
+from hango_eval.stats.total import estimate, total_evidence
 
 NOTHING = Tally(0, 0)
+
+_FURTHER_FALL = 1.8
+"""Standard errors by which a drop widens a drift's range of commits. Too short a range would mislead."""
 
 
 class Track(NamedTuple):
@@ -49,7 +52,9 @@ class Decline(NamedTuple):
     after: float
     since: int
     """The first run that may be below the level."""
-    surely_by: int
+    first_step: int
+    last_step: int
+    """All of the fall happened at these two runs and those between them."""
 
     @property
     def is_collapse(self) -> bool:
@@ -150,6 +155,42 @@ def _without(tracks: Tracks, start: int, stop: int) -> Tracks:
     }
 
 
+def _further_falls(tracks: Tracks) -> list[int]:
+    """The runs at which the branch may have fallen by one more step, oldest first."""
+    sizes = {}
+    for run, changes in _splits(tracks).items():
+        rates = estimate(changes, tested=())
+        sizes[run] = Z_95 * (rates.before - rates.after) / rates.margin
+    least = max(_FURTHER_FALL, max(sizes.values(), default=0) - 1)
+    return [run for run, size in sizes.items() if size >= least]
+
+
+def _whole_fall(tracks: Tracks, first: int, last: int) -> tuple[int, int]:
+    """Widen a range of runs until the branch is steady on both sides of it.
+
+    A drift is told from the earlier level down to today's, so its range of commits has to hold every step.
+    """
+    while falls := [run for run in _further_falls(_without(tracks, 0, last)) if run > last]:
+        last = falls[-1]
+    while falls := _further_falls(_before(tracks, first)):
+        first = falls[0]
+    return first, last
+
+
+def _rate_since(tracks: Tracks, start: int) -> float:
+    """The branch's present pass rate. The tasks' pools would read low, since each is cut at its own drops."""
+    start = max(start, _suite_cut(_without(tracks, 0, start)))
+    rates = [combined(_newest(track.runs, c.DEEP, start).values()).rate for track in tracks.values()]
+    return fsum(rates) / len(rates)
+
+
+def _before(tracks: Tracks, stop: int) -> Tracks:
+    return {
+        key: track._replace(runs={run: counts for run, counts in track.runs.items() if run < stop})
+        for key, track in tracks.items()
+    }
+
+
 def _shift(splits: Mapping[int, Sequence[Change]], *, rise: bool) -> tuple[int, int] | None:
     """The first and last run at which a significant shift may have begun. All are equally likely a priori."""
     evidence = {run: total_evidence(changes, rise=rise) for run, changes in splits.items()}
@@ -219,7 +260,7 @@ def advance(
     elif not decline and counts:
         splits = _splits(tracks)
         if fall := _shift(splits, rise=False):
-            decline = Decline(0, 0, *fall)
+            decline = Decline(0, 0, fall[0], *fall)
         elif rise := _shift(splits, rise=True):
             tracks = _without(tracks, 0, rise[0])
 
@@ -229,8 +270,9 @@ def advance(
         levels = {key: _level(track, decline.since) for key, track in tracks.items()}
         levels = {key: level for key, level in levels.items() if level.scored}
         before = fsum(level.rate for level in levels.values()) / len(levels)
-        after = fsum(tracks[key].planned_pool.rate for key in levels) / len(levels)
-        decline = decline._replace(before=before, after=after)
+        first_step, last_step = _whole_fall(tracks, decline.first_step, decline.last_step)
+        after = _rate_since({key: tracks[key] for key in levels}, last_step)
+        decline = Decline(before, after, decline.since, first_step, last_step)
         if decline.is_collapse:
             # An outage must not become the standard that changes are held to.
             tracks |= {
