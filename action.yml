@@ -93,6 +93,8 @@ inputs:
     description: "Keep one comment on the pull request up to date. Default: true."
   merge:
     description: Folder of shards' results to join and gate.
+  working-directory:
+    description: Folder to run in, such as one project of a monorepo. Other paths are relative to it.
 
 outputs:
   verdict:

@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from hango_eval._util.text import counted
 from hango_eval.errors import NoVerdictError, UsageError
-from hango_eval.gate import findings, health
+from hango_eval.gate import health
 from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.verdict import Verdict, decide, rules_of
 from hango_eval.records.results import Results
 from hango_eval.records.store import read_recording, read_results, results_path
+from hango_eval.report.commands import tasks_folder
 from hango_eval.report.headline import judge_warnings
 from hango_eval.report.prose import Context
 from hango_eval.report.wording import clause
@@ -58,6 +60,11 @@ class FileStore:
             raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
         if settings.record and not path.exists():
             raise NoBaselineError(f"There is no baseline: {path} does not exist.", "")
+        if not path.exists() and path.suffix == ".json":
+            raise UsageError(
+                f"{path}: cannot be read, as there is no such file. `hango-eval fetch` downloads the "
+                "baseline from GitHub, and `hango-eval run --record` makes one."
+            )
         results = read_results(path)
         # A recording run that was stopped still has the branch's history, which the next one goes on from.
         if not results.complete and not (settings.record and results.history):
@@ -102,7 +109,7 @@ def unfit_reason(results: Results) -> str | None:
 def gap_reason(results: Results, task_ids: Set[str]) -> str | None:
     """Why a sound run is second best as the baseline for these tasks."""
     left_out = task_ids & set(results.unselected)
-    return clause(findings.PartOfSuite(len(left_out))) if left_out else None
+    return f"it left out {counted(len(left_out), 'task')}" if left_out else None
 
 
 @dataclass(frozen=True)
@@ -130,7 +137,8 @@ def compare_runs(
         baseline = Baseline(read_results(base), f"the file {base.name}")
     results = candidate if isinstance(candidate, Results) else read_results(candidate)
     judged = judge_results(baseline, results, rules_of(results, rules))
-    return replace(judged, context=replace(judged.context, trace_url=trace_url))
+    settings = None if isinstance(base, Results) else Settings(baseline=base, tasks=tasks_folder(results))
+    return replace(judged, context=replace(judged.context, trace_url=trace_url, settings=settings))
 
 
 def as_recorded(judged: Judgement, results: Results, rules: Rules) -> tuple[int, list[str]]:

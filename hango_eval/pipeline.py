@@ -21,7 +21,7 @@ from hango_eval.baselines import (
     unfit_reason,
 )
 from hango_eval.errors import MissingSettingError, UsageError
-from hango_eval.gate import history
+from hango_eval.gate import fixes, history
 from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.policy import Policy
 from hango_eval.gate.verdict import cleared_elsewhere, rules_of, stored
@@ -139,7 +139,7 @@ def evaluate_shards(
         suite = load_tasks(settings.tasks)
     terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)
     _forget_other_replays(results, terms.base)
-    if results.complete and Policy(terms.base, results, settings)():
+    if results.complete and Policy(terms.base, results, settings).for_verdict():
         tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
         runner = _runner_for_merged(results, tasks, settings)
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
@@ -191,6 +191,10 @@ def _complete(
     results.rules = stored(settings) if base or settings.record else None
 
     def save() -> None:
+        if fixes.have_begun(results):
+            # The verdict was settled, so a spent budget or an outage takes nothing from it.
+            results.complete = True
+            results.stop_reason = None
         try:
             if settings.record:
                 history.record(base, results)
@@ -274,7 +278,7 @@ def _conclude(
         notes=(*notices, *notes),
         trace_url=settings.trace_url or published.trace_url,
         links=tuple(published.links),
-        rerun_options=_rerun_options(settings),
+        settings=settings,
         exit_code=exit_code,
         tasks=suite,
         conversations_in=settings.results_dir if settings.share_conversations else None,
@@ -283,8 +287,3 @@ def _conclude(
         report.write_file(verdict, context, file)
         log.info("Report: %s", file)
     return Evaluation(verdict, context, exit_code, results, path, log_path, tuple(notices))
-
-
-def _rerun_options(settings: Settings) -> tuple[str, ...]:
-    tasks = ("--tasks", str(settings.tasks)) if settings.tasks != Settings.tasks else ()
-    return tasks + (("--api-profile", settings.api_profile) if settings.api_profile else ())

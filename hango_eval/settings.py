@@ -279,7 +279,7 @@ class Settings(Rules):
 # Declared in layers above this one, which `run` does not import. A test keeps the list complete.
 _OTHER_NAMES = (
     *("github_token", "baseline_branch", "baseline_artifact", "baseline_file", "missing_baseline"),
-    *("comment", "merge"),  # `ci`
+    *("comment", "merge", "working_directory"),  # `ci`
     *("model_url", "model_key", "model", "max_tokens", "temperature"),  # `serve`
     *("session", "folder"),  # What a command target is given.
 )

@@ -93,6 +93,8 @@ inputs:
     description: "Keep one comment on the pull request up to date. Default: true."
   merge:
     description: Folder of shards' results to join and gate.
+  working-directory:
+    description: Folder to run in, such as one project of a monorepo. Other paths are relative to it.
 
 outputs:
   verdict:
@@ -174,6 +176,7 @@ runs:
         INPUT_MISSING-BASELINE: ${{ inputs.missing-baseline }}
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_MERGE: ${{ inputs.merge }}
+        INPUT_WORKING-DIRECTORY: ${{ inputs.working-directory }}
       run: |
         export HANGO_EVAL_PYTHON=${HANGO_EVAL_PYTHON:-$(command -v python || command -v python3)}
         # A cancelled job signals only this process, so the gate takes the shell's place.

@@ -51,6 +51,9 @@ class Inputs:
         "Keep one comment on the pull request up to date.", _true_or_false, "true|false", "true"
     )
     merge: Path | None = option("Folder of shards' results to join and gate.", Path, "DIR")
+    working_directory: Path | None = option(
+        "Folder to run in, such as one project of a monorepo. Other paths are relative to it.", Path, "DIR"
+    )
 
     @property
     def title(self) -> str:

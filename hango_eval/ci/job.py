@@ -38,6 +38,9 @@ class Host(Protocol):
     max_summary_bytes: int
     max_comment_bytes: int
 
+    def enter(self, folder: Path) -> None:
+        """Make this folder of the checkout the working directory."""
+
     def prepare(self, settings: Settings) -> BaselineStore:
         """Refuse settings that cannot work here, and open the store of baselines."""
 
@@ -127,8 +130,13 @@ class Job:
         return settings
 
     def _evaluate(self) -> _Ending:
-        host, inputs, settings = self._host, self._inputs, self._settings()
-        store, required = host.prepare(settings), inputs.missing_baseline == "fail"
+        host = self._host
+        inputs = self._inputs
+        if inputs.working_directory:
+            host.enter(inputs.working_directory)
+        settings = self._settings()
+        store = host.prepare(settings)
+        required = inputs.missing_baseline == "fail"
         if inputs.merge:
             files = _shard_files(inputs.merge)
             evaluation = pipeline.evaluate_shards(files, settings, store=store, baseline_required=required)

@@ -32,6 +32,8 @@ class Baseline:
     """The workflow run that made it."""
     recording: bytes | None = field(default=None, repr=False)
     """The file of model calls that came with it, unchecked."""
+    fetch_options: tuple[str, ...] | None = None
+    """What `hango-eval fetch` needs in order to download it. None if it cannot."""
 
 
 Presence = Literal["shared", "new", "removed", "unselected"]

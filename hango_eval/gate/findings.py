@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from typing import ClassVar, Literal, Self, dataclass_transform
+from typing import ClassVar, Literal
 
-from hango_eval.records.results import Drift
+from hango_eval.records.results import Acceptance, Drift, EarlierOutcome, Shard
 from hango_eval.stats.counts import Change, Tally
 from hango_eval.stats.total import Trend
 
@@ -15,24 +15,8 @@ TaskChanges = Mapping[str, Change]
 """Pass counts before and after, by task id, with the clearest change first."""
 
 
-@dataclass_transform()
-class _Data:
-    """Each subclass becomes a dataclass when it is first used. A run uses few, and all would take 30 ms."""
-
-    def __new__(cls, *_: object, **__: object) -> Self:
-        for each in reversed(cls.__mro__[: cls.__mro__.index(_Data)]):
-            if "__dataclass_fields__" not in vars(each):
-                dataclass(eq=False, repr=False)(each)
-        return super().__new__(cls)
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({vars(self)})"
-
-
-class Finding(_Data):
+@dataclass
+class Finding:
     _: KW_ONLY
     outcome: Outcome | None = None
     """What this finding alone would make the verdict. None for one that only informs."""
@@ -42,6 +26,7 @@ class Finding(_Data):
     """Whether the first line of a report would mislead without it."""
 
 
+@dataclass
 class Errors(Finding):
     """Attempts that could not be scored."""
 
@@ -50,87 +35,51 @@ class Errors(Finding):
     commonest_reason: str | None
 
 
-# Why a run cannot be judged, or serve as a baseline.
+UnfitReason = Literal[
+    "incomplete",
+    "no_tasks",
+    "one_shard",
+    "nothing_shared",
+    "nothing_passed",
+    "unscored",  # Some tasks have no scored attempt.
+    "too_many_errors",  # In the run as a whole.
+    "persistent_errors",  # In some tasks, though their errors were retried.
+    "unexplained_errors",  # They may be the agent's own, and as failures they would keep it from passing.
+    "always_crashes",
+    "checks_skipped",  # Attempts pass only because checks that applied on the baseline no longer do.
+    "collapsed",  # So has the baseline branch, and a run that is as bad says nothing about the change.
+    "low_baseline",  # Nothing says whether the baseline's pass rate is the suite's own or an outage's.
+]
 
 
+@dataclass
 class Unfit(Finding):
+    """A run cannot be judged, or serve as a baseline. The fields that its reason has no use for are empty."""
+
+    reason: UnfitReason
     _: KW_ONLY
     outcome: Outcome | None = "inconclusive"
     in_baseline: bool = False
-
-
-class Incomplete(Unfit):
-    stop_reason: str | None
-
-
-class NoTasks(Unfit):
-    pass
-
-
-class Unscored(Unfit):
-    """Tasks with no scored attempt. Without `errors`, they never ran."""
-
-    task_ids: tuple[str, ...]
-    errors: Errors | None
-
-
-class TooManyErrors(Unfit):
-    errors: Errors
-
-
-class KeepsErring(Unfit):
-    task_ids: tuple[str, ...]
-    errors: Errors
-
-
-class AlwaysCrashes(Unfit):
-    cause: str | None
-
-
-class ChecksSkipped(Unfit):
-    """Attempts pass only because checks that applied on the baseline no longer do."""
-
-    checks: Mapping[str, tuple[str, ...]]
-    """Their names, by task id."""
-
-
-class Collapsed(Unfit):
-    """The baseline branch has collapsed, so a run that is as bad says nothing about the change."""
-
-    drift: Drift
-
-
-class LowBaseline(Unfit):
-    """Nothing says whether the baseline's pass rate is the suite's level or an outage's."""
-
-    pass_rate: float
-
-
-class NothingPassed(Unfit):
-    pass
-
-
-class NothingShared(Unfit):
-    pass
-
-
-class OneShard(Unfit):
-    index: int
-    count: int
-
-
-class PartOfSuite(Unfit):
-    left_out: int
+    task_ids: tuple[str, ...] = ()
+    errors: Errors | None = None
+    cause: str | None = None
+    """What stopped the run, or what the agent crashed with."""
+    checks: tuple[str, ...] = ()
+    shard: Shard | None = None
+    drift: Drift | None = None
+    pass_rate: float = 0
 
 
 # The rules that read the figures as they are.
 
 
+@dataclass
 class NoBaseline(Finding):
     pass_rate: Fraction | None
     """None for a shard with no tasks."""
 
 
+@dataclass
 class PassRate(Finding):
     """The overall rate on both sides, against the points by which it may fall."""
 
@@ -144,22 +93,27 @@ class PassRate(Finding):
         return (self.before - self.after) * 100 > self.allowance
 
 
+@dataclass
 class TasksNowFailing(Finding):
     tasks: TaskChanges
 
 
+@dataclass
 class NothingToCompare(Finding):
     """Every task that both sides have is accepted or quarantined."""
 
 
+@dataclass
 class AllReplayed(Finding):
     tasks: int
 
 
+@dataclass
 class CriticalFailure(Finding):
     tasks: Mapping[str, Tally]
 
 
+@dataclass
 class NeedsAcceptance(Finding):
     """Critical tasks were edited, removed or unmarked; or passing ones were removed or quarantined."""
 
@@ -167,11 +121,13 @@ class NeedsAcceptance(Finding):
     critical: bool
 
 
+@dataclass
 class ScoreFloor(Finding):
     score: Fraction
     floor: Fraction
 
 
+@dataclass
 class CostRise(Finding):
     """Costs are in micro-cents, for one average attempt at each shared task."""
 
@@ -181,6 +137,7 @@ class CostRise(Finding):
     is_lower_bound: bool
 
 
+@dataclass
 class CostUnknown(Finding):
     task_ids: tuple[str, ...]
     in_baseline: bool = False
@@ -189,44 +146,34 @@ class CostUnknown(Finding):
 # How the suite, or the way it is measured, differs from the baseline's.
 
 
+SuiteChangeKind = Literal[
+    "removed",  # Deleted, or quarantined.
+    "loosened",  # A check that could fail the task on the baseline is gone, or was changed.
+    "edited",  # In any other way.
+    "new_failing",
+    "not_compared",  # Run, but without a rate on both sides.
+    "not_selected",  # The baseline has them, and so has the suite.
+    "accepted",
+]
+
+
+@dataclass
 class SuiteChange(Finding):
     in_headline = True
+    kind: SuiteChangeKind
     task_ids: tuple[str, ...]
+    acceptance: Acceptance | None = None
 
 
-class TasksRemoved(SuiteChange):
-    """Deleted, or quarantined."""
-
-
-class TasksEdited(SuiteChange):
-    pass
-
-
-class NewTasksFailing(SuiteChange):
-    pass
-
-
-class NotCompared(SuiteChange):
-    """Run, but without a rate on both sides."""
-
-
-class NotSelected(SuiteChange):
-    """The baseline has them, and so has the suite."""
-
-
-class Accepted(SuiteChange):
-    reason: str
-    all: bool
-
-
+@dataclass
 class TasksRenamed(Finding):
     new_ids: Mapping[str, str]
 
 
+@dataclass
 class SetupChanged(Finding):
     """Each is the baseline's and the run's, where they differ."""
 
-    judges: tuple[str, str] | None
     timeouts: tuple[float, float] | None
     users: tuple[str, str] | None = None
 
@@ -234,6 +181,7 @@ class SetupChanged(Finding):
 # What the statistical tests say.
 
 
+@dataclass
 class Regression(Finding):
     """A significant drop that fails the gate. With no `tasks` it is spread across the suite."""
 
@@ -242,6 +190,7 @@ class Regression(Finding):
     tasks: TaskChanges
 
 
+@dataclass
 class Significance(Finding):
     """Whether the drop in these tasks, or without any the overall drop, is statistically significant."""
 
@@ -250,6 +199,7 @@ class Significance(Finding):
     task_ids: tuple[str, ...] = ()
 
 
+@dataclass
 class ClearestTasks(Finding):
     """Where a broad decline is significant task by task."""
 
@@ -257,6 +207,7 @@ class ClearestTasks(Finding):
     task_ids: tuple[str, ...]
 
 
+@dataclass
 class ToleratedDrop(Finding):
     """A significant drop that no rule fails on."""
 
@@ -264,6 +215,7 @@ class ToleratedDrop(Finding):
     tasks: TaskChanges
 
 
+@dataclass
 class Undecided(Finding):
     """A drop that is neither confirmed nor ruled out: in these tasks, or without any overall."""
 
@@ -272,22 +224,34 @@ class Undecided(Finding):
     confidence: Fraction
 
 
+@dataclass
 class MoreAttemptsNeeded(Finding):
     per_task: int
     in_baseline: bool = False
     """The baseline is too shallow for any number here to help, and needs this many in all."""
 
 
+@dataclass
 class StillInDoubt(Finding):
     """Tasks that the gate would have given more attempts, had there been any to give."""
 
     tasks: TaskChanges
 
 
+@dataclass
 class ShallowBaseline(Finding):
     tasks: int
     depth_needed: int
 
 
+@dataclass
+class Rerun(Finding):
+    """An earlier run of the same behaviour ended otherwise, or should exist and was not found."""
+
+    in_headline = True
+    earlier: EarlierOutcome
+
+
+@dataclass
 class Drifted(Finding):
     drift: Drift

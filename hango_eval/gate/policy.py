@@ -1,8 +1,9 @@
 """Which attempts to make next. The answer depends only on the attempts so far, so a run can be resumed."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
-from hango_eval.gate import health
+from hango_eval.gate import fixes, health
 from hango_eval.gate.history import kept_history, live_counts
 from hango_eval.gate.pairing import Pair, pair_up
 from hango_eval.gate.sampling import Sampling
@@ -50,6 +51,14 @@ class Policy:
         self._is_sound = base is not None and not health.baseline_trouble(base, self._pairs)
 
     def __call__(self) -> dict[str, int]:
+        """The next round: attempts that the verdict needs, and after those any that may confirm a fix."""
+        if not fixes.have_begun(self._run) and (more := self.for_verdict()):
+            return more
+        if not self.follows_up or health.scoring_trouble(self._run.tasks):
+            return {}
+        return fixes.next_round(self._pairs, self._settings, self._settings.max_attempts)
+
+    def for_verdict(self) -> dict[str, int]:
         """Marks each task of a gated run with its planned attempts, which the verdict needs to know."""
         if any(task.planned is None for _, task in self._tasks):
             planned = self.opening()
@@ -64,7 +73,7 @@ class Policy:
         critical = (task for _, task in self._tasks if task.critical)
         if not self.follows_up or any(task.passes < len(task.scored) for task in critical):
             return {}
-        return self._round(self._follow_ups())
+        return self._round(self._follow_ups(self._pairs)) or self._round(self._follow_ups_at_worst())
 
     @property
     def follows_up(self) -> bool:
@@ -112,8 +121,19 @@ class Policy:
         track = self._history.get(task.id)
         return not track or track.planned_pool.scored < min(wanted, DEEP)
 
-    def _follow_ups(self) -> dict[str, int]:
-        sampling = Sampling(self._pairs, self._settings)
+    def _follow_ups_at_worst(self) -> dict[str, int]:
+        """Those that the run would get if its unexplained errors were failures."""
+        if not health.unexplained_errors(self._run) or Sampling(self._pairs, self._settings).assessment.fails:
+            return {}
+        wanted = self._follow_ups(pair_up(self._base, health.assuming_the_worst(self._run)))
+        return {
+            task.id: wanted[task.id] - sum(map(health.is_unexplained, task.attempts))
+            for _, task in self._tasks
+            if task.id in wanted
+        }
+
+    def _follow_ups(self, pairs: Sequence[Pair]) -> dict[str, int]:
+        sampling = Sampling(pairs, self._settings)
         wanted = sampling.assessment.wanted()
         if sampling.strict and not sampling.assessment.fails:
             for task_id, depth in sampling.strict.wanted().items():
@@ -152,7 +172,7 @@ class Policy:
         if task.planned is None or not task.gate:
             return wanted - len(made)
         errors = made.count("error")
-        if errors >= max(_ERRORS_TO_GIVE_UP, 2 * task.planned) and health.keeps_erring(task):
+        if errors >= max(_ERRORS_TO_GIVE_UP, 2 * task.planned) and health.has_persistent_errors(task):
             return 0
         scored = len(made) - errors
         if task.planned >= most:

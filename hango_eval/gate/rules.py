@@ -64,6 +64,14 @@ def score_floor(tasks: Sequence[TaskResult], floor: Fraction) -> Finding | None:
     return findings.ScoreFloor(_mean(scores), floor, outcome="fail" if _mean(scores) < floor else "pass")
 
 
+def _costed_attempts(task: TaskResult) -> list[Attempt]:
+    """Attempts that were reused from a comment are bare outcomes, so the others have to speak for them."""
+    planned = planned_attempts(task)
+    if all(attempt.id or not attempt.reused for attempt in planned):
+        return planned
+    return [attempt for attempt in task.scored if attempt.id]
+
+
 def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
     """A suite's cost is that of one average attempt at each gated task that both sides have."""
     before = after = Fraction()
@@ -71,7 +79,8 @@ def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
     for row in comparison.rows:
         if row.change is None or not row.gated or not row.base or not row.candidate:
             continue
-        old, new = ([a.cost_micro_cents for a in planned_attempts(t)] for t in (row.base, row.candidate))
+        old = [attempt.cost_micro_cents for attempt in planned_attempts(row.base)]
+        new = [attempt.cost_micro_cents for attempt in _costed_attempts(row.candidate)]
         known = [cost for cost in old if cost is not None]
         if not known:
             return findings.CostUnknown((row.id,), in_baseline=True, outcome="inconclusive")
@@ -86,8 +95,21 @@ def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
 
 def _is_removed(row: Row) -> bool:
     """Quarantining a task takes it out of the gate as surely as deleting it."""
-    was_gated = row.base is not None and row.base.gate
-    return was_gated and (row.presence == "removed" or not row.gated)
+    if not row.base or not row.base.gate:
+        return False
+    return row.presence == "removed" or (not row.gated and not _only_informed(row.base))
+
+
+def _only_informed(task: TaskResult) -> bool:
+    """An older release did not mark a task as quarantined when none of its checks could fail it."""
+    checks = [check for attempt in task.attempts for check in attempt.checks]
+    return bool(checks) and not any(check.gate for check in checks)
+
+
+def _is_loosened(row: Row) -> bool:
+    if not (row.edited and row.base and row.candidate and row.candidate.check_digests):
+        return False
+    return not set(row.base.check_digests) <= set(row.candidate.check_digests)
 
 
 def _passed_before(row: Row) -> bool:
@@ -96,13 +118,17 @@ def _passed_before(row: Row) -> bool:
 
 def unaccepted_edits(comparison: Comparison) -> Iterator[Finding]:
     """Changes to the suite that would otherwise be a way round the gate."""
-    critical, passing = [], []
+    critical = []
+    passing = []
     for row in comparison.rows:
         if not row.base or row.accepted:
             continue
+        # Even without the task rule, a change may not switch off a task's checks, or quarantine every task.
+        hides_a_drop = row.edited or (row.candidate and not comparison.compared)
+        is_guarded = comparison.rules.fail_on_task_regression or hides_a_drop
         if row.base.critical and (_is_removed(row) or row.edited or not row.critical):
             critical.append(row.id)
-        elif comparison.rules.fail_on_task_regression and _is_removed(row) and _passed_before(row):
+        elif is_guarded and _is_removed(row) and _passed_before(row):
             passing.append(row.id)
     for task_ids, is_critical in ((critical, True), (passing, False)):
         if task_ids:
@@ -118,21 +144,24 @@ def suite_changes(comparison: Comparison) -> Iterator[Finding]:
     failing = {
         r.id for r in uncompared if not r.base and r.after and r.after.scored and not r.after.rated.passing
     }
-    for kind, task_ids in (
-        (findings.TasksRemoved, [row.id for row in rows if _is_removed(row)]),
-        (findings.TasksEdited, [row.id for row in rows if row.edited and row.gated]),
-        (findings.NewTasksFailing, sorted(failing)),
-        (findings.NotCompared, [row.id for row in uncompared if row.id not in failing]),
-        (findings.NotSelected, [row.id for row in rows if row.presence == "unselected" and row.gated]),
-    ):
+    edited = [row for row in rows if row.edited and row.gated]
+    changes: dict[findings.SuiteChangeKind, list[str]] = {
+        "removed": [row.id for row in rows if _is_removed(row)],
+        "loosened": [row.id for row in edited if _is_loosened(row)],
+        "edited": [row.id for row in edited if not _is_loosened(row)],
+        "new_failing": list(failing),
+        "not_compared": [row.id for row in uncompared if row.id not in failing],
+        "not_selected": [row.id for row in rows if row.presence == "unselected" and row.gated],
+    }
+    for kind, task_ids in changes.items():
         if task_ids:
-            yield kind(tuple(sorted(task_ids)))
+            yield findings.SuiteChange(kind, tuple(sorted(task_ids)))
     for acceptance in new_acceptances(comparison.base, comparison.candidate):
         known = [
             row.id for row in comparison.rows if row.accepted is acceptance and row.presence != "unselected"
         ]
         if known:
-            yield findings.Accepted(tuple(sorted(known)), acceptance.reason, acceptance.all)
+            yield findings.SuiteChange("accepted", tuple(sorted(known)), acceptance)
     if renamed := {row.renamed_from: row.id for row in comparison.rows if row.renamed_from}:
         yield findings.TasksRenamed(renamed)
 
@@ -143,7 +172,6 @@ def _differing(old: Value | None, new: Value | None) -> tuple[Value, Value] | No
 
 def setup_changes(base: Results, candidate: Results) -> Finding | None:
     """What differs in the measuring, and could make an unchanged agent look worse."""
-    judges = _differing(base.judge_model, candidate.judge_model)
     timeouts = _differing(base.timeout, candidate.timeout)
     users = _differing(base.user_model, candidate.user_model)
-    return findings.SetupChanged(judges, timeouts, users) if judges or timeouts or users else None
+    return findings.SetupChanged(timeouts, users) if timeouts or users else None

@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from hango_eval.gate.health import keeps_erring
+from hango_eval.gate.health import has_persistent_errors
 from hango_eval.gate.pairing import Pair, in_starting_order
 from hango_eval.records.results import Attempt
 from hango_eval.settings import Rules
@@ -74,7 +74,7 @@ class Sampling:
     def __init__(self, pairs: Sequence[Pair], rules: Rules) -> None:
         measured = [(pair, pair.candidate) for pair in pairs if pair.decides and pair.candidate]
         measured = [(pair, task) for pair, task in measured if task.scored]
-        self._live = [pair for pair, task in measured if not task.cleared and not keeps_erring(task)]
+        self._live = [pair for pair, task in measured if not task.cleared and not has_persistent_errors(task)]
         self._samples = {pair.id: pair.sample() for pair in self._live}
         self._allowance = float(rules.max_regression * len(measured) / 100)
         self._task_rule = rules.fail_on_task_regression

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from hango_eval.gate import findings, health
+from hango_eval.gate import findings, fixes, health
 from hango_eval.gate import rules as exact
 from hango_eval.gate.comparison import Comparison, compare, has_collapsed
-from hango_eval.gate.findings import Collapsed, Drifted, Finding, Outcome
+from hango_eval.gate.findings import Drifted, Finding, Outcome, Unfit
 from hango_eval.gate.history import history_of
 from hango_eval.gate.pairing import has_accepted_level, new_acceptances
 from hango_eval.gate.sampling import USUAL_CONFIDENCE
@@ -28,6 +28,8 @@ class Verdict:
     """The one that decides comes first, and the rest follow in order of importance."""
     comparison: Comparison
     rules: Rules
+    run: Results
+    """With the attempts that only confirmed a fix. The comparison has none of those."""
 
     @property
     def outcome(self) -> Outcome:
@@ -46,7 +48,8 @@ class Verdict:
     @property
     def drift(self) -> Drift | None:
         """How far the baseline branch is below its own earlier level, if it is."""
-        return next((each.drift for each in self.findings if isinstance(each, Drifted | Collapsed)), None)
+        drifts = (each.drift for each in self.findings if isinstance(each, Drifted | Unfit))
+        return next(filter(None, drifts), None)
 
     # The Python API offers the report's words as attributes. The gate itself never reads them.
 
@@ -128,7 +131,8 @@ def _skipped_checks(comparison: Comparison) -> Iterator[Ruling]:
     else:
         task_ids = [key for key, skips in sampling.skips.items() if skips.stopped]
     if task_ids:
-        yield [findings.ChecksSkipped({key: tuple(sampling.skips[key].checks) for key in task_ids})]
+        checks = sorted({name for key in task_ids for name in sampling.skips[key].checks})
+        yield [Unfit("checks_skipped", task_ids=tuple(task_ids), checks=tuple(checks))]
 
 
 def _on_rates(comparison: Comparison, *, has_errors: bool) -> Iterator[Ruling]:
@@ -151,7 +155,9 @@ def _low_baseline(comparison: Comparison, base: Results) -> Finding | None:
     if has_accepted_level(base) or any(each.all for each in new_acceptances(base, comparison.candidate)):
         return None
     rates = [run.pass_rate for run in history_of(base).runs]
-    return findings.LowBaseline(rates[-1]) if max(rates) < LEAST_LEVEL and not has_collapsed(base) else None
+    if max(rates) >= LEAST_LEVEL or has_collapsed(base):
+        return None
+    return Unfit("low_baseline", pass_rate=rates[-1])
 
 
 def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool) -> Iterator[Ruling]:
@@ -163,7 +169,7 @@ def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool
     drift = _drift(comparison)
     # A task that replays a collapsed run is as bad as that run.
     if has_collapsed(base) and drift and (is_worse or any(row.cleared for row in comparison.compared)):
-        yield [findings.Collapsed(drift)]
+        yield [Unfit("collapsed", drift=drift)]
         return
     if not is_worse and (low := _low_baseline(comparison, base)):
         rulings = [[low]]
@@ -192,7 +198,7 @@ def _rulings(comparison: Comparison) -> Iterator[Ruling]:
         yield [critical]
     if trouble := health.run_trouble(run):
         yield [trouble]
-    if not run.complete or isinstance(trouble, findings.NoTasks):
+    if not run.complete or (trouble and trouble.reason == "no_tasks"):
         return
     if base is None:
         if crashes := None if trouble or run.shard else health.always_crashes(run):
@@ -200,7 +206,7 @@ def _rulings(comparison: Comparison) -> Iterator[Ruling]:
         elif not trouble:
             yield [findings.NoBaseline(comparison.after.pass_rate, outcome="no-baseline")]
     elif run.shard:
-        yield [findings.OneShard(run.shard.index, run.shard.count)]
+        yield [Unfit("one_shard", shard=run.shard)]
     else:
         yield from ([finding] for finding in exact.unaccepted_edits(comparison))
         yield from _against_baseline(comparison, base, has_errors=trouble is not None)
@@ -218,8 +224,8 @@ def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
     named = {task_id for finding in found for task_id in finding.blamed}
     named.update(key for each in found if isinstance(each, findings.Undecided) for key in each.tasks)
     is_silent = any(
-        isinstance(each, findings.ClearestTasks | findings.Collapsed | findings.Incomplete)
-        or (isinstance(each, findings.Unfit) and each.in_baseline)
+        isinstance(each, findings.ClearestTasks)
+        or (isinstance(each, Unfit) and (each.in_baseline or each.reason in ("collapsed", "incomplete")))
         for each in found
     )
     if not is_silent and (worse := [key for key in comparison.sampling.assessment.worse if key not in named]):
@@ -246,17 +252,23 @@ def _as_seen_from(base: Results | None, run: Results) -> Results:
 
 def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:
     """The verdict depends on nothing else, so the same files and rules always give the same one."""
-    comparison = compare(base, _as_seen_from(base, candidate), rules)
+    comparison = compare(base, _as_seen_from(base, fixes.without_follow_ups(candidate)), rules)
     rulings = list(_rulings(comparison))
     if drift := _drift(comparison):
         if rules.fail_on_drift and candidate.history and candidate.complete:
             rulings.append([findings.Drifted(drift, outcome="fail")])
-        elif not any(isinstance(ruling[0], findings.Collapsed) for ruling in rulings):
+        elif not any(isinstance(ruling[0], Unfit) and ruling[0].drift for ruling in rulings):
             rulings.append([findings.Drifted(drift)])
     rulings.sort(key=lambda ruling: _PRECEDENCE.index(ruling[0].outcome))
+    is_green = EXIT_CODES[rulings[0][0].outcome or "pass"] == 0
+    guessed = health.unexplained_errors(comparison.candidate) if is_green else None
+    if guessed and decide(base, health.assuming_the_worst(comparison.candidate), rules).exit_code:
+        rulings.insert(0, [guessed])
     found = [finding for ruling in rulings for finding in ruling]
+    if candidate.earlier_outcome and candidate.earlier_outcome != found[0].outcome:
+        found.append(findings.Rerun(candidate.earlier_outcome))
     found += list(_remarks(comparison, found))
-    return Verdict(tuple(found), comparison, rules)
+    return Verdict(tuple(found), comparison, rules, _as_seen_from(base, candidate))
 
 
 def stored(rules: Rules) -> StoredRules:

@@ -32,6 +32,7 @@ FORMAT_VERSION = 1
 
 Status = Literal["passed", "failed", "error"]
 Origin = Literal["live", "replayed", "reused"]
+EarlierOutcome = Literal["pass", "fail", "inconclusive", "lost"]
 Score = Annotated[float, Field(ge=0, le=1)]
 TaskId = Annotated[str, AfterValidator(composed)]
 
@@ -331,6 +332,12 @@ class Results(Record):
     replay_ignore: list[str] = optional([])
     """The patterns that were masked before requests were compared."""
     other_calls: OtherCalls | None = optional()
+    checkout: str | None = optional()
+    """A digest of the commit and its uncommitted edits. None without git."""
+    ci_job: str | None = optional()
+    """The id of the CI job that made it."""
+    earlier_outcome: EarlierOutcome | None = optional()
+    """The verdict of the run that this one repeats. It is `lost` if a re-run could not find that run."""
 
     @model_validator(mode="after")
     def _ids_are_distinct(self) -> Self:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
-from hango_eval.gate import findings
+from hango_eval.gate import findings, fixes
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
 from hango_eval.llm.prices import base_name
@@ -21,19 +21,17 @@ _WHOLE_REASON_LENGTH = 1000
 def _in_brief(finding: Finding) -> str:
     """For the headline: without a reason, a list of tasks or a server's words. A note has those."""
     match finding:
-        case findings.Incomplete():
-            return clause(replace(finding, stop_reason=None))
-        case findings.Unscored(errors=errors) if errors and len(finding.task_ids) > 1:
+        case findings.Unfit("unscored", errors=errors) if errors and len(finding.task_ids) > 1:
             return f"{side(finding)}no scored attempt for {len(finding.task_ids):,} tasks"
-        case findings.Unscored():
+        case findings.Unfit("unscored"):
             return clause(replace(finding, errors=None))
-        case findings.TooManyErrors(errors=errors) | findings.KeepsErring(errors=errors):
-            return clause(replace(finding, errors=replace(errors, commonest_reason=None)))
-        case findings.AlwaysCrashes():
-            return clause(replace(finding, cause=None))
-        case findings.Accepted():
-            return clause(replace(finding, reason=""))
-        case findings.SuiteChange(task_ids=task_ids) if len(task_ids) > 1:
+        case findings.Unfit(errors=errors):
+            return clause(
+                replace(finding, cause=None, errors=errors and replace(errors, commonest_reason=None))
+            )
+        case findings.SuiteChange(acceptance=acceptance) if acceptance:
+            return clause(replace(finding, acceptance=acceptance.model_copy(update={"reason": ""})))
+        case findings.SuiteChange(kind, task_ids) if len(task_ids) > 1 and kind not in ("loosened", "edited"):
             return how_many(finding)
         case findings.Drifted(drift=drift, outcome=None):
             return f"the baseline branch itself has {'collapsed' if drift.collapse else 'drifted down'}"
@@ -43,12 +41,16 @@ def _in_brief(finding: Finding) -> str:
 def _qualifiers(verdict: Verdict) -> list[Finding]:
     """What the deciding finding leaves out, and the first line would mislead without."""
     first, *others = verdict.findings
-    unscored = set(first.task_ids) if isinstance(first, findings.Unscored) else set()
+    unscored = set(first.task_ids if isinstance(first, findings.Unfit) and first.reason == "unscored" else ())
     return [
         finding
         for finding in others
         if (finding.in_headline or isinstance(finding, findings.Drifted))
-        and not (isinstance(finding, findings.NotCompared) and unscored.issuperset(finding.task_ids))
+        and not (
+            isinstance(finding, findings.SuiteChange)
+            and finding.kind == "not_compared"
+            and unscored.issuperset(finding.task_ids)
+        )
     ]
 
 
@@ -59,9 +61,7 @@ def improvements(verdict: Verdict) -> dict[str, Change]:
     """
     if any(isinstance(finding, findings.Unfit) for finding in verdict.findings):
         return {}
-    comparison = verdict.comparison
-    counts = comparison.sampling.assessment.counts.whole
-    return {row.id: counts[row.id] for row in comparison.rows if row.trend == "better"}
+    return fixes.improved(verdict.comparison, verdict.run)
 
 
 def _good_news(verdict: Verdict, mended: Sequence[str]) -> list[str]:
@@ -124,15 +124,14 @@ def heading(verdict: Verdict, where: str = "", mended: Sequence[str] = ()) -> He
     if verdict.outcome == "inconclusive" and isinstance(first, findings.Unfit):
         title = f"no verdict: {title}"
     # Errors have an explanation of their own.
-    cause = first.stop_reason if isinstance(first, findings.Incomplete) else None
-    cause = first.cause if isinstance(first, findings.AlwaysCrashes) else cause
+    cause = first.cause if isinstance(first, findings.Unfit) else None
     return Heading([title], [brief(cause, _WHOLE_REASON_LENGTH)] if cause else ())
 
 
 def _needs_a_note(finding: Finding, verdict: Verdict) -> bool:
     """Errors and the tasks that fell have explanations of their own, so they need none."""
     match finding:
-        case findings.Errors() | findings.ClearestTasks() | findings.NotSelected():
+        case findings.Errors() | findings.ClearestTasks() | findings.SuiteChange("not_selected"):
             return False
         case findings.ShallowBaseline(tasks=shallow):
             # If it holds for only a few tasks, the table's legend names them.

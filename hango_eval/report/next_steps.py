@@ -116,24 +116,24 @@ class NextSteps:
         commands = self._commands
         record: Line = ["Record the baseline again: ", typed("run", "--record", *commands.agent_options)]
         match trouble:
-            case findings.Collapsed():
+            case findings.Unfit("collapsed"):
                 return [
                     [f"{NOT_ABOUT_THE_CHANGE} Run it again once {self._branch} has recovered."],
                     self._accept(),
                 ]
-            case findings.LowBaseline():
+            case findings.Unfit("low_baseline"):
                 return [record, self._accept()]
-            case findings.Unfit(in_baseline=True) | findings.NothingShared():
+            case findings.Unfit(in_baseline=True) | findings.Unfit("nothing_shared"):
                 return [[f"{NOT_ABOUT_THE_CHANGE} ", *record]]
-            case findings.Incomplete():
+            case findings.Unfit("incomplete"):
                 return [self._after_errors("Fix what stopped the run, then run it again.")]
-            case findings.AlwaysCrashes():
+            case findings.Unfit("always_crashes"):
                 return [["Fix the crash. To test the set-up: ", typed("doctor", *commands.agent_options)]]
-            case findings.ChecksSkipped(checks=checks):
-                rerun = commands.for_skipped_checks(list(checks))
+            case findings.Unfit("checks_skipped"):
+                rerun = commands.for_skipped_checks(list(trouble.task_ids))
                 return [["Find out why the checks stopped applying."], *(rerun.lines if rerun else [])]
-            case findings.OneShard():
+            case findings.Unfit("one_shard"):
                 return [["Join the shards with ", typed("merge"), ", then compare the whole."]]
-            case findings.NoTasks():
+            case findings.Unfit("no_tasks"):
                 return [["Add a task: ", typed("add", "--help")]]
         return [self._after_errors("Run it again when the cause of the errors is gone.")]

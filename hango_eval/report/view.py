@@ -23,6 +23,7 @@ from hango_eval.report.history import HistoryView
 from hango_eval.report.moves import Moves, model_changes
 from hango_eval.report.next_steps import NextSteps
 from hango_eval.report.prose import Context, Heading, Line, Span, code, listed, name
+from hango_eval.report.spending import what_was_spent
 from hango_eval.report.tasks import TERMS, TREND_WORDS, TaskTrend, TaskView
 from hango_eval.stats.constants import DEEP
 from hango_eval.stats.total import rate_interval
@@ -53,7 +54,7 @@ class View:
         self.verdict = verdict
         self.context = context
         self.comparison = verdict.comparison
-        self.run = verdict.comparison.candidate
+        self.run = verdict.run
         self.label = LABELS[verdict.outcome]
         self.title = brief(context.title, 100)
         self.commands = Commands(verdict, context)
@@ -273,8 +274,8 @@ class View:
 
     @cached_property
     def last_lines(self) -> list[Line]:
-        saved = replay.saved(self.run)
-        return [[saved]] if saved else []
+        spent = what_was_spent(self.run)
+        return [[spent]] if spent else []
 
     # What happened.
 

@@ -12,16 +12,23 @@ from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
-from hango_eval.records.results import Drift
+from hango_eval.records.results import Drift, EarlierOutcome, Shard
 
 _REASON_LENGTH = 300
-_SUITE_CHANGES: dict[type[Finding], tuple[str, str]] = {
-    findings.TasksRemoved: ("task", "removed or quarantined"),
-    findings.TasksEdited: ("task", "edited"),
-    findings.NewTasksFailing: ("new task", "failing"),
-    findings.NotCompared: ("task", "not compared"),
-    findings.NotSelected: ("task", "not selected"),
+_SUITE_CHANGES: dict[findings.SuiteChangeKind, tuple[str, str]] = {
+    "removed": ("task", "removed or quarantined"),
+    "edited": ("task", "edited"),
+    "new_failing": ("new task", "failing"),
+    "not_compared": ("task", "not compared"),
+    "not_selected": ("task", "not selected"),
 }
+_EARLIER_OUTCOMES: dict[EarlierOutcome, str] = {
+    "pass": "the verdict has changed: an earlier run passed",
+    "fail": "the verdict has changed: an earlier run failed",
+    "inconclusive": "the verdict has changed: an earlier run was undecided",
+    "lost": "this is a re-run, and the earlier run's attempts could not be found",
+}
+_MOST_EDITS_NAMED = 30
 _MOST_DECIMALS = 12
 _MOST_NAMED = 3
 
@@ -46,10 +53,10 @@ def percents(*rates: Fraction) -> list[str]:
     return [f"{number(value, decimals)}%" for value in points]
 
 
-def named(task_ids: Iterable[str]) -> str:
+def named(task_ids: Iterable[str], most: int = _MOST_NAMED) -> str:
     names = list(task_ids)
-    if len(names) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} others"]
+    if len(names) > most + 1:
+        names[most:] = [f"{len(names) - most:,} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -109,7 +116,7 @@ def side(finding: findings.Unfit) -> str:
 
 
 def how_many(change: findings.SuiteChange) -> str:
-    noun, what = _SUITE_CHANGES[type(change)]
+    noun, what = _SUITE_CHANGES[change.kind]
     return f"{counted(len(change.task_ids), noun)} {what}"
 
 
@@ -130,46 +137,46 @@ def _(errors: findings.Errors) -> str:
 
 
 @clause.register
-def _(run: findings.Incomplete) -> str:
-    return f"the {'baseline' if run.in_baseline else 'run'} is incomplete{_cause(run.stop_reason)}"
+def _(run: findings.Unfit) -> str:
+    """Each sentence is made from the fields that its reason fills."""
+    errors = _error_count(run.errors) if run.errors else ""
+    tasks = _tasks(run.task_ids) if run.task_ids else ""
+    match run:
+        case findings.Unfit("incomplete"):
+            return f"the {'baseline' if run.in_baseline else 'run'} is incomplete{_cause(run.cause)}"
+        case findings.Unfit("unscored"):
+            return f"{side(run)}no scored attempt for {named(run.task_ids)}{errors and f' ({errors})'}"
+        case findings.Unfit("nothing_passed", in_baseline=True):
+            return "nothing passed in the baseline, so nothing can be worse than it"
+        case findings.Unfit(shard=Shard(index=index, count=count)):
+            return f"this is only shard {index} of {count}: merge them first"
+        case findings.Unfit(drift=Drift() as drift):
+            return (
+                f"the baseline branch has collapsed {_decline(drift)}, and this run is not back at its level"
+            )
+        case findings.Unfit("checks_skipped", checks=names):
+            checks = f"the check {names[0]} has" if len(names) == 1 else f"the checks {named(names)} have"
+            return f"{checks} stopped applying in {tasks}, so passes there prove nothing"
+    [rate] = percents(Fraction(run.pass_rate))
+    return {
+        "no_tasks": "the run has no tasks",
+        "nothing_passed": "nothing passed in it",
+        "nothing_shared": "the baseline and this run share no task",
+        "too_many_errors": f"{side(run)}only {errors}",
+        "persistent_errors": f"errors kept coming in {tasks} ({errors})",
+        "unexplained_errors": (
+            f"the gate cannot tell whether the agent or its provider failed in {tasks} ({errors})"
+        ),
+        "always_crashes": f"the agent crashed in every attempt{_cause(run.cause)}",
+        "low_baseline": (
+            f"the baseline passes only {rate}, which may be an outage, and this run mostly fails too"
+        ),
+    }[run.reason]
 
 
 @clause.register
-def _(run: findings.NoTasks) -> str:
-    return "the run has no tasks"
-
-
-@clause.register
-def _(run: findings.Unscored) -> str:
-    errors = f" ({_error_count(run.errors)})" if run.errors else ""
-    return f"{side(run)}no scored attempt for {named(run.task_ids)}{errors}"
-
-
-@clause.register
-def _(run: findings.TooManyErrors) -> str:
-    return f"{side(run)}only {_error_count(run.errors)}"
-
-
-@clause.register
-def _(run: findings.NothingPassed) -> str:
-    if run.in_baseline:
-        return "nothing passed in the baseline, so nothing can be worse than it"
-    return "nothing passed in it"
-
-
-@clause.register
-def _(run: findings.NothingShared) -> str:
-    return "the baseline and this run share no task"
-
-
-@clause.register
-def _(shard: findings.OneShard) -> str:
-    return f"this is only shard {shard.index} of {shard.count}: merge them first"
-
-
-@clause.register
-def _(run: findings.PartOfSuite) -> str:
-    return f"it left out {counted(run.left_out, 'task')}"
+def _(rerun: findings.Rerun) -> str:
+    return _EARLIER_OUTCOMES[rerun.earlier]
 
 
 @clause.register
@@ -281,36 +288,6 @@ def _(baseline: findings.ShallowBaseline) -> str:
 
 
 @clause.register
-def _(run: findings.KeepsErring) -> str:
-    return f"errors kept coming in {_tasks(run.task_ids)} ({_error_count(run.errors)})"
-
-
-@clause.register
-def _(run: findings.AlwaysCrashes) -> str:
-    return f"the agent crashed in every attempt{_cause(run.cause)}"
-
-
-@clause.register
-def _(skipped: findings.ChecksSkipped) -> str:
-    names = sorted({name for checks in skipped.checks.values() for name in checks})
-    checks = f"the check {names[0]} has" if len(names) == 1 else f"the checks {named(names)} have"
-    return f"{checks} stopped applying in {_tasks(skipped.checks)}, so passes there prove nothing"
-
-
-@clause.register
-def _(branch: findings.Collapsed) -> str:
-    return (
-        f"the baseline branch has collapsed {_decline(branch.drift)}, and this run is not back at its level"
-    )
-
-
-@clause.register
-def _(baseline: findings.LowBaseline) -> str:
-    [rate] = percents(Fraction(baseline.pass_rate))
-    return f"the baseline passes only {rate}, which may be an outage, and this run mostly fails too"
-
-
-@clause.register
 def _(branch: findings.Drifted) -> str:
     verb = "collapsed" if branch.drift.collapse else "drifted down"
     return f"the baseline branch has {verb} {_decline(branch.drift)}"
@@ -344,13 +321,14 @@ def _(edit: findings.NeedsAcceptance) -> str:
 
 @clause.register
 def _(change: findings.SuiteChange) -> str:
-    return f"{how_many(change)}: {named(change.task_ids)}"
-
-
-@clause.register
-def _(accepted: findings.Accepted) -> str:
-    tasks = "all tasks, as the new level" if accepted.all else _tasks(accepted.task_ids)
-    return f"accepted on purpose for {tasks}{_cause(accepted.reason)}"
+    if acceptance := change.acceptance:
+        tasks = "all tasks, as the new level" if acceptance.all else _tasks(change.task_ids)
+        return f"accepted on purpose for {tasks}{_cause(acceptance.reason)}"
+    # An edit can hide a drop, so the reviewer has to see each task that has one.
+    if change.kind == "loosened":
+        return f"checks were loosened or replaced in {named(change.task_ids, _MOST_EDITS_NAMED)}"
+    most = _MOST_EDITS_NAMED if change.kind == "edited" else _MOST_NAMED
+    return f"{how_many(change)}: {named(change.task_ids, most)}"
 
 
 @clause.register
@@ -360,8 +338,9 @@ def _(tasks: findings.TasksRenamed) -> str:
 
 @clause.register
 def _(setup: findings.SetupChanged) -> str:
-    models = {"judge": setup.judges, "simulated user": setup.users}
-    changes = [f"the {role} changed from {pair[0]} to {pair[1]}" for role, pair in models.items() if pair]
+    changes = []
+    if setup.users:
+        changes.append(f"the simulated user changed from {setup.users[0]} to {setup.users[1]}")
     if setup.timeouts:
         changes.append(f"the timeout changed from {setup.timeouts[0]:g} s to {setup.timeouts[1]:g} s")
     return f"{' and '.join(changes)}, which may be the cause"

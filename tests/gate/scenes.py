@@ -13,11 +13,12 @@ ATTEMPTS = {
     "P": Attempt(status="passed", score=1, checks=[CheckResult(kind="python", score=1)]),
     "F": Attempt(status="failed", score=0, checks=[CheckResult(kind="python", score=0)]),
     "E": Attempt(status="error", reason="HTTP 503"),
+    "U": Attempt(status="error", reason="connection reset by peer", owner="unknown"),
     "C": Attempt(status="failed", score=0, reason="failed", exception="KeyError: 'id'"),
     "S": Attempt(status="passed", score=1, checks=[CheckResult(kind="python", score=None)]),
     "R": Attempt(status="passed", score=1, replayed=True),
 }
-"""Passed, failed, erred, crashed, passed with its check skipped, and replayed."""
+"""Passed, failed, erred, erred for an unknown cause, crashed, passed with its check skipped, and replayed."""
 DEEP = "P" * 20
 SURE = {"confidence": "0.95"}
 

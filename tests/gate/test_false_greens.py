@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from hango_eval.gate import findings
+from hango_eval.records.results import Attempt, CheckResult
 from hango_eval.report.wording import clause
 from tests.gate.scenes import DEEP, SURE, accepting, gate, marked, spread, suite, task, verdict
 
@@ -176,9 +177,9 @@ def test_a_critical_task_is_changed_only_by_acceptance(edit):
     assert gate(base, run=marked(blank(acceptances=accepting("t0")), **fields | edit)).outcome == "pass"
 
 
-def test_another_judge_or_timeout_is_named_as_a_possible_cause_of_a_drop():
+def test_another_timeout_is_named_as_a_possible_cause_of_a_drop():
     base = suite(DEEP, size=12, judge_model="a", timeout=300)
-    note = "The judge changed from a to b and the timeout changed from 300 s to 8 s, which may be the cause."
+    note = "The timeout changed from 300 s to 8 s, which may be the cause."
     assert note in gate(base, "F", run=blank(judge_model="b", timeout=8)).notes
     assert note not in gate(base, run=blank(judge_model="b", timeout=8)).notes
     played = gate(suite(DEEP, size=12, user_model="a"), "F", run=blank(user_model="b"))
@@ -200,3 +201,31 @@ def test_a_significant_drop_is_in_the_headline_whatever_else_decides(options):
     critical = marked(suite("F", "F" * 6, "P", size=12), critical=True)
     assert "t1" in verdict(STEADY, critical, **options).headline
     assert "t1" in verdict(STEADY, suite("P", "F" * 6, "P", size=12), max_regression="50", **options).headline
+
+
+def test_quarantining_every_task_needs_an_acceptance():
+    run = marked(marked(suite("F", "F"), gate=False), 1, gate=False)
+    assert verdict(suite(DEEP, DEEP), run, **SURE).blamed == ("t0", "t1")
+    run.acceptances = accepting("t0", "t1")
+    assert verdict(suite(DEEP, DEEP), run, **SURE).outcome == "pass"
+
+
+def test_a_task_whose_checks_never_gated_is_not_newly_quarantined():
+    informing = Attempt(status="passed", checks=[CheckResult(kind="judge", score=0, gate=False)])
+    run = marked(suite([informing], "P"), gate=False)
+    assert verdict(suite([informing], "P"), run, fail_on_task_regression=True).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "outcome"), [("PPUPPPPP", "inconclusive"), ("PPEPPPPP", "pass")], ids=["unknown", "provider"]
+)
+def test_an_error_that_may_be_the_agents_own_never_helps_a_run_to_pass(pattern, outcome):
+    assert gate(suite(DEEP, size=12), *[pattern] * 12).outcome == outcome
+
+
+def test_nor_does_it_help_a_critical_task():
+    found = gate(suite(DEEP), "U" + "P" * 99, run=marked(suite(""), critical=True))
+    assert found.outcome == "inconclusive"
+    assert found.headline.startswith(
+        "the gate cannot tell whether the agent or its provider failed in task t0"
+    )

@@ -26,6 +26,7 @@ class Event:
     test_merge: str | None
     """What a pull request's job checks out: its head merged into the tip of its base."""
     branch: str | None
+    default_branch: str | None
     baseline_branch: str | None
     """The branch whose runs are recorded."""
     baseline_branches: tuple[str, ...]
@@ -44,7 +45,8 @@ class Event:
         head, base = pull.get("head", {}), pull.get("base", {})
         branch = _branch(variables.get("GITHUB_REF", ""))
         # A schedule always runs on the default branch, and its payload may not name the repository.
-        home = chosen_branch or (branch if name == "schedule" else payload["repository"]["default_branch"])
+        default = branch if name == "schedule" else payload.get("repository", {}).get("default_branch")
+        home = chosen_branch or default
         target = chosen_branch or base.get("ref") or _branch(group.get("base_ref", ""))
         workflow = variables.get("GITHUB_WORKFLOW_REF", "").partition("@refs/")[0]
         return cls(
@@ -58,6 +60,7 @@ class Event:
             commit=head.get("sha") or variables["GITHUB_SHA"],
             test_merge=variables["GITHUB_SHA"] if pull else None,
             branch=branch,
+            default_branch=default,
             baseline_branch=home,
             baseline_branches=tuple(dict.fromkeys(filter(None, (target, home)))),
             pull_request=pull.get("number"),

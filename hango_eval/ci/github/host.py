@@ -65,6 +65,12 @@ class GitHub:
         self._workspace = Path(os.environ["GITHUB_WORKSPACE"]).resolve()
         self.change = self._event.change
 
+    def enter(self, folder: Path) -> None:
+        """Outputs and annotations stay relative to the workspace, since later steps start there."""
+        if not (self._workspace / folder).is_dir():
+            raise UsageError(f"the input working-directory: the checkout has no folder {folder}")
+        os.chdir(self._workspace / folder)
+
     def prepare(self, settings: Settings) -> ArtifactStore:
         if self._event.name == "pull_request_target":
             raise UsageError(
