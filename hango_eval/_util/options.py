@@ -31,6 +31,11 @@ class Option(NamedTuple):
     variables: tuple[str, ...]
     """Where it is sought in the environment, in order."""
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether a flag that is given twice means both values."""
+        return self.repeatable or self.parse is names or isinstance(self.parse, some_of)
+
     def items(self, given: str | Sequence[str] | None) -> list[str]:
         """Without blank ones, which mean that it is not set."""
         if isinstance(given, str):
@@ -155,14 +160,18 @@ def names(text: str) -> tuple[str, ...]:
     return found
 
 
-def some_of(*choices: str) -> Parser:
-    def parse(text: str) -> tuple[str, ...]:
-        for name in names(text):
-            if name not in choices:
-                raise ValueError(f"{name!r} is not one of {', '.join(choices)}.{did_you_mean(name, choices)}")
-        return names(text)
+class some_of:
+    """A parser of a list of names, each of which must be one of `choices`."""
 
-    return parse
+    def __init__(self, *choices: str) -> None:
+        self._choices = choices
+
+    def __call__(self, text: str) -> tuple[str, ...]:
+        for name in names(text):
+            if name not in self._choices:
+                hint = did_you_mean(name, self._choices)
+                raise ValueError(f"{name!r} is not one of {', '.join(self._choices)}.{hint}")
+        return tuple(dict.fromkeys(names(text)))
 
 
 def one_of(*choices: str) -> Parser:
