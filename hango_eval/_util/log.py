@@ -4,7 +4,7 @@ import logging
 import sys
 from contextvars import ContextVar
 
-from hango_eval._util.redaction import brief, inert
+from hango_eval._util.redaction import brief, inert, redact_error
 
 log = logging.getLogger("hango_eval")
 
@@ -16,6 +16,7 @@ def excerpt(text: str, limit: int = 200) -> str:
 
     They may repeat what that program was sent, so during a private task only the run's log gets them.
     """
+    text = redact_error(text)
     if in_private_task.get():
         log.debug("kept out of a message about a private task: %s", brief(text, 2000))
         return ""

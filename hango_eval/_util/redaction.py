@@ -3,6 +3,10 @@
 A secret is known by the name that it is kept under, in the environment or in a file of settings. One that
 is an ordinary word, such as the password `postgres`, is hidden only where it is written as a credential:
 hiding it everywhere would garble rubrics, ids and our own messages, and would give it away besides.
+
+Names cannot be relied on, so a value of the environment that looks random is a secret too, unless its name
+says that it is public, as a commit is. Errors quote whatever the code had at hand, so they lose even those,
+and all of a URL but its host.
 """
 
 import base64
@@ -20,7 +24,7 @@ MASK = "[redacted]"
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET_PART = re.compile(
     r"(API|ACCESS|SECRET|PRIVATE|MASTER|LICEN[CS]E|AUTH|APP)?KEY|\w*(TOKEN|SECRET|PASS(WORD|WD|PHRASE))"
-    r"|PASS|PWD|PAT|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE|SIG|SIGNATURE"
+    r"|PASS|PWD|PAT|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE|SIG|SIGNATURE|SK"
 )
 _NOT_SECRET_NAME = re.compile(
     r"^PWD$|(PARTITION|SORT|PRIMARY|CACHE|ROUTING|HASH|RANGE|OBJECT|PROJECT)_KEY$"
@@ -34,10 +38,33 @@ _GENERATED = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+/=,.-]{16,}")
 _AS_CREDENTIAL = r"""(?i:(?:key|token|secret|pass(?:word|wd)?|pwd)["']?(?: ?[:=] ?| is )["']?|bearer )"""
 # Shorter values also occur inside longer words.
 _DISTINCTIVE_LENGTH = 8
+# A shorter one, such as `/webhook`, is likelier to be a route than a key.
+_SHORTEST_WEBHOOK_PATH = 16
 # A prompt may speak of a `token=…` that is none.
 _MOST_SPACES_IN_A_SETTING = 12
 
+_PUBLIC_NAME = re.compile(
+    r"^(HANGO_EVAL|GITHUB|RUNNER|CI|INPUT|LANGFUSE|BRAINTRUST)_|(^|_)(BASE_UR[LI]|ID|NAME|FILE|PATH|DIR|ENDPOINT"
+    r"|HOST|HOSTNAME|MODEL|DEPLOYMENT|VERSION|SHA|COMMIT|REF|BRANCH|TAG|IMAGE)$",
+    re.IGNORECASE,
+)
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_LONG_WORD = re.compile(r"[\w+.-]{16,}={0,2}", re.ASCII)
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
+_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_URL = re.compile(
+    r"""(?<=\w)(?P<slashes>:(?:\\?/){2})
+        (?:[^\s/?#'"<>]*@ | [^\s/:'"<>]*:(?!\d+[/?\s])[^\s'"<>@]{1,200}@)?  # A login.
+        (?P<host>[^\s/\\?#'"<>]*)
+        (?P<rest>[^\s'"<>]*[^\s'"<>.,;:)\]\\])?""",
+    re.VERBOSE,
+)
+_HOST = re.compile(r"(?<=[/@])[\w-]+(\.[\w-]+)+(?=[:/?]|$)")
+# requests and urllib3 quote a URL without its host.
+_BARE_PATH_OR_QUERY = re.compile(r"""(?<=url: /)[^\s'"<>]+|(?<=\S\?)[\w.-]{1,100}=[^\s'"<>]+""")
+
 _spellings: set[str] = set()
+_secret_in_errors: set[str] = set()
 _words: set[str] = set()
 _pattern: re.Pattern[str] | None = None
 
@@ -87,9 +114,38 @@ def register_named(value: Any, name: str = "") -> None:
             register(unquote(password))
 
 
+def _looks_random(text: str, *, is_whole: bool) -> bool:
+    """Letters alone are enough only for a whole value, since prose has long words."""
+    for run in _UNBROKEN.findall(text):
+        if not (run.isalpha() or run.isdigit()) or (is_whole and len(run) >= 20):
+            return True
+    return len(_CHANGE_OF_KIND.findall(text)) >= 6
+
+
+def _random_parts(value: str) -> list[str]:
+    """What may be a secret in a variable: all of it, or a word of the URL or document that it holds."""
+    if value.startswith("/") and os.access(os.path.dirname(value.partition(":")[0]), os.F_OK):  # noqa: PTH120
+        return []  # A path, or a list of them.
+    is_whole = len(value.split()) == 1
+    if "://" in value:
+        value = _HOST.sub(" ", value, count=1)
+    elif is_whole and len(value) >= 16 and _looks_random(value, is_whole=True):
+        return [value, *(word for word in _LONG_WORD.findall(value) if _looks_random(word, is_whole=True))]
+    return [word for word in _LONG_WORD.findall(value) if _looks_random(word, is_whole=is_whole)]
+
+
 def register_environment(variables: Mapping[str, str] = os.environ) -> None:
     """Agents and Python checks may repeat any credential that the job holds, not only ours."""
     register_named(variables)
+    for name, value in variables.items():
+        is_webhook = "HOOK" in name.upper()
+        if is_webhook and (url := _URL.search(value)) and len(url["rest"] or "") >= _SHORTEST_WEBHOOK_PATH:
+            register(url["rest"].lstrip("/"))  # Whoever has the address can post to it.
+        for part in _random_parts(value):
+            if _COMMIT.fullmatch(part) or (_PUBLIC_NAME.search(name) and not is_webhook):
+                _secret_in_errors.add(part)
+            else:
+                register(part)
 
 
 def _compile() -> re.Pattern[str]:
@@ -109,6 +165,19 @@ def redact(text: str) -> str:
         return text
     pattern = _pattern = _pattern or _compile()
     return pattern.sub(lambda found: (found.groupdict().get("label") or "") + MASK, text)
+
+
+def _host_only(url: re.Match[str]) -> str:
+    return url["slashes"] + url["host"] + ("/…" if len(url["rest"] or "") > 1 else url["rest"] or "")
+
+
+def redact_error(text: str) -> str:
+    """For an exception or a server's error: without secrets, or anything that could be one."""
+    # Known secrets go first, since one that is cut in two would not be recognised.
+    text = _BARE_PATH_OR_QUERY.sub("…", _URL.sub(_host_only, redact(text)))
+    for part in sorted(filter(text.__contains__, _secret_in_errors), key=len, reverse=True):
+        text = text.replace(part, MASK)
+    return text
 
 
 def inert(text: str) -> str:

@@ -5,6 +5,7 @@ Text that others wrote (an exception, a server's error, a judge's or a Python ch
 of the conversation, so whatever it quotes is cut from it, unless the answer says that too.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, get_args
 
 from hango_eval._util.jsonio import leaves
 from hango_eval._util.log import log
-from hango_eval._util.redaction import redact
+from hango_eval._util.redaction import redact, redact_error
 from hango_eval._util.text import clip, composed, shorten, well_formed
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.records.results import Attempt, CheckResult, check_result
@@ -31,6 +32,7 @@ _FIXED_REASONS = {*get_args(State), "timeout", "no check applied", None}
 _EXCEPTION_TYPE = re.compile(r"[\w.]{0,80}[A-Z]\w{0,80}(?=:|$)")
 _WORD = re.compile(r"\w+(?:[@.-]\w+)*")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
+_STEP = re.compile("step ([0-9]{1,6}): ")
 _PHRASE_WORDS = 4
 _SHORTEST_VALUE = 4
 _LONGEST_REASON = 4000
@@ -39,7 +41,9 @@ _Words = tuple[str, ...]
 
 
 def _unshared(context: "GradingContext") -> Iterator[str]:
-    transcript, agent = context.transcript, context.task.agent
+    """Each text of the attempt that must stay on this machine."""
+    transcript = context.transcript
+    agent = context.task.agent
     yield from leaves([value for key, value in agent.items() if "prompt" in key or key == "subagents"])
     with suppress(AttemptError):  # Nothing was sent if setup gave no seed.
         yield from context.inputs
@@ -70,9 +74,11 @@ def _quotable(text: str) -> Iterator[_Words]:
 
 
 def without_quotes(reason: str, context: "GradingContext") -> str:
+    """Replace each run of words that the reason shares with the conversation, but not with the answer."""
     reason = _unescaped(reason[:_LONGEST_REASON])
     found = list(_WORD.finditer(reason))
-    words, lengths = [word[0] for word in found], range(1, _PHRASE_WORDS + 1)
+    words = [word[0] for word in found]
+    lengths = range(1, _PHRASE_WORDS + 1)
     said = {run for length in lengths for run in _runs(words, length)}
     quoted = said.intersection(run for text in _unshared(context) for run in _quotable(text))
     answer = "" if context.task.private else context.final_text
@@ -111,7 +117,8 @@ def _reason(text: str | None, context: "GradingContext", *, free: bool) -> str |
 
 def _exception(text: str, context: "GradingContext") -> str | None:
     """Its type is kept even for a private task, once it is known to be no word of the conversation."""
-    name = found[0] if (found := _EXCEPTION_TYPE.match(text := masked(text, context))) else ""
+    text = masked(redact_error(text), context)
+    name = found[0] if (found := _EXCEPTION_TYPE.match(text)) else ""
     if not name.endswith(("Error", "Exception")) and any(name in said for said in _unshared(context)):
         name = ""
     if context.task.private:
@@ -135,10 +142,28 @@ def _public_check(result: CheckResult, context: "GradingContext", *, free: bool)
     return result if reason == result.reason else check_result(**asdict(result) | {"reason": reason})
 
 
+@functools.lru_cache(maxsize=64)
+def _public_tools(offered: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Most attempts are offered the same tools, and so can share one object."""
+    return {redact(name)[:100]: digest for name, digest in offered[:MAX_TOOLS]}
+
+
+def _keep_failed_step(attempt: Attempt, context: "GradingContext") -> None:
+    """A report quotes the answer that failed, which in a conversation may not be the last one."""
+    found = (_STEP.match(check.reason or "") for check in attempt.checks if check.failed)
+    step = min((int(each[1]) for each in found if each), default=0)
+    if 0 < step < len(context.transcript.steps):
+        attempt.failed_step = step
+        if not context.task.private:
+            answer = context.transcript.steps[step - 1].answer
+            attempt.failed_step_text = clip(masked(answer, context), MAX_ANSWER_CHARACTERS)
+
+
 def make_public(attempt: Attempt, context: "GradingContext") -> None:
     """Rewrite `attempt` for the journal and the results file."""
+    _keep_failed_step(attempt, context)
     if attempt.reason not in _FIXED_REASONS:
-        attempt.reason = _reason(attempt.reason, context, free=True)
+        attempt.reason = _reason(attempt.reason and redact_error(attempt.reason), context, free=True)
     attempt.exception = attempt.exception and _exception(attempt.exception, context)
     attempt.checks = [
         _public_check(result, context, free=check.free_text)
@@ -150,5 +175,7 @@ def make_public(attempt: Attempt, context: "GradingContext") -> None:
         attempt.final_text = clip(masked(attempt.final_text, context), MAX_ANSWER_CHARACTERS)
     if attempt.tools:
         attempt.tools = [redact(name)[:100] for name in attempt.tools[:MAX_TOOLS]]
+    if attempt.offered_tools:
+        attempt.offered_tools = _public_tools(tuple(attempt.offered_tools.items()))
     attempt.run_id = attempt.run_id and redact(attempt.run_id)[:200]
     attempt.trace_id = attempt.trace_id and redact(attempt.trace_id)[:200]

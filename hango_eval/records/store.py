@@ -101,13 +101,26 @@ def _cut(text: str | None, length: int) -> str | None:
 def _shorten(results: Results, length: int) -> None:
     for attempt in results.attempts():
         attempt.final_text = _cut(attempt.final_text, length)
+        attempt.failed_step_text = _cut(attempt.failed_step_text, length)
         attempt.exception = _cut(attempt.exception, length)
         attempt.tools = attempt.tools and attempt.tools[: length // 10] if length else None
         attempt.checks = [replace(c, reason=_cut(c.reason, length)) for c in attempt.checks]
 
 
+def _drop_repeated_tools(results: Results) -> None:
+    """A task needs each set of offered tools only once, however many attempts it has."""
+    for task in results.tasks:
+        seen = []
+        for attempt in task.attempts:
+            if attempt.offered_tools in seen:
+                attempt.offered_tools = None
+            elif attempt.offered_tools is not None:
+                seen.append(attempt.offered_tools)
+
+
 def _serialised(results: Results) -> bytes:
     """Texts decide no verdict, so they give way when the file would be too large to read back."""
+    _drop_repeated_tools(results)
     data = Results.__pydantic_serializer__.to_json(results, indent=1)
     for length in _SHORTER_TEXTS:
         if len(data) <= _USUAL_MEGABYTES * jsonio.MEGABYTE:

@@ -7,15 +7,9 @@ reply to every later attempt, and so turn bad luck into a regression.
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from hango_eval.records.transcript import Turn
     from hango_eval.targets import AttemptContext
 
 Repeat = Literal["same answer", "other answer"]
-
-
-def _called_a_model(turn: "Turn") -> bool:
-    # The gateway's own count is needed, because a cached result also repeats the count that it reports.
-    return bool(turn.saw_subagents and turn.reply_count)
 
 
 class ModelAnswers:
@@ -34,7 +28,7 @@ class ModelAnswers:
             inputs += (turn.input,)
             # A cache may ignore a nonce in the input, and it may also serve another task that asks the same.
             for step in (hash((task.id, number)), hash((*task.target.functions, inputs))):
-                if _called_a_model(turn):
+                if turn.offered_tools is not None:  # The gateway saw it call a model.
                     self._answers.setdefault(step, set()).add(hash(turn.answer))
                 elif turn.state == "succeeded" and step in self._answers:
                     if hash(turn.answer) in self._answers[step]:

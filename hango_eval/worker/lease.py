@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hango_eval._util import children
 from hango_eval._util.log import log
+from hango_eval._util.redaction import redact_error
 from hango_eval.errors import AttemptError
 from hango_eval.worker.references import Use
 
@@ -50,7 +51,7 @@ class UserCodeError(Exception):
 
 
 class DisturbedError(BaseException):
-    """Sharing a worker may have changed how the attempt went, so it is to be made again without sharing.
+    """Sharing a worker may have changed how the attempt went, so it is to be made again.
 
     Like a cancellation, it must pass through all that handles an attempt's errors. Whoever raises it must
     make sure that the next try cannot raise it for the same reason, as by asking `Lease.is_shared` first.
@@ -135,8 +136,8 @@ class Lease:
                 raise DisturbedError
         if failure := reply.get("failure"):
             if not children.muted.is_set():
-                log.debug("%s raised: %s", function.reference, failure["traceback"])
-            raise UserCodeError(failure["summary"], failure["kind"])
+                log.debug("%s raised: %s", function.reference, redact_error(failure["traceback"]))
+            raise UserCodeError(redact_error(failure["summary"]), failure["kind"])
         if "seed" in reply:
             attempt.seed, attempt.seed_converted = reply["seed"]
         return reply
@@ -155,7 +156,8 @@ class Lease:
         if repeat == "same answer":
             raise AttemptError(
                 "the agent repeated an earlier attempt's answer without calling its model. "
-                "Turn its cache off, or put {{nonce}} in the task's input"
+                "Turn its cache off, or put {{nonce}} in the task's input",
+                owner="unknown",
             )
 
     async def _enter(self, function: Use) -> "Worker":

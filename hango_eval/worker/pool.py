@@ -125,7 +125,7 @@ class Workers:
                     return await run(attempt)
             except DisturbedError as error:
                 placement = _further(placement, error.placement)
-                log.debug("%s: retrying an attempt in a separate worker (%s)", task.id, placement)
+                log.debug("%s: retrying an attempt that was disturbed; its worker is %s", task.id, placement)
                 if isinstance(error, WorkerLostError):
                     self._warn_of_a_lost_worker()
             attempt = new_attempt()
@@ -221,8 +221,8 @@ class Workers:
             if not (failure := reply.get("failure")):
                 self.takes[use] = reply["takes"]
                 continue
-            log.debug("%s: %s", fault, failure["traceback"])
-            fault += f": {failure['summary']}"
+            log.debug("%s: %s", fault, redaction.redact_error(failure["traceback"]))
+            fault += f": {redaction.redact_error(failure['summary'])}"
             if failure["summary"].startswith("ModuleNotFoundError"):
                 fault += f". It runs under {self.python}; --python names another"
             faults.append(fault)

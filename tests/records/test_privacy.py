@@ -135,7 +135,7 @@ def test_a_private_task_stores_no_answer_and_no_reason(run, tmp_path):
 
 
 def test_no_secret_is_written_even_when_the_agent_repeats_it(run, hango, tmp_path):
-    hango.key, other = 'k3y/with+odd"characters', "provider-secret-0001"
+    hango.key, other = 'k3y/with+odd"characters', "vendors-secret-0001"
     spellings = [hango.key, quote(hango.key, safe=""), base64.b64encode(hango.key.encode()).decode(), other]
     said = " ".join(spellings)
     calls = [{"name": hango.key, "arguments": {hango.key: said}, "output": said}]

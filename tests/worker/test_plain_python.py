@@ -1,5 +1,7 @@
 """Code that works in a plain script works in a worker, and one attempt's leftovers decide no other."""
 
+import pytest
+
 from tests.support.builders import attempts_by_task, write_task
 
 MAIN_THREAD = """
@@ -85,3 +87,32 @@ def answer(text): return "hello"
     cli("run")
 
     assert (tmp_path / "left").read_text() == "done"
+
+
+CACHING = """
+import functools, json, os, pathlib, urllib.request
+def ask(text):
+    body = json.dumps({"model": "gpt-4o", "messages": [{"role": "user", "content": text}]}).encode()
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    headers = {"Content-Type": "application/json", "Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    with urllib.request.urlopen(urllib.request.Request(url, body, headers)) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
+
+in_memory = functools.cache(ask)
+def on_disk(text):
+    if not (file := pathlib.Path("answer")).exists():
+        file.write_text(ask(text))
+    return file.read_text()
+"""
+
+
+@pytest.mark.parametrize(("cache", "later"), [("in_memory", "passed"), ("on_disk", "error")])
+def test_one_bad_reply_is_not_counted_again_from_the_agents_cache(cli, model, tmp_path, cache, later):
+    replies = iter(["No."])
+    model.script = lambda asked: next(replies, "hello")
+    (tmp_path / "app.py").write_text(CACHING)
+    write_task(tmp_path, target=f"app.py:{cache}")
+
+    cli("run", "--repeat", 4, "--concurrency", 1, env=model.env)
+
+    assert statuses(tmp_path)["greet"][:4] == ["failed", later, later, later]
