@@ -9,12 +9,23 @@ from dataclasses import replace
 from itertools import takewhile
 
 from hango_eval._util.log import log
-from hango_eval._util.redaction import redact
+from hango_eval._util.redaction import redact, redact_error
 from hango_eval.checks.base import Check, Grade, GradingContext
 from hango_eval.checks.placeholders import as_typed
 from hango_eval.errors import AttemptError, EvalError, Owner
 from hango_eval.records.results import Attempt, check_result
 from hango_eval.records.transcript import Transcript
+
+
+def _offered_tools(transcript: Transcript) -> dict[str, str] | None:
+    seen = [turn.offered_tools for turn in transcript.steps if turn.offered_tools is not None]
+    return {name: digest for offered in seen for name, digest in offered.items()} if seen else None
+
+
+def _tools_unmatched(transcript: Transcript) -> bool:
+    """A step whose model calls the gateway saw needs no path to know its tool calls."""
+    steps = transcript.steps
+    return all(turn.tools_unmatched for turn in steps) and any(not turn.saw_subagents for turn in steps)
 
 
 def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | None = "harness") -> Attempt:
@@ -33,6 +44,8 @@ def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | N
         duration_ms=transcript.duration_ms,
         final_text=transcript.final_text if transcript.last.replies else None,
         tools=[call.name for call in transcript.tool_calls] if transcript.saw_tools else None,
+        offered_tools=_offered_tools(transcript),
+        tools_unmatched=_tools_unmatched(transcript),
         user_tokens=transcript.user_tokens,
         checks=[],
     )
@@ -89,8 +102,12 @@ async def _evaluate(check: Check, context: GradingContext) -> Grade:
 
 
 async def grade(context: GradingContext) -> Attempt:
-    task, transcript = context.task, context.transcript
-    attempt, errors = unscored(transcript, owner=None), [transcript.error] if transcript.error else []
+    task = context.task
+    transcript = context.transcript
+    for turn in transcript.steps:  # An error's text is never graded, and even the local logs keep no secret.
+        turn.failure = turn.failure and redact_error(turn.failure)
+    attempt = unscored(transcript, owner=None)
+    errors = [transcript.error] if transcript.error else []
     for check, name in zip(task.checks, task.check_names, strict=True):
         try:
             outcome = await _evaluate(check, context)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hango_eval._util import children, jsonio
 from hango_eval._util.log import log
-from hango_eval._util.redaction import redact
+from hango_eval._util.redaction import redact_error
 from hango_eval._util.text import shorten
 from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
@@ -27,6 +27,16 @@ _SECONDS_TO_CLEAN_UP = 1.0
 _INTERPRETER = re.compile(r"python[\d.]*|node|bun|tsx|ruby|php|perl|(ba|z)?sh")
 _SCRIPT = re.compile(r"[^-].*\.(py|[mc]?[jt]s|rb|php|pl|sh)")
 _EXCEPTION = re.compile(r"^(?:Uncaught )?([\w.]*(?:Error|Exception)\b[^:\n]*: .*|panic: .*)", re.MULTILINE)
+_TERMINAL_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])")
+_ERASE_LINE = re.compile(r"(?:\r|\x1b\[[01]?G)\x1b\[[02]?K|\x1b\[2K(?:\r|\x1b\[[01]?G)")
+
+
+def _as_displayed(output: bytes | bytearray) -> str:
+    """What a person would read: without colour codes, or a spinner that was erased again."""
+    text = output.decode("utf-8-sig", "replace")
+    if "\x1b" not in text:
+        return text
+    return _TERMINAL_CODE.sub("", "\n".join(_ERASE_LINE.split(line)[-1] for line in text.split("\n")))
 
 
 def _command(task: Task) -> list[str]:
@@ -35,6 +45,7 @@ def _command(task: Task) -> list[str]:
 
 
 def _fault(program: str, script: str = "", *_: str) -> str | None:
+    """Why the command could not start, if that can be told without trying."""
     if not shutil.which(program):
         if Path(program).is_file():
             return f"{program!r} is not executable, or not on PATH; try chmod +x, and ./ before its name"
@@ -46,6 +57,8 @@ def _fault(program: str, script: str = "", *_: str) -> str | None:
 
 
 class CommandTarget:
+    """Runs the tasks whose target is a command. One that cannot start is refused before any attempt."""
+
     def __init__(self, tasks: Sequence[Task]) -> None:
         users = {tuple(_command(task)): task for task in tasks}
         faults = [(task, _fault(*command)) for command, task in users.items()]
@@ -78,7 +91,7 @@ class _Process:
     @property
     def complaint(self) -> str:
         """The line of stderr that is likeliest to say why it failed."""
-        text = redact(b"\n".join(self._last_lines).decode(errors="replace")).strip()
+        text = redact_error(_as_displayed(b"\n".join(self._last_lines))).strip()
         return shorten((_EXCEPTION.findall(text) or [text.rpartition("\n")[2]])[-1], 500)
 
     def _keep(self, data: bytes) -> None:
@@ -88,21 +101,22 @@ class _Process:
             self.answer += data
 
     def _note(self, lines: bytes) -> None:
-        log.debug("%s: %s", self._task_id, lines.decode(errors="replace"))
+        log.debug("%s: %s", self._task_id, redact_error(_as_displayed(lines)))
         self._last_lines.extend(lines.split(b"\n"))
 
 
 class _CommandSession:
+    """One attempt. The program keeps its own history, under the session id that it is given."""
+
     def __init__(self, attempt: AttemptContext) -> None:
-        self._attempt, self._sessions = attempt, 1
+        self._attempt = attempt
+        self._sessions = 1
 
     async def send(self, turn: Turn, seconds: float) -> None:
         self._sessions += turn.new_session
-        command, process, began = (
-            _command(self._attempt.task),
-            _Process(self._attempt.task.id),
-            time.monotonic(),
-        )
+        command = _command(self._attempt.task)
+        process = _Process(self._attempt.task.id)
+        began = time.monotonic()
         ours = {
             "HANGO_EVAL_SESSION": self._attempt.session_id(self._sessions),
             "HANGO_EVAL_FOLDER": str(self._attempt.folder),
@@ -115,7 +129,8 @@ class _CommandSession:
             child.stdin.write(turn.input.encode())
             child.stdin.close()
             await asyncio.wait([child.ended], timeout=seconds)
-            turn.timed_out, turn.duration_ms = not child.has_exited, round((time.monotonic() - began) * 1000)
+            turn.timed_out = not child.has_exited
+            turn.duration_ms = round((time.monotonic() - began) * 1000)
         finally:
             await child.end(_SECONDS_TO_CLEAN_UP, terminate=True)
         self._record(process, turn)
@@ -123,13 +138,13 @@ class _CommandSession:
     def _record(self, process: _Process, turn: Turn) -> None:
         if process.overflowed:
             raise AttemptError(f"the command printed more than the limit of {MAX_ANSWER_MEGABYTES} MB")
-        turn.replies = [Message("assistant", process.answer.decode("utf-8-sig", "replace").rstrip("\r\n"))]
+        turn.replies = [Message("assistant", _as_displayed(process.answer).rstrip("\r\n"))]
         if turn.timed_out:
             turn.state = "cancelled"
         elif status := process.child.ended.result():
             ending = f"the command {children.describe_exit(status)}"
-            failure = f"{process.complaint} ({ending})" if process.complaint else ending
-            turn.state, turn.failure = "failed", failure
+            turn.state = "failed"
+            turn.failure = f"{process.complaint} ({ending})" if process.complaint else ending
         else:
             turn.state = "succeeded"
 

@@ -31,7 +31,7 @@ elif mode in ("leaves", "hangs"):
 elif mode == "crashes":
     print("hello")
     raise ValueError("no such order")
-elif mode == "limited": sys.exit("Error: 429 Rate limit reached")
+elif mode == "limited": sys.exit("OpenAI error: 429 Rate limit reached")
 elif mode == "floods":
     while True: print("x" * 100_000)
 else: print("hello")
@@ -135,3 +135,22 @@ def test_16_attempts_at_once_of_the_node_example_get_exact_calls_tokens_and_cost
             2 * (given + 7),
         )
         assert attempt["cost_micro_cents"] == 2 * (given * 250 + 7 * 1000)  # gpt-4o's list price
+
+
+def test_terminal_codes_are_no_part_of_the_answer_or_the_error(cli, tmp_path):
+    shown = r"\033[?25lStep 1\r\033[KThe "
+    shown += r"\033]8;;https://a.test/7\033\\total\033]8;;\007 is \033[1;36m42\033(B\033[0m"
+    write_task(
+        tmp_path, "answer", {"kind": "final_number", "value": 42}, target={"command": ["printf", shown]}
+    )
+    crash = r"printf '\033[1;35mValueError\033[0m: no order\nbye' >&2; exit 1"
+    write_task(tmp_path, "crash", target={"command": ["sh", "-c", crash]})
+
+    cli("run")
+
+    attempts = attempts_by_task(tmp_path)
+    assert (attempts["answer"][0]["status"], attempts["answer"][0]["final_text"]) == (
+        "passed",
+        "The total is 42",
+    )
+    assert attempts["crash"][0]["exception"].startswith("ValueError: no order")

@@ -50,7 +50,7 @@ class Agent(StandIn):
             "dropped": DROP,
             "crashes": Response(500, {"detail": "KeyError: 'order'"}),
             "bare-500": Response(500, b"Internal Server Error"),
-            "limited": Response(500, {"detail": "RateLimitError: Error code: 429"}),
+            "limited": Response(500, {"detail": "openai.RateLimitError: Error code: 429"}),
             "null": Response(200, {"reply": {"text": None}}),
             "html": Response(200, b"<html>", {"Content-Type": "text/html"}),
             "missing": Response(404, {"detail": "Not Found"}),
