@@ -37,14 +37,14 @@ class Source(NamedTuple):
 
 
 def merged(defaults: dict[str, Any], own: Any) -> Any:
-    """The nearer file wins, key by key in `agent` and `metadata`; checks and tags add up."""
+    """The nearer file wins, key by key in `agent` and `metadata`; checks, stubs and tags add up."""
     if not defaults or not isinstance(own, dict):
         return own
     both = defaults | own
     for key in ("agent", "metadata"):
         if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
             both[key] = defaults[key] | own[key]
-    for key in ("checks", "tags"):
+    for key in ("checks", "stubs", "tags"):
         if key in defaults and isinstance(own.get(key), list):
             both[key] = own[key] + defaults[key]
     return both

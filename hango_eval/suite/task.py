@@ -18,6 +18,7 @@ from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
 from hango_eval.suite.files import PREFIX
 from hango_eval.suite.sheets import CELL, as_text, column_name
+from hango_eval.suite.stubs import Stub
 from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
 from hango_eval.worker.references import FunctionReference, Use, logic_version, version
 
@@ -77,7 +78,7 @@ def outline_faults(fields: Mapping[str, Any]) -> list[str]:
 
 def _fillable(fields: Mapping[str, Any]) -> str:
     """All the text that may hold a placeholder."""
-    parts = [fields.get("input"), fields.get("steps"), fields.get("user")]
+    parts = [fields.get("input"), fields.get("steps"), fields.get("user"), fields.get("stubs")]
     checks = fields.get("checks")
     for check in checks if isinstance(checks, list) else ():
         # Printing a model is far slower than printing the values that were given for it.
@@ -120,6 +121,7 @@ class Defaults(Authored):
         default_factory=dict, description="The agent's definition, passed to the server untouched."
     )
     checks: list[AnyCheck] = Field(default_factory=list)
+    stubs: list[Stub] = Field(default_factory=list, description="What tools return, in place of running.")
     tags: list[Text] = Field(default_factory=list, description="Words that select this task.")
     target: AnyTarget = Field(
         DEFAULT_TARGET, description="What runs the task: hango, chat or path/to/file.py:function."
@@ -297,7 +299,8 @@ class Task(Defaults):
     def _inputs_digest(self, version_of: Callable[[str], str]) -> str:
         steps = [(step.input, step.new_session) for step in self.all_steps]
         user = [self.user.goal, self.user.max_turns] if self.user else []
-        return _digest_of([steps, self.setup and version_of(self.setup), *user])
+        stubs = [stub.model_dump(exclude_defaults=True) for stub in self.stubs]
+        return _digest_of([steps, self.setup and version_of(self.setup), *user, *stubs])
 
     def _whole_digest(self, inputs: str, version_of: Callable[[str], str]) -> str:
         checks = sorted(_digest_of(_definition(check, version_of)) for check in self.checks)

@@ -22,7 +22,7 @@ from hango_eval.suite.target_spec import HTTP_VARIABLES
 
 MAX_FILLED_MEGABYTES = 512
 
-_FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user")
+_FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user", "stubs")
 _ANY_NAME = re.compile(r"\{\{\s*([\w.-]{1,200})\s*\}\}")
 _TARGET_NAME = re.compile(rf"\{{({'|'.join(chain(*HTTP_VARIABLES.values()))})\}}")
 _NUMBER_KEYS = ("tolerance", "min", "max", "min_score", "arguments")
@@ -52,6 +52,8 @@ def _within_check(location: Location) -> Location | None:
 def _takes_a_file(location: Location, kind: Any) -> bool:
     match location:
         case ("input",) | ("steps", int(), "input") | ("agent", *_, "system_prompt") | ("user", "goal"):
+            return True
+        case ("stubs", int(), "returns" | "error"):
             return True
     return kind == "judge" and _within_check(location) == ("value",)
 
