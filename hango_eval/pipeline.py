@@ -39,7 +39,7 @@ from hango_eval.records.store import (
     write_recording,
     write_results,
 )
-from hango_eval.runner import plan, rescore
+from hango_eval.runner import plan, rescore, tool_paths
 from hango_eval.runner.run import Runner
 from hango_eval.settings import Rules, Settings
 from hango_eval.suite.acceptances import read_acceptances
@@ -162,6 +162,7 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
     baseline = FileStore(settings.baseline, settings).fetch(set()) if settings.baseline else None
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
         results = rescore.rescore(old, tasks, plan.left_out(suite, tasks), settings, judge)
+        tool_paths.doubt_unmatched_paths(results, tasks, baseline.results if baseline else None)
         settings = replace(settings, **asdict(rules_of(old, rules)))
         results.rules = stored(settings) if baseline else None
         results.acceptances, results.history = read_acceptances(settings.tasks), None
@@ -191,6 +192,7 @@ def _complete(
     results.rules = stored(settings) if base or settings.record else None
 
     def save() -> None:
+        tool_paths.doubt_unmatched_paths(results, tasks, base)
         if fixes.have_begun(results):
             # The verdict was settled, so a spent budget or an outage takes nothing from it.
             results.complete = True

@@ -7,7 +7,7 @@ stored. A key that is added to a released format is declared with `optional`.
 import functools
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -109,6 +109,8 @@ class Attempt:
     """The step at which a check first failed, counted from 1, if that was not the last one."""
     failed_step_text: str | None = optional()
     """That step's answer."""
+    unmatched_stubs: list[str] | None = optional()
+    """The tools with a call that fitted none of their stubs, and so got an error."""
 
     @property
     def origin(self) -> Origin:
@@ -203,6 +205,15 @@ class TaskResult(Record):
     def cleared(self) -> bool:
         """Replay showed that the change does not reach this task."""
         return any(map(_is_replayed, self.attempts))
+
+    def add_attempts(self, attempts: Iterable[Attempt]) -> None:
+        """Add attempts that another process made: a stopped run, a shard or an earlier run of the change.
+
+        One attempt can arrive by more than one of those ways, and counts once, as it came last.
+        """
+        added = list(attempts)
+        ids = {attempt.id for attempt in added if attempt.id}
+        self.attempts = [attempt for attempt in self.attempts if attempt.id not in ids] + added
 
     def is_edit_of(self, other: "TaskResult") -> bool:
         """Whether its inputs or checks are known to differ from the other's."""
@@ -314,7 +325,7 @@ class Results(Record):
     complete: bool = True
     stop_reason: str | None = None
     """Why an incomplete run stopped."""
-    unselected: list[TaskId] = Field([])
+    unselected: list[TaskId] = Field(default=[])
     """Tasks in the suite that this run left out."""
     shard: Shard | None = None
     judge_model: str | None = None

@@ -31,10 +31,10 @@ def test_a_broken_runner_environment_is_no_verdict(action):
 
 
 def test_variables_of_the_step_fill_empty_inputs(action, hango):
-    variables = {"HANGO_EVAL_REPEAT": "7", "HANGO_EVAL_LABEL": "from/env", "HANGO_EVAL_ONLY": "first"}
+    variables = {"HANGO_EVAL_REPEAT": "21", "HANGO_EVAL_LABEL": "from/env", "HANGO_EVAL_ONLY": "first"}
     step = action(push(), only="second", namespace="mine", env=variables)
     assert action.results(step)["label"] == "from/env"
-    assert hango.names == ["eval-second-mine"] and len(hango.runs) == 7
+    assert hango.names == ["eval-second-mine"] and len(hango.runs) == 21
 
 
 def test_the_workspace_does_not_shadow_our_modules(action, baseline):
