@@ -14,8 +14,9 @@ from hango_eval._util.text import composed, counted
 from hango_eval._util.validation import InvalidValueError, Location, faults_in
 from hango_eval.errors import UsageError
 from hango_eval.suite import sheets
+from hango_eval.suite.columns import CELL, as_structure
 from hango_eval.suite.files import MAX_SHEET_MEGABYTES, Files, TaskFile
-from hango_eval.suite.sheets import CELL, Sheet, SheetRow
+from hango_eval.suite.sheets import Sheet, SheetRow
 from hango_eval.suite.task import NO_CHECKS, Defaults, Origin, Task, outline_faults
 from hango_eval.suite.template import Template, as_written
 
@@ -56,15 +57,19 @@ def _written_inputs(document: dict[str, Any]) -> list[Any]:
 
 
 def _tags(cell: Any) -> list[Any]:
+    cell = as_structure(cell)
     return cell if isinstance(cell, list) else re.findall(r"[^\s,;|]+", str(cell))
 
 
-def _for(places: list[str], sheet: Sheet) -> str:
+def _for_rows(places: list[str], sheet: Sheet) -> str:
+    """The end of a message about a fault that these rows share."""
     more = f" and {counted(len(places) - 1, 'more row')}" if places[1:] else ""
     return f" (for {places[0]}{more}{f' of {sheet.path}' if sheet.path else ''})"
 
 
 class Builder:
+    """Gathers the tasks of one suite and every fault in them, so that all faults are reported at once."""
+
     def __init__(self) -> None:
         self.faults: list[str] = []
         self.files = Files()
@@ -81,7 +86,8 @@ class Builder:
 
     def defaults(self, source: Source) -> dict[str, Any]:
         """Checks that name a cell are kept as they were written, for each task with `cases` to fill."""
-        document, for_rows = source.file.document, []
+        document = source.file.document
+        for_rows = []
         try:
             if isinstance(document, dict):
                 document = Template(document, self.files, source.folders).shared
@@ -129,6 +135,7 @@ class Builder:
         self._tasks.append(task)
 
     def _claim(self, task_id: str, source: Source, row: str | None = None) -> None:
+        """Report an id that is already taken."""
         if owner := self._owners.get(task_id):
             here, there = (place or by.at(("id",)) for by, place in ((source, row), owner))
             self.faults.append(f"{here}: the id {task_id!r} is also used by {there}")
@@ -164,7 +171,8 @@ class Builder:
 
     def _add_rows(self, document: dict[str, Any], source: Source) -> None:
         document = dict(document)
-        cases, family = document.pop("cases"), document.get("id")
+        cases = document.pop("cases")
+        family = document.get("id")
         if not isinstance(family, str) or not family.strip() or CELL.search(family):
             cause = "a task with 'cases' needs a plain 'id'. Each row adds its own, from the column 'id'"
             raise InvalidValueError((), cause, "id")
@@ -180,12 +188,14 @@ class Builder:
             )
         if sheet := self._sheet(cases, template.columns, source):
             template.refuse_near_misses(sheet.columns)
-            inputs, family = _written_inputs(document), composed(family).strip()
-            origin = Origin(source.file.path, source.suite, inputs, family, sheet.path)
+            family = composed(family).strip()
+            origin = Origin(source.file.path, source.suite, _written_inputs(document), family, sheet.path)
             self._add_each_row(template, sheet, source, origin)
 
     def _add_each_row(self, template: Template, sheet: Sheet, source: Source, origin: Origin) -> None:
-        name, shared, settled = str(sheet.path or source.at(("cases",))), dict(template.shared), None
+        name = str(sheet.path or source.at(("cases",)))
+        shared = dict(template.shared)
+        settled = None
         faulty: dict[tuple[Location, str], list[str]] = defaultdict(list)
         for row in sheet.rows:
             task_id = f"{origin.family}/{template.row_id(row)}"
@@ -205,7 +215,8 @@ class Builder:
             self._keep(task, source, f"{name}: {row.place}")
         for (location, cause), places in list(faulty.items())[:_MAX_FAULTS_PER_SHEET]:
             is_shared = location and location[0] in template.shared.keys() - {"id", "tags"}
-            self.faults.append(f"{source.at(location)}: {cause}{'' if is_shared else _for(places, sheet)}")
+            rows = "" if is_shared else _for_rows(places, sheet)
+            self.faults.append(f"{source.at(location)}: {cause}{rows}")
 
     def _row_task(
         self, template: Template, row: SheetRow, fields: dict[str, Any], source: Source
@@ -229,9 +240,9 @@ class Builder:
     def _sheet(self, cases: Any, wanted: Set[str], source: Source) -> Sheet | None:
         try:
             if isinstance(cases, list):
-                return sheets.from_objects(((f"row {n}", row) for n, row in enumerate(cases, 1)), wanted)
+                return sheets.from_list(cases, wanted, is_yaml=source.file.is_yaml)
             if not isinstance(cases, str) or not cases.strip().lower().endswith(sheets.SUFFIXES):
-                raise ValueError("should be a list of rows, or name a .csv, .tsv or .jsonl file")
+                raise ValueError(f"should be a list of rows, or name a {sheets.KINDS} file")
             path = self.files.find(cases, source.folders[:1] or (Path(),))
         except ValueError as error:
             raise InvalidValueError(("cases",), str(error)) from None

@@ -24,13 +24,16 @@ class TaskFile:
     """A file of tasks or defaults; or, with no path, a document given to the Python API."""
 
     def __init__(self, name: str, document: Any, path: Path | None = None, text: str = "") -> None:
-        self.name, self.document, self.path = name, document, path
+        self.name = name
+        self.document = document
+        self.path = path
         self._text = text or (str(document) if isinstance(document, dict) else "")
 
     @classmethod
     def read(cls, path: Path) -> "TaskFile":
         """Raises UsageError."""
-        name, text = str(path), jsonio.read_text(path, MAX_TEXT_MEGABYTES)
+        name = str(path)
+        text = jsonio.read_text(path, MAX_TEXT_MEGABYTES)
         if not name.lower().endswith(YAML_SUFFIXES):
             return cls(name, jsonio.parse_document(text, name), path, text)
         from hango_eval.suite import yamlio
@@ -39,6 +42,15 @@ class TaskFile:
             return cls(name, yamlio.parse(text), path, text)
         except ValueError as error:
             raise UsageError(f"{name}: {error}") from None
+
+    @property
+    def is_yaml(self) -> bool:
+        return self.name.lower().endswith(YAML_SUFFIXES)
+
+    @property
+    def documents(self) -> list[Any]:
+        """A file holds one task or a list of them."""
+        return self.document if isinstance(self.document, list) else [self.document]
 
     def may_hold(self, words: str) -> bool:
         """Spares most documents a search."""

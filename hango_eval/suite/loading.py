@@ -16,7 +16,7 @@ from hango_eval.errors import UsageError, did_you_mean
 from hango_eval.records.results import TaskResult
 from hango_eval.suite import sheets
 from hango_eval.suite.building import Builder, Source, merged
-from hango_eval.suite.files import YAML_SUFFIXES, TaskFile
+from hango_eval.suite.files import YAML_SUFFIXES, Files, TaskFile
 from hango_eval.suite.task import Task
 from hango_eval.worker.references import is_live
 
@@ -24,7 +24,7 @@ SUFFIXES = (".json", *YAML_SUFFIXES)
 DEFAULTS_FILES = tuple(f"_defaults{suffix}" for suffix in SUFFIXES)
 
 _TASK_KEYS = frozenset({"id", "input", "steps", "checks", "cases"})
-_SPREADSHEETS = (*sheets.SUFFIXES, ".xlsx", ".xls", ".ods")
+_SPREADSHEETS = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods")
 _NEAR_SUFFIX = re.compile(r"\.(json|ya?ml|jsno|josn|yam|ymal)[^.]*(\.\w+)?$|\.(json|ya?ml)\W")
 _CHECKS_KEY = re.compile(rb"""^[\s-]*checks *[:=]|"checks" *:|\[\[checks]]""", re.MULTILINE)
 _NEVER_TASKS = (".py", ".pyc", ".md", ".js", ".mjs", ".ts")
@@ -39,7 +39,7 @@ def _why_unread(path: Path) -> str | None:
             f"defaults are read from {' or '.join(DEFAULTS_FILES[:2])}" if name.startswith("_defau") else None
         )
     if name.endswith(_SPREADSHEETS):
-        return "no task names it in 'cases', which takes .csv, .tsv or .jsonl"
+        return f"no task names it in 'cases', which takes {sheets.KINDS}"
     if name.endswith(YAML_SUFFIXES):
         return "it has no id, input or checks"
     with suppress(OSError):
@@ -52,24 +52,52 @@ def _why_unread(path: Path) -> str | None:
 
 def _is_other_yaml(file: TaskFile) -> bool:
     """Such as a compose file, or the agent's own settings."""
-    documents = file.document if isinstance(file.document, list) else [file.document]
-    holds_a_task = any(isinstance(each, dict) and each.keys() & _TASK_KEYS for each in documents)
-    return file.name.lower().endswith(YAML_SUFFIXES) and not holds_a_task
+    holds_a_task = any(isinstance(each, dict) and each.keys() & _TASK_KEYS for each in file.documents)
+    return file.is_yaml and not holds_a_task
+
+
+def _named_sheets(source: Source) -> set[Path]:
+    """The real paths of the files that its tasks name as `cases`."""
+    names = {str(each.get("cases")) for each in source.file.documents if _names_a_sheet(each)}
+    found = set()
+    for name in names:
+        with suppress(ValueError):  # The builder reports it.
+            found.add(Files().find(name, source.folders[:1]).resolve())
+    return found - {Path(source.file.name).resolve()}
+
+
+def _names_a_sheet(document: Any) -> bool:
+    return isinstance(document, dict) and isinstance(document.get("cases"), str)
 
 
 class _Loader:
+    """One walk over a tasks folder. It reads every file before it builds any task.
+
+    A JSON or YAML file there may also be another task's rows or prompt, and only that task can say so.
+    """
+
     def __init__(self, root: Path) -> None:
-        self._root, self._builder = root, Builder()
+        self._root = root
+        self._builder = Builder()
         self._visited: set[Path] = set()
+        self._found: list[tuple[Path, Source, dict[str, Any]]] = []
+        """The files that may hold tasks, each with its folder's defaults."""
         self._unread: list[Path] = []
         self._faults: dict[Path, list[str]] = {}
+        """They are reported only if no task turns out to use the file for something else."""
 
     def load(self) -> list[Task]:
         self._walk(self._root, {})
-        used = self._builder.files.used
-        # A prompt may be kept as JSON or YAML, beside the task that names it.
+        sheets_in_use = set[Path]().union(*(_named_sheets(source) for _, source, _ in self._found))
+        for path, source, defaults in self._found:
+            if not sheets_in_use or path.resolve() not in sheets_in_use:
+                self._build(path, source, defaults)
+        used = self._builder.files.used | sheets_in_use
         self._builder.faults += [
-            fault for path, faults in self._faults.items() if path.resolve() not in used for fault in faults
+            fault
+            for path, faults in sorted(self._faults.items())
+            if path.resolve() not in used
+            for fault in faults
         ]
         unread = [(p, why) for p in self._unread if (why := _why_unread(p)) and p.resolve() not in used]
         for path, why in unread[:_MOST_WARNINGS]:
@@ -87,14 +115,16 @@ class _Loader:
         except OSError as error:
             self._builder.faults.append(f"{folder}: cannot be read: {error.strerror}")
             return
-        folders, suite = (folder, self._root), composed("/".join(folder.relative_to(self._root).parts))
+        folders = (folder, self._root)
+        suite = composed("/".join(folder.relative_to(self._root).parts))
         found = [folder / entry.name for entry in entries if entry.name.lower() in DEFAULTS_FILES]
         if len(found) > 1:
             self._builder.faults.append(f"{found[0]}: {found[1].name} is beside it. Keep one of the two")
         if found and (file := self._read(found[0])):
             defaults = merged(defaults, self._builder.defaults(Source(file, folders)))
         for entry in entries:
-            name, path = entry.name.lower(), folder / entry.name
+            name = entry.name.lower()
+            path = folder / entry.name
             if name.startswith((".", "~$")) or name in DEFAULTS_FILES:
                 continue
             if entry.is_dir():
@@ -113,14 +143,23 @@ class _Loader:
             return None
 
     def _add_file(self, path: Path, folders: tuple[Path, ...], suite: str, defaults: dict[str, Any]) -> None:
+        try:
+            file = TaskFile.read(path)
+        except UsageError as error:
+            self._faults[path] = [str(error)]
+            return
+        if _is_other_yaml(file):
+            self._unread.append(path)
+        else:
+            self._found.append((path, Source(file, folders, suite), defaults))
+
+    def _build(self, path: Path, source: Source, defaults: dict[str, Any]) -> None:
         faults = self._builder.faults
         earlier = len(faults)
-        if (file := self._read(path)) and _is_other_yaml(file):
-            self._unread.append(path)
-        elif file:
-            self._builder.add_file(Source(file, folders, suite), defaults)
+        self._builder.add_file(source, defaults)
         if len(faults) > earlier:
-            self._faults[path], faults[earlier:] = faults[earlier:], []
+            self._faults[path] = faults[earlier:]
+            del faults[earlier:]
 
 
 def load_tasks(root: Path, *, may_be_empty: bool = False) -> list[Task]:
@@ -179,7 +218,8 @@ def select(tasks: Sequence[Task], selectors: Sequence[str], only: Sequence[str])
 
     In `only`, the id of a task with `cases` stands for all its rows.
     """
-    ids, wanted = {name for task in tasks for name in (task.id, task.family)}, set(only)
+    ids = {name for task in tasks for name in (task.id, task.family)}
+    wanted = set(only)
     faults = [
         f"--only: no task has the id {name!r}.{did_you_mean(name, ids)}" for name in only if name not in ids
     ]

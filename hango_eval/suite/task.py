@@ -16,8 +16,8 @@ from hango_eval.checks.base import Check, Limit, Text
 from hango_eval.checks.limits import RunState
 from hango_eval.checks.placeholders import PLACEHOLDER, mistyped
 from hango_eval.checks.python import Python
+from hango_eval.suite.columns import CELL, as_text, column_name
 from hango_eval.suite.files import PREFIX
-from hango_eval.suite.sheets import CELL, as_text, column_name
 from hango_eval.suite.stubs import Stub
 from hango_eval.suite.target_spec import DEFAULT_TARGET, AnyTarget
 from hango_eval.worker.references import FunctionReference, Use, logic_version, version
@@ -146,7 +146,7 @@ class Task(Defaults):
     user: User | None = Field(None, description="A model that plays the user after the last input.")
     cases: Annotated[
         None, BeforeValidator(_already_expanded, json_schema_input_type=str | list[dict[str, Any]] | None)
-    ] = Field(None, description="A .csv, .tsv or .jsonl file, or a list. Each row is a task.")
+    ] = Field(None, description="A .csv, .tsv, .jsonl, .json or .yaml file, or a list. Each row is a task.")
 
     def _gather_step_checks(self) -> list[str]:
         """Move them among the task's own, so that whatever goes through a task's checks meets them all."""

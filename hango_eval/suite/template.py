@@ -16,8 +16,9 @@ from hango_eval._util.text import composed, digest
 from hango_eval._util.validation import InvalidValueError, Location
 from hango_eval.checks import placeholders
 from hango_eval.checks.text import escaped
+from hango_eval.suite.columns import CELL, as_structure, as_text, column_name
 from hango_eval.suite.files import PREFIX, Files
-from hango_eval.suite.sheets import CELL, SheetRow, as_text, column_name
+from hango_eval.suite.sheets import SheetRow
 from hango_eval.suite.target_spec import HTTP_VARIABLES
 
 MAX_FILLED_MEGABYTES = 512
@@ -26,10 +27,13 @@ _FILLED_PER_ATTEMPT = ("input", "steps", "checks", "user", "stubs")
 _ANY_NAME = re.compile(r"\{\{\s*([\w.-]{1,200})\s*\}\}")
 _TARGET_NAME = re.compile(rf"\{{({'|'.join(chain(*HTTP_VARIABLES.values()))})\}}")
 _NUMBER_KEYS = ("tolerance", "min", "max", "min_score", "arguments")
+_TEXT_KEYS = ("input", "system_prompt", "goal", "returns")
 _LEFT_OUT: Any = object()
 
 
 class _PerRow(NamedTuple):
+    """A value that depends on the row, with the columns that it reads."""
+
     fill: Callable[[SheetRow], Any]
     columns: Set[str]
 
@@ -70,6 +74,29 @@ def _is_number(location: Location, kind: Any) -> bool:
     return key[0] in _NUMBER_KEYS or (key == ("value",) and str(kind).startswith(("max_", "final_number")))
 
 
+def _is_structure(location: Location, kind: Any) -> bool:
+    """Whether the value there can only be a list or an object, so that JSON in a text cell must mean one."""
+    match location:
+        case ("agent" | "checks" | "steps" | "stubs" | "tags" | "user",):
+            return True
+        case ("steps", int(), "checks") | ("stubs", int(), "arguments") | ("target", "command" | "headers"):
+            return True
+    key = _within_check(location)
+    if key == ("value",):
+        return kind in ("tool_order", "final_json")
+    return key in ((), ("arguments",), ("files",), ("with",))
+
+
+def _keeps_spaces(location: Location, kind: Any) -> bool:
+    """Whether spaces around a cell can matter there. They cannot around a name, a number or a flag."""
+    key = _within_check(location)
+    if key is None:
+        return location[0] in ("input", "metadata") or location[-1] in _TEXT_KEYS
+    if key == ("value",):
+        return str(kind).endswith("contains")
+    return len(key) > 1 and key[0] in ("with", "arguments")
+
+
 def _is_optional(location: Location) -> bool:
     """Whether an empty cell that is the whole value leaves it out, as if it had not been written."""
     match location:
@@ -79,7 +106,10 @@ def _is_optional(location: Location) -> bool:
 
 
 class Template:
-    """It and its methods raise InvalidValueError."""
+    """One task as it is written, from which the Builder makes a task for each row.
+
+    Making it, and each of its methods, raises InvalidValueError.
+    """
 
     def __init__(
         self,
@@ -89,12 +119,16 @@ class Template:
         shared_check: Callable[[Any], Any] | None = None,
     ) -> None:
         """`shared_check` prepares a check that all rows share. Without it there are no rows, and no cells."""
-        self._files, self._folders, self._shared_check = files, folders, shared_check
+        self._files = files
+        self._folders = folders
+        self._shared_check = shared_check
         self.left_out_a_check = False
         """Whether the last `fill` did."""
         self._filled = 0
         self._asking: set[str] = set()
+        """The columns that the agent is shown. A row without an id is known by them."""
         self._literal_names: dict[str, Location] = {}
+        """Each `{{name}}` that is neither a cell nor a placeholder."""
         fields = {key: self._compile(value, (key,), None) for key, value in document.items()}
         per_row = {key: value for key, value in fields.items() if isinstance(value, _PerRow)}
         self.shared = {key: value for key, value in fields.items() if key not in per_row}
@@ -123,8 +157,9 @@ class Template:
     def row_id(self, row: SheetRow) -> str:
         """Without an id, a row is known by what it asks: not by its place, nor by the wording around it."""
         if "id" in row.cells:
-            return as_text(row.cells["id"])
-        asked = [as_text(row.cells.get(column, "")) for column in sorted(self._asking or self.columns)]
+            return as_text(row.cells["id"]).strip()
+        columns = sorted(self._asking or self.columns)
+        asked = [as_text(row.cells.get(column, "")).strip() for column in columns]
         return digest(composed("\0".join(asked)), 10)
 
     def _compile(self, value: Any, location: Location, kind: Any) -> Any:
@@ -184,7 +219,8 @@ class Template:
             self._literal_names |= dict.fromkeys(_ANY_NAME.findall(rest), location)
         if len(parts) == 1:
             return text
-        literals, columns = parts[::2], [column_name(name) for name in parts[1::2]]
+        literals = parts[::2]
+        columns = [column_name(name) for name in parts[1::2]]
         if (
             identifies
             and location[0] in ("input", "steps", "user", "agent")
@@ -196,9 +232,10 @@ class Template:
             return self._whole_cell(columns[0], location, kind)
         join = _join_inert if location[0] in _FILLED_PER_ATTEMPT else _join
         size = sum(map(len, literals))
+        trim = str if _keeps_spaces(location, kind) and not text.startswith(PREFIX) else str.strip
 
         def fill_text(row: SheetRow) -> str:
-            cells = [escape(as_text(row.cells.get(column, ""))) for column in columns]
+            cells = [escape(trim(as_text(row.cells.get(column, "")))) for column in columns]
             self._charge(size + sum(map(len, cells)))
             return join(literals, cells)
 
@@ -207,15 +244,23 @@ class Template:
     def _whole_cell(self, column: str, location: Location, kind: Any) -> _PerRow:
         """A cell that is a whole value may be a list or an object, and an empty one may leave it out."""
         empty = _LEFT_OUT if _is_optional(location) else ""
-        numeric, textual = _is_number(location, kind), location[-1] == "input"
+        numeric = _is_number(location, kind)
+        textual = location[-1] == "input"
+        structured = _is_structure(location, kind)
+        keeps_spaces = _keeps_spaces(location, kind)
         protect = placeholders.as_literal if location[0] in _FILLED_PER_ATTEMPT else str
 
         def fill(row: SheetRow) -> Any:
             if (cell := row.cells.get(column)) is None:
                 return empty
             self._charge(len(text := as_text(cell)))
-            if text is not cell and not textual:
+            if structured:
+                cell = as_structure(cell)
+            if not isinstance(cell, str) and not textual:
                 return map_leaves(cell, lambda part: protect(part) if "{{" in part else part)
+            if structured and text.lstrip().startswith(("[", "{")):
+                raise InvalidValueError(location, f"the cell in the column {column!r} is not valid JSON")
+            text = text if keeps_spaces else text.strip()
             try:
                 return protect(row.sheet.as_number(column, text) if numeric else text)
             except ValueError as error:
@@ -240,12 +285,14 @@ def _join_inert(literals: list[str], cells: list[str]) -> str:
     text = _join(literals, cells)
     if "{{" not in text:
         return text
-    joined, pending = list[str](), list[str]()
+    joined: list[str] = []
+    pending: list[str] = []
     for literal, cell in zip(literals, [*cells, ""], strict=True):
         start = 0
         for own in placeholders.BRACED.finditer(literal):
             joined += [placeholders.as_literal("".join([*pending, literal[start : own.start()]])), own[0]]
-            start, pending = own.end(), []
+            start = own.end()
+            pending = []
         pending += [literal[start:], cell]
     return "".join([*joined, placeholders.as_literal("".join(pending))])
 

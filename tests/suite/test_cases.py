@@ -153,8 +153,87 @@ def test_every_form_of_a_sheet_gives_the_same_tasks(load):
         ("a.tsv", {"a.tsv": european.replace(";", "\t").encode("utf-16")}),
         ("a.jsonl", {"a.jsonl": "\n".join(map(json.dumps, rows))}),
         (json.dumps(rows), {}),
+        ("_a.jsonl", {"_a.jsonl": json.dumps(rows, indent=1)}),
+        ("rows.json", {"rows.json": json.dumps(rows, indent=1)}),
+        ("rows.json", {"rows.json": "\n".join(map(json.dumps, rows))}),
+        ("rows.yaml", {"rows.yaml": yaml.safe_dump(rows).replace("Hi", "|\n    Hi")}),
     ]:
         assert prints(load(files | {"refunds.yaml": REFUNDS.replace("refunds.csv", cases)})) == clean, cases
+        for name in files.keys() - {"refunds.csv"}:
+            Path("evals/tasks", name).unlink()
+
+
+def test_rows_that_look_like_tasks_are_only_rows(load):
+    tasks = load(
+        {
+            "_defaults.yaml": "checks: [{kind: run_state}]",
+            "a.yaml": "- {id: z, input: One}\n- {id: y, input: Two}",
+            "z.yaml": "- {id: rows, cases: a.yaml, input: '{{case.input}}'}\n- {id: z, input: Three}",
+        }
+    )
+
+    assert {name: task.input for name, task in tasks.items()} == {
+        "rows/y": "Two",
+        "rows/z": "One",
+        "z": "Three",
+    }
+
+
+def test_json_text_keeps_its_spaces_where_they_can_matter_and_its_row_keeps_its_id(load):
+    task = "id: t\ncases: r.jsonl\ninput: '{{case.code}}'\ncritical: '{{case.critical}}'\nchecks:\n"
+    task += "- {kind: final_contains, value: '{{case.code}}'}\n- {kind: tool_called, value: '{{case.tool}}'}"
+    padded = {"code": "    return 1\n", "tool": " run ", "critical": "true "}
+
+    trimmed = load({"t.yaml": task, "r.jsonl": json.dumps({k: v.strip() for k, v in padded.items()})})
+    [(name, loaded)] = load({"r.jsonl": json.dumps(padded)}).items()
+
+    assert [name] == list(trimmed)
+    assert (loaded.input, loaded.critical) == (padded["code"], True)
+    assert [check.value for check in loaded.checks] == [padded["code"], "run"]
+
+
+def test_json_in_a_cell_is_a_list_or_an_object_where_only_that_will_do(load):
+    task = """
+    id: t
+    cases: r.csv
+    input: "{{case.order}}"
+    checks:
+      - {kind: tool_called, value: f, arguments: "{{case.arguments}}"}
+      - {kind: tool_order, value: "{{case.order}}"}
+      - {kind: final_json, value: "{{case.schema}}"}
+      - {kind: final_equals, value: "{{case.order}}"}
+    """
+    sheet = 'id;arguments;order;schema;tags\na;{"n": 5, "v": 1.10};["f", "g"];{"maximum": 3};["smoke"]'
+
+    loaded = load({"t.yaml": task, "r.csv": sheet})["t/a"]
+
+    assert (loaded.input, loaded.tags) == ('["f", "g"]', ["smoke"])
+    assert loaded.checks[0].arguments == {"n": 5, "v": "1.10"}
+    assert [check.value for check in loaded.checks[1:]] == [["f", "g"], {"maximum": 3}, ['["f", "g"]']]
+    with pytest.raises(hango_eval.EvalError, match=r"'order' is not valid JSON \(for line 2"):
+        load({"r.csv": sheet.replace('"g"', "'g'")})
+
+
+def test_a_cell_may_be_a_value_inside_a_column(load):
+    task = """
+    id: t
+    cases: r.jsonl
+    steps: [{input: "{{case.turns.0}}"}, {input: "{{case.turns[1].Text}}"}]
+    checks: [{kind: run_state}, {kind: final_number, value: "{{case.gold.total}}"}]
+    description: "{{case.turns.note}}"
+    """
+    rows = [
+        {"id": "a", "turns": ["Hi", {"text": "Pay"}], "gold": {"total": 0}, "turns.note": "Dotted"},
+        {"id": "b", "turns": '["Yo", {"text": "Bye"}]', "gold": {}},
+    ]
+
+    tasks = load({"t.yaml": task, "r.jsonl": "\n".join(map(json.dumps, rows))})
+
+    assert [task.written_inputs for task in tasks.values()] == [["Hi", "Pay"], ["Yo", "Bye"]]
+    assert [[c.value for c in task.checks[1:]] for task in tasks.values()] == [[0], []]
+    assert tasks["t/a"].description == "Dotted"
+    with pytest.raises(hango_eval.EvalError, match=r"no row has a value at 'gold\.totl'"):
+        load({"t.yaml": task.replace("total", "totl")})
 
 
 def test_a_row_without_an_id_keeps_its_id_when_sorted_reworded_or_expected_otherwise(load):

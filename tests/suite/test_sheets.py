@@ -57,6 +57,38 @@ def test_json_lines_keep_each_number_as_it_was_typed():
     ]
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        [['"Unfinished', "a"], ["Plain", "b"], ['A nail of 12"', "c"]],
+        [['"Unfinished', "a"], ["A nail", '12"']],
+        [["Quote it", '"Unfinished'], ["Plain", "b"]],
+        [['"Carpe diem" means what?', "a"], ['Say "hi"', '"Hi", then "bye"']],
+    ],
+)
+def test_quotes_that_were_typed_into_a_tsv_stay_as_typed(typed):
+    text = "\n".join(map("\t".join, [["question", "expected_answer"], *typed]))
+
+    assert [list(row.values()) for row in cells(text, ".tsv")] == typed
+
+
+def test_a_typed_row_leaves_the_quoted_rows_of_a_tsv_whole():
+    text = 'question\texpected_answer\n"Hi" there\ta\n"Two\nlines"\t"b ""c"""\nLast\td\n'
+
+    rows = read(text, ".tsv").rows
+
+    assert [(row.place, *row.cells.values()) for row in rows] == [
+        ("line 2", '"Hi" there', "a"),
+        ("line 3", "Two\nlines", 'b "c"'),
+        ("line 5", "Last", "d"),
+    ]
+
+
+def test_a_single_column_that_stray_quotes_would_join_is_refused():
+    with pytest.raises(ValueError, match="would join these lines"):
+        read('question\n"Unfinished\nPlain\nA nail of 12"\n', ".tsv", {"question"})
+
+
 def test_a_single_column_keeps_its_commas():
     assert cells("question\nHello, you\nBye\n", ".csv", {"question"})[0] == {"question": "Hello, you"}
 
@@ -83,8 +115,10 @@ def test_a_single_column_keeps_its_commas():
             ".csv",
             "line 3: the column 'expected_answer' holds #REF",
         ),
-        ('[\n{"question": "a"}\n]', ".jsonl", "one JSON list"),
-        ('["a"]', ".jsonl", "line 1: a row should be an object"),
+        ('[\n{"question": "a"},\n]', ".json", "line 3, column 1: .*trailing comma"),
+        ('["a"]', ".jsonl", "row 1: a row should be an object"),
+        ("rows: []", ".yaml", "should hold a list of rows"),
+        ('question,expected_answer\n"Hi,a\nBye,b\nA nail,2"', ".csv", "line 2: .* on line 4 would join"),
         pytest.param("question,expected_answer\n" + "a,b\n" * 100_001, ".csv", "100,000 rows", id="long"),
     ],
 )
