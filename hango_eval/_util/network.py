@@ -4,6 +4,7 @@ import atexit
 import functools
 import ipaddress
 import os
+import re
 import ssl
 import tempfile
 import urllib.request
@@ -27,6 +28,8 @@ BUNDLE_VARIABLES = (
     "NODE_EXTRA_CA_CERTS",
 )
 """Each names a file of authorities, for one family of clients."""
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 def proxies_in(environment: Mapping[str, str]) -> dict[str, str]:
@@ -147,14 +150,14 @@ class AgentNetwork(Network):
         public = Path(certifi.where()).read_bytes()
         with suppress(OSError):
             public += b"\n" + Path(ssl.get_default_verify_paths().openssl_cafile).read_bytes()
-        return read_bundles(*map(self._environment.get, BUNDLE_VARIABLES)) + public
+        own = read_bundles(*map(self._environment.get, BUNDLE_VARIABLES))
+        return b"".join(dict.fromkeys(block + b"\n" for block in _CERTIFICATE.findall(own + public)))
 
     @functools.cached_property
     def tls(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         context.load_verify_locations(
-            # Only the comments of a bundle are not ASCII.
             cadata=self.authorities.decode("ascii", "ignore"),
             capath=self._environment.get("SSL_CERT_DIR") or ssl.get_default_verify_paths().capath,
         )

@@ -245,7 +245,7 @@ class Exchange:
             if body is None:
                 completion = Completion(fault=Fault("unreadable", "the reply cannot be decoded"))
             else:
-                completion = self.format.read_reply(self.status, body)
+                completion = self.format.read_reply(self.status, body, self.reply_headers)
             fault = completion.fault
             may_be_partial = fault and (fault.kind == "unreadable" or fault == broke_off().fault)
             if not may_be_partial:

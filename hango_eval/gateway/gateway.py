@@ -4,11 +4,14 @@ import asyncio
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from hango_eval._util.log import log
 from hango_eval._util.redaction import brief
+from hango_eval.errors import AttemptError
+from hango_eval.gateway import routes
 from hango_eval.gateway.observer import Observer
 from hango_eval.gateway.own_calls import routing_own_calls
 from hango_eval.gateway.router import CallRouter, CaptureMode, OpenAttempt
@@ -17,11 +20,14 @@ from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
 
 if TYPE_CHECKING:
+    from hango_eval.gateway.proxy.server import ForwardProxy
     from hango_eval.gateway.server import GatewayServer
     from hango_eval.suite.task import Task
     from hango_eval.targets import AttemptContext, Session, Target
 
 _CAPTURE_MODES: dict[str, CaptureMode] = {"python": "worker", "command": "command", "chat": "client"}
+
+HOW_TO_HAVE_IT_READ = "To have a model's host read, name it in OPENAI_BASE_URL or another address variable."
 
 
 class Gateway:
@@ -32,7 +38,18 @@ class Gateway:
         self.prices = dict(settings.price)
         self.router = CallRouter(self.prices)
         self.worker_entrance = WorkerEntrance(self.router)
-        self.server: GatewayServer | None = None
+        self.worker_entrance.topics |= {
+            "providers": lambda _: tuple(routes.providers()),
+            "tool_host": self._note_tool_host,
+            "child_variables": lambda child: self.variables_for(
+                child["attempt"], "worker", child["environment"]
+            ),
+        }
+        self.proxy: ForwardProxy | None = None
+        """None until the agent starts a process."""
+        self.tool_hosts: set[str] = set()
+        """The hosts that the agent has contacted, and that are not known to be a model's."""
+        self._server: GatewayServer | None = None
         self._models: dict[str, set[str]] = {}
         self._modes: set[CaptureMode] = set()
         self._input_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -50,19 +67,35 @@ class Gateway:
         return _WatchedTarget(target, mode, self)
 
     async def start(self) -> None:
-        if self._modes & {"command", "server"}:
+        if "server" in self._modes and self.settings.gateway:
             from hango_eval.gateway.server import GatewayServer
 
-            self.server = GatewayServer(self.router)
-            if "command" in self._modes:
-                await self.server.listen_for_commands()
-            if "server" in self._modes and self.settings.gateway:
-                await self.server.listen_for_servers(*self.settings.gateway)
+            self._server = GatewayServer(self.router)
+            await self._server.listen(*self.settings.gateway)
 
     async def close(self) -> None:
         await self.worker_entrance.close()
-        if self.server:
-            await self.server.close()
+        if self.proxy:
+            await self.proxy.close()
+        if self._server:
+            await self._server.close()
+
+    def variables_for(
+        self, attempt_id: str | None, mode: CaptureMode, environment: Mapping[str, str]
+    ) -> dict[str, str]:
+        """What to add to the `environment` of a new process, so that its calls are seen."""
+        if not self.proxy:
+            from hango_eval.gateway.proxy.server import ForwardProxy
+
+            self.proxy = ForwardProxy(self.router, self._note_tool_host)
+        return self.proxy.variables_for(attempt_id, mode, environment)
+
+    def _note_tool_host(self, host: str) -> None:
+        if host not in self.tool_hosts:
+            self.tool_hosts.add(host)
+            log.debug(
+                "%s is taken for a tool's host, so its traffic is not read. %s", host, HOW_TO_HAVE_IT_READ
+            )
 
     def note_models(self, task_id: str, models: set[str]) -> None:
         self._models.setdefault(task_id, set()).update(models)
@@ -105,15 +138,17 @@ class _WatchedTarget:
         before = [handler for handler in attempt.handlers if handler.is_before_observer]
         after = [handler for handler in attempt.handlers if not handler.is_before_observer]
         opened = OpenAttempt(self._mode, observer, [*before, observer, *after], attempt.is_replayed)
-        if gateway.server and self._mode == "command":
-            attempt.environment |= gateway.server.environment(attempt.id)
+        router.attempts[attempt.id] = opened
+        if self._mode == "command":
+            attempt.environment |= gateway.variables_for(
+                attempt.id, "command", os.environ | attempt.environment
+            )
         elif self._mode == "server":
             attempt.headers["traceparent"] = f"00-{attempt.id}-{os.urandom(8).hex()}-01"
-        router.attempts[attempt.id] = opened
         try:
             with routing_own_calls(router, attempt.id) if after else nullcontext():
                 async with self._target.open(attempt) as session:
-                    yield _WatchedSession(session, opened, gateway)
+                    yield _WatchedSession(session, attempt.id, gateway)
         finally:
             router.close(attempt.id)
         if observer.models:
@@ -123,9 +158,10 @@ class _WatchedTarget:
 class _WatchedSession:
     """A session that tells its attempt's handlers where each step begins and ends."""
 
-    def __init__(self, session: "Session", attempt: OpenAttempt, gateway: Gateway) -> None:
+    def __init__(self, session: "Session", attempt_id: str, gateway: Gateway) -> None:
         self._session = session
-        self._attempt = attempt
+        self._attempt_id = attempt_id
+        self._attempt = gateway.router.attempts[attempt_id]
         self._gateway = gateway
 
     async def send(self, turn: Turn, seconds: float) -> None:
@@ -134,10 +170,22 @@ class _WatchedSession:
                 handler.begin_step(turn)
             try:
                 await self._session.send(turn, seconds)
+            except AttemptError:
+                self._repeat_if_spoiled(turn)
+                raise
+            else:
+                self._repeat_if_spoiled(turn)
             finally:
                 # What a step spent counts even if it raised.
                 for handler in reversed(self._attempt.handlers):
                     handler.end_step(turn)
+
+    def _repeat_if_spoiled(self, turn: Turn) -> None:
+        proxy = self._gateway.proxy
+        if proxy and proxy.retreats.must_repeat(self._attempt_id, turn):
+            from hango_eval.targets import RepeatAttemptError
+
+            raise RepeatAttemptError
 
     async def read_files(self, transcript: Transcript) -> None:
         await self._session.read_files(transcript)

@@ -102,6 +102,11 @@ class CallRouter:
         for each in [attempt] if attempt else self._running(mode):
             each.observer.lose_sight(reason)
 
+    def may_be_replayed(self, attempt_id: str | None, mode: CaptureMode) -> bool:
+        """Whether a call from there may belong to an attempt that is answered from a recording."""
+        attempt = self.attempts.get(attempt_id or "")
+        return any(each.is_replayed for each in ([attempt] if attempt else self._running(mode)))
+
     def _running(self, mode: CaptureMode) -> list[OpenAttempt]:
         attempts = [attempt for attempt in self.attempts.values() if attempt.mode == mode]
         # A worker's thread may be serving a `setup` or a check, between steps.

@@ -2,9 +2,10 @@
 
 The worker makes each call itself, with the agent's own client, and asks what to do first:
 
-    worker: model_call  {id, attempt, role, method, url, headers, body, at_provider}
+    worker: model_call  {id, attempt, role, method, url, headers, body, at_provider, timeout}
     gate:   true                      make the call, and report its reply as the agent reads it
             {status, headers, body}   give the agent this answer
+            {timed_out: true}         a replay's answer is later than the client's timeout allows
             {send: body}              make the call with this body, report all of its reply, and keep that
                                       from the agent; then ask again with model_next {id}
     worker: model_reply {id, status, headers, chunked}, then {id, data} for each piece, then {id, end, error}
@@ -43,6 +44,12 @@ class _Call:
         self.instruction.set_result({"send": body} if exchange.is_held else True)
         await self._reply_is_over.wait()
 
+    def time_out(self, routing: asyncio.Task[None]) -> None:
+        """The agent hangs up, as it would have on a provider that took so long."""
+        if not self.instruction.done():
+            self.instruction.set_result({"timed_out": True})
+            routing.cancel()
+
     def take_news(self, news: dict[str, Any]) -> None:
         exchange = self._sent
         assert exchange
@@ -69,10 +76,11 @@ class WorkerEntrance:
         self._router = router
         self._calls: dict[str, _Call] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-
-    @property
-    def topics(self) -> dict[str, Callable[[Any], Any]]:
-        return {"model_call": self._on_call, "model_reply": self._on_reply, "model_next": self._on_next}
+        self.topics: dict[str, Callable[[Any], Any]] = {
+            "model_call": self._on_call,
+            "model_reply": self._on_reply,
+            "model_next": self._on_next,
+        }
 
     async def close(self) -> None:
         """Stop waiting for replies that no agent is reading any longer."""
@@ -85,6 +93,10 @@ class WorkerEntrance:
         task = asyncio.create_task(self._route(call, message))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        # A live call waits for the gate only for a moment, and its timeout starts when it is sent.
+        if message["timeout"] and self._router.may_be_replayed(message["attempt"], "worker"):
+            timer = asyncio.get_running_loop().call_later(message["timeout"], call.time_out, task)
+            task.add_done_callback(lambda _: timer.cancel())
         return call.instruction
 
     async def _route(self, call: _Call, message: dict[str, Any]) -> None:

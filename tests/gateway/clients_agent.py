@@ -7,10 +7,11 @@ import sys
 
 URL = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
 HEADERS = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}", "X-Odd": "kept"}
+TIMEOUT = float(os.environ.get("READ_TIMEOUT", 60))
 
 
 def _httpx(body, module="httpx"):
-    with __import__(module).stream("POST", URL, content=body, headers=HEADERS) as reply:
+    with __import__(module).stream("POST", URL, content=body, headers=HEADERS, timeout=TIMEOUT) as reply:
         yield from reply.iter_lines()
 
 
@@ -24,7 +25,7 @@ def _async(body):
     async def call():
         async with (
             httpx.AsyncClient() as client,
-            client.stream("POST", URL, content=body, headers=HEADERS) as reply,
+            client.stream("POST", URL, content=body, headers=HEADERS, timeout=TIMEOUT) as reply,
         ):
             return [seen(line) async for line in reply.aiter_lines()]
 
@@ -34,14 +35,16 @@ def _async(body):
 def _requests(body):
     import requests
 
-    return requests.post(URL, body, headers=HEADERS, stream=True).iter_lines(decode_unicode=True)
+    return requests.post(URL, body, headers=HEADERS, stream=True, timeout=TIMEOUT).iter_lines(
+        decode_unicode=True
+    )
 
 
 def _urllib(body):
     import gzip
     from urllib.request import Request, urlopen
 
-    reply = urlopen(Request(URL, body, HEADERS))
+    reply = urlopen(Request(URL, body, HEADERS), timeout=TIMEOUT)
     return (
         line.decode().rstrip() for line in (gzip.open(reply) if reply.headers["content-encoding"] else reply)
     )
@@ -50,17 +53,40 @@ def _urllib(body):
 def _urllib3(body):
     import urllib3
 
-    return urllib3.request("POST", URL, body=body, headers=HEADERS).data.decode().splitlines()
+    return (
+        urllib3.request("POST", URL, body=body, headers=HEADERS, timeout=TIMEOUT).data.decode().splitlines()
+    )
 
 
 def _aiohttp(body):
     import aiohttp
 
     async def call():
-        async with aiohttp.request("POST", URL, data=body, headers=HEADERS) as reply:
-            return (await reply.text()).splitlines()
+        async with aiohttp.request(
+            "POST", URL, data=body, headers=HEADERS, timeout=aiohttp.ClientTimeout(sock_read=TIMEOUT)
+        ) as reply:
+            return [seen(line.decode().rstrip()) async for line in reply.content]
 
     return asyncio.run(call())
+
+
+def _piecemeal(body):
+    from http.client import HTTPConnection
+
+    _, _, host, path = URL.split("/", 3)
+    connection = HTTPConnection(host)
+    connection.putrequest("POST", f"/{path}")
+    for name, value in (HEADERS | {"Content-Length": len(body)}).items():
+        connection.putheader(name, value)
+    connection.endheaders(body)
+    return connection.getresponse().read().decode().splitlines()
+
+
+def _generator(body):
+    import urllib3
+
+    headers = HEADERS | {"Content-Length": str(len(body))}
+    return urllib3.request("POST", URL, body=iter([body]), headers=headers).data.decode().splitlines()
 
 
 def seen(line):

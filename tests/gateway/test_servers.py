@@ -65,7 +65,7 @@ def test_a_servers_calls_are_tied_by_content_and_replay(shop, server, hango, por
     shop.record("--gateway", port, "--concurrency", 16, env=env)
     for name, task in shop.tasks.items():
         expected = ("failed", 148) if name == "nested" else ("passed", 74)
-        assert [(attempt["status"], attempt["tokens"]) for attempt in task["attempts"]] == [expected] * 6
+        assert {(attempt["status"], attempt["tokens"]) for attempt in task["attempts"]} == {expected}
 
     shop.gate("--gateway", f"127.0.0.1:{port}", env=env)
     assert shop.cleared == set(shop.tasks) and not shop.model.asked

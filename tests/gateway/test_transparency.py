@@ -16,7 +16,7 @@ from tests.support.model_replies import Say, render
 from tests.support.process import clean_environment
 from tests.support.scripted_model import ScriptedModel
 
-OBSERVED = ("httpx", "httpx2", "async", "requests", "urllib")
+OBSERVED = ("httpx", "httpx2", "async", "requests", "urllib", "urllib3", "aiohttp")
 PYTHON, COMMAND = "clients.py:answer", {"command": [sys.executable, "clients.py"]}
 
 
@@ -84,7 +84,7 @@ def test_a_stream_is_not_held_back(clients, target):
         return Say("It is shipped.", each_event=wait_until_seen)
 
     clients.model.script = script
-    for library in ("httpx", "async", "urllib") if target == PYTHON else ("urllib",):
+    for library in ("httpx", "async", "urllib", "aiohttp") if target == PYTHON else ("urllib",):
         clients.task(library, {"kind": "max_tokens", "value": 37}, target=target, input=f"{library}-stream")
     clients.run("--concurrency", 1)
     assert {task["attempts"][0]["status"] for task in clients.tasks.values()} == {"passed"}
@@ -94,7 +94,7 @@ def test_a_client_that_cannot_be_observed_is_noticed(clients):
     (clients.root / "mixed.py").write_text(
         "import clients\ndef answer(text):\n    return clients.answer('httpx') + clients.answer(text)\n"
     )
-    for name in ("urllib3", "aiohttp"):
+    for name in ("piecemeal", "generator"):
         clients.task(name, target="mixed.py:answer", input=name)
     clients.record("--max-attempts", 2)
     for task in clients.tasks.values():

@@ -1,23 +1,21 @@
 """Shows the gate each model call that the agent's Python makes. It runs in the worker, on the stdlib alone.
 
 A live call leaves by the agent's own client, with its own address, proxy and certificates, and the gate gets
-a copy of the reply as the agent reads it. Before each call the gate is asked, and in a replay it answers in
-the provider's place.
+a copy of the reply as the agent reads it. Before each call the gate is asked, and it may answer in the
+provider's place.
 
-httpx, httpx2, requests and urllib are observed. A model call through bare http.client, urllib3, aiohttp or
-websockets is only noticed, so that the gate knows that it has not seen everything.
+httpx, httpx2, aiohttp, urllib3 (and so requests and botocore) and http.client (and so urllib) are observed.
+A model's WebSocket is only noticed, so that the gate knows that it has not seen everything.
 """
 
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from hango_eval.gateway.hook import clients
-from hango_eval.gateway.hook.clients import wrap
-from hango_eval.gateway.hook.reporting import gate_threads
+from hango_eval.gateway.hook import aiohttp_client, blocking_clients, children, httpx_client
+from hango_eval.gateway.hook.reporting import gate_threads, wrap
 from hango_eval.worker.inside import link
 
 
@@ -37,23 +35,26 @@ def _patch_thread_pools(thread: Any) -> None:
     wrap(thread.ThreadPoolExecutor, "submit", submit)
 
 
-_waiting: dict[str, Callable[[Any], None]] = {
-    "httpx": clients.patch_httpx,
-    "httpx2": clients.patch_httpx,
-    "urllib.request": clients.patch_urllib,
-    "requests.adapters": clients.patch_requests,
-    "http.client": clients.patch_http_client,
-    "aiohttp.client": clients.patch_aiohttp,
-    "websockets.client": clients.patch_websockets,
-    "concurrent.futures.thread": _patch_thread_pools,
+_waiting: dict[str, tuple[str, Callable[[Any], None]]] = {
+    "httpx": ("AsyncBaseTransport", httpx_client.patch),
+    "httpx2": ("AsyncBaseTransport", httpx_client.patch),
+    "aiohttp.connector": ("BaseConnector", aiohttp_client.patch),
+    "urllib3.connectionpool": ("HTTPConnectionPool", blocking_clients.patch_urllib3),
+    "http.client": ("HTTPConnection", blocking_clients.patch_http_client),
+    "websockets.client": ("ClientProtocol", blocking_clients.patch_websockets),
+    "concurrent.futures.thread": ("ThreadPoolExecutor", _patch_thread_pools),
+    "subprocess": ("Popen", children.patch),
 }
-"""The patches that are still to be applied, by module."""
+"""The patches that are still to be applied, by module. The name tells the library from a project's own
+module, such as an `httpx.py`."""
 
 
 def _patch(module: Any) -> None:
-    # A project's own `httpx.py` is not the library.
-    with suppress(AttributeError, KeyError):
-        _waiting.pop(module.__name__)(module)
+    if module.__name__ in _waiting:
+        public_name, patch = _waiting[module.__name__]
+        if hasattr(module, public_name):
+            patch(module)
+        del _waiting[module.__name__]  # Only now, so that a failed patch fails each import and not just one.
 
 
 class _PatchOnImport:

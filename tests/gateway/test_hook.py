@@ -1,0 +1,117 @@
+"""The hook, with each client, against handlers that change, delay and watch its calls."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from hango_eval.gateway.exchange import Answer
+from hango_eval.gateway.gateway import Gateway
+from hango_eval.gateway.handlers import Handler
+from hango_eval.runner.attempt import run_attempt
+from hango_eval.settings import Settings
+from hango_eval.suite.loading import load_tasks
+from hango_eval.targets import AttemptContext, open_targets
+from hango_eval.worker.pool import Workers
+from tests.support.http_server import DROP
+from tests.support.model_replies import Say
+
+CLIENTS = ("httpx", "async", "requests", "urllib", "urllib3", "aiohttp")
+
+
+@pytest.fixture
+def attempt_each(shop, monkeypatch):
+    """Makes one attempt with each client, in this process, and gives each one's last step."""
+    (shop.root / "clients.py").write_text(Path(__file__).with_name("clients_agent.py").read_text())
+    monkeypatch.chdir(shop.root)
+    for name, value in shop.model.env.items():
+        monkeypatch.setenv(name, value)
+
+    async def attempts(new_handler, manner, is_replayed):
+        for client in CLIENTS:
+            shop.task(client, target="clients.py:answer", input=f"{client}-{manner}")
+        tasks = load_tasks(shop.root / "evals/tasks")
+        gateway = Gateway(Settings())
+        [target] = open_targets(tasks, Settings(), lambda: None, gateway.around).values()
+        workers = Workers(tasks, sys.executable, 60)
+        workers.handlers |= gateway.worker_entrance.topics
+        steps = {}
+
+        async def make(attempt):
+            await run_attempt(attempt, target, None, None, 60, lambda *_: None)
+            steps[attempt.task.id] = attempt.transcript.last
+
+        async with workers:
+            await workers.ready()
+            for task in tasks:
+                attempt = AttemptContext(task, handlers=[new_handler()], is_replayed=is_replayed)
+                await workers.undisturbed(lambda attempt=attempt: attempt, make)
+        await gateway.close()
+        return steps
+
+    return lambda new_handler, manner, is_replayed=False: asyncio.run(
+        attempts(new_handler, manner, is_replayed)
+    )
+
+
+class AskingTwice(Handler):
+    async def handle(self, exchange, send):
+        for addition in (b" once", b" and again"):
+            await send(held := exchange.held(exchange.body.replace(b"-stream", b"-stream" + addition)))
+        exchange.answer_with(Answer(held.status, {"content-type": "text/event-stream"}, held.reply))
+
+
+@pytest.mark.process
+def test_a_handler_can_send_other_bodies_through_the_agents_own_client(shop, attempt_each):
+    shop.model.script = lambda asked: Say(asked.input.split()[-1])
+
+    steps = attempt_each(AskingTwice, "stream")
+
+    expected = [f"{client}-stream {addition}" for client in CLIENTS for addition in ("once", "and again")]
+    assert sorted(asked.input for asked in shop.model.asked) == sorted(expected)
+    assert {asked.request.headers["X-Odd"] for asked in shop.model.asked} == {"kept"}
+    for step in steps.values():
+        assert step.state == "succeeded" and "once" not in step.replies[-1].content
+        assert "chat.completion.chunk" in step.replies[-1].content
+
+
+class Dawdling(Handler):
+    async def handle(self, exchange, send):
+        await asyncio.sleep(30)
+        exchange.answer_with(Answer(200, {}, json.dumps({}).encode()))
+
+
+@pytest.mark.process
+def test_a_clients_own_timeout_holds_while_a_replay_keeps_it_waiting(shop, attempt_each, monkeypatch):
+    monkeypatch.setenv("READ_TIMEOUT", "0.05")
+
+    steps = attempt_each(Dawdling, "whole", is_replayed=True)
+
+    assert not shop.model.requests
+    assert [name for name, step in steps.items() if "Timeout" not in step.failure] == []
+
+
+@pytest.mark.process
+def test_a_lost_connection_is_the_providers_fault(shop, attempt_each):
+    shop.model.script = lambda asked: DROP
+
+    steps = attempt_each(Handler, "whole")
+
+    assert {name: step.provider_fault[0] for name, step in steps.items()} == dict.fromkeys(
+        CLIENTS, "transient"
+    )
+
+
+def test_a_version_of_httpx_that_cannot_be_watched_is_an_error(shop):
+    (shop.root / "httpx.py").write_text(
+        "class BaseTransport: ...\nclass AsyncBaseTransport: ...\n"
+        "class SyncByteStream: ...\nclass AsyncByteStream: ...\nclass Client: ...\nclass AsyncClient: ...\n"
+    )
+    (shop.root / "new.py").write_text("import httpx\ndef answer(text):\n    return 'shipped'\n")
+    shop.task("one", target="new.py:answer")
+
+    done = shop.cli("run")
+
+    assert done.returncode == 2 and "cannot watch model calls through this version of httpx" in done.stderr
