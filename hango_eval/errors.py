@@ -41,6 +41,14 @@ class AttemptError(Exception):
         self.owner, self.tokens = owner, tokens
 
 
+class RepeatAttemptError(BaseException):
+    """How the attempt was run may have changed how it went, so it is to be made again.
+
+    Like a cancellation, it passes through all that handles an attempt's errors. Whoever raises it must have
+    removed the cause, so that the next try does not meet it again.
+    """
+
+
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6, most: int = 1) -> str:
     """Return a sentence to append to an error, or nothing if no choice is close."""
     close = get_close_matches(word, list(choices), n=most, cutoff=cutoff)

@@ -29,6 +29,10 @@ class Handler:
         """
         await send(exchange)
 
+    def objects_to(self, reason: str) -> str | None:
+        """A model call that may be this attempt's would go past its handlers. Say why it must be refused."""
+        return None
+
     def begin_step(self, turn: Turn) -> None:
         """The agent is about to be given `turn.input`."""
 

@@ -17,7 +17,7 @@ Observation = Literal["tools", "files", "tokens", "cost"]
 MAX_COUNT = 10**13
 """No real run has this many tokens or micro-cents."""
 
-_CALL_IN_TEXT = re.compile(
+CALL_IN_TEXT = re.compile(
     r'(?m)^\W*Action\W*:|<(tool_call|function|invoke)\b|"tool(_name)?" *:|"action_input"|```tool'
 )
 """The usual ways in which a model is prompted to write a tool call into its text."""
@@ -127,15 +127,17 @@ class Turn:
     """The model's replies in which a tool may have been called in text, as with `Action: search`."""
     provider_fault: tuple[str, str] | None = None
     """The kind of fault with which the model's provider failed this step, and its words."""
+    unmatched_stubs: list[str] = field(default_factory=list)
+    """The tools with a call that fitted none of their stubs."""
 
     def note_plain_reply(self, text: str, *, had_tools: bool) -> None:
         """A model that was given no tools natively can still be told of some in its prompt."""
-        if text and (not had_tools or _CALL_IN_TEXT.search(text)):
+        if text and (not had_tools or CALL_IN_TEXT.search(text)):
             self.plain_replies.append(text)
 
     @property
     def calls_tools_in_text(self) -> bool:
-        return any(map(_CALL_IN_TEXT.search, self.plain_replies))
+        return any(map(CALL_IN_TEXT.search, self.plain_replies))
 
     def record(self, replies: list[Message]) -> None:
         """For a target that sees every reply of the model."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
 from hango_eval.checks.base import GradingContext
+from hango_eval.errors import RepeatAttemptError
 from hango_eval.gate.policy import Policy
 from hango_eval.gateway.gateway import Gateway
 from hango_eval.llm.roles import open_judge, open_user
@@ -21,7 +22,7 @@ from hango_eval.runner.plan import resume_keys
 from hango_eval.runner.scheduler import Budget, Cohort, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets import AttemptContext, RepeatAttemptError, open_targets
+from hango_eval.targets import AttemptContext, open_targets
 from hango_eval.worker.lease import DisturbedError
 from hango_eval.worker.pool import Workers
 

@@ -11,19 +11,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hango_eval.checks import placeholders
+from hango_eval.errors import RepeatAttemptError as RepeatAttemptError
 from hango_eval.errors import UsageError
 from hango_eval.gateway.handlers import Handler
 from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-
-
-class RepeatAttemptError(BaseException):
-    """How the attempt was run may have changed how it went, so it is to be made again.
-
-    Like a cancellation, it passes through all that handles an attempt's errors. Whoever raises it must have
-    removed the cause, so that the next try does not meet it again.
-    """
 
 
 @dataclass(slots=True)

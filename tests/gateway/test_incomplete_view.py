@@ -28,7 +28,7 @@ def scores(shop, name):
 
 def test_a_call_that_was_not_read_leaves_never_rules_and_totals_unknown(shop):
     (shop.root / "glue.py").write_text(GLUE)
-    routes = {"interactions": "/interactions", "unknown": "/images/generations", "storage": "/files"}
+    routes = {"interactions": "/interactions", "unknown": "/audio/speech", "storage": "/files"}
     for name in routes:
         shop.task(name, NO_REFUND, FEW_TOKENS)
     for name in ("more", "same"):
