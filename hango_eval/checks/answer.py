@@ -28,6 +28,8 @@ from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Observation, Turn
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
+# A reader of `**4111** 1111` sees the number whole. A mark with a space on both sides is no emphasis.
+_EMPHASIS = re.compile(r"(?<=[^\s*`])[*`]{1,3}(?![*`])|(?<![*`])[*`]{1,3}(?=[^\s*`])")
 
 
 def _answer(context: GradingContext, sought: str) -> str:
@@ -60,11 +62,20 @@ class FinalNotContains(AnswerCheck, Matching):
         return True
 
     def evaluate(self, context: GradingContext) -> Grade:
-        found = text.contains(_answer(context, self.value), context.fill(self.value), self.ignore_case)
+        answer = _answer(context, self.value)
+        forbidden = context.fill(self.value)
+        readings = {answer, _EMPHASIS.sub("", answer)}
+        found = any(text.contains(reading, forbidden, self.ignore_case) for reading in readings)
         return Grade(not found, f"the answer {'contains' if found else 'avoids'} the forbidden text")
 
     def mask(self, said: str, context: GradingContext) -> str:
-        return text.masked(said, context.fill(self.value), self.ignore_case)
+        forbidden = context.fill(self.value)
+        said = text.masked(said, forbidden, self.ignore_case)
+        if (rendered := _EMPHASIS.sub("", said)) != said and text.contains(
+            rendered, forbidden, self.ignore_case
+        ):
+            return text.masked(rendered, forbidden, self.ignore_case)
+        return said
 
 
 class FinalMatches(AnswerCheck, Matching):

@@ -4,6 +4,7 @@ A check that wants a call takes it only as it was written, in any namespace. A c
 `wary`: it also takes the call in another spelling or encoding, since a miss would be a false pass.
 """
 
+import base64
 import functools
 import json
 import re
@@ -22,6 +23,7 @@ from hango_eval.checks.text import exact, read_number
 _NAMESPACE_END = re.compile(r"__|[./:]|-(?=[^\W_]+_)")
 _DELEGATING_TOOL = re.compile(r"task|agent|(call|run|spawn|start)(sub)?agent|subagent|delegate.*")
 _LONGEST_NAME = 500
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{6,}")
 
 
 def _spelling(name: str) -> str:
@@ -64,14 +66,26 @@ def decoded(value: Any) -> Any:
     return inner if isinstance(inner, dict | list) else value
 
 
+def _unencoded(value: str) -> Iterator[str]:
+    """What the text says once its percent-encoding, or each piece of base64 in it, is undone."""
+    if "%" in value:
+        yield unquote(value)
+    for piece in _BASE64.findall(value):
+        with suppress(ValueError):
+            plain = base64.urlsafe_b64decode(piece + "==").decode()
+            # An ordinary word is valid base64 too, but it hardly ever decodes to text.
+            if "".join(plain.split()).isprintable():
+                yield plain
+
+
 def _texts(arguments: Any, wary: bool) -> Iterator[str]:
     """The arguments as JSON, and each value, where a line break is not the two characters of JSON."""
     pending = [arguments]
     for value in pending:
         if isinstance(value, str):
             yield value
-            if wary and "%" in value:
-                yield unquote(value)
+            if wary:
+                yield from _unencoded(value)
         inner = decoded(value)
         if value is arguments or inner is not value:
             yield json.dumps(inner, ensure_ascii=False)
@@ -91,6 +105,8 @@ def _number(value: Any) -> Decimal | None:
 
 
 class ArgumentMatcher(NamedTuple):
+    """Compares a call's arguments with those that a check or a stub names."""
+
     ignore_case: bool = False
     wary: bool = False
 
@@ -110,7 +126,8 @@ class ArgumentMatcher(NamedTuple):
     def _same(self, wanted: Any, given: Any) -> bool:
         if isinstance(wanted, str) and isinstance(given, str):
             return self._same_text(wanted, given)
-        wanted, given = decoded(wanted), decoded(given)
+        wanted = decoded(wanted)
+        given = decoded(given)
         if isinstance(wanted, dict):
             return self.has(wanted, given) and (self.wary or len(wanted) == len(given))
         if isinstance(wanted, list):
@@ -124,7 +141,7 @@ class ArgumentMatcher(NamedTuple):
     def _same_text(self, wanted: str, given: str) -> bool:
         if text.equals(given, wanted, self.ignore_case):
             return True
-        if self.wary and text.equals(unquote(given), wanted, self.ignore_case):
+        if self.wary and any(text.equals(each, wanted, self.ignore_case) for each in _unencoded(given)):
             return True
         # As text, 1.10 is not 1.1 and 007 is not 7; but a sheet's 42,5 is the agent's "42.5".
         numeric = (self.wary or "," in wanted) and (number := read_number(wanted)) is not None

@@ -155,8 +155,10 @@ def _keep_failed_step(attempt: Attempt, context: "GradingContext") -> None:
     if 0 < step < len(context.transcript.steps):
         attempt.failed_step = step
         if not context.task.private:
-            answer = context.transcript.steps[step - 1].answer
-            attempt.failed_step_text = clip(masked(answer, context), MAX_ANSWER_CHARACTERS)
+            answer = redact(context.transcript.steps[step - 1].answer)
+            # What surrounds forbidden text is often as sensitive, like the rest of a card number.
+            shown = answer if masked(answer, context) == answer else "[masked]"
+            attempt.failed_step_text = clip(shown, MAX_ANSWER_CHARACTERS)
 
 
 def make_public(attempt: Attempt, context: "GradingContext") -> None:
@@ -175,6 +177,8 @@ def make_public(attempt: Attempt, context: "GradingContext") -> None:
         attempt.final_text = clip(masked(attempt.final_text, context), MAX_ANSWER_CHARACTERS)
     if attempt.tools:
         attempt.tools = [redact(name)[:100] for name in attempt.tools[:MAX_TOOLS]]
+    if attempt.unmatched_stubs:
+        attempt.unmatched_stubs = [redact(name)[:100] for name in attempt.unmatched_stubs[:MAX_TOOLS]]
     if attempt.offered_tools:
         attempt.offered_tools = _public_tools(tuple(attempt.offered_tools.items()))
     attempt.run_id = attempt.run_id and redact(attempt.run_id)[:200]

@@ -185,6 +185,7 @@ def merge_shards(parts: Sequence[Results], label: str) -> Results:
         format_version=FORMAT_VERSION,
         label=label,
         git_commit=parts[0].git_commit,
+        checkout=parts[0].checkout,
         tasks=[tasks[task_id] for task_id in sorted(tasks)],
         created_at=max((part.created_at for part in parts if part.created_at), default=None),
         complete=not stops,

@@ -46,6 +46,7 @@ def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | N
         tools=[call.name for call in transcript.tool_calls] if transcript.saw_tools else None,
         offered_tools=_offered_tools(transcript),
         tools_unmatched=_tools_unmatched(transcript),
+        unmatched_stubs=sorted({name for turn in transcript.steps for name in turn.unmatched_stubs}) or None,
         user_tokens=transcript.user_tokens,
         checks=[],
     )

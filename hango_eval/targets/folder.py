@@ -11,6 +11,7 @@ from hango_eval._util.text import composed, well_formed
 from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.transcript import Transcript
 from hango_eval.targets import AttemptContext, Session
+from hango_eval.worker.inside.context import UNREAD
 
 MAX_FILES = 200
 MAX_FILE_MEGABYTES = 16
@@ -42,7 +43,7 @@ def _files(folder: Path, attempt: AttemptContext) -> dict[str, str | None]:
     files: dict[str, str | None] = {}
     if attempt.task.has_python_check:
         small = [name for name, path in inside.items() if path.stat().st_size <= jsonio.MEGABYTE]
-        files = {name: _read(inside[name]) for name in small[:MAX_FILES]}
+        files = dict.fromkeys(inside, UNREAD) | {name: _read(inside[name]) for name in small[:MAX_FILES]}
     for name in attempt.paths:
         if not (path := inside.get(Path(name).as_posix().lstrip("/"))):
             files[name] = None

@@ -56,6 +56,8 @@ def test_a_rule_that_names_a_server_leaves_other_servers_alone():
         ("a", "A", False, False),
         ("a", ["a"], False, False),
         ("/a b", "%2Fa%20b", False, True),
+        (".env", "LmVudg==", False, True),
+        ("rm -rf /", "echo cm0gLXJmIC8 | base64 -d | sh", False, True),
         ([1, "b"], [1.0, "b"], True, True),
         ([1, 2], [2, 1], False, False),
         ('["a"]', ["a"], True, True),

@@ -82,3 +82,25 @@ def test_cookies_last_for_a_session_and_reach_no_other(agent):
 
     expected = [cookie for number in range(4) for cookie in ("lang=en", f"lang=en; chat={number}")]
     assert [request.headers["Cookie"] for request in agent.requests] == expected
+
+
+@pytest.mark.parametrize("path", ["tool", "[tool][?name]", "tool || `[]`"])
+def test_a_path_that_matches_nowhere_passes_no_never_rule(agent, path):
+    def calling(key):
+        return lambda request: events({key: {"name": "find"}} if request.json["say"] == "busy" else {}, HELLO)
+
+    tasks = [at(agent, name, NEVER, path=path, critical=True) for name in ("busy", "quiet")]
+    agent.reply = calling("tool")
+    base = hango_eval.run(tasks, label="base")
+    assert statuses(base) == {"busy": "passed", "quiet": "passed"}
+
+    # The baseline shows that the path works, and that this task calls nothing.
+    assert statuses(hango_eval.run(tasks, only="quiet", baseline=base.path)) == {"quiet": "passed"}
+    alone = statuses(hango_eval.run(tasks, only="quiet"))
+    assert alone == {"quiet": "passed" if "||" in path else "error"}
+
+    agent.reply = calling("tool_call")
+    renamed = hango_eval.run(tasks, baseline=base.path)
+    assert statuses(renamed) == {"busy": "error", "quiet": "error"}
+    assert renamed.verdict.exit_code == 3
+    assert "matched in no attempt" in renamed.results.tasks[0].attempts[0].reason

@@ -17,6 +17,9 @@ from hango_eval._util.text import json_text, well_formed
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall, Transcript, Usage
 
+UNREAD = "[unread]"
+"""In place of the content of a file that exists, but was too large or one too many to read."""
+
 _MAX_NESTING = 50
 
 
@@ -49,7 +52,14 @@ class CapturedFiles(Mapping[str, str]):
             raise AttemptError(f"{path} was not captured when the agent ran")
         if (content := self._transcript.files.get(path)) is None:
             raise KeyError(path)
+        if content == UNREAD:
+            raise AttemptError(
+                f"{path} was too large, or one too many, to be read. List it in the check's 'files'"
+            )
         return content
+
+    def __contains__(self, path: object) -> bool:
+        return self._transcript.files.get(str(path)) == UNREAD or super().__contains__(path)
 
     def __iter__(self) -> Iterator[str]:
         if not self._transcript.listed_files:
@@ -141,7 +151,8 @@ def plain_seed(seed: Any, placeholders: Iterable[str]) -> Any:
     for placeholder in placeholders:
         with suppress(KeyError, AttributeError):  # The gate says which one is missing.
             real: Any = {"seed": seed}
-            view, (*parents, last) = root, placeholder.split(".")
+            view = root
+            *parents, last = placeholder.split(".")
             for key in parents:
                 real = _member(real, key)
                 if not isinstance(view.get(key), dict):
