@@ -15,9 +15,10 @@ from hango_eval.errors import EvalError, NoVerdictError, UsageError
 COMMANDS = {
     "run": "run",
     "compare": "results",
+    "fetch": "fetch",
     "ci": "ci",
     "accept": "suite",
-    "show": "results",
+    "show": "show",
     "history": "results",
     "list": "suite",
     "doctor": "setup",
@@ -54,7 +55,7 @@ def group() -> None:
 
     Exit codes: 0 the gate passed, 1 it failed, 2 bad usage or input, 3 no verdict.
     """
-    if click.get_current_context().invoked_subcommand not in ("ci", "demo", "init", "schema"):
+    if click.get_current_context().invoked_subcommand not in ("ci", "demo", "fetch", "init", "schema"):
         from hango_eval.settings import warn_of_unknown_variables
 
         load_dotenv()

@@ -23,6 +23,7 @@ from hango_eval._util.options import (
 from hango_eval._util.text import counted
 from hango_eval.cli.flags import spell, with_options
 from hango_eval.errors import NoVerdictError, UsageError
+from hango_eval.settings import Settings
 
 CAPABILITIES = ("tools", "error-recovery", "planning", "files", "subagents", "compaction", "memory")
 
@@ -141,7 +142,8 @@ def demo_command(results_dir: Path) -> int:
         change, _ = demo.run("no-planning", without={"planning"}, baseline=main.path)
 
     # The suite's path inside the package would only clutter the command that the report suggests.
-    context = dataclasses.replace(change.context, baseline=Baseline(main.results, "main"), rerun_options=())
+    settings = Settings(baseline=main.path)
+    context = dataclasses.replace(change.context, baseline=Baseline(main.results, "main"), settings=settings)
     print_report(change.verdict, context)
     write_file(change.verdict, context, comment := results_dir / "comment.md")
     click.echo(f"\nThe comment that a reviewer would get: {comment}")

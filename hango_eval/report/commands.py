@@ -108,10 +108,10 @@ class Commands:
             own_file = results_path(settings.results_dir, settings.label)
             if not (settings.record and settings.baseline.resolve() == own_file.resolve()):
                 self._baseline_file = settings.baseline
-        elif context.baseline and context.branch and not settings.record:
+        elif context.baseline and context.baseline.fetch_options is not None and not settings.record:
             folder = Settings.results_dir if settings.results_dir.is_absolute() else settings.results_dir
             folder_flag = _flag("results_dir", folder) if folder != Settings.results_dir else []
-            self._fetch = command("fetch", *folder_flag)
+            self._fetch = command("fetch", *context.baseline.fetch_options, *folder_flag)
             self._baseline_file = results_path(folder, context.baseline.source)
 
     @property

@@ -1,55 +1,62 @@
-"""What `show` prints from the local logs: past runs, one run's tasks, and whole conversations."""
+"""What `show` prints: past runs, one run's tasks, and whole conversations."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from hango_eval._util.redaction import brief, inert, short_commit
 from hango_eval._util.text import counted
-from hango_eval.records.logs import IndexEntry, LoggedAttempt
+from hango_eval.records.logs import IndexEntry
 from hango_eval.records.results import Attempt
 from hango_eval.records.transcript import ToolCall, Transcript
 from hango_eval.report.figures import attempt_facts, check_sign
-from hango_eval.report.prose import Span, Style, code
+from hango_eval.report.prose import Span, Style, code, joined
 from hango_eval.report.screen import Block, Item, Table
 
 _STATUS_STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "error": "unsure"}
 _SHORT_LENGTH = 1200
 
-Filter = Callable[[str], str]
+
+class ShownAttempt(NamedTuple):
+    task: str
+    attempt: Attempt
+    transcript: Transcript | None
+    """None for an attempt that is known only from a results file."""
 
 
 def _quoted(text: str, indent: int, *, whole: bool = True) -> Iterator[Block]:
     """Behind a bar, so that no text can pass for a message or a check of its own."""
-    text, bar = inert(text).strip("\n"), " " * indent + "│ "
+    text = inert(text).strip("\n")
+    bar = " " * indent + "│ "
     yield from (Item(bar, [line]) for line in (text if whole else text[:_SHORT_LENGTH]).splitlines())
     if not whole and (cut := len(text) - _SHORT_LENGTH) > 0:
         yield Item(bar, [Span(f"… {counted(cut, 'more character')}; see --full", "quiet")])
 
 
-def _call(call: ToolCall, full: bool, clean: Filter) -> Iterator[Block]:
-    yield ["  calls ", code(call.name)]
+def _call(call: ToolCall, full: bool) -> Iterator[Block]:
+    yield ["  calls ", code(call.name), Span(" [stubbed]" if call.stubbed else "", "quiet")]
     if call.arguments:
-        yield from _quoted(clean(call.readable_arguments), 4, whole=full)
+        yield from _quoted(call.readable_arguments, 4, whole=full)
     if call.outcome == "error":
         yield [Span("  gets an error", "bad")]
     else:
         yield ["  gets no reply" if call.output is None else "  gets" if call.output else "  gets nothing"]
-    yield from _quoted(clean(call.output or ""), 4, whole=full)
+    yield from _quoted(call.output or "", 4, whole=full)
 
 
-def transcript_blocks(transcript: Transcript, full: bool, clean: Filter = str) -> Iterator[Block]:
+def _messages(transcript: Transcript, full: bool) -> Iterator[Block]:
     """Unless `full`, tool arguments and tool output are cut short. Messages never are."""
     for index, message in enumerate(transcript.messages):
         if message.new_session and index:
             yield [Span("── new session ──", "quiet")]
         yield [Span("subagent" if message.subagent else message.role, "strong")]
-        yield from _quoted(clean(message.content), 2)
+        yield from _quoted(message.content, 2)
         for call in message.tool_calls:
-            yield from _call(call, full, clean)
+            yield from _call(call, full)
     if not transcript.messages:
         yield [Span("No messages were read.", "quiet")]
     if transcript.failure:
         yield [Span("the agent failed", "bad")]
-        yield from _quoted(clean(transcript.failure), 2, whole=full)
+        yield from _quoted(transcript.failure, 2, whole=full)
 
 
 def _files(transcript: Transcript, full: bool) -> Iterator[Block]:
@@ -57,6 +64,23 @@ def _files(transcript: Transcript, full: bool) -> Iterator[Block]:
         state = " does not exist" if content is None else "" if content else " is empty"
         yield [Span("file ", "strong"), Span(brief(path, 300), "code"), state]
         yield from _quoted(content or "", 2, whole=full)
+
+
+def _what_the_results_hold(attempt: Attempt) -> Iterator[Block]:
+    if attempt.tools is not None:
+        yield [
+            Span("tools ", "strong"),
+            *(joined(([code(tool)] for tool in attempt.tools), " → ") or ["none"]),
+        ]
+    if attempt.failed_step_text is not None:
+        yield [Span(f"answer at step {attempt.failed_step}", "strong")]
+        yield from _quoted(attempt.failed_step_text, 2)
+    if attempt.final_text is not None:
+        yield [Span("last answer" if attempt.failed_step else "answer", "strong")]
+        yield from _quoted(attempt.final_text, 2)
+    if attempt.exception:
+        yield [Span("the agent failed", "bad")]
+        yield from _quoted(attempt.exception, 2)
 
 
 def _checks(attempt: Attempt) -> Iterator[Block]:
@@ -72,18 +96,21 @@ def _checks(attempt: Attempt) -> Iterator[Block]:
             yield Item("  ", [title, reason and f": {reason}"])
 
 
-def attempt_blocks(logged: LoggedAttempt, number: int, full: bool) -> Iterator[Block]:
-    attempt = logged.attempt
+def attempt_blocks(shown: ShownAttempt, number: int, full: bool) -> Iterator[Block]:
+    attempt = shown.attempt
     origin = "" if attempt.origin == "live" else f", {attempt.origin}"
-    title = Span(f"{brief(logged.task, 120)}, attempt {number}{origin}: ", "strong")
+    title = Span(f"{brief(shown.task, 120)}, attempt {number}{origin}: ", "strong")
     yield [title, Span(attempt.status, _STATUS_STYLES[attempt.status]), attempt_facts(attempt)]
     yield from _quoted(attempt.reason or "", 2)
     ids = (("run", attempt.run_id), ("trace", attempt.trace_id))
     if known := [f"{kind} {brief(value, 200)}" for kind, value in ids if value]:
         yield [Span(" · ".join(known), "quiet")]
     yield []
-    yield from transcript_blocks(logged.transcript, full)
-    yield from _files(logged.transcript, full)
+    if shown.transcript:
+        yield from _messages(shown.transcript, full)
+        yield from _files(shown.transcript, full)
+    else:
+        yield from _what_the_results_hold(attempt)
     yield from _checks(attempt)
     yield []
 
@@ -103,11 +130,11 @@ def list_runs(entries: Iterable[IndexEntry]) -> Table:
     return Table(["Started (UTC)", "Label", "Commit", "Verdict", "Passed", "Log"], rows)
 
 
-def list_tasks(attempts: Iterable[LoggedAttempt]) -> Table:
+def list_tasks(attempts: Iterable[ShownAttempt]) -> Table:
     """With the numbers of the attempts that did not pass, as `--attempt` takes them."""
     statuses: dict[str, list[str]] = {}
-    for logged in attempts:
-        statuses.setdefault(logged.task, []).append(logged.attempt.status)
+    for shown in attempts:
+        statuses.setdefault(shown.task, []).append(shown.attempt.status)
 
     def numbers(seen: list[str], wanted: str) -> Span:
         found = (f"#{number}" for number, status in enumerate(seen, 1) if status == wanted)

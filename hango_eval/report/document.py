@@ -143,7 +143,12 @@ def _document(view: View) -> dict[str, Any]:
 
 
 def render_json(view: View) -> str:
-    document = map_strings(_document(view), cache(lambda text: well_formed(redact(text))))
-    text = to_json({"verdict": view.verdict.outcome} | document, indent=2, ensure_ascii=True).decode()
+    return as_json({"verdict": view.verdict.outcome} | _document(view))
+
+
+def as_json(document: dict[str, Any]) -> str:
+    """With no secret in it, and nothing that a terminal or a job's log would act on."""
+    document = map_strings(document, cache(lambda text: well_formed(redact(text))))
+    text = to_json(document, indent=2, ensure_ascii=True).decode()
     # Both can occur only inside a string, where these escapes keep the value and disarm it in a job's log.
     return text.replace("##[", "#\\u0023[").replace("\x7f", "\\u007f") + "\n"

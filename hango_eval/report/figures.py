@@ -9,7 +9,7 @@ from hango_eval._util.redaction import brief, short_commit
 from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost, format_duration
 from hango_eval.gate.comparison import Summary
-from hango_eval.records.results import Attempt, CheckResult, Results, TaskResult
+from hango_eval.records.results import Attempt, CheckResult, OtherCalls, Results, TaskResult
 from hango_eval.report.prose import UNKNOWN, Context, Line, code, joined, link
 from hango_eval.report.wording import percents
 from hango_eval.stats.total import Estimate
@@ -140,7 +140,10 @@ def attempt_facts(attempt: Attempt) -> str:
 
 
 class Spending(NamedTuple):
-    """Sums over every live attempt, errors included. Only `tokens` and the cost are the agent's."""
+    """Sums over every live attempt, errors included. Only `tokens` and the cost are the agent's.
+
+    Those two include the model calls that were made outside any attempt, which `other_calls` counts.
+    """
 
     attempts: int
     tokens: int | None
@@ -148,6 +151,7 @@ class Spending(NamedTuple):
     attempts_without_cost: int
     judge_tokens: int | None
     user_tokens: int | None
+    other_calls: int
 
 
 def _sum(values: Iterable[int | None]) -> int | None:
@@ -157,13 +161,16 @@ def _sum(values: Iterable[int | None]) -> int | None:
 
 def spending(results: Results) -> Spending:
     attempts = [attempt for attempt in results.attempts() if attempt.origin == "live"]
+    other = results.other_calls
+    paid: list[Attempt | OtherCalls] = [*attempts, other] if other else [*attempts]
     return Spending(
         attempts=len(attempts),
-        tokens=_sum(attempt.tokens for attempt in attempts),
-        cost_micro_cents=_sum(attempt.cost_micro_cents for attempt in attempts),
+        tokens=_sum(each.tokens for each in paid),
+        cost_micro_cents=_sum(each.cost_micro_cents for each in paid),
         attempts_without_cost=sum(attempt.cost_micro_cents is None for attempt in attempts),
         judge_tokens=_sum(attempt.judge_tokens for attempt in attempts),
         user_tokens=_sum(attempt.user_tokens for attempt in attempts),
+        other_calls=other.count if other else 0,
     )
 
 
@@ -178,13 +185,16 @@ def provenance(base: Results | None, candidate: Results, context: Context) -> tu
         source = brief(context.baseline.source, 200) if context.baseline else code(base.label)
         subject += [" against ", source, *_at_commit(base)]
     spent = spending(candidate)
-    facts = [counted(spent.attempts, "attempt")] if spent.attempts else ["Cost: nothing"]
+    facts = [counted(spent.attempts, "attempt")] if spent.attempts else []
+    if spent.other_calls:
+        facts.append(f"{counted(spent.other_calls, 'model call')} outside attempts")
+    facts = facts or ["Cost: nothing"]
     if spent.tokens is not None:
         facts.append(f"{format_count(spent.tokens)} agent tokens")
     if spent.cost_micro_cents is not None:
-        facts.append(
-            ("at least " if spent.attempts_without_cost else "") + format_cost(spent.cost_micro_cents)
-        )
+        other = candidate.other_calls
+        is_partial = spent.attempts_without_cost or (other and other.cost_micro_cents is None)
+        facts.append(("at least " if is_partial else "") + format_cost(spent.cost_micro_cents))
     if spent.judge_tokens:
         facts.append(f"{format_count(spent.judge_tokens)} judge tokens")
     if spent.user_tokens:

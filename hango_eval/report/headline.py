@@ -90,6 +90,8 @@ def _clauses(verdict: Verdict, deciding: str, where: str, mended: Sequence[str])
     news = _good_news(verdict, mended)
     if where and isinstance(first, findings.Regression):
         deciding = f"{movement(first.overall)}, {where}"
+    if isinstance(first, findings.AllReplayed) and verdict.run.other_calls:
+        deciding = "every task replayed exactly"  # The other calls were live, and may have changed.
     qualifiers = [_in_brief(finding) for finding in _qualifiers(verdict)]
     if news and isinstance(first, findings.PassRate) and first.after >= first.before:
         deciding = movement(first)  # "No significant change" would seem to take the news back.
@@ -119,7 +121,10 @@ def heading(verdict: Verdict, where: str = "", mended: Sequence[str] = ()) -> He
             return Heading([name(task_id), rest], names=[task_id])
         case findings.AllReplayed(tasks=count):
             replayed = f"All {count:,} tasks" if count > 1 else "The task"
-            detail = "replayed the baseline's conversations exactly: no observed model call differed."
+            detail = "replayed the baseline's conversations exactly: none of their model calls differed."
+            if other := verdict.run.other_calls:
+                calls = counted(other.count, "live model call")
+                detail += f" The run still paid for {calls} outside its attempts, such as at import."
             return Heading([title], [f"{replayed} {detail}"])
     if verdict.outcome == "inconclusive" and isinstance(first, findings.Unfit):
         title = f"no verdict: {title}"

@@ -127,6 +127,8 @@ class NextSteps:
                 return [[f"{NOT_ABOUT_THE_CHANGE} ", *record]]
             case findings.Unfit("incomplete"):
                 return [self._after_errors("Fix what stopped the run, then run it again.")]
+            case findings.Unfit("unexplained_errors"):
+                return [[_WHEN_THE_CAUSE_IS_UNKNOWN]]
             case findings.Unfit("always_crashes"):
                 return [["Fix the crash. To test the set-up: ", typed("doctor", *commands.agent_options)]]
             case findings.Unfit("checks_skipped"):

@@ -15,7 +15,7 @@ from hango_eval._util.redaction import inert
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, TaskResult
 from hango_eval.report import figures
-from hango_eval.report.causes import attempt_reason
+from hango_eval.report.causes import answer_title, attempt_reason, quoted_answer
 from hango_eval.report.prose import clipped, trace_url
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
@@ -26,11 +26,23 @@ if TYPE_CHECKING:
 _MAX_ANSWER_LENGTH = 2000
 
 
-class PageData:
-    """Repeats mostly end alike, so each distinct outcome and answer is stored once."""
+def _for_totals(task: TaskView) -> dict[str, Any]:
+    """A total counts a task's first attempts only. Its row, which counts them all, may show other figures."""
+    if task.after is task.row.after:
+        return {}
+    return {"forTotal": [column.value(task.row.after) for column in figures.COLUMNS]}
 
-    def __init__(self, view: View) -> None:
+
+class PageData:
+    """Builds the JSON that the page's script reads.
+
+    A task's attempts mostly end alike, so each distinct outcome and answer is stored once, in `shared`, and
+    an attempt holds only its index there.
+    """
+
+    def __init__(self, view: View, details: "Details | None") -> None:
         self._view = view
+        self._details = details
         self._inert = cache(inert)
         self._answer = cache(partial(clipped, limit=_MAX_ANSWER_LENGTH))
         self._check = cache(self._check_line)
@@ -42,7 +54,8 @@ class PageData:
     def _outcome(self, attempt: Attempt, private: bool) -> int:
         checks = tuple([self._check(check, private) for check in attempt.checks])
         tools = tuple(map(self._inert, attempt.tools or ()))
-        return self._share((attempt.status, self._inert(attempt_reason(attempt) or ""), checks, tools))
+        reason = self._inert(attempt_reason(attempt) or "")
+        return self._share((attempt.status, reason, checks, tools, answer_title(attempt)))
 
     def _check_line(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
         title = inert(f"{figures.check_sign(check)} {check.title}")
@@ -50,10 +63,12 @@ class PageData:
 
     def _attempts(self, result: TaskResult, private: bool) -> list[tuple[int, int, str, str | None]]:
         """Like attempts are folded under the first of them, so only that one needs its figures."""
-        listed, seen, template = [], set(), self._view.context.trace_url
+        template = self._view.context.trace_url
+        listed = []
+        seen = set()
         for attempt in result.attempts:
             outcome = self._outcome(attempt, private)
-            answer = "" if private else self._answer(attempt.final_text or "")
+            answer = "" if private else self._answer(quoted_answer(attempt) or "")
             facts = "" if outcome in seen else figures.attempt_facts(attempt)
             listed.append((outcome, self._share(answer), facts, trace_url(template, attempt)))
             seen.add(outcome)
@@ -70,8 +85,9 @@ class PageData:
             "attempts": self._attempts(result, private),
         }
 
-    def _task(self, task: TaskView, details: "Details | None") -> dict[str, Any]:
-        row, result = task.row, task.row.candidate or task.row.base
+    def _task(self, task: TaskView) -> dict[str, Any]:
+        row = task.row
+        result = task.result or row.base
         return {
             "id": inert(task.id),
             "trend": task.trend,
@@ -81,21 +97,17 @@ class PageData:
             "marks": [(self._inert(mark.text), mark.term) for mark in task.marks],
             "cells": [(cell.values, cell.change) for cell in self._view.cells(task)],
             "file": self._inert(result.file) if result and result.file and not task.private else None,
-            "details": details._asdict() if details else None,
+            "details": self._details.of(task.id) if self._details else None,
             "rerun": inert(str(self._view.commands.for_tasks([task]))) if task.failed else None,
             "base": self._side(row.base, row.before, task.private),
-            "candidate": self._side(row.candidate, row.after, task.private),
-        }
+            "candidate": self._side(task.result, task.after, task.private),
+        } | _for_totals(task)
 
     def build(self) -> dict[str, Any]:
-        view, written = self._view, {}
-        if view.context.tasks:
-            from hango_eval.report.details import details
-
-            written = details(view)
+        view = self._view
         return {
             "hasBaseline": view.comparison.base is not None,
-            "tasks": [self._task(task, written.get(task.id)) for task in view.tasks],
+            "tasks": [self._task(task) for task in view.tasks],
             "shared": list(self._shared),
             "terms": view.terms,
             "total": {
@@ -117,18 +129,29 @@ def _shown(value: object) -> object:
     return value if isinstance(value, Markup) else inert(str(value))
 
 
+def _details(view: View) -> "Details | None":
+    if not view.context.tasks:
+        return None
+    # It needs the task loader, which `compare` would otherwise never import.
+    from hango_eval.report.details import Details
+
+    return Details(view)
+
+
 def render_html(view: View) -> str:
+    details = _details(view)
     style = _template("page.css")
-    script = "".join(map(_template, ("data.js", "detail.js", "plot.js", "table.js")))
+    script = "".join(map(_template, ("data.js", "detail.js", "plot.js", "table.js", "trend.js")))
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
         "base-uri 'none'; form-action 'none'"
     )
     # With no `<` in it, nothing in the data can end its element.
-    data = to_json(PageData(view).build()).decode().replace("<", "\\u003c")
+    data = to_json(PageData(view, details).build()).decode().replace("<", "\\u003c")
     templates = Environment(autoescape=True, finalize=_shown, trim_blocks=True, undefined=StrictUndefined)
     page = templates.from_string(_template("page.html")).render(
         view=view,
+        conversations=details.summary if details else [],
         columns=figures.COLUMNS,
         trend_words=view.trend_words,
         percent="{:.2%}".format,

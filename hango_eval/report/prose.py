@@ -35,7 +35,6 @@ class Context:
     """A template with `{trace_id}` or `{run_id}` in it."""
     links: tuple[tuple[str, str], ...] = ()
     """Pairs of title and URL: the workflow run, a Langfuse dataset run, a Braintrust experiment."""
-    rerun_options: tuple[str, ...] = ()
     settings: Settings | None = None
     """What the run was made with, for the commands that the report suggests."""
     blamed_before: tuple[str, ...] = ()

@@ -84,7 +84,7 @@ def main(factors=(1,) * 12):
 def gated(rates, base=None, seed=100, **fields):
     base, settings = base or main(), Settings()
     verdict = decide(base, _run(base, rates, seed, settings, label="pr-42", **fields), settings)
-    return verdict, Context(Baseline(base, "main"))
+    return verdict, Context(Baseline(base, "main", fetch_options=()))
 
 
 @cache

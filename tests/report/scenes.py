@@ -76,7 +76,9 @@ def exact(**rules):
 
 def judged(base, candidate, rules=None, **context):
     """A verdict and its context, as the action would have them."""
-    baseline = base and Baseline(Results.model_validate(base), "main", url="https://example.com/runs/1")
+    baseline = base and Baseline(
+        Results.model_validate(base), "main", url="https://example.com/runs/1", fetch_options=()
+    )
     defaults = {"baseline": baseline, "trace_url": "https://traces.example.com/{trace_id}"}
     return decide(
         baseline and baseline.results, Results.model_validate(candidate), rules or exact()

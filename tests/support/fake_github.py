@@ -59,6 +59,9 @@ class FakeGitHub(StandIn):
         """Replace it to change or fail replies; `serve(request)` gives the normal one."""
         self.runs, self.artifacts, self.comments = {}, [], []
         self.changed_files, self.head = [changed("agent.py")], None
+        self.head_branch = "change"
+        self.head_repository = REPOSITORY_ID
+        """With `head`, these describe pull request 12."""
         self.parents = {}
         self.history = ["old", "main-0", "main-1", "main-2", "main-3"]
         """The commits of main, oldest first. Any other commit is a child of main-1."""
@@ -118,12 +121,13 @@ class FakeGitHub(StandIn):
         if request.path == self.graphql_path:
             assert re.fullmatch(r"\{\s*viewer\s*\{\s*login\s*\}\s*\}", request.json["query"])
             return Response(200, {"data": {"viewer": {"login": self.login}}})
-        root = f"{self.prefix}/repos/{REPOSITORY}/"
-        assert request.path.startswith(root)
-        template, response = self._route(request, *request.path.removeprefix(root).split("/"))
+        root = f"{self.prefix}/repos/{REPOSITORY}"
+        if not f"{request.path}/".startswith(f"{root}/"):
+            return refusal(404, "Not Found")
+        template, response = self._route(request, *request.path.removeprefix(root).split("/")[1:])
         body = github_openapi.checked(
             request.method,
-            f"/repos/{{owner}}/{{repo}}/{template}",
+            f"/repos/{{owner}}/{{repo}}/{template}".rstrip("/"),
             request.query,
             request.json if request.body else None,
             response.status,
@@ -134,6 +138,8 @@ class FakeGitHub(StandIn):
     def _route(self, request, *path):  # noqa: C901
         files = self.changed_files
         match request.method, *path:
+            case ("GET",):
+                return "", Response(200, {"id": REPOSITORY_ID, "default_branch": "main"})
             case "GET", "actions", "artifacts":
                 named = [artifact for artifact in self.artifacts if artifact["name"] == request.query["name"]]
                 page = self._page(request, named)
@@ -145,7 +151,8 @@ class FakeGitHub(StandIn):
             case "GET", "actions", "runs", number:
                 return "actions/runs/{run_id}", Response(200, self.runs[int(number)])
             case "GET", "pulls", _:
-                return "pulls/{pull_number}", Response(200, {"head": {"sha": self.head}})
+                head = {"sha": self.head, "ref": self.head_branch, "repo": {"id": self.head_repository}}
+                return "pulls/{pull_number}", Response(200, {"head": head})
             case "GET", "pulls", _, "files":
                 return "pulls/{pull_number}/files", self._page(request, files)
             case "GET", "git", "commits", commit:

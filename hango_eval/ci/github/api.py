@@ -73,8 +73,9 @@ def retrying(one_try: Callable[[], Result]) -> Result:
 class GitHubApi:
     """One repository. Paths are relative to it."""
 
-    def __init__(self, repository: str, token: str | None) -> None:
-        self._base_url = os.environ["GITHUB_API_URL"].rstrip("/")
+    def __init__(self, repository: str, token: str | None, api_url: str | None = None) -> None:
+        self._base_url = (api_url or os.environ["GITHUB_API_URL"]).rstrip("/")
+        self.repository = repository
         self.repository_url = f"{self._base_url}/repos/{repository}"
         self.token = token
 

@@ -28,6 +28,8 @@ class DamagedError(Exception):
 
 @dataclass(frozen=True)
 class Artifact:
+    """One upload of a workflow run, as GitHub lists it."""
+
     id: int
     size: int
     digest: str | None
@@ -36,10 +38,13 @@ class Artifact:
     run_id: int
     branch: str
     commit: str
+    repository_id: int | None
+    """Of the repository that holds the branch."""
+    from_fork: bool
 
 
 def list_artifacts(api: GitHubApi, name: str) -> Iterator[list[Artifact]]:
-    """Page by page and in no order, the artifacts that this repository's own branches made."""
+    """Page by page and in no order, the artifacts of this name. Those of forks are among them."""
     for page in api.pages("/actions/artifacts", name=name):
         yield [
             Artifact(
@@ -51,25 +56,35 @@ def list_artifacts(api: GitHubApi, name: str) -> Iterator[list[Artifact]]:
                 run_id=run["id"],
                 branch=run["head_branch"],
                 commit=run["head_sha"],
+                repository_id=run.get("head_repository_id"),
+                from_fork=run.get("head_repository_id") != run["repository_id"],
             )
             for item in page["artifacts"]
             if (run := item.get("workflow_run"))
             and run.keys() >= {"id", "head_branch", "head_sha", "repository_id"}
-            and run.get("head_repository_id") == run["repository_id"]
         ]
 
 
 def read_artifact(api: GitHubApi, artifact: Artifact) -> tuple[Results, bytes | None]:
     """Its results, and its recording if it has one."""
+    results_file, recording = download(api, artifact)
+    return results_in(results_file), recording
+
+
+def download(api: GitHubApi, artifact: Artifact) -> tuple[bytes, bytes | None]:
+    """Its results file, and its recording if it has one."""
     _check_size(artifact.size)
-    data = retrying(lambda: _download(api, artifact))
+    data = retrying(lambda: _download_archive(api, artifact))
     algorithm, _, expected = (artifact.digest or "").partition(":")
     if algorithm == "sha256" and digest(data, 64) != expected:
         raise DamagedError("the download does not match its digest")
     # With `archive: false` the artifact is the bare file.
-    results, recording = unzip(data) if data.startswith(b"PK") else (data, None)
+    return unzip(data) if data.startswith(b"PK") else (data, None)
+
+
+def results_in(results_file: bytes) -> Results:
     try:
-        return parse_results(results, "its results file"), recording
+        return parse_results(results_file, "its results file")
     except UsageError as error:
         raise DamagedError(str(error).partition("\n")[0]) from None
 
@@ -85,7 +100,7 @@ def _client() -> httpx.Client:
     return httpx.Client(follow_redirects=True, verify=tls_context(), timeout=REPLY_TIMEOUT_SECONDS)
 
 
-def _download(api: GitHubApi, artifact: Artifact) -> bytes:
+def _download_archive(api: GitHubApi, artifact: Artifact) -> bytes:
     url = f"{api.repository_url}/actions/artifacts/{artifact.id}/zip"
     headers = {"Authorization": f"Bearer {api.token}", "Accept-Encoding": "identity"}
     data = io.BytesIO()
@@ -109,7 +124,8 @@ def unzip(data: bytes) -> tuple[bytes, bytes | None]:
         names = [name for name in names if len(name.parts) == top]
         if len(names) != 1:
             raise DamagedError(f"it should hold one results file and holds {len(names)}")
-        results, recording = _unpacked(archive, names[0], MAX_RESULTS_MEGABYTES), None
+        results = _unpacked(archive, names[0], MAX_RESULTS_MEGABYTES)
+        recording = None
         # Without its recording a baseline still serves: the tasks go live.
         with suppress(DamagedError), _as_damage():
             recording = _unpacked(archive, names[0].with_suffix(".replay"), MAX_RECORDING_MEGABYTES)

@@ -1,33 +1,27 @@
 """A branch's artifacts as the store of baselines.
 
-The baseline is the run at the commit that the change was built on, else at its nearest ancestor. A later
-commit never serves: it may have broken the same task, and would hide that this change does. Nor does
-a run of another workflow's gate that uses the same artifact name.
+The baseline is the run at the commit that the change was built on, else at its nearest ancestor. `search.py`
+walks the artifacts. This module adds what only a job knows: its base commit, whether a run belongs to another
+workflow's gate with the same artifact name, and whether the change is the one that sets the gate up.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterator, Set
 from functools import cached_property
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Any
 
 from hango_eval._util.redaction import short_commit
-from hango_eval._util.text import counted
-from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason, unfit_reason
+from hango_eval.baselines import NoBaselineError, StoreDownError, gap_reason
 from hango_eval.ci.github.api import GitHubApi, GitHubError
-from hango_eval.ci.github.artifacts import Artifact, DamagedError, list_artifacts, read_artifact
-from hango_eval.ci.github.event import BASELINE_EVENTS, Event
+from hango_eval.ci.github.artifacts import Artifact
+from hango_eval.ci.github.event import Event
+from hango_eval.ci.github.search import MAX_CANDIDATES, BaselineSearch, WorkflowRun, ancestors_on_github
 from hango_eval.ci.github.workflows import is_gone, workflow_of, workflows_in
+from hango_eval.ci.inputs import DEFAULT_ARTIFACT
 from hango_eval.errors import NoVerdictError
 from hango_eval.gate.comparison import Baseline
 from hango_eval.settings import Settings
-
-MAX_PAGES = 20
-"""Of artifacts, and of ancestors."""
-MAX_CANDIDATES = 50
-_MAX_NOTES = 3
-_DELETED, _EXPIRED = 404, 410
 
 _GATE_IN_A_PATCH = re.compile(
     r"^([+-])[^#\n]*(?:\buses:\W*(?:\S*hango[-_]eval|\./(?:host/?)?['\"]?(?:\s|$))|\bhango[-_]eval\S* ci\b)",
@@ -37,17 +31,19 @@ _GATE_IN_A_PATCH = re.compile(
 
 
 class ArtifactStore:
+    """Finds one job's baseline. The pipeline calls it as a `BaselineStore`."""
+
     def __init__(self, api: GitHubApi, event: Event, name: str, settings: Settings, checkout: Path) -> None:
+        self._api = api
+        self._event = event
+        self._name = name
+        self._settings = settings
         self._checkout = checkout
-        self._api, self._event, self._name, self._settings = api, event, name, settings
-        self._pages, self._pages_read = list_artifacts(api, name), 0
-        self._listed: dict[int, Artifact] = {}
-        self._runs: dict[int, Any] = {}
-        self._passed_over: dict[int, str] = {}
+        self._search = BaselineSearch(api, name, own_run=event.run_id)
         self._other_gates: set[int] = set()
         """The artifacts that were found to be theirs."""
-        # After an unreadable artifact, or at a limit, finding none does not prove that there is none.
-        self._damaged = self._cut_short = False
+        self._cut_short = False
+        """After a search that stopped at its limit, finding no baseline does not prove that there is none."""
 
     def fetch(self, task_ids: Set[str]) -> Baseline | None:
         try:
@@ -66,13 +62,13 @@ class ArtifactStore:
         fact += f" at {short_commit(self._base_commit)} or before it." if self._has_recorded else "."
         if self._cut_short:
             fact += " The search stopped at its limit: give other branches' artifacts another name."
-        fact = " ".join((fact, *self._notes()))
+        fact = " ".join((fact, *self._search.notes()))
         remedy = (
             f"To make one, run this workflow on {branches[-1]} (push to it, or use Run workflow in the "
             "Actions tab), and have it upload its results under that name. Then run this job again, or bring "
             "this branch up to date."
         )
-        if self._damaged or self._cut_short:
+        if self._search.found_damage or self._cut_short:
             raise NoVerdictError(f"{fact} {remedy}")
         raise NoBaselineError(fact, remedy)
 
@@ -109,7 +105,9 @@ class ArtifactStore:
     def _has_several_gates(self) -> bool:
         """Each workflow that records on a push is a gate. Where there is one, any other is a part of it."""
         event = self._event
-        runs = (self._run(each.run_id) for each in islice(self._on_baseline_branches(), MAX_CANDIDATES))
+        runs = (
+            self._search.run(each.run_id) for each in islice(self._on_baseline_branches(), MAX_CANDIDATES)
+        )
         oldest_first = [workflow_of(run) for run in runs if run and run["event"] == "push"][::-1]
         # One that is gone, and has not recorded since this one began to, was this one's earlier name.
         since = dropwhile(lambda workflow: workflow != event.workflow_file, oldest_first)
@@ -126,17 +124,18 @@ class ArtifactStore:
                 raise
             return False
 
-    def _is_another_workflows(self, run: Any) -> bool:
+    def _is_another_workflows(self, run: WorkflowRun) -> bool:
         """Whether it is another gate's. A workflow and one that it calls are one gate."""
         event = self._event
         if event.workflow_file in workflows_in(run, event.repository) or not self._has_several_gates:
             return False
-        called = workflows_in(self._run(event.run_id) or {}, event.repository) - {event.workflow_file}
+        called = workflows_in(self._search.run(event.run_id) or {}, event.repository) - {event.workflow_file}
         return workflow_of(run) not in called
 
     def _find(self, task_ids: Set[str], made_before: str | None = None) -> Baseline | None:
         for branch in self._event.baseline_branches:
-            candidates, second_best = self._nearest_first(branch, made_before), None
+            candidates = self._nearest_first(branch, made_before)
+            second_best = None
             for artifact in islice(candidates, MAX_CANDIDATES):
                 if not (baseline := self._read(artifact)):
                     continue
@@ -145,10 +144,10 @@ class ArtifactStore:
                 # As when a change brings one more task into the workflow's selection.
                 if 2 * len(task_ids & set(baseline.results.unselected)) < len(task_ids):
                     second_best = second_best or baseline
-                self._pass_over(artifact, gap)
+                self._search.pass_over(artifact, gap)
             if second_best:
                 return second_best
-            if next(candidates, None) or next(self._pages, None) is not None:
+            if next(candidates, None) or self._search.has_more_pages():
                 self._cut_short = True
         return None
 
@@ -168,112 +167,65 @@ class ArtifactStore:
         return self._event.base_commit or self._event.commit
 
     def _nearest_first(self, branch: str, made_before: str | None) -> Iterator[Artifact]:
-        def by_commit() -> dict[str, list[Artifact]]:
-            found: dict[str, list[Artifact]] = {}
-            for artifact in self._listed.values():
-                in_time = made_before is None or artifact.created_at < made_before
-                if artifact.branch == branch and in_time and not artifact.expired:
-                    found.setdefault(artifact.commit, []).append(artifact)
-            return found
-
-        while self._base_commit not in by_commit() and self._list_more():
-            pass
-        yield from _newest_first(by_commit().get(self._base_commit, []))
-        while self._list_more():
-            pass
-        others, ancestors = by_commit(), self._ancestors()
-        others.pop(self._base_commit, None)
-        while others and (commit := next(ancestors, None)):
-            yield from _newest_first(others.pop(commit, []))
+        tried = set()
+        for artifact in self._search.nearest_first(branch, self._base_commit, self._ancestors(), made_before):
+            tried.add(artifact)
+            yield artifact
         if self._settings.record:
             # After a force push no run is at an ancestor, and the branch's history is still worth keeping.
-            earlier = (each for each in chain(*others.values()) if each.run_id < self._event.run_id)
-            yield from _newest_first(earlier)
+            for artifact in self._search.newest_on(branch):
+                in_time = made_before is None or artifact.created_at < made_before
+                if artifact not in tried and artifact.run_id < self._event.run_id and in_time:
+                    yield artifact
 
     def _ancestors(self) -> Iterator[str]:
         try:
-            for page in islice(self._api.pages("/commits", sha=self._base_commit), MAX_PAGES):
-                yield from (commit["sha"] for commit in page)
+            yield from ancestors_on_github(self._api, self._base_commit)
         except GitHubError as error:
             raise _failure("GitHub did not list the base commit's ancestors", error, "contents") from None
 
-    def _list_more(self) -> bool:
-        if self._pages_read == MAX_PAGES or (page := next(self._pages, None)) is None:
-            return False
-        self._pages_read += 1
-        # An upload between two pages makes one artifact appear on both.
-        self._listed |= {artifact.id: artifact for artifact in page if artifact.run_id != self._event.run_id}
-        return True
-
     def _on_baseline_branches(self) -> list[Artifact]:
-        return _newest_first(a for a in self._listed.values() if a.branch in self._event.baseline_branches)
+        return self._search.listed_on(*self._event.baseline_branches)
 
     @property
     def _has_recorded(self) -> bool:
         """If only in an artifact that has expired."""
         return any(artifact.id not in self._other_gates for artifact in self._on_baseline_branches())
 
-    def _run(self, run_id: int) -> Any:
-        """The workflow run, or None if it was deleted."""
-        if run_id not in self._runs:
-            try:
-                self._runs[run_id] = self._api.get(f"/actions/runs/{run_id}")
-            except GitHubError as error:
-                if error.status != _DELETED:
-                    raise
-                self._runs[run_id] = None
-        return self._runs[run_id]
+    def _is_ours(self, artifact: Artifact, run: WorkflowRun) -> bool:
+        if not self._is_another_workflows(run):
+            return True
+        if not self._other_gates:
+            advice = "Give each its own baseline-artifact"
+            self._search.pass_over(artifact, f"it is another gate's, {workflow_of(run)}. {advice}")
+        self._other_gates.add(artifact.id)
+        return False
 
     def _read(self, artifact: Artifact) -> Baseline | None:
-        try:
-            if not (run := self._run(artifact.run_id)):
-                raise DamagedError("its run is not there")
-            if run["event"] not in BASELINE_EVENTS:
-                return None
-            if self._is_another_workflows(run):
-                self._leave_to(workflow_of(run), artifact)
-                return None
-            results, recording = read_artifact(self._api, artifact)
-        except (GitHubError, DamagedError) as error:
-            if isinstance(error, GitHubError) and error.status != _DELETED:
-                if error.status == _EXPIRED:
-                    return None
-                raise
-            self._damaged = True
-            self._pass_over(artifact, f"its artifact cannot be read: {error}")
+        found = self._search.read(artifact, self._is_ours)
+        if not found:
             return None
-        if reason := unfit_reason(results):
-            self._pass_over(artifact, reason)
-            return None
-        notes = self._notes()
+        notes = self._search.notes()
         if self._base_commit not in (artifact.commit, self._event.commit):
-            wanted, found = short_commit(self._base_commit), short_commit(artifact.commit)
             notes += (
-                f"The base commit {wanted} has no usable run, so the baseline is that of its "
-                f"nearest ancestor with one, {found}. What was merged between them counts too.",
+                f"The base commit {short_commit(self._base_commit)} has no usable run, so the baseline is "
+                f"that of its nearest ancestor with one, {short_commit(artifact.commit)}. "
+                "What was merged between them counts too.",
             )
-        results.git_commit = artifact.commit
-        return Baseline(results, artifact.branch, notes, self._event.run_url(artifact.run_id), recording)
-
-    def _leave_to(self, gate: str, artifact: Artifact) -> None:
-        if not self._other_gates:
-            self._pass_over(artifact, f"it is another gate's, {gate}. Give each its own baseline-artifact")
-        self._other_gates.add(artifact.id)
-
-    def _pass_over(self, artifact: Artifact, reason: str) -> None:
-        self._passed_over[artifact.id] = (
-            f"The run of {artifact.branch} at {short_commit(artifact.commit)} was passed over: {reason}."
+        found.results.git_commit = artifact.commit
+        url = self._event.run_url(artifact.run_id)
+        return Baseline(
+            found.results, artifact.branch, notes, url, found.recording, self._fetch_options(artifact.branch)
         )
 
-    def _notes(self) -> tuple[str, ...]:
-        more = len(self._passed_over) - _MAX_NOTES
-        rest = [f"{counted(more, 'older run')} could not be used either."] if more > 0 else []
-        return (*islice(self._passed_over.values(), _MAX_NOTES), *rest)
-
-
-def _newest_first(artifacts: Iterable[Artifact]) -> list[Artifact]:
-    """Running a job again keeps the run's id. The new artifact is later, but its id may be lower."""
-    return sorted(artifacts, key=lambda each: (each.run_id, each.created_at), reverse=True)
+    def _fetch_options(self, branch: str) -> tuple[str, ...]:
+        """What `hango-eval fetch` needs in order to find the same baseline."""
+        options = []
+        if branch != self._event.default_branch:
+            options += ["--baseline-branch", branch]
+        if self._name != DEFAULT_ARTIFACT:
+            options += ["--baseline-artifact", self._name]
+        return tuple(options)
 
 
 def _failure(what: str, error: GitHubError, permission: str) -> NoVerdictError:

@@ -27,7 +27,10 @@ function firstDifference(passing, failing) {
     return index < 0 ? undefined : index;
   };
   const tool = parting(passing.tools, failing.tools);
-  return tool === undefined ? { word: parting(wordsOf(passing.answer), wordsOf(failing.answer)) } : { tool };
+  if (tool !== undefined) return { tool };
+  // Answers to different steps have nothing in common.
+  if (failing.answerTitle.startsWith("Answer at")) return {};
+  return { word: parting(wordsOf(passing.answer), wordsOf(failing.answer)) };
 }
 
 function marked(pieces, at, end) {
@@ -35,12 +38,13 @@ function marked(pieces, at, end) {
   return all.map((piece, index) => (index === at ? element("mark", { title: "The first difference" }, piece) : piece));
 }
 
-function answerAndChecks({ checks, answer, trace }, difference = {}) {
+function answerAndChecks({ checks, answerTitle, answer, trace }, difference = {}) {
   const items = checks.map(([failed, title, reason]) =>
     element("li", { class: failed ? "failed" : "" }, title, reason && `: ${reason}`),
   );
   return [
     element("ul", {}, ...items),
+    answer && answerTitle !== "Answer" && element("small", {}, answerTitle),
     answer && element("blockquote", {}, ...marked(wordsOf(answer), difference.word, " (ends)")),
     trace && element("a", { href: trace, rel: "noreferrer" }, "Trace"),
   ];
@@ -92,6 +96,22 @@ function sides(task) {
   return element("div", { class: "sides" }, ...Object.entries(SIDES).map(column));
 }
 
+function conversationSteps(steps) {
+  const entry = ([style, title, text]) =>
+    element("div", { class: `entry ${style}` }, element("strong", {}, title), text && element("pre", {}, text));
+  return steps.map(({ entries, failures, cut }, index) => {
+    const title = (steps.length > 1 ? `Step ${index + 1}` : "The conversation") + (failures.length ? ": failed" : "");
+    return element(
+      "section",
+      { class: failures.length ? "step failed" : "step" },
+      element("h4", {}, title),
+      ...entries.map(entry),
+      cut && element("p", { class: "quiet" }, "The rest is too long for this page."),
+      element("ul", {}, ...failures.map((reason) => element("li", { class: "failed" }, `✗ ${reason}`))),
+    );
+  });
+}
+
 function detailRow(task) {
   const { description, inputs = [], conversation } = task.details ?? {};
   const labelled = (label, node) => [element("dt", {}, label), element("dd", {}, node)];
@@ -108,7 +128,7 @@ function detailRow(task) {
     { colspan: 8 },
     element("dl", {}, ...facts.flat()),
     sides(task),
-    conversation && fold("A failing conversation, in full", () => [element("pre", {}, conversation)]),
+    conversation && fold("A failing conversation, in full", () => conversationSteps(conversation)),
   );
   return element("tr", { class: "detail" }, cell);
 }

@@ -31,12 +31,16 @@ function viewLink(attributes, changes, ...children) {
 const folded = (text) => text.normalize("NFC").toLowerCase();
 
 function searchText(task) {
+  const attempts = [...attemptsOf(task.candidate), ...attemptsOf(task.base)];
+  const said = attempts.flatMap(({ answer, tools }) => [answer, ...tools]);
   const reasons = attemptsOf(task.candidate).flatMap(({ reason, checks }) => [
     reason,
     ...checks.filter(([failed]) => failed).map(([, title, why]) => `${title}: ${why}`),
   ]);
-  const { description, inputs = [] } = task.details ?? {};
-  return folded([task.id, ...task.marks.map(([text]) => text), description, ...inputs, ...new Set(reasons)].join("\n"));
+  const { description, inputs = [], conversation } = task.details ?? {};
+  const messages = (conversation ?? []).flatMap(({ entries }) => entries.map(([, , text]) => text));
+  const marks = task.marks.map(([text]) => text);
+  return folded([task.id, ...marks, description, ...inputs, ...new Set([...reasons, ...said]), ...messages].join("\n"));
 }
 
 function matching({ find = "", show, group }) {
@@ -81,9 +85,12 @@ function figureCells(cells) {
   );
 }
 
-function taskRows(task, isOpen, page) {
+function taskRows(task, isOpen, page, isUnfolded) {
   const attributes = { id: `task:${task.id}`, "aria-expanded": isOpen };
-  const name = viewLink(attributes, { task: isOpen ? "" : task.id, page: isOpen && page > 1 && page }, task.id);
+  // An open task decides the page and keeps its part of the list unfolded. Both must outlast it.
+  const changes = { task: isOpen ? "" : task.id, page: isOpen && page > 1 && page };
+  if (isUnfolded) changes.all = 1;
+  const name = viewLink(attributes, changes, task.id);
   const marks = task.marks.map(([text, term]) => element("abbr", { title: terms[term] }, text));
   const row = element(
     "tr",
@@ -100,7 +107,8 @@ function totalOf(chosen) {
   const compared = chosen.filter((task) => task.inTotal);
   const counted = compared.length ? compared : chosen;
   const figure = (side, column) => {
-    const values = counted.map((task) => task[side]?.values[column] ?? null).filter((value) => value !== null);
+    const valuesOf = (task) => (side === "candidate" && task.forTotal) || task[side]?.values;
+    const values = counted.map((task) => valuesOf(task)?.[column] ?? null).filter((value) => value !== null);
     if (!values.length) return "–";
     values.sort((a, b) => a - b);
     const middle = [values[values.length >> 1], values[(values.length - 1) >> 1]];
@@ -153,7 +161,8 @@ function draw() {
   const page = Math.min(Math.max(wanted, 1), lastPage);
   const start = (page - 1) * PAGE_SIZE;
   const shown = listed.slice(start, start + PAGE_SIZE);
-  const rows = shown.map((task) => taskRows(task, task.id === state.task, page));
+  const isUnfolded = Boolean(foldRow) && listed.length === chosen.length;
+  const rows = shown.map((task) => taskRows(task, task.id === state.task, page, isUnfolded));
   if (foldRow) rows.splice(shown.filter((task) => task.news).length, 0, [foldRow]);
   const hadFocus = byId("tasks").tBodies[0].contains(focused);
   byId("tasks").tBodies[0].replaceChildren(...rows.flat());
@@ -169,13 +178,24 @@ function draw() {
 // After a link, Back or a reload: bring what the address names into view.
 function arrive() {
   draw();
-  const { task, group } = current();
-  const target = byId(`task:${task}`) ?? (group && !byId("tasks").parentNode.contains(document.activeElement) && byId("tasks-title"));
+  const state = current();
+  const namesAView = [...FILTERS, "sort", "page", "all", "task"].some((name) => state[name]);
+  const isInTheTable = byId("tasks").parentNode.contains(document.activeElement);
+  const target = byId(`task:${state.task}`) ?? (namesAView && !isInTheTable && byId("tasks-title"));
   if (!target) return;
   target.focus({ preventScroll: true });
   target.scrollIntoView();
 }
 
+// A link to the address that is already shown raises no `hashchange`, and the browser would not move.
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey || link.hash !== location.hash) return;
+    event.preventDefault();
+    link.focus({ preventScroll: true }); // Safari leaves the focus where it was.
+    arrive();
+  };
+}
 for (const button of document.querySelectorAll("[data-sort]")) {
   button.onclick = () => {
     const { sort, order } = current();
