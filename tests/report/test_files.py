@@ -85,3 +85,19 @@ def test_a_run_that_is_refused_leaves_no_earlier_verdict(run, tmp_path):
     (tmp_path / "r.md").write_text("PASS")
     assert run("--report", "r.md").returncode == 2
     assert not (tmp_path / "r.md").exists()
+
+
+def test_a_few_conversations_are_shared_when_no_single_task_fell_and_a_lack_of_any_is_explained(
+    run, tmp_path
+):
+    for number in range(24):
+        write_task(tmp_path, f"t{number}", input="No.", private=number == 0)
+    base = write_results(tmp_path / "base.json", {f"t{number}": "PF" for number in range(24)})
+
+    def page(*options):
+        run("--report", "r.html", "--share-conversations", *options)
+        return (tmp_path / "r.html").read_text(encoding="utf-8")
+
+    assert page().count('"entries"') == 5
+    assert page("--baseline", base).count('"entries"') == 5
+    assert "No conversation is shown, because the failing tasks are private" in page("--only", "t0")

@@ -211,7 +211,63 @@ def test_a_runs_page_shows_the_question_and_a_shared_conversation(visit, run, tm
         ["Tracks a parcel.", "greet.json", "Where is\nmy order?"]
     )
     page.get_by_text("A failing conversation, in full").click()
-    expect(page.locator("pre")).to_contain_text("calls lookup\n  gets\n    │ order A-17")
+    expect(page.locator(".entry strong")).to_have_text(["User", "Calls lookup", "Gets", "Assistant"])
+    expect(page.locator(".entry.call pre")).to_have_text("order A-17")
+
+
+def test_the_step_that_failed_stands_out_in_a_conversation(visit, run, tmp_path):
+    check = {"kind": "final_contains", "value": "A17"}
+    steps = [{"input": "Hi."}, {"input": "Which order?", "checks": [check]}, {"input": "Say hello."}]
+    write_task(tmp_path, steps=steps)
+    run("--report", "report.html", "--share-conversations")
+    page = visit()
+    page.get_by_text("Read a failing conversation").get_by_role("link").click()
+    expect(page.locator(".sides blockquote")).to_have_text("Which order?")
+    page.get_by_text("A failing conversation, in full").click()
+    expect(page.locator(".step h4")).to_have_text(["Step 1", "Step 2: failed", "Step 3"])
+    expect(page.locator(".step.failed li")).to_contain_text("final_contains")
+    expect(page.locator(".step.failed")).to_have_css("border-left-color", "rgb(196, 34, 47)")
+
+
+def test_a_link_scrolls_to_its_task_each_time(visit):
+    page = visit(noisy.one_broken)
+    page.set_viewport_size({"width": 1000, "height": 400})
+    for _ in range(2):
+        page.locator("h1 a").click()
+        expect(page.locator("tr.task th a")).to_be_in_viewport()
+        expect(page.locator("h1")).not_to_be_in_viewport()
+
+
+@pytest.mark.parametrize("address", ["#find=billing", "#show=worse", "#sort=id"])
+def test_a_link_with_only_a_filter_opens_at_the_table(visit, address):
+    expect(visit(noisy.one_broken, address).locator("#tasks-title")).to_be_in_viewport()
+
+
+def test_closing_a_task_that_a_link_opened_leaves_the_list_as_it_is(visit):
+    page = visit(noisy.one_broken, "#task=search-3")
+    listed = ids(page)
+    page.get_by_role("link", name="search-3", exact=True).click()
+    expect(page.locator("tr.detail")).to_have_count(0)
+    assert ids(page) == listed
+
+
+@pytest.mark.parametrize(("words", "found"), [("$49.99", "refund-policy"), ("web_search", "tool-call")])
+def test_answers_and_tools_can_be_searched_for(visit, words, found):
+    page = visit(scenes.broad())
+    page.get_by_label("Find").fill(words)
+    assert ids(page) == [found]
+
+
+def test_the_trend_can_be_read_by_keyboard_and_by_touch(visit):
+    page = visit(noisy.drift)
+    commits = [run.commit[:7] for run in noisy.drift()[0].comparison.base.history.runs]
+    figures = page.locator("#history-figures")
+    expect(figures).to_contain_text(commits[-1])
+    page.locator("#history").press("ArrowLeft")
+    expect(figures).to_have_text(re.compile(rf"{commits[-2]} · 2026-03-17 · [\d.]+%"))
+    left = page.locator("#history").bounding_box()["x"]
+    page.locator("#history").dispatch_event("pointerdown", {"pointerType": "touch", "clientX": left + 9})
+    expect(figures).to_contain_text(commits[0])
 
 
 CUT_OFF = """[...document.querySelectorAll("body *")].filter((node) => {
