@@ -119,6 +119,7 @@ def _document(view: View) -> dict[str, Any]:
         "headline": view.headline,
         "notes": [
             *verdict.notes,
+            *map(unstyled, view.gaps),
             *map(unstyled, view.highlights),
             *view.remarks,
             *map(unstyled, view.last_lines),

@@ -17,6 +17,7 @@ from hango_eval.gate.verdict import Verdict
 from hango_eval.report import explanations, figures, groups, replay, wording
 from hango_eval.report.commands import Commands
 from hango_eval.report.explanations import Explanation
+from hango_eval.report.gaps import gap_lines
 from hango_eval.report.groups import Group
 from hango_eval.report.headline import heading, headline, improvements, report_notes
 from hango_eval.report.history import HistoryView
@@ -109,7 +110,12 @@ class View:
 
     @cached_property
     def notes(self) -> list[Line]:
-        return [[brief(note, _MAX_NOTE_LENGTH)] for note in report_notes(self.verdict)]
+        """The lines under the heading."""
+        return [*([brief(note, _MAX_NOTE_LENGTH)] for note in report_notes(self.verdict)), *self.gaps]
+
+    @cached_property
+    def gaps(self) -> list[Line]:
+        return list(gap_lines(self.comparison.base, self.run, self.commands))
 
     @cached_property
     def remarks(self) -> list[str]:

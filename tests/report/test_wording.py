@@ -129,3 +129,13 @@ def test_a_green_heading_names_what_the_last_run_failed_on_but_not_what_was_edit
     )
     heading = comment(base, candidate, blamed_before=("t", "u")).visible.strip().splitlines()[0]
     assert heading.endswith("task t is fixed since the last run")
+
+
+def test_a_green_report_tells_of_uncalled_tools_and_of_calls_that_no_stub_fitted():
+    base = results(task("t", passed(offered_tools={"refund": "1"})))
+    attempt = passed(offered_tools={"refund": "2", "cancel": "1"}, unmatched_stubs=["write_file"])
+    assert rendered("text", base, results(task("t", attempt))).splitlines()[1:3] == [
+        "This change adds cancel and edits refund, which no task calls. "
+        "Add a task: hango-eval add 'A request that needs cancel'",
+        "A call of write_file fitted no stub and got an error, in t.",
+    ]
