@@ -25,20 +25,29 @@ def answer(text):
     calls, kilobytes, stream = json.loads(text)
     messages = [{"role": "user", "content": "word " * 200} for _ in range(kilobytes)]
     body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": stream}).encode()
-    urls = os.environ["OPENAI_BASE_URL"] + "/chat/completions", os.environ["UNWATCHED_URL"]
-    seconds = {url: [] for url in urls}
-    with httpx.Client(headers={"x-stream": str(stream)}) as client:
-        for url in urls * calls:
-            time.sleep(0.002 + kilobytes / 20_000)  # For a tool to run.
-            began = time.perf_counter()
-            client.post(url, content=body).raise_for_status()
-            seconds[url].append(time.perf_counter() - began)
-    return json.dumps([1000 * statistics.median(seconds[url]) for url in urls])
+    headers = {"x-stream": str(stream)}
+    base = os.environ["OWN_URL" if "in-code" in sys.argv else "OPENAI_BASE_URL"]
+    # Unwatched calls must not go through the gate's proxy either.
+    ways = {
+        f"{base}/chat/completions": httpx.Client(headers=headers),
+        os.environ["UNWATCHED_URL"]: httpx.Client(headers=headers, trust_env=False),
+    }
+    seconds = {url: [] for url in ways}
+    for url in [*ways] * calls:
+        time.sleep(0.002 + kilobytes / 20_000)  # For a tool to run.
+        began = time.perf_counter()
+        ways[url].post(url, content=body).raise_for_status()
+        seconds[url].append(time.perf_counter() - began)
+    return json.dumps([1000 * statistics.median(seconds[url]) for url in ways])
 
 if __name__ == "__main__":
     print(answer(sys.stdin.read()))
 """
-TARGETS = {"python": "agent.py:answer", "command": {"command": [sys.executable, "agent.py"]}}
+TARGETS = {
+    "python": "agent.py:answer",
+    "command": {"command": [sys.executable, "agent.py"]},
+    "command, address in code": {"command": [sys.executable, "agent.py", "in-code"]},
+}
 LOADS = {"10 kB": (10, False), "10 kB, streamed": (10, True), "100 kB": (100, False), "1 MB": (1000, False)}
 
 
@@ -62,6 +71,7 @@ def main(calls, replay):
             checks = [{"kind": "max_turns", "value": calls}]
             write_json(folder / f"evals/tasks/t{number}.json", task | {"checks": checks})
         env = {"OPENAI_BASE_URL": f"{endpoint.url}/v1", "UNWATCHED_URL": f"{endpoint.url}/unwatched"}
+        env["OWN_URL"] = env["OPENAI_BASE_URL"]
         done = Cli(folder)("run", "--concurrency", 1, *["--replay"] * replay, env=env, timeout=3600)
         assert done.returncode == 0, done.stderr
         attempts = attempts_by_task(folder)

@@ -35,6 +35,8 @@ class Answer(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+    seconds: float = 0
+    """Over how long the entrance is to spread the body. No client's read timeout may fire meanwhile."""
 
     @classmethod
     def refusal(cls, message: str, status: int = 400) -> Self:
@@ -99,6 +101,8 @@ class Exchange:
     """How the connection failed."""
     started_at: float = field(default_factory=time.monotonic)
     last_data_at: float | None = None
+    longest_silence: float = 0.0
+    """The longest wait for data, in seconds: for the first piece, or between two."""
     closed_at: float | None = None
     cost_micro_cents: int | None = None
     """Set beforehand only in a replay, to what was recorded."""
@@ -179,7 +183,9 @@ class Exchange:
         self._is_chunked = chunked
 
     def receive(self, data: bytes) -> None:
-        self.last_data_at = time.monotonic()
+        now = time.monotonic()
+        self.longest_silence = max(self.longest_silence, now - (self.last_data_at or self.started_at))
+        self.last_data_at = now
         if len(self._received) <= MAX_BODY_MEGABYTES * jsonio.MEGABYTE:
             self._received += data
 

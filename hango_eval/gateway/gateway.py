@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hango_eval._util.log import log
 from hango_eval._util.redaction import brief
-from hango_eval.errors import AttemptError
+from hango_eval.errors import AttemptError, RepeatAttemptError
 from hango_eval.gateway import routes
 from hango_eval.gateway.observer import Observer
 from hango_eval.gateway.own_calls import routing_own_calls
@@ -183,8 +183,6 @@ class _WatchedSession:
     def _repeat_if_spoiled(self, turn: Turn) -> None:
         proxy = self._gateway.proxy
         if proxy and proxy.retreats.must_repeat(self._attempt_id, turn):
-            from hango_eval.targets import RepeatAttemptError
-
             raise RepeatAttemptError
 
     async def read_files(self, transcript: Transcript) -> None:

@@ -1,5 +1,6 @@
 """The entrance for the calls that the gate makes itself: the chat target's, the judge's and the user's."""
 
+import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -31,6 +32,7 @@ def routing_own_calls(router: CallRouter, attempt_id: str) -> Iterator[None]:
 
         await router.route(exchange, attempt_id, "client", send)
         if answer := exchange.answer:
+            await asyncio.sleep(answer.seconds)
             return Reply(answer.status, httpx.Headers(answer.headers), answer.body, began)
         return replies[0]
 

@@ -82,7 +82,7 @@ class CallRouter:
             if is_keyless(outgoing.url, outgoing.headers):
                 self.lacked_a_key |= bool(candidates) and not is_replayed
                 _refuse(outgoing, "there is no key, and this call is not in the recording", 401)
-            elif is_replayed and outgoing.kind != "unrelated":
+            elif is_replayed and (not attempt or outgoing.role == "target") and outgoing.kind != "unrelated":
                 _refuse(outgoing, "this call is not in the recording, so the task will be run live")
             else:
                 try:
@@ -93,19 +93,36 @@ class CallRouter:
 
         if attempt_id in self._cut_short and exchange.role != "teardown":
             _refuse(exchange, "this attempt is over")
+        elif not attempt and (objection := self._objection_to_unattributed(exchange, candidates, mode)):
+            _refuse(exchange, objection)
         else:
             await chain(attempt.handlers if attempt else [], to_provider)(exchange)
 
-    def lose_sight(self, attempt_id: str | None, mode: CaptureMode, reason: str) -> None:
-        """An entrance knows that a model may have been called, but has no exchange to show for it."""
-        attempt = self.attempts.get(attempt_id or "")
-        for each in [attempt] if attempt else self._running(mode):
-            each.observer.lose_sight(reason)
+    def lose_sight(self, attempt_id: str | None, mode: CaptureMode, reason: str) -> str | None:
+        """An entrance knows that a model may be called, but has no exchange to show for it.
+
+        Returns a handler's objection, if there is one. The entrance must then refuse the call if it can.
+        """
+        attempts = self._possible(attempt_id, mode)
+        for attempt in attempts:
+            attempt.observer.lose_sight(reason)
+        return _objection(attempts, reason)
 
     def may_be_replayed(self, attempt_id: str | None, mode: CaptureMode) -> bool:
         """Whether a call from there may belong to an attempt that is answered from a recording."""
+        return any(attempt.is_replayed for attempt in self._possible(attempt_id, mode))
+
+    def _possible(self, attempt_id: str | None, mode: CaptureMode) -> list[OpenAttempt]:
         attempt = self.attempts.get(attempt_id or "")
-        return any(each.is_replayed for each in ([attempt] if attempt else self._running(mode)))
+        return [attempt] if attempt else self._running(mode)
+
+    def _objection_to_unattributed(
+        self, exchange: "Exchange", candidates: list[OpenAttempt], mode: CaptureMode
+    ) -> str | None:
+        if exchange.role != "target" or not (exchange.is_turn or exchange.kind == "unread"):
+            return None
+        reason = "a model call could not be attributed to its attempt"
+        return _objection(candidates or self._running(mode), reason)
 
     def _running(self, mode: CaptureMode) -> list[OpenAttempt]:
         attempts = [attempt for attempt in self.attempts.values() if attempt.mode == mode]
@@ -155,6 +172,11 @@ class CallRouter:
         if exchange.is_model_call:
             self._other_calls += 1
             self._other_usage += usage_of(exchange, self._prices)
+
+
+def _objection(attempts: list[OpenAttempt], reason: str) -> str | None:
+    objections = [handler.objects_to(reason) for attempt in attempts for handler in attempt.handlers]
+    return next(filter(None, objections), None)
 
 
 def _refuse(exchange: "Exchange", message: str, status: int = 400) -> None:

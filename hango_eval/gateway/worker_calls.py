@@ -4,7 +4,8 @@ The worker makes each call itself, with the agent's own client, and asks what to
 
     worker: model_call  {id, attempt, role, method, url, headers, body, at_provider, timeout}
     gate:   true                      make the call, and report its reply as the agent reads it
-            {status, headers, body}   give the agent this answer
+            {status, headers, body, seconds}
+                                      give the agent this answer, after that long
             {timed_out: true}         a replay's answer is later than the client's timeout allows
             {send: body}              make the call with this body, report all of its reply, and keep that
                                       from the agent; then ask again with model_next {id}

@@ -4,13 +4,13 @@ An agent server gets a walk over every route, with one tiny run. Any other targe
 """
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted, shorten
 from hango_eval._util.units import format_cost, format_duration
-from hango_eval.errors import NoVerdictError
-from hango_eval.gateway.gateway import Gateway
+from hango_eval.errors import NoVerdictError, RepeatAttemptError
+from hango_eval.gateway.gateway import HOW_TO_HAVE_IT_READ, Gateway
 from hango_eval.records.transcript import Transcript
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.diagnosis import Diagnosis
@@ -21,8 +21,8 @@ from hango_eval.targets import AttemptContext, open_targets
 from hango_eval.worker.pool import Workers
 
 _HOW_TO_OBSERVE = {
-    "python": "Only OpenAI's and Anthropic's formats are watched. A function may report calls and tokens.",
-    "command": "Calls are seen if the program follows OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
+    "python": "docs/gateway.md lists the clients that are watched. A function may report calls and tokens.",
+    "command": "Calls are seen if the program follows HTTPS_PROXY, or a variable such as OPENAI_BASE_URL.",
     "http": "Start the server behind --gateway, or say in the target where its reply has them.",
 }
 
@@ -37,7 +37,9 @@ def _ungraded(task: Task) -> Task:
 
 async def _try_once(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[Diagnosis]:
     """Try the first of `tasks`, which share a target. Raises UsageError for what `run` would refuse."""
-    task, gateway, transcripts = _ungraded(tasks[0]), Gateway(settings), list[Transcript]()
+    task = _ungraded(tasks[0])
+    gateway = Gateway(settings)
+    transcripts: list[Transcript] = []
     [target] = open_targets([task], settings, lambda: None, gateway.around).values()
     workers = Workers(tasks, settings.python, settings.timeout)
     workers.handlers |= gateway.worker_entrance.topics
@@ -56,14 +58,19 @@ async def _try_once(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[
         if any(each.functions for each in tasks):
             yield Diagnosis("import the code", "ok", f"under {workers.python}")
         try:
-            await workers.undisturbed(lambda: AttemptContext(task), make)
+            while not transcripts:
+                with suppress(RepeatAttemptError):
+                    await workers.undisturbed(lambda: AttemptContext(task), make)
         except NoVerdictError as error:
             yield Diagnosis("get an answer", "problem", str(error))
             return
-    yield (answer := _answer(transcripts[0], task))
+    answer = _answer(transcripts[0], task)
+    yield answer
     if answer.status != "problem":
         for diagnosis in _observed(transcripts[0], tasks, gateway.models_of(task.id)):
             yield diagnosis
+    for diagnosis in _other_traffic(gateway):
+        yield diagnosis
 
 
 def _answer(transcript: Transcript, task: Task) -> Diagnosis:
@@ -81,16 +88,40 @@ def _answer(transcript: Transcript, task: Task) -> Diagnosis:
     return Diagnosis(step, "ok", f"in {format_duration(transcript.duration_ms or 0)}{said}")
 
 
+def _watching(transcript: Transcript, kind: str, model: str | None) -> Iterator[Diagnosis]:
+    step = "watch the model"
+    if gaps := [turn.incomplete_view for turn in transcript.steps if turn.incomplete_view]:
+        yield Diagnosis(step, "unsure", f"the view is incomplete: {gaps[0]}")
+    elif model:
+        yield Diagnosis(step, "ok", f"{model} answered")
+    elif kind in _HOW_TO_OBSERVE:
+        yield Diagnosis(step, "unsure", f"no call was seen while the agent ran. {_HOW_TO_OBSERVE[kind]}")
+
+
+def _other_traffic(gateway: Gateway) -> Iterator[Diagnosis]:
+    """What the agent's code sent that is in no attempt's figures."""
+    if other := gateway.router.other_calls:
+        detail = f"{counted(other.count, 'model call')} on import or in setup, which a run reports apart"
+        yield Diagnosis("count other calls", "ok", detail)
+    if gateway.tool_hosts:
+        hosts = brief(", ".join(sorted(gateway.tool_hosts)), 400)
+        warning = "Every attempt and every replay will contact them again, unless their tools are stubbed."
+        detail = f"taken for tools, and not read: {hosts}. {warning} {HOW_TO_HAVE_IT_READ}"
+        yield Diagnosis("list other hosts", "unsure", detail)
+
+
 def _observed(transcript: Transcript, tasks: Sequence[Task], model: str | None) -> Iterator[Diagnosis]:
     """What is unknown is a problem only if some check needs it."""
-    kind, usage = tasks[0].target.kind, transcript.usage
-    if model:
-        yield Diagnosis("watch the model", "ok", f"{model} answered")
-    elif kind in _HOW_TO_OBSERVE:
-        yield Diagnosis("watch the model", "unsure", f"no call was seen. {_HOW_TO_OBSERVE[kind]}")
-    names = ", ".join(call.name for call in transcript.tool_calls) or "none was made"
+    usage = transcript.usage
+    yield from _watching(transcript, tasks[0].target.kind, model)
+    calls = [f"{call.name} (stubbed)" if call.stubbed else call.name for call in transcript.tool_calls]
+    names = shorten(", ".join(calls) or "none was made", 80)
+    in_text = any(step.calls_tools_in_text for step in transcript.steps)
+    if in_text:
+        detail = "the model calls tools in its text, which is not read. A function may report its calls."
+        yield Diagnosis("read the replies", "unsure", detail)
     facts = {
-        "tools": ("see tool calls", transcript.saw_tools and shorten(names, 80)),
+        "tools": ("see tool calls", transcript.saw_tools and (calls or not in_text) and names),
         "turns": ("count turns", transcript.turns is not None and counted(transcript.turns, "turn")),
         "tokens": ("count tokens", usage.tokens is not None and counted(usage.tokens, "token")),
         "cost": ("know the cost", usage.cost_micro_cents is not None and format_cost(usage.cost_micro_cents)),

@@ -115,3 +115,19 @@ def test_a_version_of_httpx_that_cannot_be_watched_is_an_error(shop):
     done = shop.cli("run")
 
     assert done.returncode == 2 and "cannot watch model calls through this version of httpx" in done.stderr
+
+
+class Slow(Handler):
+    async def handle(self, exchange, send):
+        exchange.answer_with(Answer(200, {"content-type": "text/plain"}, b"shipped", seconds=0.2))
+
+
+@pytest.mark.process
+def test_a_slow_stream_is_replayed_as_slowly_and_trips_no_read_timeout(attempt_each, monkeypatch):
+    monkeypatch.setenv("READ_TIMEOUT", "0.15")
+
+    steps = attempt_each(Slow, "whole")
+
+    assert {(step.replies[-1].content, step.duration_ms >= 200) for step in steps.values()} == {
+        ("shipped", True)
+    }

@@ -68,7 +68,7 @@ def _posix_spawn(original: Any, path: Any, argv: Any, env: Any, **options: Any) 
 
 def _system(_: Any, command: Any) -> int:
     """`os.system` takes no environment. It returns a wait status, with the exit code in its high byte."""
-    code: int = sys.modules["subprocess"].call(command, shell=True)
+    code: int = sys.modules["subprocess"].call(command, shell=True, close_fds=False)
     return code << 8 if code >= 0 else -code
 
 

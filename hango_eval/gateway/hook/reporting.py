@@ -4,7 +4,9 @@ import asyncio
 import functools
 import itertools
 import os
+import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -59,6 +61,8 @@ class RawAnswer(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+    seconds: float = 0
+    """How long the recorded reply took to arrive, once it had begun."""
 
     def as_http(self) -> bytes:
         headers = without_length(self.headers.items()) | {"content-length": len(self.body)}
@@ -88,16 +92,26 @@ class HookedCall:
         while (body := self._body_to_send()) is not None:
             with self._holding():
                 send_held(body)
-        return self._final_answer()
+        answer = self._final_answer()
+        if answer and answer.seconds:
+            time.sleep(answer.seconds)
+        return answer
 
     async def answer_async(self, send_held: Callable[[bytes], Awaitable[object]]) -> RawAnswer | None:
         while True:
             with suppress(RuntimeError):  # Under trio there is no such loop, and the short wait blocks.
                 await asyncio.wrap_future(self._asked, loop=asyncio.get_running_loop())
             if (body := self._body_to_send()) is None:
-                return self._final_answer()
+                break
             with self._holding():
                 await send_held(body)
+        answer = self._final_answer()
+        if answer and answer.seconds:
+            try:
+                await asyncio.sleep(answer.seconds)
+            except RuntimeError:
+                await sys.modules["trio"].sleep(answer.seconds)
+        return answer
 
     def _body_to_send(self) -> bytes | None:
         said = self._asked.result()
@@ -118,7 +132,7 @@ class HookedCall:
         if isinstance(said, dict):
             if "timed_out" in said:
                 raise self._timed_out()
-            return RawAnswer(said["status"], said["headers"], said["body"].encode(routes.AS_TEXT))
+            return RawAnswer(**said | {"body": said["body"].encode(routes.AS_TEXT)})
         if self._keyless:
             return RawAnswer(401, {}, b"")
         if said is None and link.caller.get():  # The run is over, and this thread has outlived its attempt.

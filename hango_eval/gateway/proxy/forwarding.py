@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import math
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -23,6 +24,7 @@ _OF_ONE_CONNECTION = frozenset(
     | {"upgrade", "expect"}
 )
 _MOST_REDIRECTS = 20
+_SECONDS_BETWEEN_PIECES = 0.1
 
 _Socket = web.WebSocketResponse | ClientWebSocketResponse
 
@@ -114,7 +116,21 @@ class Forwarding:
             return respond(Answer.refusal(f"the request is over the limit of {MAX_BODY_MEGABYTES} MB", 413))
         exchange = Exchange(request.method, self._url, headers_of(request), body, at_provider)
         await route(exchange, lambda outgoing: self._forward(outgoing.body, outgoing))
+        if exchange.answer and exchange.answer.seconds:
+            return await self._spread(exchange.answer)
         return respond(exchange.answer) if exchange.answer else self._response
+
+    async def _spread(self, answer: Answer) -> web.StreamResponse:
+        """Send the body in even pieces, so that it ends when the recorded stream did."""
+        response = web.StreamResponse(status=answer.status, headers=answer.headers)
+        count = math.ceil(answer.seconds / _SECONDS_BETWEEN_PIECES)
+        size = len(answer.body)
+        with suppress(ConnectionError):  # The agent has stopped listening.
+            await response.prepare(self._request)
+            for number in range(count):
+                await asyncio.sleep(answer.seconds / count)
+                await response.write(answer.body[size * number // count : size * (number + 1) // count])
+        return response
 
     async def unread(self) -> web.StreamResponse:
         """Nothing is kept of the request or the reply, so they may be of any size."""

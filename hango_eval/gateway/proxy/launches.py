@@ -108,6 +108,11 @@ class Launch:
     is_shared: bool = False
     """Whether it has been seen to make another attempt's call."""
 
+    @property
+    def owner(self) -> str | None:
+        """The attempt that its calls belong to, as far as we know."""
+        return None if self.is_shared else self.attempt_id
+
 
 class Launches:
     """Gives out tickets and variables, and finds the launch that a request comes from. The proxy has one."""

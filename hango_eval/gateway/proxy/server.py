@@ -74,8 +74,8 @@ class ForwardProxy:
             self._lose_sight(launch, f"calls to {endpoint} pass unread")
         return variables
 
-    def _lose_sight(self, launch: Launch, reason: str) -> None:
-        self._router.lose_sight(None if launch.is_shared else launch.attempt_id, launch.mode, reason)
+    def _lose_sight(self, launch: Launch, reason: str) -> str | None:
+        return self._router.lose_sight(launch.owner, launch.mode, reason)
 
     # Requests
 
@@ -165,9 +165,8 @@ class ForwardProxy:
     def _attempt_of(self, exchange: Exchange, launch: Launch) -> str | None:
         """Also sets the role. With None, or an attempt that is over, the router goes by content."""
         attempts = self._router.attempts
-        if launch.is_shared or not (own := attempts.get(launch.attempt_id or "")):
-            return None if launch.is_shared else launch.attempt_id
-        if launch.mode == "worker":
+        own = attempts.get(launch.owner or "")
+        if own and launch.mode == "worker":
             # The first attempt to need a server, such as an MCP server, may have started it for them all.
             if _is_anothers(exchange, own, [each for each in attempts.values() if each.mode == "worker"]):
                 launch.is_shared = True
@@ -175,7 +174,7 @@ class ForwardProxy:
                 return None
             if not own.observer.in_step:
                 exchange.role = "setup"
-        return launch.attempt_id
+        return launch.owner
 
     # CONNECT
 
@@ -219,30 +218,31 @@ class ForwardProxy:
     async def _tunnel(self, client: socket.socket, launch: Launch, url: httpx.URL) -> None:
         is_models = launch.settings.is_models(url)
 
-        def on_data() -> None:
-            # Each time, since a process that attempts share keeps its tunnel open from one to the next.
+        def before_sending() -> None:
+            """For each piece, since a process that attempts share keeps its tunnel open."""
             if is_models:
-                self._lose_sight(launch, f"calls to {url.netloc.decode()} pass unread")
+                objection = self._lose_sight(launch, f"calls to {url.netloc.decode()} pass unread")
+                if objection or self._router.may_be_replayed(launch.owner, launch.mode):
+                    raise ConnectionRefusedError
 
         reader, writer = await asyncio.open_connection(sock=client)
         with closing(writer):
             try:
-                on_data()
-                onward_reader, onward_writer = await self._connect(launch, url, is_models=is_models)
+                before_sending()
+                onward_reader, onward_writer = await self._connect(launch, url)
             except (OSError, UnicodeError, UsageError):
                 writer.write(_UNREACHABLE)
                 return
             with closing(onward_writer):
                 writer.write(_CONNECTED)
-                await asyncio.gather(_pump(reader, onward_writer, on_data), _pump(onward_reader, writer))
+                await asyncio.gather(
+                    _pump(reader, onward_writer, before_sending), _pump(onward_reader, writer)
+                )
 
-    async def _connect(self, launch: Launch, url: httpx.URL, *, is_models: bool) -> tunnels.Streams:
+    async def _connect(self, launch: Launch, url: httpx.URL) -> tunnels.Streams:
         if endpoint_of(url) == self._address:
             return await asyncio.open_connection(url.host, url.port)
-        attempt = self._router.attempts.get(launch.attempt_id or "")
-        if is_models and attempt and attempt.is_replayed:
-            raise ConnectionRefusedError  # A replay must pay no model.
-        if not is_models:
+        if not launch.settings.is_models(url):
             self._note_tool_host(url.netloc.decode())
         return await tunnels.connect(url, launch.settings.network)
 
@@ -269,11 +269,13 @@ async def _peek(client: socket.socket) -> bytes:
 
 
 async def _pump(
-    source: asyncio.StreamReader, sink: asyncio.StreamWriter, on_data: Callable[[], None] = lambda: None
+    source: asyncio.StreamReader,
+    sink: asyncio.StreamWriter,
+    before_sending: Callable[[], None] = lambda: None,
 ) -> None:
     try:
         while data := await source.read(256 * 1024):
-            on_data()
+            before_sending()
             sink.write(data)
             await sink.drain()
         if sink.can_write_eof():
