@@ -236,10 +236,6 @@ def _read_move(reply: str, answer: str) -> Move | None:
 class SimulatedUser(StructuredModel):
     """It goes on talking to the agent until its goal is met or given up."""
 
-    async def next_message(self, goal: str, transcript: Transcript) -> str:
-        move = await self.next_move(goal, transcript)
-        return "" if move.is_last else move.message
-
     async def next_move(self, goal: str, transcript: Transcript) -> Move:
         """Like a person, it sees no tool calls."""
         exhibits: list[Exhibit] = []

@@ -1,8 +1,8 @@
 """One attempt from start to end: set up, hold the conversation, grade, tear down."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from hango_eval._util.log import excerpt, in_private_task, log
 from hango_eval.checks.base import GradingContext, Judge
@@ -53,17 +53,19 @@ async def _tearing_down(attempt: AttemptContext, reference: str, seconds: float)
             log.warning("%s: %s", attempt.task.id, excerpt(str(error), 600) or "teardown failed")
 
 
-async def _next_turn(
+async def _turns(
     attempt: AttemptContext, transcript: Transcript, user: SimulatedUser | None
-) -> Turn | None:
-    """What the user says next; None when the conversation is over."""
-    task, steps, taken = attempt.task, attempt.task.all_steps, len(transcript.steps)
-    if taken < len(steps):
-        return Turn(attempt.fill(steps[taken].input), steps[taken].new_session)
-    if user and task.user and taken < task.most_turns:
-        message = await user.next_message(attempt.fill(task.user.goal), transcript)
-        return Turn(message) if message else None
-    return None
+) -> AsyncGenerator[Turn, None]:
+    """What the user says, turn by turn: the task's own inputs, and then the simulated user's messages."""
+    task = attempt.task
+    for step in task.all_steps:
+        yield Turn(attempt.fill(step.input), step.new_session)
+    while user and task.user and len(transcript.steps) < task.most_turns:
+        move = await user.next_move(attempt.fill(task.user.goal), transcript)
+        if move.message:
+            yield Turn(move.message)
+        if move.is_last:
+            return
 
 
 def _check_lateness(transcript: Transcript, timeout: float) -> None:
@@ -83,19 +85,20 @@ async def converse(
     user: SimulatedUser | None = None,
 ) -> None:
     """The step loop. The turns share `timeout`, and one that does not succeed is the last."""
-    while turn := await _next_turn(attempt, transcript, user):
-        seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
-        transcript.steps.append(turn)
-        try:
-            await session.send(turn, seconds_left)
-        except AttemptError:
-            # If the provider failed too, its own words say more than the target's.
-            if not turn.provider_fault:
-                raise
-        raise_unless_the_agents(turn, attempt.task.target.kind, attempt.task.expected_states)
-        _check_lateness(transcript, timeout)
-        if turn.state != "succeeded" or turn.timed_out:
-            break
+    async with aclosing(_turns(attempt, transcript, user)) as turns:
+        async for turn in turns:
+            seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
+            transcript.steps.append(turn)
+            try:
+                await session.send(turn, seconds_left)
+            except AttemptError:
+                # If the provider failed too, its own words say more than the target's.
+                if not turn.provider_fault:
+                    raise
+            raise_unless_the_agents(turn, attempt.task.target.kind, attempt.task.expected_states)
+            _check_lateness(transcript, timeout)
+            if turn.state != "succeeded" or turn.timed_out:
+                break
     await session.read_files(transcript)
 
 

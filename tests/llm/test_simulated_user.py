@@ -57,6 +57,24 @@ def test_a_model_plays_the_user_until_it_is_done_or_out_of_turns(tmp_path, cli, 
     assert attempts_by_task(tmp_path, "again")["met"][0]["user_tokens"] == 74
 
 
+def test_its_last_words_reach_the_agent_and_end_the_conversation(tmp_path, cli, model):
+    last_words = {"confirms": "Yes, that order.", "leaves": "N/A"}
+    for name in last_words:
+        write_conversation(tmp_path, name, name)
+
+    def leaving(asked):
+        return json.dumps({"done": True, "message": last_words[dict(asked.parts)["goal"]]})
+
+    model.script = lambda asked: clerk(asked) if asked.model == "test-model" else leaving(asked)
+
+    cli("run", env=model.chat_env | model.judge_env)
+
+    ends = {
+        name: (first["status"], first["turns"]) for name, (first, *_) in attempts_by_task(tmp_path).items()
+    }
+    assert ends == {"confirms": ("passed", 2), "leaves": ("failed", 1)}
+
+
 def test_its_faults_are_errors_and_what_it_writes_is_not_a_template(tmp_path, cli, model):
     replies = {
         "down": Response(529),
