@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
-from hango_eval.llm.wire import Part, Request, Said, WireFormat
+from hango_eval.llm.conversation import ConversationFormat
+from hango_eval.llm.wire import Part, Request, Said
 
 # Models that search the web, or run tools at the provider, without being asked to.
 _SEARCHING_MODEL = re.compile(r"search-(preview|api)|deep-research|(^|/)(sonar|compound)|:online\b")
 
 
-class ClientFormat(WireFormat):
+class ClientFormat(ConversationFormat):
     """A format whose body has a model, tools and messages, as the judge and the chat target send it."""
 
     path: ClassVar[str]
@@ -62,6 +63,16 @@ class ClientFormat(WireFormat):
         request.hosted_state = sorted(hosted)
         self._read_conversation(body, request)
         return request
+
+    def forced_tools(self, choice: Any) -> list[str] | None:
+        if not isinstance(choice, dict):
+            return [] if choice in ("required", "any") else None
+        if choice.get("type") == "allowed_tools":
+            allowed = choice.get("allowed_tools", choice)
+            return list(map(_tool_name, allowed["tools"])) if allowed.get("mode") == "required" else None
+        if choice.get("type") in ("auto", "none", "any"):
+            return self.forced_tools(choice["type"])
+        return [_tool_name(choice)]
 
     @abstractmethod
     def _read_conversation(self, body: Json, request: Request) -> None:

@@ -109,11 +109,16 @@ def open_targets(
     on_throttle: Callable[[], None],
     watched: Callable[[str, Target], Target],
 ) -> dict[str, Target]:
-    """The target for each kind of `target` among `tasks`, as `watched` wraps it. Makes no request."""
-    targets = {
-        kind: watched(kind, _open(kind, [t for t in tasks if t.target.kind == kind], settings, on_throttle))
-        for kind in dict.fromkeys(task.target.kind for task in tasks)
-    }
+    """The target of each kind among `tasks`, as `watched` and any stubs wrap it. Makes no request."""
+    targets = {}
+    for kind in dict.fromkeys(task.target.kind for task in tasks):
+        own = [task for task in tasks if task.target.kind == kind]
+        bare = _open(kind, own, settings, on_throttle)
+        targets[kind] = watched(kind, bare)
+        if stubbed := [task for task in own if task.stubs]:
+            from hango_eval.stubs.target import with_stubs
+
+            targets[kind] = with_stubs(targets[kind], stubbed, is_watched=targets[kind] is not bare)
     observed = [(task, targets[task.target.kind].observes(task)) for task in tasks]
     faults = [
         f"{task.source}: {check.kind} cannot be judged: this task's target does not report {check.needs}. "

@@ -198,7 +198,7 @@ class ScriptedModel(StandIn):
         if not api or (api == "anthropic" and not request.headers.get("anthropic-version")):
             return Response(404, {"error": {"message": "no such route"}})
         body = request.json
-        earlier = self._conversations.get(body.get("previous_response_id"), [])
+        earlier = self._conversations.get(body.get("previous_response_id") or body.get("conversation"), [])
         asked = Asked(api, request, body, [*earlier, *_messages(body)])
         self.asked.append(asked)
         if self.key and asked.key != self.key:
@@ -210,8 +210,15 @@ class ScriptedModel(StandIn):
         number = next(self._numbers)
         if api == "responses":
             self._conversations[f"resp_{number}"] = asked.messages
+            if body.get("conversation"):
+                self._conversations[body["conversation"]] = asked.messages
         reply = Say(reply) if isinstance(reply, str) else reply
+        if isinstance(reply, Say):
+            self.replied(asked, reply, number)
         return render(api, body | {"model": asked.model, "stream": asked.streamed}, reply, number)
+
+    def replied(self, asked, say, number):
+        """For a subclass that keeps track of what it has said."""
 
 
 def render(api, body, reply, number=1):

@@ -6,7 +6,7 @@ import re
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
@@ -14,6 +14,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.text import json_text
 from hango_eval.llm import wire
+from hango_eval.llm.conversation import ChatMessage, ConversationFormat, drop_numbered, in_order_of, role_of
 from hango_eval.llm.formats.chat_completions import ChatCompletions
 from hango_eval.llm.formats.messages import Messages
 from hango_eval.llm.framing import Frame, Framing, compact_json
@@ -144,7 +145,7 @@ class _OnBedrock(WireFormat):
         return completion
 
 
-class Converse(_OnBedrock):
+class Converse(_OnBedrock, ConversationFormat):
     name = "bedrock-converse"
     route = "/model/.+/converse(-stream)?"
     unread_routes = (
@@ -165,6 +166,7 @@ class Converse(_OnBedrock):
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": None,
         "ANTHROPIC_BEDROCK_BASE_URL": None,
     }
+    tool_choice_path = ("toolConfig", "toolChoice")
 
     def parse_request(self, body: Json, path: str) -> Request:
         config = body.get("toolConfig") or {}
@@ -228,6 +230,60 @@ class Converse(_OnBedrock):
             tokens=_tokens(document.get("usage") or {}),
             service_tier=wire.string((document.get("serviceTier") or {}).get("type")),
         )
+
+    def is_own_message(self, message: Json) -> bool:
+        content = message.get("content")
+        return isinstance(content, list) and any("type" not in block for block in content)
+
+    def read_messages(self, messages: Sequence[Json]) -> list[ChatMessage]:
+        read = []
+        for message in messages:
+            blocks = message["content"]
+            own = [block for block in blocks if block.get("toolUse", {}).get("type") != "server_tool_use"]
+            results = [_result(block) for block in blocks if _is_result(block)]
+            read.append(ChatMessage(role_of(message["role"]), _text(blocks), _calls(own), results))
+        return read
+
+    def reply_messages(self, reply: Json, request: Json) -> list[Json]:
+        # The API refuses a blank text, though it may write one.
+        blocks = reply["output"]["message"]["content"]
+        return [{"role": "assistant", "content": [each for each in blocks if each.get("text", "x").strip()]}]
+
+    def result_messages(
+        self, reply: Sequence[Json], results: Mapping[str, ToolResult], given: Sequence[Json]
+    ) -> list[Json]:
+        blocks: list[Json] = []
+        for result in results.values():
+            answer: Json = {"toolUseId": result.call_id, "content": [{"text": result.output}]}
+            blocks.append({"toolResult": answer | {"status": "error"} if result.failed else answer})
+        blocks += [block for message in given for block in message["content"]]
+        answers = ((block.get("toolResult", {}).get("toolUseId"), block) for block in blocks)
+        return [{"role": "user", "content": in_order_of(self.calls_in(reply), answers)}]
+
+    def without_calls(self, body: bytes, ids: Collection[str]) -> bytes:
+        def is_dropped(block: Json) -> bool:
+            return block.get("toolUse", {}).get("toolUseId") in ids
+
+        def edit_whole(documents: list[Json]) -> None:
+            message = documents[0]["output"]["message"]
+            message["content"] = [block for block in message["content"] if not is_dropped(block)]
+
+        def edit_stream(documents: list[Json]) -> None:
+            events = [event for document in documents for event in document.values()]
+            dropped = {event["contentBlockIndex"] for event in events if is_dropped(event.get("start", {}))}
+            documents[:] = [
+                document
+                for document, event in zip(documents, events, strict=True)
+                if event.get("contentBlockIndex") not in dropped
+            ]
+            drop_numbered(events, "contentBlockIndex", dropped)
+
+        return self.rewrite_reply(body, edit_stream if self.framing(body).is_stream else edit_whole)
+
+    def forced_tools(self, choice: Any) -> list[str] | None:
+        if "tool" in choice:
+            return [choice["tool"]["name"]]
+        return [] if "any" in choice else None
 
 
 class _StreamedBlock:
@@ -356,7 +412,7 @@ class InvokeModel(_OnBedrock):
         if "anthropic_version" in body:
             inner = _ClaudeOnBedrock()
         elif "messages" in body:
-            inner = Converse() if _has_converse_blocks(body["messages"]) else _ChatOnBedrock()
+            inner = Converse() if any(map(Converse().is_own_message, body["messages"])) else _ChatOnBedrock()
         elif "input_type" in body or ("inputText" in body and not _is_titan_text(body, path)):
             inner = BedrockEmbeddings()
         else:
@@ -379,11 +435,6 @@ class InvokeModel(_OnBedrock):
             counts = {"inputTokens": metrics["inputTokenCount"], "outputTokens": metrics["outputTokenCount"]}
             completion.tokens = _tokens(metrics | counts)
         return completion
-
-
-def _has_converse_blocks(messages: list[Json]) -> bool:
-    content = messages[0]["content"]
-    return isinstance(content, list) and "type" not in content[0]
 
 
 def _is_titan_text(body: Json, path: str) -> bool:

@@ -1,13 +1,14 @@
 """Chat completions, as OpenAI and the many servers that follow it speak them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
 from hango_eval._util.text import json_text
 from hango_eval.llm import wire
 from hango_eval.llm.client_format import ClientFormat
+from hango_eval.llm.conversation import ChatMessage, as_text, in_order_of, role_of
 from hango_eval.llm.faults import FaultError
 from hango_eval.llm.openai_usage import with_usage
 from hango_eval.llm.wire import Completion, Request, Said, Stop, ToolResult, ToolUse
@@ -18,6 +19,8 @@ _CUT_SHORT: dict[Any, Stop] = {
     "content_filter": "content_filter",
 }
 _TEXT_KEYS = ("content", "refusal", "reasoning_content", "reasoning")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
+"""Where DeepSeek, OpenRouter, LiteLLM and Gemini put the reasoning that has to go back with a tool call."""
 _CALL_KEYS = ("index", "id", "type", "function", "custom")
 
 
@@ -91,14 +94,14 @@ class ChatCompletions(ClientFormat):
     def _read_conversation(self, body: Json, request: Request) -> None:
         tools: dict[str, str] = {}
         for message in body["messages"]:
-            if (role := str(message["role"])) in ("tool", "function"):
-                call_id = str(message.get("tool_call_id") or message.get("name"))
-                result = ToolResult(call_id, wire.output_of(message.get("content")))
-                request.add_result(result, tools.get(call_id), message)
+            if result := _result(message):
+                request.add_result(result, tools.get(result.call_id), message)
                 continue
             for call in message.get("tool_calls") or ():
                 tools[str(call.get("id"))] = str((call.get("function") or call["custom"])["name"])
-            request.parts.append(wire.message_part(role, message, wire.text_of(message.get("content"))))
+            request.parts.append(
+                wire.message_part(str(message["role"]), message, wire.text_of(message.get("content")))
+            )
 
     def fold(self, events: Iterator[Json]) -> Json:
         document: Json = {}
@@ -129,6 +132,65 @@ class ChatCompletions(ClientFormat):
         text = wire.text_of(message.get("content")) or refusal or ""
         stop = "refusal" if refusal else _CUT_SHORT.get(finish, "end")
         return with_usage(Completion(text, calls, stop=stop), document)
+
+    def read_messages(self, messages: Sequence[Json]) -> list[ChatMessage]:
+        return [
+            ChatMessage("user", results=[result])
+            if (result := _result(message))
+            else ChatMessage(role_of(message["role"]), wire.text_of(message.get("content")), _calls(message))
+            for message in messages
+        ]
+
+    def reply_messages(self, reply: Json, request: Json) -> list[Json]:
+        written = reply["choices"][0]["message"]
+        message: Json = {"role": "assistant", "content": written.get("content") or None}
+        message |= {key: written[key] for key in _REASONING_KEYS if written.get(key)}
+        calls = _listed_calls(written)
+        if "functions" in request:
+            return [message | {"function_call": calls[0]["function"]}] if calls else [message]
+        for call, use in zip(calls, _calls(written), strict=True):
+            sent_back = {key: value for key, value in call.items() if key != "index"} | {"id": use.id}
+            if function := call.get("function"):
+                # Some servers refuse the empty arguments that they wrote themselves.
+                arguments = json_text(function.get("arguments") or "{}")
+                sent_back |= {"type": "function", "function": {"name": use.name, "arguments": arguments}}
+            message.setdefault("tool_calls", []).append(sent_back)
+        return [message]
+
+    def result_messages(
+        self, reply: Sequence[Json], results: Mapping[str, ToolResult], given: Sequence[Json]
+    ) -> list[Json]:
+        if "function_call" in reply[0]:
+            return [{"role": "function", "name": name, "content": as_text(results[name])} for name in results]
+        calls = self.calls_in(reply)
+        answers = [
+            {"role": "tool", "tool_call_id": call.id, "content": as_text(results[call.id])}
+            for call in calls
+            if call.id in results
+        ]
+        return in_order_of(calls, ((each.get("tool_call_id"), each) for each in [*answers, *given]))
+
+    def without_calls(self, body: bytes, ids: Collection[str]) -> bytes:
+        message = self.whole_reply(body)["choices"][0]["message"]
+        pairs = zip(_listed_calls(message), _calls(message), strict=True)
+        kept = [call for call, use in pairs if use.id not in ids]
+
+        def edit(documents: list[Json]) -> None:
+            choices = [choice for document in documents for choice in document.get("choices") or ()]
+            holders = [choice.get("delta") or choice.get("message") or {} for choice in choices]
+            with_calls = [holder for holder in holders if holder.pop("tool_calls", None)]
+            # In a stream, the calls that are left come whole, in the place of the first piece.
+            numbered = [call | {"index": index} for index, call in enumerate(kept)]
+            with_calls[0]["tool_calls"] = numbered if wire.is_stream(body) else kept
+
+        return self.rewrite_reply(body, edit)
+
+
+def _result(message: Json) -> ToolResult | None:
+    if message["role"] not in ("tool", "function"):
+        return None
+    call_id = str(message.get("tool_call_id") or message.get("name"))
+    return ToolResult(call_id, wire.output_of(message.get("content")))
 
 
 def _calls(message: Json) -> list[ToolUse]:
@@ -189,6 +251,23 @@ class _StreamedCall:
         return {"id": self._id, "type": self._kind, self._kind: called} | self._extras
 
 
+def _joined_reasoning(pieces: list[Json]) -> list[Json]:
+    """A router streams each block of reasoning as pieces of text, and then the signature that ends it."""
+    blocks: list[list[Json]] = []
+    for piece in pieces:
+        last = blocks[-1][-1] if blocks else None
+        if not last or last.get("type") != piece.get("type") or last.get("signature") or last.get("data"):
+            blocks.append([])
+        blocks[-1].append(piece)
+    joined = []
+    for block in blocks:
+        whole = {key: value for piece in block for key, value in piece.items() if value is not None}
+        for key in whole.keys() & {"text", "summary", "thinking"}:
+            whole[key] = "".join(piece.get(key) or "" for piece in block)
+        joined.append(whole)
+    return joined
+
+
 def _name_and_arguments(piece: Json) -> tuple[str, str]:
     called = piece.get("function") or piece.get("custom") or {}
     return called.get("name") or "", json_text(called.get("arguments") or called.get("input") or "")
@@ -200,6 +279,7 @@ class _StreamedChoice:
     def __init__(self) -> None:
         self.finish: Any = None
         self._texts: dict[str, list[str]] = defaultdict(list)
+        self._reasoning: dict[str, list[Json]] = defaultdict(list)
         self._calls: list[_StreamedCall] = []
         self._call_at: dict[Any, _StreamedCall] = {}
 
@@ -211,6 +291,9 @@ class _StreamedChoice:
         for key in _TEXT_KEYS:
             if text := wire.text_of(delta.get(key)):
                 self._texts[key].append(text)
+        for key in ("reasoning_details", "thinking_blocks"):
+            if delta.get(key):
+                self._reasoning[key] += delta[key]
         for piece in _listed_calls(delta):
             call = self._call_at.get(piece.get("index"))
             if call is None or call.ends_before(piece):
@@ -221,6 +304,7 @@ class _StreamedChoice:
     def whole(self) -> Json:
         message: Json = {"role": "assistant", "content": None}
         message |= {key: "".join(pieces) for key, pieces in self._texts.items()}
+        message |= {key: _joined_reasoning(pieces) for key, pieces in self._reasoning.items()}
         message["tool_calls"] = [call.whole() for call in self._calls]
         return {"finish_reason": self.finish, "message": message}
 

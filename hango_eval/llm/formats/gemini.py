@@ -8,7 +8,7 @@ import functools
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
@@ -16,11 +16,12 @@ from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.text import json_text
 from hango_eval.llm import wire
+from hango_eval.llm.conversation import ChatMessage, ConversationFormat, role_of
 from hango_eval.llm.formats.chat_completions import ChatCompletions
 from hango_eval.llm.formats.messages import Messages
 from hango_eval.llm.framing import Framing, JsonArray
 from hango_eval.llm.stateless import StatelessFormat, TokenCount
-from hango_eval.llm.wire import Completion, Part, Request, Stop, Tokens, ToolResult, ToolUse, WireFormat
+from hango_eval.llm.wire import Completion, Part, Request, Stop, Tokens, ToolResult, ToolUse
 from hango_eval.records.transcript import count
 
 _COLON = "(?::|%3A)"
@@ -37,7 +38,7 @@ def _model_in(path: str) -> str | None:
     return unquote(found[1]) if found else None
 
 
-class Gemini(WireFormat):
+class Gemini(ConversationFormat):
     name = "gemini"
     route = f"{_MODEL}(stream)?generateContent"
     unread_routes = (
@@ -57,6 +58,7 @@ class Gemini(WireFormat):
         "GOOGLE_VERTEX_BASE_URL": None,
     }
     messages_key = "contents"
+    tool_choice_path = ("toolConfig", "functionCallingConfig")
 
     def model_in(self, path: str) -> str | None:
         return _model_in(path)
@@ -129,6 +131,79 @@ class Gemini(WireFormat):
         _add_hosted_calls(candidate, completion)
         return completion
 
+    def is_own_message(self, message: Json) -> bool:
+        return "parts" in message
+
+    def read_messages(self, messages: Sequence[Json]) -> list[ChatMessage]:
+        ids = _CallIds()
+        read = []
+        for content in messages:
+            parts = _listed(content.get("parts"))
+            role = role_of(content.get("role") or "user")
+            calls = ids.calls_in_message(role, parts)
+            results = [ids.result(_get(part, "functionResponse")) for part in parts if _is_result(part)]
+            read.append(ChatMessage(role, _text(parts), calls, results))
+        return read
+
+    def reply_messages(self, reply: Json, request: Json) -> list[Json]:
+        parts = _parts(reply["candidates"][0]) if reply.get("candidates") else []
+        return [{"role": "model", "parts": [part for part in parts if part != {"text": ""}]}]
+
+    def result_messages(
+        self, reply: Sequence[Json], results: Mapping[str, ToolResult], given: Sequence[Json]
+    ) -> list[Json]:
+        # One message must answer all the calls, in their order.
+        left = [part for content in given for part in _listed(content.get("parts"))]
+        written = [part["functionCall"] for part in reply[0]["parts"] if "functionCall" in part]
+        parts = []
+        for call, use in zip(written, self.calls_in(reply), strict=True):
+            response: Json | None
+            if result := results.get(use.id):
+                response = {"response": {"error" if result.failed else "output": result.output}}
+            elif (response := _take_response(call, left)) is None:
+                continue
+            parts.append(
+                {"functionResponse": response | {key: call[key] for key in ("name", "id") if key in call}}
+            )
+        return [{"role": "user", "parts": [*parts, *left]}]
+
+    def without_calls(self, body: bytes, ids: Collection[str]) -> bytes:
+        calls = [part for part in _parts(self.whole_reply(body)["candidates"][0]) if "functionCall" in part]
+        kept = [part for part, use in zip(calls, _CallIds().calls(calls), strict=True) if use.id not in ids]
+
+        def edit(documents: list[Json]) -> None:
+            contents = {
+                position: document["candidates"][0]["content"]
+                for position, document in enumerate(documents)
+                if document.get("candidates")
+                and any("functionCall" in part for part in _parts(document["candidates"][0]))
+            }
+            for content in contents.values():
+                content["parts"] = [part for part in content["parts"] if "functionCall" not in part]
+            contents[max(contents)]["parts"] += kept
+            # Google's SDK forgets a whole reply if one of its events has no parts.
+            for position, content in reversed(contents.items()):
+                if not content["parts"]:
+                    del documents[position]
+
+        return self.rewrite_reply(body, edit)
+
+    def forced_tools(self, choice: Any) -> list[str] | None:
+        if str(choice.get("mode")).upper() != "ANY":
+            return None
+        return list(_get(choice, "allowedFunctionNames") or ())
+
+
+def _take_response(call: Json, parts: list[Json]) -> Json | None:
+    """Remove from `parts` the agent's response to this call, and return it without its id."""
+    responses = {at: _get(part, "functionResponse") for at, part in enumerate(parts) if _is_result(part)}
+    named = [at for at, response in responses.items() if response["name"] == call["name"]]
+    if not named:
+        return None
+    at = next((at for at in named if responses[at].get("id") == call.get("id")), named[0])
+    del parts[at]
+    return {key: value for key, value in responses[at].items() if key != "id"}
+
 
 class _CallIds:
     """Gives each call of a conversation an id, and finds the call that a result answers.
@@ -159,13 +234,14 @@ class _CallIds:
                 waiting[own_id if own_id and own_id not in waiting else calls[-1].id] = calls[-1].id
         return calls
 
-    def end_reply(self) -> None:
-        """The model's reply is over. It may have filled several messages, if it was streamed."""
-        self._seen.clear()
-
-    def begin_reply(self) -> None:
+    def calls_in_message(self, role: str, parts: list[Json]) -> list[ToolUse]:
+        """For each message of a conversation in turn. A reply that was streamed may fill several in a row."""
+        if role != "assistant":
+            self._seen.clear()
+            return []
         if not self._seen:
             self._waiting.clear()
+        return self.calls(parts)
 
     def result(self, response: Json) -> ToolResult:
         name = str(response["name"])
@@ -180,11 +256,7 @@ class _CallIds:
 
 def _read_content(content: Json, parts: list[Json], ids: _CallIds, request: Request) -> None:
     role = "assistant" if content.get("role") in ("model", "assistant") else "user"
-    if role == "assistant":
-        ids.begin_reply()
-        ids.calls(parts)
-    else:
-        ids.end_reply()
+    ids.calls_in_message(role, parts)
     pieces = wire.split_at_results(content, "parts", _is_result) if len(parts) > 1 else [(content, parts)]
     for value, blocks in pieces:
         if blocks and (response := _get(blocks[0], "functionResponse")):

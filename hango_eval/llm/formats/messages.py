@@ -1,12 +1,13 @@
 """Anthropic's messages API."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.client_format import ClientFormat
+from hango_eval.llm.conversation import ChatMessage, drop_numbered, in_order_of, role_of
 from hango_eval.llm.faults import FaultError
 from hango_eval.llm.openai_usage import billed_dollars
 from hango_eval.llm.stateless import TokenCount
@@ -130,6 +131,48 @@ class Messages(ClientFormat):
             billed_dollars=billed_dollars(usage),
         )
 
+    def is_own_message(self, message: Json) -> bool:
+        blocks = message["content"] if isinstance(message.get("content"), list) else []
+        return any(block.get("type") in ("tool_use", "tool_result") for block in blocks)
+
+    def read_messages(self, messages: Sequence[Json]) -> list[ChatMessage]:
+        read = []
+        for message in messages:
+            blocks = _blocks(message)
+            calls = _calls([block for block in blocks if block["type"] == "tool_use"])
+            results = [_result(block) for block in blocks if _is_result(block)]
+            read.append(ChatMessage(role_of(message["role"]), wire.text_of(blocks), calls, results))
+        return read
+
+    def reply_messages(self, reply: Json, request: Json) -> list[Json]:
+        # The API refuses a blank text, though it may write one.
+        blocks = [block for block in reply["content"] if block["type"] != "text" or block["text"].strip()]
+        return [{"role": "assistant", "content": blocks}]
+
+    def result_messages(
+        self, reply: Sequence[Json], results: Mapping[str, ToolResult], given: Sequence[Json]
+    ) -> list[Json]:
+        blocks: list[Json] = []
+        for result in results.values():
+            block: Json = {"type": "tool_result", "tool_use_id": result.call_id, "content": result.output}
+            blocks.append(block | {"is_error": True} if result.failed else block)
+        blocks += [block for message in given for block in _blocks(message)]
+        # All the results must be in the next message, before anything else.
+        content = in_order_of(self.calls_in(reply), ((block.get("tool_use_id"), block) for block in blocks))
+        return [{"role": "user", "content": content}]
+
+    def without_calls(self, body: bytes, ids: Collection[str]) -> bytes:
+        def edit(documents: list[Json]) -> None:
+            dropped = set()
+            for document in documents:
+                if document.get("content_block", {}).get("id") in ids:
+                    dropped.add(document["index"])
+                if "content" in document:
+                    document["content"] = [each for each in document["content"] if each.get("id") not in ids]
+            drop_numbered(documents, "index", dropped)
+
+        return self.rewrite_reply(body, edit)
+
 
 class MessageTokenCount(TokenCount):
     name = "anthropic-count-tokens"
@@ -172,6 +215,11 @@ class _StreamedBlock:
 def _calls(blocks: list[Json]) -> list[ToolUse]:
     calls = (block for block in blocks if block.get("type") in _CALLS)
     return [ToolUse(str(call["id"]), str(call["name"]), call.get("input")) for call in calls]
+
+
+def _blocks(message: Json) -> list[Json]:
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
 def _is_result(block: Json) -> bool:

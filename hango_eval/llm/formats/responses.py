@@ -1,11 +1,12 @@
 """OpenAI's Responses API."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from hango_eval._util.jsonio import Json
 from hango_eval.llm import wire
 from hango_eval.llm.client_format import ClientFormat
+from hango_eval.llm.conversation import ChatMessage, as_text, drop_numbered, in_order_of, role_of
 from hango_eval.llm.faults import FaultError
 from hango_eval.llm.openai_usage import with_usage
 from hango_eval.llm.stateless import TokenCount
@@ -134,6 +135,68 @@ class Responses(ClientFormat):
             )
         return completion
 
+    def messages_of(self, request: Json) -> list[Json]:
+        given = request.get("input") or []
+        return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+
+    def is_own_message(self, message: Json) -> bool:
+        return "type" in message and "role" not in message
+
+    def read_messages(self, messages: Sequence[Json]) -> list[ChatMessage]:
+        return list(map(_read_item, messages))
+
+    def reply_messages(self, reply: Json, request: Json) -> list[Json]:
+        items = [{key: value for key, value in item.items() if value is not None} for item in reply["output"]]
+        if request.get("store") is not False:
+            return items
+        # The provider kept nothing, so an id would be looked up in vain, as would reasoning with no content.
+        usable = [
+            item
+            for item in items
+            if item.get("type") != "reasoning" or item.get("encrypted_content") or item.get("content")
+        ]
+        if len(usable) < len(items):
+            for item in usable:
+                if "call_id" in item or item.get("type") == "message":
+                    item.pop("id", None)
+        return usable
+
+    def result_messages(
+        self, reply: Sequence[Json], results: Mapping[str, ToolResult], given: Sequence[Json]
+    ) -> list[Json]:
+        answers = []
+        for item in reply:
+            if _is_call(item) and (result := results.get(_call_id(item))):
+                if item["type"] not in ("function_call", "custom_tool_call"):
+                    raise ValueError(f"the result of a {item['type']} is not text")
+                kind = f"{item['type']}_output"
+                answers.append({"type": kind, "call_id": result.call_id, "output": as_text(result)})
+        return in_order_of(self.calls_in(reply), ((each.get("call_id"), each) for each in [*answers, *given]))
+
+    def without_calls(self, body: bytes, ids: Collection[str]) -> bytes:
+        def edit(documents: list[Json]) -> None:
+            dropped = set()
+            for document in documents:
+                if document.get("item", {}).get("call_id") in ids:
+                    dropped.add(document["output_index"])
+                response = document.get("response", document)
+                if response.get("output"):
+                    response["output"] = [
+                        item for item in response["output"] if item.get("call_id") not in ids
+                    ]
+            drop_numbered(documents, "output_index", dropped)
+            for number, document in enumerate(documents):
+                if "sequence_number" in document:
+                    document["sequence_number"] = number
+
+        return self.rewrite_reply(body, edit)
+
+    def continued(self, request: Json, reply: list[Json], results: list[Json]) -> Json:
+        # The provider has added the input and the reply to a `conversation` already.
+        if request.get("conversation"):
+            return request | {"input": results}
+        return super().continued(request, reply, results)
+
 
 class Compaction(Responses):
     """Shortens a conversation. It is billed, but the messages and calls in its output are the old ones."""
@@ -159,6 +222,17 @@ def _all_items(final: list[Json], streamed: list[Json]) -> list[Json]:
         return streamed
     listed = {_call_id(item) for item in final}
     return final + [item for item in streamed if _is_call(item) and _call_id(item) not in listed]
+
+
+def _read_item(item: Json) -> ChatMessage:
+    if result := _result(item):
+        return ChatMessage("user", results=[result])
+    if "role" in item:
+        return ChatMessage(role_of(item["role"]), wire.text_of(item.get("content")))
+    if item["type"] == "mcp_approval_response":
+        return ChatMessage("user")
+    call = _call(item) if "call_id" in item else None
+    return ChatMessage("assistant", calls=[call] if call else [])
 
 
 def _is_call(item: Json) -> bool:

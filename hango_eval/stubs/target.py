@@ -1,0 +1,136 @@
+"""Gives each attempt at a task with stubs its handler, and stops the run where the stubs would not hold."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from hango_eval._util.log import excerpt, log
+from hango_eval.errors import NoVerdictError, UsageError
+from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.stubs.handler import StubHandler, typo
+from hango_eval.suite.task import Task
+
+if TYPE_CHECKING:
+    from hango_eval.targets import AttemptContext, Session, Target
+
+_MOST_TASKS_NAMED = 3
+
+
+def with_stubs(target: "Target", tasks: Sequence[Task], *, is_watched: bool) -> "Target":
+    """`tasks` are the target's that have stubs. `is_watched` says whether the gateway sees its calls."""
+    if tasks[0].target.kind == "chat":
+        cause = "the chat target runs no tools, so it takes no 'stubs'"
+    elif not is_watched:
+        cause = (
+            "'stubs' need the agent's model calls to pass through the gate. Run its server behind --gateway"
+        )
+    else:
+        return StubbedTarget(target)
+    sources = list(dict.fromkeys(task.source for task in tasks))
+    raise UsageError("\n".join(f"{source}: {cause}" for source in sources[:_MOST_TASKS_NAMED]))
+
+
+class StubbedTarget:
+    """Wraps a target that the gateway watches. Tasks without stubs pass through untouched."""
+
+    def __init__(self, target: "Target") -> None:
+        self._target = target
+        self._first_attempts: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._proven: set[str] = set()
+        """The agents whose model calls are known to reach the stubs."""
+        self._stop: NoVerdictError | None = None
+        self._warned: set[str] = set()
+
+    def observes(self, task: Task) -> frozenset[Observation]:
+        return self._target.observes(task)
+
+    async def close(self) -> None:
+        await self._target.close()
+
+    @asynccontextmanager
+    async def open(self, attempt: "AttemptContext") -> AsyncIterator["Session"]:
+        if not attempt.task.stubs:
+            async with self._target.open(attempt) as session:
+                yield session
+            return
+        agent = json.dumps(attempt.task.target.identity)
+        async with self._alone_until_proven(agent):
+            if self._stop:
+                raise self._stop
+            handler = StubHandler(attempt.task.stubs, attempt.fill)
+            attempt.handlers.append(handler)
+            async with self._target.open(attempt) as session:
+                stubbed = _StubbedSession(session, handler, is_proven=agent in self._proven)
+                try:
+                    yield stubbed
+                except _UnusableError as error:
+                    self._stop = NoVerdictError(f"the stubs of {attempt.task.id} cannot be used: {error}")
+                    raise self._stop from None
+            if handler.saw_a_call:
+                self._proven.add(agent)
+            if stubbed.has_finished:
+                self._warn_of_unused(attempt.task, handler)
+
+    @asynccontextmanager
+    async def _alone_until_proven(self, agent: str) -> AsyncIterator[None]:
+        """If an agent's calls cannot be seen, its real tools run. That must happen at most once."""
+        if agent not in self._proven:
+            async with self._first_attempts[agent]:
+                if agent not in self._proven:
+                    yield
+                    return
+        yield
+
+    def _warn_of_unused(self, task: Task, handler: StubHandler) -> None:
+        for name in handler.choice.not_offered(handler.offered):
+            if name not in self._warned and handler.saw_a_call:
+                self._warned.add(name)
+                log.warning("%s: it has a stub for %r, but the model was offered no such tool", task.id, name)
+
+
+class _UnusableError(NoVerdictError):
+    """Says why a task's stubs cannot be used."""
+
+
+class _StubbedSession:
+    """Raises after a step in which the stubs did not hold."""
+
+    def __init__(self, session: "Session", handler: StubHandler, *, is_proven: bool) -> None:
+        self.has_finished = False
+        self._session = session
+        self._handler = handler
+        self._is_proven = is_proven
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        handler = self._handler
+        try:
+            await self._session.send(turn, seconds)
+        finally:
+            # This comes before any error of the step's own, which the refusal has probably caused.
+            if handler.obstacle:
+                raise _UnusableError(handler.obstacle)
+        if handler.error:
+            raise handler.error
+        if turn.incomplete_view and not handler.passed_unread_call:
+            raise _UnusableError(f"{turn.incomplete_view}, so a real tool may have run")
+
+    async def read_files(self, transcript: Transcript) -> None:
+        """The conversation is over."""
+        handler = self._handler
+        if not handler.saw_a_call and not self._is_proven:
+            failure = excerpt(transcript.failure or "")
+            raise _UnusableError(
+                "the gate saw no model call, so a real tool may have run. "
+                + (
+                    f"The agent failed with {failure}"
+                    if failure
+                    else "`hango-eval doctor` shows what it sees"
+                )
+            )
+        for offered, stubbed in handler.choice.typos(handler.offered).items():
+            raise _UnusableError(typo(stubbed, offered))
+        self.has_finished = transcript.state == "succeeded"
+        await self._session.read_files(transcript)
