@@ -1,6 +1,7 @@
 """`list`, `add`, `schema` and `accept`: the commands for keeping a suite."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -57,29 +58,73 @@ async def _draft_from_run(run_id: str, settings: Settings) -> dict[str, Any]:
     return {"description": f"Drafted from the run {run_id}.", **draft_from(conversation.messages)}
 
 
+def _add_from_file(
+    source: Path, folder: Path, messages: str | None, target: str | None, rubrics: list[str]
+) -> None:
+    from hango_eval.importing.files import import_conversations
+
+    outcome = import_conversations(source, folder, messages=messages, target=target, rubrics=rubrics)
+    if not outcome.written and not outcome.known:
+        raise UsageError(f"{source}: it has no conversation that can be made into a task")
+    if outcome.written:
+        click.echo(printable("\n".join(map(str, outcome.written))))
+    summary = f"Wrote {counted(len(outcome.written), 'task')}."
+    if outcome.known:
+        summary += f" Skipped {counted(outcome.known, 'conversation')} that the folder has already."
+    if outcome.unusable:
+        summary += f" Could not use {counted(outcome.unusable, 'record')}."
+    log.info("%s", summary)
+    if outcome.written:
+        log.info(
+            "The files hold your users' words and your tools' results. Read them before you commit them."
+        )
+    if outcome.written and not rubrics:
+        log.info("Their checks describe what the agent did. Edit them to say what it should have done.")
+
+
 @click.command()
 @click.argument("text", metavar="[INPUT]", required=False)
-@click.option("--rubric", metavar="TEXT", help="What a good answer does. A judge model grades it.")
+@click.option(
+    "--rubric", metavar="TEXT", multiple=True, help="What a good answer does. A judge model grades it."
+)
+@click.option("--from", "source", metavar="FILE", help="Write a task for each conversation in this file.")
+@click.option(
+    "--messages", metavar="PATH", help="Where a record of that file keeps its messages, in JMESPath."
+)
 @click.option("--from-run", metavar="RUN_ID", help="Take the inputs and tool calls from a run on the server.")
+@click.option("--target", metavar="TARGET", help="What runs the task, if not what runs its neighbours.")
 @flags.with_settings("tasks", "base_url", "api_key", "api_profile", "retry_for")
-def add_command(text: str | None, rubric: str | None, from_run: str | None, **given: str | None) -> None:
-    """Write a new task from an input, or from a real run."""
+def add_command(
+    text: str | None,
+    rubric: tuple[str, ...],
+    source: str | None,
+    messages: str | None,
+    from_run: str | None,
+    target: str | None,
+    **given: str | None,
+) -> None:
+    """Write new tasks from an input, or from real conversations."""
     from hango_eval._util.coroutines import run_blocking
     from hango_eval.suite.writing import add_task
 
     settings = flags.settings_from(given)
-    if (text is None) == (from_run is None):
-        raise UsageError("give either an INPUT or --from-run RUN_ID")
+    if sum(each is not None for each in (text, source, from_run)) != 1:
+        raise UsageError("give either an INPUT or --from FILE or --from-run RUN_ID")
+    rubrics = list(map(any_text, rubric))
+    if source is not None:
+        _add_from_file(Path(source), settings.tasks, messages, target, rubrics)
+        return
+    if messages is not None:
+        raise UsageError("--messages goes with --from FILE")
     if from_run is not None:
         draft = run_blocking(_draft_from_run(any_text(from_run), settings))
     else:
         draft = {"input": any_text(text or ""), "checks": [{"kind": "run_state", "value": "succeeded"}]}
-    if rubric is not None:
-        draft["checks"].append({"kind": "judge", "value": any_text(rubric)})
-    click.echo(printable(str(add_task(settings.tasks, draft))))
+    draft["checks"] += [{"kind": "judge", "value": each} for each in rubrics]
+    click.echo(printable(str(add_task(settings.tasks, draft, target))))
     if from_run:
         log.info("Its checks describe what that run did. Edit them to say what it should have done.")
-    elif rubric is None:
+    elif not rubrics:
         log.info("It only checks that the run succeeds. Add checks that say what a good answer is.")
 
 

@@ -53,30 +53,40 @@ def _agent_as_written(task: Task) -> dict[str, Any]:
     return task.agent
 
 
-def _inherited(folder: Path, tasks: list[Task]) -> dict[str, Any]:
-    """A new task runs the same agent as its neighbours, unless the folder's defaults supply one."""
+def agent_of_new_tasks(folder: Path, target: str | None, *, may_start_afresh: bool = True) -> dict[str, Any]:
+    """A new task runs `target`, else what the folder's defaults supply, else what its neighbours run."""
+    if target is not None:
+        return {"target": target}
     for path in filter(Path.is_file, (folder / name for name in DEFAULTS_FILES)):
-        if TaskFile.read(path).document.keys() & {"agent", "target"}:
+        defaults = TaskFile.read(path).document
+        if isinstance(defaults, dict) and defaults.keys() & {"agent", "target"}:
             return {}
+    tasks = load_tasks(folder, may_be_empty=True) if folder.is_dir() else []
+    if not tasks and not may_start_afresh:
+        raise UsageError(f"{folder} has no task that says which agent to run. Name it with --target")
     if not tasks:
         return {"agent": starter_agent()}
-    target, agent = (
-        tasks[0].model_dump(include={"target"}, exclude_defaults=True),
-        _agent_as_written(tasks[0]),
-    )
-    return target if target and not agent else {"agent": agent} | target
+    written = tasks[0].model_dump(include={"target"}, exclude_defaults=True)
+    agent = _agent_as_written(tasks[0])
+    return written if written and not agent else {"agent": agent} | written
 
 
-def add_task(folder: Path, draft: dict[str, Any]) -> Path:
+def validate_new_task(document: dict[str, Any], folder: Path) -> None:
+    """Raises UsageError."""
+    builder = Builder()
+    builder.add(document, Source(TaskFile("the new task", document), (folder,)), {})
+    builder.finish()
+
+
+def add_task(folder: Path, draft: dict[str, Any], target: str | None = None) -> Path:
     """Write `draft` as a new task, with an id made from its input. Overwrites nothing."""
     tasks = load_tasks(folder, may_be_empty=True) if folder.is_dir() else []
     draft = jsonio.map_strings(draft, redact)
     task_id = _free_id(draft["steps"][-1]["input"] if "steps" in draft else draft["input"], folder, tasks)
-    document, path = {"id": task_id, **_inherited(folder, tasks), **draft}, folder / f"{task_id}.json"
-    builder = Builder()
-    builder.add(document, Source(TaskFile("the new task", document), (folder,)), {})
-    builder.finish()
+    document = {"id": task_id, **agent_of_new_tasks(folder, target), **draft}
+    validate_new_task(document, folder)
     folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{task_id}.json"
     with path.open("x", encoding="utf-8") as file:
         file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     return path
