@@ -22,6 +22,7 @@ COMMANDS = {
     "history": "results",
     "list": "suite",
     "doctor": "setup",
+    "audit": "audit",
     "init": "setup",
     "add": "suite",
     "schema": "suite",

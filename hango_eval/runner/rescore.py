@@ -1,5 +1,6 @@
 """Grading stored conversations against today's checks, with no agent run."""
 
+import os
 from collections.abc import Sequence
 
 from hango_eval._util.coroutines import for_each, run_blocking
@@ -26,17 +27,20 @@ def has_same_inputs(logged: LoggedAttempt, task: Task) -> bool:
     return bool(task.setup) and logged.inputs_logic_fingerprint == task.inputs_logic_fingerprint
 
 
-async def _grade_again(logged: LoggedAttempt, context: GradingContext, workers: Workers) -> Attempt:
+async def grade_again(logged: LoggedAttempt, context: GradingContext, workers: Workers) -> Attempt:
+    """Grade `context` by today's checks. The result keeps the logged attempt's id."""
     if not has_same_inputs(logged, context.task):
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
     elif logged.seed_converted and context.task.has_python_check:
         attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
     else:
+        attempt_id = logged.attempt.id or os.urandom(16).hex()
         attempt = await workers.undisturbed(
-            lambda: AttemptContext(context.task, nonce=logged.nonce, seed=logged.seed),
+            lambda: AttemptContext(context.task, attempt_id, logged.nonce, logged.seed),
             lambda _: grade(context),
         )
-    attempt.id, attempt.started_at = logged.attempt.id, logged.attempt.started_at
+    attempt.id = logged.attempt.id
+    attempt.started_at = logged.attempt.started_at
     return attempt
 
 
@@ -53,9 +57,10 @@ async def _grade_all(
             context = GradingContext(
                 task, logged.transcript, logged.nonce, logged.seed, judge, settings.timeout
             )
-            context.secrets_removed, context.seed_converted = logged.secrets_removed, logged.seed_converted
+            context.secrets_removed = logged.secrets_removed
+            context.seed_converted = logged.seed_converted
             in_private_task.set(task.private)
-            attempt = graded[logged.attempt.id] = await _grade_again(logged, context, workers)
+            attempt = graded[logged.attempt.id] = await grade_again(logged, context, workers)
             conversations.record([(attempt, context)])
             make_public(attempt, context)
 

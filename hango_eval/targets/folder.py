@@ -43,7 +43,8 @@ def _files(folder: Path, attempt: AttemptContext) -> dict[str, str | None]:
     files: dict[str, str | None] = {}
     if attempt.task.has_python_check:
         small = [name for name, path in inside.items() if path.stat().st_size <= jsonio.MEGABYTE]
-        files = dict.fromkeys(inside, UNREAD) | {name: _read(inside[name]) for name in small[:MAX_FILES]}
+        files.update(dict.fromkeys(inside, UNREAD))
+        files.update({name: _read(inside[name]) for name in small[:MAX_FILES]})
     for name in attempt.paths:
         if not (path := inside.get(Path(name).as_posix().lstrip("/"))):
             files[name] = None
