@@ -10,6 +10,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from base64 import b64encode
 from concurrent.futures import ProcessPoolExecutor
 from urllib.request import Request, urlopen
 
@@ -60,6 +61,24 @@ def child(text):
 
 def system(text):
     return str(os.system(f"echo chat {text.split()[-1]} | {' '.join(ITSELF)}"))
+
+
+def native(text):
+    """As a client in C does, it reads the process's own environment, and sends by no Python client."""
+    import ctypes
+    import socket
+
+    import pycurl  # noqa: F401 (the test's own empty module of that name)
+
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    login, _, address = getenv(b"HTTP_PROXY").removeprefix(b"http://").partition(b"@")
+    body = json.dumps({"model": "gpt-4o", "messages": [{"role": "user", "content": text}]})
+    head = f"POST {os.environ['LOCAL_MODEL']} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"
+    head += f"Proxy-Authorization: Basic {b64encode(login).decode()}\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(address.decode().split(":")) as proxy:
+        proxy.sendall((head + body).encode())
+        return proxy.makefile().read().partition("{")[2]
 
 
 def _in_a_pool(method, text):

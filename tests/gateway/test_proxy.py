@@ -115,6 +115,15 @@ def test_a_python_agents_children_are_seen_and_replayed(far):
     assert far.cleared == set(far.tasks) and not far.vendor.asked
 
 
+def test_a_client_in_native_code_is_seen_beside_pythons_own(far):
+    (far.root / "pycurl.py").touch()
+    far.model.key = None
+    add(far, PYTHON, both="chat native")
+    far.run(env=far.env | {"LOCAL_MODEL": f"{far.model.url}/v1/chat/completions"})
+
+    assert tokens(far) == {"both": {74}}
+
+
 def test_a_child_that_attempts_share_costs_them_nothing(far):
     add(far, PYTHON, first="chat server chat-there", second="chat server chat-there")
     add(far, PYTHON, third="chat server tool-there")

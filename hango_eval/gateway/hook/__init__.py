@@ -35,6 +35,8 @@ def _patch_thread_pools(thread: Any) -> None:
     wrap(thread.ThreadPoolExecutor, "submit", submit)
 
 
+_NATIVE_CLIENTS = ("litellm.rust_bridge._rust", "grpc", "pycurl", "curl_cffi", "primp", "rnet")
+
 _waiting: dict[str, tuple[str, Callable[[Any], None]]] = {
     "httpx": ("AsyncBaseTransport", httpx_client.patch),
     "httpx2": ("AsyncBaseTransport", httpx_client.patch),
@@ -44,6 +46,7 @@ _waiting: dict[str, tuple[str, Callable[[Any], None]]] = {
     "websockets.client": ("ClientProtocol", blocking_clients.patch_websockets),
     "concurrent.futures.thread": ("ThreadPoolExecutor", _patch_thread_pools),
     "subprocess": ("Popen", children.patch),
+    **dict.fromkeys(_NATIVE_CLIENTS, ("__name__", children.lead_native_code_to_the_proxy)),
 }
 """The patches that are still to be applied, by module. The name tells the library from a project's own
 module, such as an `httpx.py`."""

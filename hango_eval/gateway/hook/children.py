@@ -1,4 +1,4 @@
-"""Keeps the model calls of the agent's child processes in view.
+"""Keeps the model calls of the agent's child processes, and of its native code, in view.
 
 A child that runs a new program gets the variables that lead it to the gate's proxy. The worker's own
 environment is left alone, so its own requests go on as before. A forked child still has the hook, and only
@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import gate_threads, wrap
+from hango_eval.gateway.hook.reporting import gate_threads, known_providers, wrap
 from hango_eval.worker.inside import link
 
 _MODEL_FREE_PROGRAMS = frozenset(
@@ -80,6 +80,19 @@ def _fork_exec(original: Any, *arguments: Any) -> Any:
     with _watched(arguments[0], given, pooled=True) as environment:
         listed = environment and [os.fsencode(f"{name}={value}") for name, value in environment.items()]
         return original(*arguments[:5], listed or arguments[5], *arguments[6:])
+
+
+def lead_native_code_to_the_proxy(_: Any) -> None:
+    """For a client in Rust or C, which no patch can reach.
+
+    `os.putenv` changes the environment that such code reads and leaves `os.environ` alone, so Python's own
+    clients still go direct. The process of someone who calls our Python API is left alone, since it outlives
+    the proxy.
+    """
+    if not gate_threads:
+        added = link.ask("child_variables", {"attempt": None, "environment": dict(os.environ)}).result() or {}
+        for name in added.keys() - known_providers().variables:
+            os.putenv(name, added[name])
 
 
 class _ChannelThroughParent(link.Channel):

@@ -175,7 +175,7 @@ class HookedCall:
             _sending.reset(token)
 
 
-def _known_providers() -> routes.Providers:
+def known_providers() -> routes.Providers:
     """The formats know them, and cannot be imported here. So the gate is asked, at the first request."""
     global _providers
     if not _providers and (fields := link.ask("providers", None).result()):
@@ -221,7 +221,7 @@ def begin(
     if _sending.get() or threading.current_thread() in gate_threads:
         return None
     named = {as_text(name).lower(): as_text(value) for name, value in headers}
-    providers = _known_providers()
+    providers = known_providers()
     at_provider = providers.at_provider(url, os.environ)
     if not at_provider and not providers.may_be_a_call(method, url, named):
         _note_tool_host(url, providers)
