@@ -148,7 +148,7 @@ class _WatchedTarget:
         try:
             with routing_own_calls(router, attempt.id) if after else nullcontext():
                 async with self._target.open(attempt) as session:
-                    yield _WatchedSession(session, attempt.id, gateway)
+                    yield _WatchedSession(session, attempt, gateway)
         finally:
             router.close(attempt.id)
         if observer.models:
@@ -158,14 +158,15 @@ class _WatchedTarget:
 class _WatchedSession:
     """A session that tells its attempt's handlers where each step begins and ends."""
 
-    def __init__(self, session: "Session", attempt_id: str, gateway: Gateway) -> None:
+    def __init__(self, session: "Session", attempt: "AttemptContext", gateway: Gateway) -> None:
         self._session = session
-        self._attempt_id = attempt_id
-        self._attempt = gateway.router.attempts[attempt_id]
+        self._context = attempt
+        self._attempt = gateway.router.attempts[attempt.id]
         self._gateway = gateway
 
     async def send(self, turn: Turn, seconds: float) -> None:
-        async with self._gateway.lock_for(self._attempt.mode, turn.input) or nullcontext():
+        lock = self._gateway.lock_for(self._attempt.mode, turn.input)
+        async with lock or nullcontext():
             for handler in self._attempt.handlers:
                 handler.begin_step(turn)
             try:
@@ -175,6 +176,8 @@ class _WatchedSession:
                 raise
             else:
                 self._repeat_if_spoiled(turn)
+                if not lock and self._was_confused_with_another():
+                    raise RepeatAttemptError
             finally:
                 # What a step spent counts even if it raised.
                 for handler in reversed(self._attempt.handlers):
@@ -182,8 +185,16 @@ class _WatchedSession:
 
     def _repeat_if_spoiled(self, turn: Turn) -> None:
         proxy = self._gateway.proxy
-        if proxy and proxy.retreats.must_repeat(self._attempt_id, turn):
+        if proxy and proxy.retreats.must_repeat(self._context.id, turn):
             raise RepeatAttemptError
+
+    def _was_confused_with_another(self) -> bool:
+        """Until a worker's first call without an attempt, we do not know to keep equal inputs apart."""
+        is_judged_on_calls = any(
+            check.needs in ("tools", "tokens", "cost") for check in self._context.task.checks
+        )
+        is_confused = self._attempt.mode == "worker" and self._attempt.observer.has_unattributed_call
+        return is_confused and is_judged_on_calls
 
     async def read_files(self, transcript: Transcript) -> None:
         await self._session.read_files(transcript)
