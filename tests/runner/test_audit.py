@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.builders import write_task
+from tests.support.builders import write_json, write_task
+from tests.support.local_server import SUITE, local_server
 from tests.support.model_replies import Say
 from tests.support.process import Cli
 from tests.support.scripted_model import ScriptedModel, verdict
@@ -125,3 +126,46 @@ def test_what_was_not_observed_is_not_called_sound(cli, tmp_path):
 
     assert found["tools"] == []
     assert found["not_audited"] == [{"id": "greet", "reason": "its tool calls were not observed"}]
+
+
+def test_a_tool_that_is_only_ever_stubbed_is_named(cli, model, tmp_path):
+    model.script = shop(tmp_path)
+    stubs = [{"tool": "issue_refund", "returns": "refunded"}]
+    write_task(tmp_path, "refund", says("A1"), target="agent.py:answer", input="Refund A1", stubs=stubs)
+    write_task(tmp_path, "find", says("A2"), target="agent.py:answer", input="Find A2")
+    cli("run", env=model.env)
+
+    tools = json.loads(cli("audit", "--format", "json").stdout)["tools"]
+
+    assert [tool["name"] for tool in tools if tool["only_stubbed"]] == ["issue_refund"]
+
+
+def test_the_comment_names_an_added_or_edited_tool_that_no_task_calls(cli, model, tmp_path):
+    model.script = shop(tmp_path)
+    write_task(tmp_path, "find", LOOKED_UP, target="agent.py:answer", input="Find A1")
+    cli("run", "--record", "--label", "main", env=model.env)
+    changed = {"cancel_order": "Cancels.", "issue_refund": "Pays back.", "lookup_order": "Looks it up."}
+    write_json(tmp_path / "knobs.json", {"*": {"tools": changed}})
+
+    done = cli("run", "--baseline", "evals/results/main.json", "--report", "comment.md", env=model.env)
+
+    [line] = [line for line in (tmp_path / "comment.md").read_text().splitlines() if "no task calls" in line]
+    assert done.returncode == 0 and "hango-eval add" in line
+    assert [name for name in (*changed, "delegate") if name in line] == ["cancel_order", "issue_refund"]
+    assert (tmp_path / "evals/results/main.json").read_text().count('"delegate"') == 1
+
+
+def test_gaps_planted_in_the_shipped_suite_are_found(cli, tmp_path):
+    shutil.copytree(SUITE, tmp_path / "evals/tasks")
+    for name, kind in (("tool-call", "tool_called"), ("search-files", "final_")):
+        path = tmp_path / f"evals/tasks/{name}.json"
+        task = json.loads(path.read_text())
+        write_json(path, task | {"checks": [c for c in task["checks"] if not c["kind"].startswith(kind)]})
+    with local_server() as server:
+        cli("run", env=server.env)
+
+    found = json.loads(cli("audit", "--format", "json").stdout)
+
+    assert found["passed_by_doing_nothing"] == ["tool-call"]
+    assert "search-files" in found["passed_with_another_answer"]
+    assert {"name": "ls", "called": 1, "checked": 0, "only_stubbed": False} in found["tools"]
