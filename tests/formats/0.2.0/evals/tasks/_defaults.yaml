@@ -1,0 +1,2 @@
+target: agent.py:answer
+checks: [{kind: max_tokens, value: 5000}]
