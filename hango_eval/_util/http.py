@@ -25,7 +25,7 @@ MAX_REPLY_MEGABYTES = 64
 CONNECT_SECONDS = 5.0
 
 _QUIET_SECONDS = 3
-_SECONDS_WITHOUT_TIMER = 0.2
+_PROBE_SECONDS = 2
 # 520 to 524 are Cloudflare's, which many vendors stand behind. 529 is Anthropic's "overloaded".
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 
@@ -45,6 +45,8 @@ class ServiceDownError(HttpError):
 
 @dataclass(slots=True)
 class Reply:
+    """A whole reply, with the times that tell when the request may have taken effect."""
+
     status: int
     headers: httpx.Headers
     body: bytes
@@ -76,26 +78,6 @@ def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
     return cast(httpx.AsyncByteStream, response.stream)
 
 
-class _Timeouts:
-    """Most requests end at once, and a timer for each would be a tenth of their cost. Theirs is set late."""
-
-    def __init__(self) -> None:
-        self.unset: dict[asyncio.Timeout, float] = {}
-        self._due = False
-
-    def start(self, limit: asyncio.Timeout, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        self.unset[limit] = loop.time() + seconds
-        if not self._due:
-            self._due = True
-            loop.call_later(_SECONDS_WITHOUT_TIMER, self._set_all)
-
-    def _set_all(self) -> None:
-        unset, self.unset, self._due = self.unset, {}, False
-        for limit, deadline in unset.items():
-            limit.reschedule(deadline)
-
-
 class Service:
     """One remote service. Redirects are never followed, so credentials stay with it."""
 
@@ -111,18 +93,27 @@ class Service:
         max_wait: float = MAX_WAIT_SECONDS,
         on_throttle: Callable[[], None] = lambda: None,
     ) -> None:
-        """One that `answers_promptly`, unlike a model, is down if its first reply outlasts `retry_for`."""
+        """One that `answers_promptly`, unlike a model, is down once it has been silent for `retry_for`."""
         self.base_url = base_url
-        self._first_reply_timeout = max(retry_for, CONNECT_SECONDS + 1) if answers_promptly else None
+        self.last_headers = httpx.Headers()
+        """Those of the latest reply that was not a passing fault."""
+        self._longest_silence = max(retry_for, CONNECT_SECONDS + 1) if answers_promptly else None
         usual = {"User-Agent": "hango-eval", "Accept": "application/json", "Accept-Encoding": "identity"}
         self._headers = httpx.Headers({**usual, **headers})
         self._json_headers = httpx.Headers({**self._headers, "content-type": "application/json"})
-        self._retries, self._reply_timeout = RetryPolicy(retry_for, max_wait), reply_timeout
+        self._retries = RetryPolicy(retry_for, max_wait)
+        self._reply_timeout = reply_timeout
+        if self._longest_silence:
+            self._reply_timeout = max(reply_timeout, self._longest_silence + 2 * _PROBE_SECONDS)
         self._url = httpx.URL(base_url)
         self._root = self._url.raw_path.decode().removesuffix("/")
         self._transport = Transport(self._url, decompress=True, connect_timeout=connect_timeout)
         self._on_throttle = on_throttle
-        self._timeouts, self._said_waiting = _Timeouts(), False
+        self._said_waiting = False
+        self._unanswered: dict[asyncio.Timeout, float] = {}
+        """When each request that awaits its reply was sent, oldest first."""
+        self._watchdog: asyncio.Task[None] | None = None
+        self._hung_at = 0.0
         self._path_that_worked: str | None = None
 
     async def __aenter__(self) -> Self:
@@ -132,6 +123,8 @@ class Service:
         await self.close()
 
     async def close(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
         await self._transport.aclose()
 
     async def request(
@@ -151,28 +144,57 @@ class Service:
     ) -> Reply:
         """One try, for use inside `retrying`."""
         sent_at = time.monotonic()
-        first_timeout = None if self._retries.last_success else self._first_reply_timeout
-        seconds = first_timeout or self._reply_timeout
+        if self._longest_silence and not self._watchdog:
+            self._watchdog = asyncio.create_task(self._watch_for_silence(self._longest_silence))
+        seconds = self._reply_timeout
         try:
-            async with asyncio.timeout(None) as limit:
-                self._timeouts.start(limit, seconds)
+            async with asyncio.timeout(seconds) as limit:
+                self._unanswered[limit] = sent_at
                 response = await self.open(method, path, body, headers)
                 reply = await self.read(response, sent_at)
         except CONNECTION_FAULTS as fault:
-            cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {seconds:g}s"
-            silent = first_timeout and limit.expired() and not self._retries.last_success
-            if silent or isinstance(fault, aiohttp.ClientConnectorCertificateError):
+            hung = limit.expired() and self._hung_at >= sent_at
+            waited = self._longest_silence if hung else seconds
+            cause = re.sub(r" ssl:(<.*?>|\w+)", "", str(fault)) or f"no reply in {waited:g}s"
+            if hung or isinstance(fault, aiohttp.ClientConnectorCertificateError):
                 raise ServiceDownError(f"{method} {path}: {redact(cause)}") from None
             raise TransientError(cause) from None
         finally:
-            self._timeouts.unset.pop(limit, None)
+            del self._unanswered[limit]
         if is_transient(reply):
             throttled = reply.status == 429
             raise TransientError(reply.describe(), retry_after=reply.retry_after, throttled=throttled)
         self._retries.last_success = time.monotonic()
+        self.last_headers = reply.headers
         if method == "GET" and not self._path_that_worked:
             self._path_that_worked = path
         return reply
+
+    async def _watch_for_silence(self, seconds: float) -> None:
+        """End every request once the service has answered nothing for `seconds`, and fails a probe too.
+
+        Otherwise each would wait out its own time limit, and then that of its retry.
+        """
+        while True:
+            now = time.monotonic()
+            oldest = next(iter(self._unanswered.values()), now)
+            silent_since = max(oldest, self._retries.last_success)
+            if now < silent_since + seconds:
+                await asyncio.sleep(silent_since + seconds - now)
+                continue
+            await self._probe()
+            if self._retries.last_success <= silent_since:
+                self._hung_at = time.monotonic()
+                for limit in self._unanswered:
+                    if not limit.expired():
+                        limit.reschedule(0)
+                await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _probe(self) -> None:
+        """Repeat a request that once worked, since one broken route can look like a dead service."""
+        if self._path_that_worked:
+            with suppress(TransientError, HttpError, TimeoutError):
+                await asyncio.wait_for(self.send("GET", self._path_that_worked), _PROBE_SECONDS)
 
     async def open(
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
@@ -193,6 +215,7 @@ class Service:
         return await self._transport.handle_async_request(request)
 
     async def read(self, response: httpx.Response, sent_at: float = 0) -> Reply:
+        """The whole of a response from `open`."""
         body = bytearray()
         try:
             async for chunk in chunks_of(response):
@@ -209,7 +232,8 @@ class Service:
     async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
         """Repeat `one_try` while it raises TransientError, as the retry policy allows."""
         began = sent_at = time.monotonic()
-        first_sent_at, throttled = None, False
+        first_sent_at = None
+        throttled = False
 
         def note(error: TransientError, pause: float) -> None:
             nonlocal sent_at, first_sent_at, throttled
@@ -237,8 +261,6 @@ class Service:
 
     async def _is_down(self, since: float) -> bool:
         recently = max(since, time.monotonic() - self._retries.retry_for / 2)
-        if self._retries.last_success < recently and self._path_that_worked:
-            # With nothing else in flight, one broken request looks like a dead service.
-            with suppress(TransientError, HttpError, TimeoutError):
-                await asyncio.wait_for(self.send("GET", self._path_that_worked), 2)
+        if self._retries.last_success < recently:
+            await self._probe()
         return self._retries.last_success < recently

@@ -98,8 +98,9 @@ async def _examine(groups: list[list["Task"]], settings: Settings) -> list["Diag
             click.echo(printable(f"The {tasks[0].target.kind} target of the task {tasks[0].id}:"))
         async for diagnosis in examine(tasks, settings):
             diagnoses.append(diagnosis)
-            line = f"{diagnosis.status:<8} {diagnosis.step:<18} {diagnosis.detail}"
-            click.echo(inert(line.rstrip()))
+            text = f"{diagnosis.status:<8} {diagnosis.step:<18} {diagnosis.detail}"
+            first, *further = text.rstrip().split("\n")
+            click.echo(inert("\n    ".join([first, *further])))
     return diagnoses
 
 
@@ -120,7 +121,8 @@ def doctor_command(**given: str | None) -> None:
     """Try each target once, and say what can be observed of it.
 
     It uses the first task that has the target, or the one that --only names. On an agent server it
-    tries every route, with one tiny run.
+    proves each route with a few tiny runs, and looks for those that differ from hango's. It prints the
+    profile that it finds, or saves it if --api-profile names a file that does not exist yet.
     """
     from hango_eval._util.coroutines import run_blocking
 

@@ -47,12 +47,15 @@ def state_event(event_id: int, state: str) -> str:
 
 def usage_json(runs: list[HostedRun]) -> dict[str, Any]:
     fields = ("input_tokens", "output_tokens", "cost_micro_cents")
-    return {name: sum(getattr(run.meter, name) for run in runs) for name in fields}
+    usage = {name: sum(getattr(run.meter, name) for run in runs) for name in fields}
+    # The count tells a client that the usage is whole, so that it need not wait for more.
+    calls = sum(run.meter.model_calls for run in runs)
+    return usage | {"model_calls": calls} if calls else usage
 
 
-def message_page(session: HostedSession, start: int) -> dict[str, Any]:
+def message_page(session: HostedSession, start: int, size: int) -> dict[str, Any]:
     messages = [(run, message) for run in session.runs.values() for message in run.messages]
-    end = start + MESSAGES_PER_PAGE
+    end = start + size
     return {
         "data": [
             {"id": f"msg_{number}", "run_id": run.id, "content": message.text, **_role_fields(message)}
@@ -88,6 +91,8 @@ class RunBody(BaseModel):
 
 
 class HangoRoutes:
+    """A handler for each route, over one tenant."""
+
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
 
@@ -140,7 +145,9 @@ class HangoRoutes:
         return reply(run_json(run), 202)
 
     async def list_messages(self, request: Request) -> Response:
-        return reply(message_page(self._session(request), _position(request.query_params, "cursor")))
+        start = _position(request.query_params, "cursor")
+        size = _position(request.query_params, "limit") or MESSAGES_PER_PAGE
+        return reply(message_page(self._session(request), start, size))
 
     async def read_file(self, request: Request) -> Response:
         path = request.query_params.get("path")
@@ -169,7 +176,8 @@ class HangoRoutes:
         return reply(run_json(run))
 
     async def read_usage(self, request: Request) -> Response:
-        runs, run_id = self.tenant.runs, request.query_params.get("run_id")
+        runs = self.tenant.runs
+        run_id = request.query_params.get("run_id")
         if run_id is None:
             return reply(usage_json(list(runs.values())))
         return reply(usage_json([runs[run_id]] if run_id in runs else []))
@@ -221,6 +229,8 @@ def create_app(tenant: Tenant) -> Starlette:
 
 
 class RequireKey:
+    """Answers 401 to a request without the bearer key."""
+
     def __init__(self, app: ASGIApp, key: str | None) -> None:
         self.app = app
         self.key = key

@@ -1,5 +1,6 @@
 """From an agent's definition to a deepagents graph, with its file system and this server's limits."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -35,6 +36,8 @@ MEMORY_FOLDER = "/memories/"
 MEMORY_FILE = f"{MEMORY_FOLDER}AGENTS.md"
 # deepagents shows the model neither the path nor the text of an empty memory file.
 EMPTY_MEMORY = "# Memory\n"
+DEFAULT_WINDOW = 100_000
+STATED_WINDOW = re.compile(r"Your context window is ([1-9]\d{0,8}) tokens")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class FileOwner:
 
 
 class FileSystems:
+    """Every session's files, and every agent's memory, in one store."""
+
     def __init__(self, *, memory: bool) -> None:
         self._store = InMemoryStore()
         self._memory = memory
@@ -87,10 +92,16 @@ class AgentDefinition(BaseModel, frozen=True):
     subagents: tuple[SubagentDefinition, ...] = ()
     interrupt_on: dict[Tool, bool] = {}
     """Tools whose calls wait for approval."""
-    context_window: int = Field(default=100_000, gt=0)
+    context_window: int | None = Field(default=None, gt=0)
     """Tokens of conversation that the model may be shown, not counting the system prompt and the tools."""
     max_turns: int = Field(default=50, gt=0)
     """Model calls in one run, after which it fails."""
+
+    @property
+    def window(self) -> int:
+        """The system prompt may give it, so that a task needs no field that other servers refuse."""
+        stated = STATED_WINDOW.search(self.system_prompt or "")
+        return self.context_window or (int(stated[1]) if stated else DEFAULT_WINDOW)
 
 
 CallModel = Callable[[ModelRequest], Awaitable[ModelResponse]]
@@ -210,7 +221,7 @@ class Graphs:
     ) -> list[Middleware]:
         middleware: list[Middleware] = [
             self._compaction(model),
-            ContextWindow(agent.context_window),
+            ContextWindow(agent.window),
             ModelCallLimitMiddleware(run_limit=agent.max_turns, exit_behavior="error"),
             OnlyTools(tools),
         ]

@@ -26,6 +26,8 @@ class ModelEndpoint:
 
 @dataclass(frozen=True)
 class ServerOptions:
+    """What `serve` was started with."""
+
     api_key: str | None = field(default=None, repr=False)
     """None: any bearer key is accepted."""
     without: frozenset[str] = frozenset()
@@ -62,6 +64,7 @@ class Meter(AsyncCallbackHandler):
 
     input_tokens: int = 0
     output_tokens: int = 0
+    model_calls: int = 0
 
     @property
     def cost_micro_cents(self) -> int:
@@ -71,6 +74,7 @@ class Meter(AsyncCallbackHandler):
         )
 
     async def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        self.model_calls += 1
         generation = response.generations[0][0]
         message = generation.message if isinstance(generation, ChatGeneration) else None
         if isinstance(message, AIMessage) and message.usage_metadata:

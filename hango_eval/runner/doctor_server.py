@@ -1,154 +1,226 @@
-"""Trying every route of an agent server, with one tiny run."""
+"""`doctor`'s walk over an agent server: each thing that a run needs, proved on a test agent of its own."""
 
-import asyncio
 import os
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from hango_eval._util.text import counted
 from hango_eval._util.units import format_cost
 from hango_eval.errors import AttemptError, NoVerdictError
+from hango_eval.records.transcript import Usage
 from hango_eval.runner.diagnosis import Diagnosis
 from hango_eval.settings import Settings
 from hango_eval.starter import starter_agent
 from hango_eval.suite.task import Task
-from hango_eval.targets.server import Run, ServerApi
-from hango_eval.targets.server.target import agent_slug, connect
+from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, ServerApi
+from hango_eval.targets.server.files import Writes
+from hango_eval.targets.server.langgraph import LangGraphApi
+from hango_eval.targets.server.target import agent_slug, require_settings
 
-_PATH = "/doctor.txt"
-_INPUT = f"Save the word teal to {_PATH}, then say done."
-_STREAM_SECONDS = 5
-
-
-class _UnsureError(Exception):
-    """The route answered, but this run gave nothing to confirm it with."""
+PATH = "/doctor.txt"
+WORD = "teal"
+INPUT = f"Save the word {WORD} to {PATH}, then say done."
 
 
-class _ServerWalk:
-    def __init__(self, api: ServerApi, agent: dict[str, Any], timeout: float) -> None:
-        self._api, self._agent, self._timeout = api, agent, timeout
-        self._slug = agent_slug("doctor", os.urandom(4).hex())
-        self._agent_id = self._session_id = ""
-        self._run = Run("", "", 0)
-        self._wrote_file = False
+class UnsureError(Exception):
+    """A step found nothing wrong that matters, but could not confirm what it was for."""
+
+
+class Step(NamedTuple):
+    """One line of the diagnosis. `prove` returns its detail, or raises."""
+
+    name: str
+    prove: Callable[[], Awaitable[str]]
+    needs: str | None = None
+    """The step that must have worked first."""
+
+
+class ServerWalk(ABC):
+    """The steps that suit any `ServerApi`. Each leaves what the later ones need on the walk."""
+
+    def __init__(self, definition: dict[str, Any], timeout: float) -> None:
+        self.definition = definition
+        self.timeout = timeout
+        self.slug = agent_slug("doctor", None, os.urandom(4).hex())
+        self.agent = Agent("", "")
+        self.session_id = ""
+        self.run = Run("", "", 0)
+        self.conversation = Conversation([])
+
+    @property
+    @abstractmethod
+    def api(self) -> ServerApi: ...
+
+    @abstractmethod
+    def further_steps(self) -> list[Step]:
+        """Those for this kind of server alone."""
+
+    def steps(self) -> list[Step]:
+        return [
+            Step("reach the server", self.reach),
+            Step("create an agent", self.create_agent),
+            Step("find it again", self.find_agent, "create an agent"),
+            Step("open a session", self.open_session, "create an agent"),
+            Step("start a run", self.start_run, "open a session"),
+            Step("read the run", self.read_run, "start a run"),
+            Step("read the messages", self.read_messages, "read the run"),
+            Step("read a file", self.read_file, "read the run"),
+            Step("read the usage", self.read_usage, "read the run"),
+            *self.further_steps(),
+            Step("repeat a request", self.repeat_request, "read the run"),
+            Step("cancel a run", self.cancel, "start a run"),
+            Step("delete the agent", self.delete_agent, "create an agent"),
+        ]
 
     async def walk(self) -> AsyncIterator[Diagnosis]:
-        steps: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
-            ("reach the server", self._check_server, None),
-            ("create an agent", self._upsert_agent, None),
-            ("replace the agent", self._upsert_agent, "create an agent"),
-            ("open a session", self._open_session, "create an agent"),
-            ("start a run", self._start_run, "open a session"),
-            ("read the run", self._read_run, "start a run"),
-            ("follow its events", self._follow_events, "start a run"),
-            ("read the messages", self._read_messages, "read the run"),
-            ("read a file", self._read_file, "read the run"),
-            ("read the usage", self._read_usage, "read the run"),
-            ("cancel a run", self._cancel, "start a run"),
-            ("delete the agent", self._delete_agent, "create an agent"),
-        ]
-        worked, stopped = set(), False
-        for name, step, needs in steps:
-            if (needs and needs not in worked) or (stopped and not self._agent_id):
+        worked = set()
+        stopped = False
+        for name, prove, needs in self.steps():
+            # Once there is an agent the walk goes on, so that the agent is deleted.
+            if (needs and needs not in worked) or (stopped and not self.agent.slug):
                 yield Diagnosis(name, "skipped", "")
                 continue
             try:
-                yield Diagnosis(name, "ok", await step())
+                yield Diagnosis(name, "ok", await prove())
                 worked.add(name)
-            except _UnsureError as doubt:
+            except UnsureError as doubt:
                 yield Diagnosis(name, "unsure", str(doubt))
             except (AttemptError, NoVerdictError) as error:
                 stopped |= isinstance(error, NoVerdictError)
                 yield Diagnosis(name, "problem", str(error))
 
-    async def _check_server(self) -> str:
-        await self._api.check_server()
+    async def reach(self) -> str:
+        await self.api.check_server()
         return ""
 
-    async def _upsert_agent(self) -> str:
-        self._agent_id = await self._api.upsert_agent(self._slug, self._agent)
-        return self._slug
+    async def create_agent(self) -> str:
+        self.agent = await self.api.provide_agent(self.slug, self.definition)
+        return self.slug
 
-    async def _open_session(self) -> str:
-        self._session_id = await self._api.open_session(self._agent_id)
-        return str(self._session_id)
+    async def find_agent(self) -> str:
+        if await self.api.provide_agent(self.slug, self.definition) != self.agent:
+            raise AttemptError("asking for the same agent again gave another")
+        return ""
 
-    async def _start_run(self) -> str:
-        arguments = self._agent_id, self._session_id, _INPUT, self._slug, dict[str, str]()
-        self._run = await self._api.start_run(*arguments)
-        if (again := await self._api.start_run(*arguments)).id != self._run.id:
-            await self._api.cancel(again)
-            raise AttemptError(
-                "the same request started a second run, so a retry would be paid for twice. "
-                "Put {key} where the server expects it, in routes.start_run of an API profile."
-            )
-        return f"{self._run.id}; a repeat of the request gave the same run"
+    async def open_session(self) -> str:
+        self.session_id = await self.api.open_session(self.agent)
+        return str(self.session_id) or "the first run makes one"
 
-    async def _read_run(self) -> str:
-        await self._api.wait(self._run, self._timeout)
-        if self._run.state is None:
+    async def start_run(self) -> str:
+        self.run = await self.api.start_run(self.agent, self.session_id, INPUT, self.slug, {})
+        return self.run.id
+
+    async def read_run(self) -> str:
+        await self.api.wait(self.run, self.timeout)
+        if self.run.state is None:
             raise AttemptError(
                 "it was still live at --timeout. If it had ended, set states in an API profile."
             )
-        return f"{self._run.state}; trace id {self._run.trace_id or 'unknown, so traces cannot be linked'}"
+        return f"{self.run.state}; trace id {self.run.trace_id or 'unknown, so traces cannot be linked'}"
 
-    async def _follow_events(self) -> str:
-        try:
-            async with asyncio.timeout(_STREAM_SECONDS):
-                await self._api.check_stream(self._run)
-        except TimeoutError:
+    async def read_messages(self) -> str:
+        conversation = self.conversation = await self.api.conversation(self.run)
+        calls = conversation.tool_calls
+        if kind := conversation.unknown_content:
             raise AttemptError(
-                "the stream never announced the run's end, so runs are polled, which is slower. "
-                "Set state_event and routes.events in an API profile."
-            ) from None
-        return ""
-
-    async def _read_messages(self) -> str:
-        conversation = await self._api.conversation(self._run)
-        calls = [call for message in conversation.messages for call in message.tool_calls]
-        self._wrote_file = any(call.path == _PATH and call.outcome == "ok" for call in calls)
+                f"a message holds content of the unknown kind {kind[:40]!r}, which may be a tool call. "
+                "Name it under blocks in an API profile."
+            )
         if any(call.output is not None and call.outcome is None for call in calls):
             raise AttemptError("a tool's reply has no 'is_error'. Set message.is_error in an API profile.")
         if not conversation.answered:
-            raise _UnsureError(f"the run ended in {self._run.state} with no answer; check the agent's model")
+            cause = self.run.failure or "check the agent's model"
+            raise UnsureError(f"the run ended in {self.run.state} with no answer: {cause}")
         if not calls:
-            raise _UnsureError("the answer was read, but the agent called no tool, so calls are unconfirmed")
+            raise UnsureError("the answer was read, but the agent called no tool, so calls are unconfirmed")
         return f"{counted(len(conversation.messages), 'message')}, {counted(len(calls), 'tool call')}"
 
-    async def _read_file(self) -> str:
-        if "files" not in self._api.observes:
-            raise _UnsureError("this server has no files, so file checks are refused")
-        if await self._api.file(self._session_id, _PATH) is not None:
-            return _PATH
-        if self._wrote_file:
-            raise AttemptError(f"{_PATH} was written but not found. Set routes.file in an API profile.")
-        raise _UnsureError(f"the agent did not write {_PATH}, so the route is unconfirmed")
-
-    async def _read_usage(self) -> str:
-        usage = await self._api.usage(self._run, answered=self._run.state == "succeeded")
-        if usage.tokens is None and "tokens" in self._api.observes:
-            raise _UnsureError(
-                "the run's usage never appeared, so limits on tokens and cost cannot be judged"
+    async def read_file(self) -> str:
+        if "files" not in self.api.observes:
+            raise UnsureError("the profile has no route for files, so tasks that check one cannot be judged")
+        calls = self.conversation.tool_calls
+        writes = Writes.to(PATH, calls)
+        content = await self.api.file(self.run, PATH, calls)
+        if content is None:
+            raise UnsureError(f"the agent was not seen to write {PATH}, so the route is unconfirmed")
+        is_as_written = content.strip() in map(str.strip, writes.texts) or (
+            not writes.texts and content.strip(" \n.").lower() == WORD
+        )
+        if not is_as_written:
+            raise AttemptError(
+                f"{PATH} does not hold what the agent wrote. "
+                "Set routes.file or file_encoding in an API profile."
             )
+        if self.conversation.answered and not calls:
+            raise AttemptError(
+                f"the agent wrote {PATH}, but no tool call was seen. "
+                "Set message.tool_calls in an API profile."
+            )
+        return f"{PATH} holds what the agent wrote"
+
+    async def read_usage(self) -> str:
+        return self.describe_usage(await self.whole_usage())
+
+    async def whole_usage(self) -> Usage:
+        expected = ExpectedUsage.of(self.run, self.conversation.messages, is_checked=True)
+        return await self.api.usage(self.run, expected)
+
+    def describe_usage(self, usage: Usage) -> str:
+        if usage.tokens is None and "tokens" in self.api.observes:
+            raise UnsureError("the run's usage never appeared, so limits on tokens and cost cannot be judged")
         if usage.cost_micro_cents is None:
             tokens = "unknown" if usage.tokens is None else usage.tokens
-            raise _UnsureError(f"tokens: {tokens}; the cost is unknown, so cost ceilings cannot be judged")
+            raise UnsureError(f"tokens: {tokens}; the cost is unknown, so cost ceilings cannot be judged")
         return f"{usage.tokens} tokens, {format_cost(usage.cost_micro_cents)}"
 
-    async def _cancel(self) -> str:
-        await self._api.cancel(self._run)
+    async def repeat_request(self) -> str:
+        again = await self.api.start_run(self.agent, self.session_id, INPUT, self.slug, {})
+        if again.id != self.run.id:
+            await self.api.cancel(again)
+            raise AttemptError("the same request started a second run, so a retry would be paid for twice")
+        return "it gave the same run"
+
+    async def cancel(self) -> str:
+        await self.api.cancel(self.run)
         return ""
 
-    async def _delete_agent(self) -> str:
-        await self._api.delete_agent(self._slug, self._agent_id)
+    async def delete_agent(self) -> str:
+        await self.api.delete_agent(self.agent)
+        return ""
+
+
+class _LangGraphWalk(ServerWalk):
+    """The walk over a LangGraph server, whose routes are fixed."""
+
+    def __init__(self, definition: dict[str, Any], settings: Settings) -> None:
+        super().__init__(definition, settings.timeout)
+        require_settings(settings, None)
+        self._api = LangGraphApi(settings, lambda: None)
+
+    @property
+    def api(self) -> LangGraphApi:
+        return self._api
+
+    def further_steps(self) -> list[Step]:
+        return [Step("follow its events", self.follow_events, "start a run")]
+
+    async def follow_events(self) -> str:
+        await self.api.check_stream(self.run)
         return ""
 
 
 async def examine_server(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[Diagnosis]:
     # The user's own agent is one that their server is known to have a model for.
-    agent, api = tasks[0].agent if tasks else starter_agent(), connect(settings)
+    definition = tasks[0].agent if tasks else starter_agent()
+    if settings.api_profile == "langgraph":
+        walk: ServerWalk = _LangGraphWalk(definition, settings)
+    else:
+        from hango_eval.runner.doctor_server_hango import HangoWalk
+
+        walk = HangoWalk(tasks, definition, settings)
     try:
-        async for diagnosis in _ServerWalk(api, agent, settings.timeout).walk():
+        async for diagnosis in walk.walk():
             yield diagnosis
     finally:
-        await api.close()
+        await walk.api.close()

@@ -105,6 +105,8 @@ class ErrorStreak:
         if attempt.status != "error":
             self._task_ids, self._length = set(), 0
             return
+        if attempt.owner == "check" and attempt.duration_ms is None:
+            return  # It was turned away for its checks before it ran, which says nothing of other tasks.
         self._task_ids.add(task_id)
         self._length += 1
         if self._length >= _ERRORS_IN_A_ROW and len(self._task_ids) >= self._enough_tasks:

@@ -159,9 +159,9 @@ class FakeHango(StandIn):
                 run = self.runs.get(request.query["run_id"])
                 tokens, cost = (run.answer.tokens, run.answer.cost) if run else (0, 0)
                 sent = tokens // 2
-                return Response(
-                    200, {"input_tokens": sent, "output_tokens": tokens - sent, "cost_micro_cents": cost}
-                )
+                usage = {"input_tokens": sent, "output_tokens": tokens - sent, "cost_micro_cents": cost}
+                calls = sum(message["role"] == "assistant" for message in run.messages()) if run else 0
+                return Response(200, usage | {"model_calls": calls})
         return error(404, "no such route")
 
     def _put_agent(self, agent, create):

@@ -2,17 +2,37 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from hango_eval.records.transcript import Message, Observation, State, Usage
+from hango_eval.checks.calls import is_delegation
+from hango_eval.records.transcript import Message, Observation, State, ToolCall, Usage
+
+if TYPE_CHECKING:
+    from hango_eval._util.http import Service
+
+MAX_SLUG_LENGTH = 40
+DIGEST_LENGTH = 8
+"""Every slug ends in this many characters that make it unique."""
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """An agent that exists on the server."""
+
+    slug: str
+    id: str | int
 
 
 @dataclass(slots=True)
 class Run:
+    """One run on the server, and all that is known of its timing. `ServerApi.wait` keeps it up to date."""
+
     id: str
     session_id: str
     started_at: float
     """By `time.monotonic()`, as is `ended_at`. It moves on for as long as the run is seen to be queued."""
+    agent: Agent = Agent("", "")
+    """Blank for a run that something else started."""
     ended_at: float | None = None
     start_doubt: float = 0
     """Seconds by which it may have started earlier, because a reply was lost."""
@@ -27,10 +47,21 @@ class Run:
     failure: str | None = None
     """What the server says went wrong."""
 
+    @property
+    def variables(self) -> dict[str, Any]:
+        """What a route about this run may name."""
+        return {
+            "run_id": self.id,
+            "session_id": self.session_id,
+            "agent_id": self.agent.id,
+            "slug": self.agent.slug,
+        }
+
     def seen(self, *, queued: bool, at: float) -> None:
         """Note where the run was at that moment. Time in the server's queue is not the agent's."""
         if queued:
-            self.started_at, self.start_doubt = max(self.started_at, at), 0
+            self.started_at = max(self.started_at, at)
+            self.start_doubt = 0
         elif self.queued:
             self.queue_doubt = max(0, at - self.started_at)
         self.queued = queued
@@ -40,12 +71,11 @@ def failure_text(error: Any) -> str | None:
     """A server's account of a failed run, be it text or an object, as `Type: message`."""
     if not isinstance(error, dict):
         return str(error) if error else None
-    status = next(
-        (error[key] for key in ("status_code", "status", "code") if type(error.get(key)) is int), None
-    )
-    kind = next((error[key] for key in ("error", "type", "code") if isinstance(error.get(key), str)), None)
-    message = error.get("message") or error.get("detail") or (None if kind else json.dumps(error))
-    return ": ".join(str(part) for part in (kind, status and f"HTTP {status}", message) if part)
+    statuses = [error[key] for key in ("status_code", "status", "code") if type(error.get(key)) is int]
+    kinds = [error[key] for key in ("error", "type", "code") if isinstance(error.get(key), str)]
+    message = error.get("message") or error.get("detail") or (None if kinds else json.dumps(error))
+    parts = [*kinds[:1], *(f"HTTP {status}" for status in statuses[:1] if status), message]
+    return ": ".join(str(part) for part in parts if part)
 
 
 @dataclass(slots=True)
@@ -57,51 +87,110 @@ class Conversation:
     """The index of the run's first message, where the server shows it."""
     answered: bool = False
     """Whether the run has an assistant message."""
+    unknown_content: str | None = None
+    """The name of a kind of content that was not understood, and so may have been a tool call."""
 
-    def replies(self, seen: int) -> list[Message] | None:
-        """What followed the run's input; None if it stored nothing. `seen` messages came before the run."""
-        if not (own := self.messages[seen if self.run_start is None else self.run_start :]):
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for message in self.messages for call in message.tool_calls]
+
+    @property
+    def ends_in_an_answer(self) -> bool:
+        """Whether the agent's last message is its reply to the user, and not a step on the way."""
+        own = [message for message in self.messages if not message.subagent]
+        return self.answered and not own[-1].tool_calls
+
+    def replies(self, seen: int, inputs: list[str]) -> list[Message] | None:
+        """What followed the run's input, or None if the run stored nothing.
+
+        `inputs` are the session's so far, and `seen` messages were there before the last of them.
+        """
+        own = self.messages[self._start(seen, inputs) :]
+        if not own:
             return None
         return own[1:] if own[0].role == "user" else own
+
+    def _start(self, seen: int, inputs: list[str]) -> int:
+        if self.run_start is not None:
+            return self.run_start
+        places = [
+            index
+            for index, message in enumerate(self.messages)
+            if message.role == "user" and message.content.strip() == inputs[-1].strip()
+        ]
+        # Compaction may have removed earlier messages, so the input is a surer mark than the count.
+        if later := [index for index in places if index >= seen]:
+            return later[0]
+        # An input that was sent twice may be the earlier run's, if nothing has been stored since.
+        is_its_own = inputs[-1] not in inputs[:-1] or len(self.messages) != seen
+        return places[-1] if places and is_its_own else seen
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectedUsage:
+    """What a run's messages say about the usage that it must have."""
+
+    answered: bool
+    """Whether the run must have used tokens."""
+    calls: int
+    """It made at least this many model calls."""
+    shows_every_call: bool
+    """False if a subagent may have made more."""
+    is_checked: bool
+    """Whether a check or a budget will be judged on it."""
+
+    @classmethod
+    def of(cls, run: Run, replies: list[Message], *, is_checked: bool) -> "ExpectedUsage":
+        calls = sum(reply.role == "assistant" for reply in replies)
+        answered = run.state == "succeeded" or (run.state is not None and calls > 0)
+        tool_calls = (call for reply in replies for call in reply.tool_calls)
+        delegated = any(is_delegation(call.name, call.arguments) for call in tool_calls)
+        return cls(answered, calls, not delegated, is_checked)
 
 
 class ServerApi(Protocol):
     """Methods raise AttemptError for a bad reply, and NoVerdictError when no attempt can work."""
 
     observes: frozenset[Observation]
+    service: "Service"
 
     async def check_server(self) -> None:
         """Refuse, before anything is spent, a server that would give wrong results."""
 
-    async def upsert_agent(self, slug: str, definition: dict[str, Any]) -> str:
-        """Return the agent's id."""
+    async def provide_agent(self, slug: str, definition: dict[str, Any]) -> Agent:
+        """Create the agent, or find the one that has this slug already."""
 
-    async def delete_agent(self, slug: str, agent_id: str) -> None: ...
+    async def delete_agent(self, agent: Agent) -> None:
+        """Tidy away an agent that no run will ask for again, if the server can."""
 
-    async def open_session(self, agent_id: str) -> str: ...
+    async def retire_agent(self, agent: Agent, definition: dict[str, Any]) -> None:
+        """See that later runs, which will ask for its slug, get an agent without its memories."""
+
+    async def open_session(self, agent: Agent) -> str:
+        """The session's id. It is empty on a server where the first run makes the session."""
 
     async def start_run(
-        self, agent_id: str, session_id: str, text: str, key: str, headers: dict[str, str]
+        self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
     ) -> Run:
-        """Start exactly one run for `key`, however often the request is retried."""
+        """Start at most one run for `key`, however often the request is retried."""
 
     async def find_run(self, run_id: str) -> Run:
         """A run that something else started, for `add --from-run`."""
 
+    async def has_forgotten(self, run_id: str) -> bool:
+        """Whether the server says that it has no such run, as a fresh deployment does."""
+
     async def wait(self, run: Run, seconds: float) -> None:
         """Update `run` until it has ended, or has been out of the queue for `seconds`."""
-
-    async def check_stream(self, run: Run) -> None:
-        """For `doctor`: raise unless the run's end is announced, so that waiting needs no polling."""
 
     async def cancel(self, run: Run) -> None: ...
 
     async def conversation(self, last_run: Run) -> Conversation:
         """Everything said in the run's session, up to the end of that run."""
 
-    async def file(self, session_id: str, path: str) -> str | None: ...
+    async def file(self, last_run: Run, path: str, calls: list[ToolCall]) -> str | None:
+        """A file as that run left it, or None if there is none. `calls` are the session's."""
 
-    async def usage(self, run: Run, *, answered: bool) -> Usage:
-        """`answered` says that the run must have used tokens."""
+    async def usage(self, run: Run, expected: ExpectedUsage) -> Usage: ...
 
     async def close(self) -> None: ...

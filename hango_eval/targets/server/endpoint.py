@@ -1,151 +1,74 @@
-"""A route of an agent server: making requests from its description, and reading fields from the replies.
+"""One route of an agent server: making requests from its description in a profile."""
 
-A field that is absent is an error, never empty or zero.
-"""
-
-import functools
-import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from hango_eval._util import jsonio
 from hango_eval._util.http import Reply, Result, Service, ServiceDownError
-from hango_eval._util.redaction import brief
+from hango_eval._util.retry import TransientError
+from hango_eval._util.transport import CONNECTION_FAULTS, NEVER_SENT
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.suite.target_spec import VARIABLE
-
-_ABSENT = object()
-_TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
-
-
-def _search(expression: str) -> Callable[[Any], Any]:
-    import jmespath
-
-    compiled, last_name = jmespath.compile(expression), re.findall(r"[\w-]+", expression)[-1:]
-
-    def search(document: Any) -> Any:
-        value = compiled.search(document)
-        # `||` says that the field may be left out; otherwise a null needs its key to be there.
-        if value is None and "||" not in expression and last_name:
-            return None if f'"{last_name[0]}":' in json.dumps(document) else _ABSENT
-        return value
-
-    return search
-
-
-@functools.cache
-def compile_field(expression: str) -> Callable[[Any], Any]:
-    """Raises ValueError. Plain paths do without JMESPath, which is slow and cannot tell null from absent."""
-    if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", expression):
-        return _search(expression)
-    keys = expression.split(".")
-
-    def follow(value: Any) -> Any:
-        for key in keys:
-            if value is None:
-                return None
-            value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
-        return value
-
-    return follow
-
-
-def _compiles(expression: str) -> str:
-    compile_field(expression)
-    return expression
-
-
-Fields = dict[str, Annotated[str, AfterValidator(_compiles)] | None]
-"""An expression per field; None for one that the server does not have."""
-
-
-def advice(setting: str | None) -> str:
-    return f" Set {setting} in an API profile." if setting else ""
-
-
-def outline(value: Any, depth: int = 3) -> str:
-    """A reply's keys without its values, which may hold the conversation."""
-    if isinstance(value, dict):
-        inner = (
-            f"{key}{': ' + shape if (shape := outline(item, depth - 1)) else ''}"
-            for key, item in value.items()
-        )
-        return "{" + (", ".join(inner) if depth > 0 else "…") + "}"
-    return f"[{outline(value[0], depth) if value else ''}]" if isinstance(value, list) else ""
-
-
-class FieldReader:
-    def __init__(self, expressions: Mapping[str, str | None], source: str, setting: str | None) -> None:
-        """Errors call the thing being read `source`, and point to `setting` if a profile can change it."""
-        self._expressions, self._source, self._setting = expressions, source, setting
-        self._getters = {name: compile_field(text) for name, text in expressions.items() if text}
-
-    def has(self, name: str) -> bool:
-        return name in self._getters
-
-    def read(self, document: Any, name: str, *types: type, may_be_absent: bool = False) -> Any:
-        """The field, which must be one of `types`. One that the profile sets to null reads as None."""
-        try:
-            value = self._getters[name](document) if name in self._getters else None
-        except ValueError:
-            raise self.fault(document, name, "cannot be read with") from None
-        if type(value) in types:
-            return value
-        if value is not _ABSENT and value is not None:
-            raise self.fault(document, name, f"does not have {_TYPE_NAMES[types[0]]} at")
-        if not may_be_absent:
-            raise self.fault(document, name, "has no")
-        return None
-
-    def fault(self, document: Any, name: str, problem: str) -> AttemptError:
-        return AttemptError(
-            f"{self._source} {problem} {self._expressions[name] or name!r}; "
-            f"it holds {brief(outline(document), 200) or 'no object'}."
-            + advice(self._setting and f"{self._setting}.{name}")
-        )
-
+from hango_eval.targets.server.fields import FieldReader as FieldReader
+from hango_eval.targets.server.fields import Fields, advice
+from hango_eval.targets.server.fields import compile_field as compile_field
 
 Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 
-_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
+NO_SUCH_ROUTE = (404, 405, 501)
 _EMPTY_PARAMETER = re.compile(r"(?<=[?&])[^=&]*=(&|$)")
+# In `/files{path}`, the file's path continues the route's, so it keeps its slashes.
+_CONTINUING_PATH = re.compile(r"^([^?]*[^/?])\{path\}")
 
 
 class Route(Authored):
+    """A request, with `{variables}` to fill in, and where its reply keeps each field."""
+
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     path: str = Field(pattern=r"^/[!-~]*$")
     headers: Headers = Field(default_factory=dict)
     body: Any = None
     fields: Fields = Field(default_factory=dict)
+    within: list[str] = Field(default_factory=list)
+    """Keys that the reply may be wrapped in."""
+
+    @property
+    def variables(self) -> set[str]:
+        return set(VARIABLE.findall(repr([self.path, self.headers, self.body])))
 
 
-_split_at_variables = functools.lru_cache(maxsize=1024)(VARIABLE.split)
+class RefusedError(AttemptError):
+    """The server answered a request with an error status."""
+
+    def __init__(self, message: str, reply: Reply) -> None:
+        super().__init__(message)
+        self.reply = reply
+
+
+class KeyRejectedError(NoVerdictError):
+    """The server answered 401 or 403."""
 
 
 def fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
-    parts = _split_at_variables(template).copy()
-    for index in range(1, len(parts), 2):
-        parts[index] = escape(str(values[parts[index]]))
-    return "".join(parts)
+    return VARIABLE.sub(lambda found: escape(str(values[found[1]])), template)
 
 
 def fill_body(template: Any, values: Mapping[str, Any]) -> Any:
     """A variable that is a whole string keeps its type."""
 
     def fill(text: str) -> Any:
-        return values[whole[1]] if (whole := VARIABLE.fullmatch(text)) else fill_text(text, values)
+        whole = VARIABLE.fullmatch(text)
+        return values[whole[1]] if whole else fill_text(text, values)
 
     return jsonio.map_leaves(template, fill)
 
 
 def _segment(text: str) -> str:
-    if _PLAIN_ID.fullmatch(text):
-        return text
     # A lone `.` or `..` would be resolved as part of the path.
     return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
 
@@ -164,43 +87,87 @@ async def retry_or_stop(service: Service, title: str, one_try: Callable[[], Awai
 
 def refuse_if_unauthorised(reply: Reply) -> None:
     if reply.status in (401, 403):
-        raise NoVerdictError(
+        raise KeyRejectedError(
             f"the server rejected the API key ({reply.describe()}). Check HANGO_EVAL_API_KEY, or api-key "
             "in the action."
         )
 
 
+def _is_turned_away(reply: Reply) -> bool:
+    return reply.status in (429, 503, 529)
+
+
 class Endpoint:
+    """Sends one route's requests, with retries. Its `fields` read the replies."""
+
     def __init__(self, service: Service, route: Route, setting: str | None = None) -> None:
         """`setting` is the route's place in an API profile, if it has one."""
-        self._service, self._route, self._setting = service, route, setting
+        self._service = service
+        self._route = route
+        self.setting = setting
+        self.variables = route.variables
         self.title = f"{route.method} {route.path.partition('?')[0]}"
-        self.fields = FieldReader(route.fields, f"the reply to {self.title}", setting and f"{setting}.fields")
-        self.by_offset = "{offset}" in repr([route.path, route.body])
+        self.fields = FieldReader(
+            route.fields, f"the reply to {self.title}", setting and f"{setting}.fields", route.within
+        )
 
-    def path(self, **values: Any) -> str:
-        path = fill_path(self._route.path, values)
-        return _EMPTY_PARAMETER.sub("", path).rstrip("?&") if "?" in path else path
+    def path(self, query: str = "", **values: Any) -> str:
+        """The route's path, without the parameters that have no value, and with `query` added."""
+        template = self._route.path
+        if "path" in values and (found := _CONTINUING_PATH.match(template)):
+            segments = map(_segment, values["path"].lstrip("/").split("/"))
+            template = "/".join([found[1], *segments]) + template[found.end() :]
+        path = fill_path(template, values)
+        if "?" in path:
+            path = _EMPTY_PARAMETER.sub("", path).rstrip("?&")
+        return f"{path}{'&' if '?' in path else '?'}{query}" if query else path
 
-    async def send(self, extra_headers: Mapping[str, str] | None = None, /, **values: Any) -> Reply:
-        route, service = self._route, self._service
-        path, body = self.path(**values), fill_body(route.body, values)
+    async def send(
+        self,
+        extra_headers: Mapping[str, str] | None = None,
+        /,
+        *,
+        query: str = "",
+        at_most_once: bool = False,
+        **values: Any,
+    ) -> Reply:
+        """With `at_most_once`, a request that may have taken effect is not sent again."""
+        route = self._route
+        path = self.path(query, **values)
+        body = fill_body(route.body, values)
+        if values.get("session_id") == "" and isinstance(body, dict):
+            # There is no session yet, on a server where the first run makes one.
+            body = {key: value for key, value in body.items() if route.body[key] != "{session_id}"}
         headers = {name: fill_text(value, values) for name, value in route.headers.items()}
         headers |= extra_headers or {}
+        send = self._send_unrepeatable if at_most_once else self._service.send
         reply = await retry_or_stop(
-            service, self.title, lambda: service.send(route.method, path, body, headers)
+            self._service, self.title, lambda: send(route.method, path, body, headers)
         )
         refuse_if_unauthorised(reply)
         return reply
 
+    async def _send_unrepeatable(self, method: str, path: str, body: Any, headers: dict[str, str]) -> Reply:
+        try:
+            return await self._service.send(method, path, body, headers, is_transient=_is_turned_away)
+        except TransientError as error:
+            fault = error.__context__
+            if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault, NEVER_SENT):
+                raise AttemptError(f"{self.title}: the connection broke: {error}") from None
+            raise
+
     def expect_success(self, reply: Reply) -> None:
-        if not reply.ok:
-            hint = f". Check the address.{advice(self._setting)}"
-            raise AttemptError(
-                f"{self.title}: {reply.describe()}{hint if reply.status in (404, 405) else ''}"
-            )
+        if reply.ok:
+            return
+        message = f"{self.title}: {reply.describe()}"
+        if reply.status in NO_SUCH_ROUTE:
+            message += ". Check the address."
+            if self.setting:
+                message += f" `hango-eval doctor` looks for the route.{advice(self.setting)}"
+        raise RefusedError(message, reply)
 
     def document(self, reply: Reply) -> Any:
+        """The JSON of a reply that succeeded."""
         self.expect_success(reply)
         try:
             return jsonio.parse(reply.body)

@@ -21,12 +21,14 @@ MAX_EVENT_MEGABYTES = 16
 MAX_QUEUE_MINUTES = 30
 
 # A stream may stay silent about the end, so the run is also read this often, then less often.
-_FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 2.0, 10.0
+_FIRST_LOOK_SECONDS = 2.0
+_LAST_LOOK_SECONDS = 10.0
 # A stream begins with the run's past events. One that comes this soon says nothing of when it happened.
 _CATCHING_UP_SECONDS = 0.05
 _STREAM_HEADERS = httpx.Headers({"content-type": "text/event-stream"})
 
 News = Literal["started", "ended"] | None
+"""What an event says about the run."""
 
 
 class StreamError(AttemptError):
@@ -54,10 +56,15 @@ class _Metered(httpx.AsyncByteStream):
 
 
 class EventStream:
+    """Follows one run, and remembers the last event, so that a stream that is cut can be resumed."""
+
     def __init__(self, service: Service, path: str, news_in: Callable[[ServerSentEvent], News]) -> None:
         """With an empty `path` there is no stream, and the run is polled."""
-        self._service, self._path, self._news_in = service, path, news_in
-        self._last_id, self._listen_from = "", 0.0
+        self._service = service
+        self._path = path
+        self._news_in = news_in
+        self._last_id = ""
+        self._listen_from = 0.0
         self._response: httpx.Response | None = None
 
     async def listen(self, run: Run) -> None:
@@ -70,12 +77,14 @@ class EventStream:
             if response.status_code != 200:
                 reply = await self._service.read(response)
                 raise StreamError(reply.describe(), reply.retry_after)
-            metered, opened_at = _Metered(response), time.monotonic()
+            metered = _Metered(response)
+            opened_at = time.monotonic()
             stream = httpx.Response(200, headers=_STREAM_HEADERS, stream=metered)
             stream.encoding = "utf-8-sig"  # The standard lets a stream start with a byte-order mark.
             async with aclosing(EventSource(stream).aiter_sse()) as events:
                 async for event in events:
-                    metered.pending, self._last_id = 0, event.id or self._last_id
+                    metered.pending = 0
+                    self._last_id = event.id or self._last_id
                     if (news := self._news_in(event)) == "ended":
                         return
                     if news == "started" and run.queued:
@@ -92,6 +101,7 @@ class EventStream:
             await response.aclose()
 
     async def _announced(self, run: Run, seconds: float) -> bool:
+        """Listen for up to `seconds`, and tell whether the end was announced."""
         try:
             async with asyncio.timeout(seconds):
                 await self.listen(run)
@@ -107,7 +117,8 @@ class EventStream:
 
     async def follow(self, run: Run, refresh: Callable[[Run], Awaitable[None]], seconds: float) -> None:
         """Update `run` through `refresh` until it has ended, or has been out of the queue for `seconds`."""
-        look_after, pause = _FIRST_LOOK_SECONDS, 0.0
+        look_after = _FIRST_LOOK_SECONDS
+        pause = 0.0
         sent_at = seen_live = run.started_at
         while True:
             began = time.monotonic()
@@ -134,7 +145,9 @@ class EventStream:
                 )
             seen_live = time.monotonic()
             if looked_at - began >= patience:
-                look_after, pause = min(max(patience * 2, _FIRST_LOOK_SECONDS), _LAST_LOOK_SECONDS), 0
+                # The stream was open and quiet, so it can be left to run for longer next time.
+                look_after = min(max(patience * 2, _FIRST_LOOK_SECONDS), _LAST_LOOK_SECONDS)
+                pause = 0
             await asyncio.sleep(min(pause, patience, _deadline(run, seconds) - seen_live))
             pause = min(pause * 1.5 + 0.02, 1)
 

@@ -1,10 +1,8 @@
 """The hango API, with every route and field taken from a profile."""
 
 import asyncio
-import math
 import re
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
@@ -12,79 +10,26 @@ from typing import Any, cast
 from httpx_sse import ServerSentEvent
 
 from hango_eval._util import jsonio
-from hango_eval._util.http import MAX_REPLY_MEGABYTES, Service
-from hango_eval.errors import AttemptError, NoVerdictError
-from hango_eval.records.transcript import MAX_COUNT, Observation, State, Usage
+from hango_eval._util.http import Service
+from hango_eval.errors import AttemptError
+from hango_eval.records.transcript import Observation, State, ToolCall, Usage
 from hango_eval.settings import Settings
-from hango_eval.targets.server import Conversation, Run, failure_text
+from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, failure_text
+from hango_eval.targets.server.agents import Agents
 from hango_eval.targets.server.endpoint import Endpoint
-from hango_eval.targets.server.events import EventStream, News, StreamError
+from hango_eval.targets.server.events import EventStream, News
+from hango_eval.targets.server.fields import Names, advice, folded
+from hango_eval.targets.server.files import Files, Writes
 from hango_eval.targets.server.messages import MessageReader
+from hango_eval.targets.server.pages import Listing, Pager
 from hango_eval.targets.server.profile import Profile
-
-MAX_PAGES = 10_000
+from hango_eval.targets.server.usage import UsageMeter
 
 _PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
-_PAUSES_FOR_LATE_USAGE = (0.05, 0.1, 0.2, 0.4, 0.75, 1.5, 2)
 
 
-class UsageMeter:
-    """What a run used, from a route that may be late or may not filter at all."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._filter_proven = False
-        self._proving = asyncio.Lock()
-
-    async def check_filter(self) -> None:
-        """A server that ignores the filter gives the tenant's totals for a run that does not exist."""
-        nobody = str(uuid.uuid4())
-        reply = await self._endpoint.send(run_id=nobody, session_id=nobody)
-        if reply.status in (400, 404, 422):
-            return
-        usage = self._usage(self._endpoint.document(reply), may_be_absent=True)
-        if usage.input_tokens or usage.output_tokens or usage.cost_micro_cents:
-            raise NoVerdictError(
-                f"the server ignores the run_id filter of {self._endpoint.title}: it reported usage for "
-                "a run that does not exist, so every cost would be the whole tenant's. Upgrade the server."
-            )
-
-    async def read(self, run: Run, *, answered: bool) -> Usage:
-        for pause in (*_PAUSES_FOR_LATE_USAGE, None):
-            reply = await self._endpoint.send(run_id=run.id, session_id=run.session_id)
-            usage = Usage() if reply.status == 404 else self._usage(self._endpoint.document(reply))
-            if usage.input_tokens or usage.output_tokens or (usage.cost_micro_cents and usage.tokens is None):
-                if not self._filter_proven:
-                    await self._prove_filter()
-                return usage
-            if not answered:
-                # A run that ended without a word may have cost nothing; one that was cut off did not.
-                return usage if run.state else Usage()
-            if pause:
-                await asyncio.sleep(pause)
-        return Usage()
-
-    async def _prove_filter(self) -> None:
-        # On a tenant with no usage yet, the check before the first run could not fail.
-        async with self._proving:
-            if not self._filter_proven:
-                await self.check_filter()
-                self._filter_proven = True
-
-    def _usage(self, document: Any, *, may_be_absent: bool = False) -> Usage:
-        fields, amounts = self._endpoint.fields, []
-        for name in ("input_tokens", "output_tokens", "cost_micro_cents"):
-            value = fields.read(document, name, int, float, str, type(None), may_be_absent=may_be_absent)
-            if isinstance(value, str):  # Go servers often send 64-bit numbers as text.
-                value = int(value) if value.isdecimal() and len(value) < 19 else math.nan
-            if value is not None and not 0 <= value < MAX_COUNT:
-                raise fields.fault(document, name, "does not have a count at")
-            amounts.append(None if value is None else round(value))
-        return Usage(*amounts)
-
-
-def _open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
-    route = profile.routes["create_session"]
+def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
+    route = profile.routes["start_run"]
     assert settings.base_url and route
     # People paste the address with or without the `/v1` that the routes begin with.
     version = re.match(r"(/api)?/v\d+(?=/)", route.path)
@@ -96,165 +41,193 @@ def _open_service(profile: Profile, settings: Settings, on_throttle: Callable[[]
 
 
 class HangoApi:
-    def __init__(self, profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> None:
-        self._service = _open_service(profile, settings, on_throttle)
-        self._routes = {
-            name: Endpoint(self._service, r, f"routes.{name}") for name, r in profile.routes.items() if r
+    """A `ServerApi` for any server that a profile describes. It sends to the profile's routes alone."""
+
+    def __init__(self, profile: Profile, service: Service) -> None:
+        self.service = service
+        self.routes = {
+            name: Endpoint(service, route, f"routes.{name}")
+            for name, route in profile.routes.items()
+            if route
         }
-        self._messages = MessageReader(profile, self._routes["messages"].title, from_profile=True)
-        self._state_event = profile.state_event
-        self._states = {name: state for state, names in profile.states.items() for name in names}
-        usage = self._routes.get("usage")
-        self._meter = UsageMeter(usage) if usage else None
+        self.agents = Agents(self.routes)
+        self.files = Files(self.routes["file"], profile.file_encoding) if "file" in self.routes else None
+        self.meter = UsageMeter(self.routes["usage"], profile.usage_delay) if "usage" in self.routes else None
+        self._pager = Pager(self.routes["messages"])
+        self._messages = MessageReader(profile, self.routes["messages"].title, from_profile=True)
+        self._states = Names(profile.states)
+        events = [profile.state_event] if isinstance(profile.state_event, str) else profile.state_event
+        self._state_events = set(map(folded, events))
+
+        usage = profile.routes["usage"]
         sees: dict[Observation, Any] = {
             "tools": profile.message["tool_calls"],
-            "files": "file" in self._routes,
-            "tokens": usage and usage.fields.has("input_tokens") and usage.fields.has("output_tokens"),
-            "cost": usage and usage.fields.has("cost_micro_cents"),
+            "files": self.files,
+            "tokens": usage and usage.fields["input_tokens"] and usage.fields["output_tokens"],
+            "cost": usage and usage.fields["cost_micro_cents"],
         }
         self.observes = frozenset(what for what, seen in sees.items() if seen)
 
     async def close(self) -> None:
-        await self._service.close()
+        await self.service.close()
 
     async def check_server(self) -> None:
-        if self._meter:
-            await self._meter.check_filter()
+        if self.meter:
+            await self.meter.check_filter()
 
-    async def upsert_agent(self, slug: str, definition: dict[str, Any]) -> str:
-        endpoint, agent = self._routes["create_agent"], {**definition, "slug": slug}
-        reply = await endpoint.send(slug=slug, agent=agent)
-        if reply.status == 409:
-            endpoint = self._routes["replace_agent"]
-            reply = await endpoint.send(slug=slug, agent=agent)
-        return cast(str, endpoint.fields.read(endpoint.document(reply), "id", str, int))
+    async def provide_agent(self, slug: str, definition: dict[str, Any]) -> Agent:
+        return await self.agents.provide(slug, definition)
 
-    async def delete_agent(self, slug: str, agent_id: str) -> None:
-        endpoint = self._routes["delete_agent"]
-        reply = await endpoint.send(slug=slug, agent_id=agent_id)
-        if reply.status != 404:
-            endpoint.expect_success(reply)
+    async def delete_agent(self, agent: Agent) -> None:
+        await self.agents.delete(agent)
 
-    async def open_session(self, agent_id: str) -> str:
-        endpoint = self._routes["create_session"]
-        return cast(str, endpoint.fields.read(await endpoint.fetch(agent_id=agent_id), "id", str, int))
+    async def retire_agent(self, agent: Agent, definition: dict[str, Any]) -> None:
+        await self.agents.retire(agent, definition)
+
+    async def open_session(self, agent: Agent) -> str:
+        if not (endpoint := self.routes.get("create_session")):
+            return ""
+        document = await endpoint.fetch(agent_id=agent.id, slug=agent.slug)
+        if isinstance(document, dict) and document.get("agent_id", agent.id) in (None, ""):
+            raise AttemptError(f"{endpoint.title} made a session with no agent.{advice(endpoint.setting)}")
+        return cast(str, endpoint.fields.read(document, "id", str, int))
 
     async def start_run(
-        self, agent_id: str, session_id: str, text: str, key: str, headers: dict[str, str]
+        self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
     ) -> Run:
-        endpoint = self._routes["start_run"]
-        reply = await endpoint.send(headers, agent_id=agent_id, session_id=session_id, input=text, key=key)
+        endpoint = self.routes["start_run"]
+        fields = endpoint.fields
+        reply = await endpoint.send(
+            headers,
+            # Without an idempotency key, a retry could start a second paid run.
+            at_most_once="key" not in endpoint.variables,
+            agent_id=agent.id,
+            slug=agent.slug,
+            session_id=session_id,
+            input=text,
+            key=key,
+        )
         document = endpoint.document(reply)
-        run = Run(str(endpoint.fields.read(document, "id", str, int)), session_id, reply.sent_at)
+        if session_id == "":
+            session_id = fields.read(document, "session_id", str, int)
+        run = Run(str(fields.read(document, "id", str, int)), session_id, reply.sent_at, agent)
         run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
         with suppress(AttemptError):  # A server need not describe the run here.
-            state = self._states.get(endpoint.fields.read(document, "state", str))
-            run.queued = state == "queued"
-            run.trace_id = endpoint.fields.read(document, "trace_id", str) or None
-            if state == "succeeded":  # There is nothing to wait for, or to read again.
-                run.state, run.ended_at = "succeeded", time.monotonic()
+            run.trace_id = fields.read(document, "trace_id", str, may_be_absent=True) or None
+            name = fields.read(document, "state", str, meaning=self._states.get)
+            run.queued = self._states.get(name) == "queued"
+            # A bare "success" may only mean that the request was taken, so it is not believed here.
+            if self._states.get(name) == "succeeded" and name != "success" and run.trace_id:
+                run.state = "succeeded"
+                run.ended_at = time.monotonic()
         return run
 
     async def find_run(self, run_id: str) -> Run:
-        endpoint = self._routes["read_run"]
-        document = await endpoint.fetch(run_id=run_id, session_id="")
-        return Run(run_id, endpoint.fields.read(document, "session_id", str, int), time.monotonic())
+        endpoint = self.routes["read_run"]
+        run = Run(run_id, "", time.monotonic())
+        document = await endpoint.fetch(**run.variables)
+        run.session_id = endpoint.fields.read(document, "session_id", str, int)
+        if "agent_id" in self.routes["messages"].variables and isinstance(document, dict):
+            run.agent = Agent("", document.get("agent_id", ""))
+        return run
+
+    async def has_forgotten(self, run_id: str) -> bool:
+        endpoint = self.routes["read_run"]
+        if endpoint.variables != {"run_id"}:
+            return False
+        return (await endpoint.send(run_id=run_id)).status in (404, 410)
 
     async def wait(self, run: Run, seconds: float) -> None:
-        await self._stream(run).follow(run, self._refresh, seconds)
+        await self.stream(run, self.news_in).follow(run, self._refresh, seconds)
 
-    async def check_stream(self, run: Run) -> None:
-        if endpoint := self._routes.get("events"):
-            stream = self._stream(run)
-            try:
-                await stream.listen(run)
-            except StreamError as error:
-                raise AttemptError(
-                    f"{endpoint.title}: {error}. Set routes.events, state_event and states in an API profile."
-                ) from None
-            finally:
-                await stream.close()
+    def stream(self, run: Run, news_in: Callable[[ServerSentEvent], News]) -> EventStream:
+        endpoint = self.routes.get("events")
+        return EventStream(self.service, endpoint.path(**run.variables) if endpoint else "", news_in)
 
-    def _stream(self, run: Run) -> EventStream:
-        endpoint = self._routes.get("events")
-        path = endpoint.path(run_id=run.id, session_id=run.session_id) if endpoint else ""
-        return EventStream(self._service, path, self._news_in)
-
-    def _news_in(self, event: ServerSentEvent) -> News:
-        if event.event != self._state_event:
+    def news_in(self, event: ServerSentEvent) -> News:
+        """An event may carry the run's state in its data, or be named after it, as `run.succeeded` is."""
+        name = folded(self.name_of(event))
+        state = self._states.get(name.removeprefix("run")) if name.startswith("run") else None
+        if name in self._state_events:
+            state = self.state_in(event)
+            if state is None and name.endswith(("done", "end", "ended")):
+                return "ended"
+        if state in (None, "queued"):
             return None
-        try:
-            state = self._states.get(
-                self._routes["events"].fields.read(jsonio.parse(event.data), "state", str)
+        return "started" if state == "live" else "ended"
+
+    def name_of(self, event: ServerSentEvent) -> str:
+        """A server that names no event keeps the kind in its data."""
+        if event.event == "message" and "message" not in self._state_events:
+            names = self.routes["events"].fields.values(jsonio.parsed_if_json(event.data), "name", str)
+            return str(names[0]) if names else "state"
+        return event.event
+
+    def state_in(self, event: ServerSentEvent) -> str | None:
+        data = jsonio.parsed_if_json(event.data)
+        with suppress(AttemptError):
+            names = (
+                [data] if isinstance(data, str) else self.routes["events"].fields.values(data, "state", str)
             )
-        except (ValueError, AttemptError):
-            return None
-        return None if state == "queued" else "started" if state == "live" else "ended"
+            return next(filter(None, map(self._states.get, names)), None)
+        return None
 
     async def _refresh(self, run: Run) -> None:
-        endpoint = self._routes["read_run"]
-        reply = await endpoint.send(run_id=run.id, session_id=run.session_id)
+        endpoint = self.routes["read_run"]
+        fields = endpoint.fields
+        reply = await endpoint.send(**run.variables)
         document = endpoint.document(reply)
-        name = endpoint.fields.read(document, "state", str)
+        name = fields.read(document, "state", str, meaning=self._states.get)
         if (state := self._states.get(name)) is None:
-            raise AttemptError(
-                f"{endpoint.title} gave the unknown state {name[:40]!r}. Set states in an API profile."
-            )
-        run.trace_id = endpoint.fields.read(document, "trace_id", str, may_be_absent=True) or None
+            raise AttemptError(f"{endpoint.title} gave the unknown state {name[:40]!r}.{advice('states')}")
+        run.trace_id = fields.read(document, "trace_id", str, may_be_absent=True) or run.trace_id
         run.seen(queued=state == "queued", at=reply.sent_at)
         run.state = None if state in ("live", "queued") else cast(State, state)
         if state in ("failed", "cancelled"):
             with suppress(AttemptError):  # An account that cannot be read must not hide the failure.
-                run.failure = failure_text(endpoint.fields.read(document, "failure", str, dict))
+                accounts = fields.values(document, "failure", str, dict)
+                run.failure = failure_text(next(filter(None, accounts), None))
 
     async def cancel(self, run: Run) -> None:
-        endpoint = self._routes["cancel_run"]
-        reply = await endpoint.send(run_id=run.id, session_id=run.session_id)
+        if not (endpoint := self.routes.get("cancel_run")):
+            raise AttemptError("the server has no route for that")
+        reply = await endpoint.send(**run.variables)
         if reply.status != 409:  # It had just ended.
             endpoint.expect_success(reply)
 
     async def conversation(self, last_run: Run) -> Conversation:
         for pause in (*_PAUSES_FOR_LATE_MESSAGES, 0):
-            conversation = self._messages.read(await self._stored_messages(last_run), last_run.id)
-            if conversation.answered or last_run.state != "succeeded":
-                return conversation
+            listing = await self.stored_messages(last_run)
+            conversation = self.read_messages(listing, last_run)
+            if last_run.state != "succeeded" or conversation.ends_in_an_answer:
+                break
             await asyncio.sleep(pause)
-        if not conversation.messages:
-            raise AttemptError(f"{self._routes['messages'].title} gave no messages for a run that succeeded")
+        if last_run.state == "succeeded":
+            self._check_whole(conversation, listing)
         return conversation
 
-    async def _stored_messages(self, run: Run) -> list[Any]:
-        endpoint = self._routes["messages"]
-        fields, stored, cursor, size, previous = endpoint.fields, list[Any](), "", 0, None
-        for _ in range(MAX_PAGES):
-            reply = await endpoint.send(
-                run_id=run.id, session_id=run.session_id, cursor=cursor, offset=len(stored)
+    async def stored_messages(self, run: Run, query: str = "") -> Listing:
+        return await self._pager.read(await self._pager.first(query, **run.variables), query, **run.variables)
+
+    def read_messages(self, listing: Listing, last_run: Run) -> Conversation:
+        return self._messages.read(self._messages.in_order(listing.pages), last_run.id)
+
+    def _check_whole(self, conversation: Conversation, listing: Listing) -> None:
+        """Where nothing marks the last page, only the conversation itself can show that it was cut short."""
+        endpoint = self.routes["messages"]
+        if not conversation.messages:
+            raise AttemptError(f"{endpoint.title} gave no messages for a run that succeeded")
+        has_input = any(message.role == "user" for message in conversation.messages)
+        if not listing.end_is_certain and not (has_input and conversation.ends_in_an_answer):
+            lacking = "answer" if has_input else "input"
+            raise AttemptError(
+                f"{endpoint.title} gave messages without the run's {lacking}, and with no 'next_cursor', "
+                f"so some may be unread.{endpoint.fields.advice('next_cursor')}"
             )
-            if (size := size + len(reply.body)) > MAX_REPLY_MEGABYTES * jsonio.MEGABYTE:
-                raise AttemptError(
-                    f"{endpoint.title}: the messages are over the limit of {MAX_REPLY_MEGABYTES} MB"
-                )
-            if reply.body == previous:
-                raise AttemptError(
-                    f"{endpoint.title} gave the same page twice. Check its paging in an API profile."
-                )
-            page, previous = endpoint.document(reply), reply.body
-            items = fields.read(page, "items", list, type(None) if stored else list) or []
-            stored += items
-            if endpoint.by_offset:
-                total = fields.read(page, "total", int) if fields.has("total") else None
-                if not items or (total is not None and len(stored) >= total):
-                    return stored
-            elif (cursor := fields.read(page, "next_cursor", str, int, type(None))) in (None, ""):
-                return stored
-        raise AttemptError(f"{endpoint.title}: more than the limit of {MAX_PAGES:,} pages")
 
-    async def file(self, session_id: str, path: str) -> str | None:
-        endpoint = self._routes["file"]
-        reply = await endpoint.send(session_id=session_id, path=path)
-        if reply.status == 404:
-            return None
-        return cast(str, endpoint.fields.read(endpoint.document(reply), "content", str))
+    async def file(self, last_run: Run, path: str, calls: list[ToolCall]) -> str | None:
+        assert self.files
+        return await self.files.read(last_run, path, Writes.to(path, calls))
 
-    async def usage(self, run: Run, *, answered: bool) -> Usage:
-        return await self._meter.read(run, answered=answered) if self._meter else Usage()
+    async def usage(self, run: Run, expected: ExpectedUsage) -> Usage:
+        return await self.meter.read(run, expected) if self.meter else Usage()

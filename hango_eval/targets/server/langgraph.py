@@ -13,9 +13,9 @@ from httpx_sse import ServerSentEvent
 from hango_eval._util.http import Reply, Service
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, UsageError, did_you_mean
-from hango_eval.records.transcript import Observation, State, Usage
+from hango_eval.records.transcript import Observation, State, ToolCall, Usage
 from hango_eval.settings import Settings
-from hango_eval.targets.server import Conversation, Run, failure_text
+from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, failure_text
 from hango_eval.targets.server.endpoint import refuse_if_unauthorised, retry_or_stop
 from hango_eval.targets.server.events import EventStream, News
 from hango_eval.targets.server.langgraph_threads import Routes, Threads, input_id, listed
@@ -104,7 +104,7 @@ class Starter:
     async def start(
         self, assistant_id: str, thread_id: str, text: str, key: str, headers: dict[str, str]
     ) -> Run:
-        endpoint, service = self._routes.start_run, self._routes.service
+        endpoint = self._routes.start_run
         body = {
             "assistant_id": assistant_id,
             "input": {"messages": [{"role": "user", "content": text, "id": input_id(key)}]},
@@ -123,7 +123,7 @@ class Starter:
                 return earlier
             return endpoint.document(reply)
 
-        document = await retry_or_stop(service, endpoint.title, one_try)
+        document = await retry_or_stop(self._routes.service, endpoint.title, one_try)
         run_id = endpoint.fields.read(document, "run_id", str)
         return Run(run_id, thread_id, self._sent_at[key], queued=document.get("status") == "pending")
 
@@ -147,43 +147,58 @@ def _news_in(event: ServerSentEvent) -> News:
     return "started" if event.event == "metadata" else None
 
 
+def _with_direct_answer(conversation: Conversation) -> Conversation:
+    """A tool with `return_direct` ends the run, and its result is the answer."""
+    *earlier, last = conversation.messages
+    if not last.tool_calls or not (output := last.tool_calls[-1].output):
+        return conversation
+    return replace(conversation, messages=[*earlier, replace(last, content=output)])
+
+
 class LangGraphApi:
+    """A `ServerApi` for LangGraph's server, whose routes are fixed."""
+
     observes = frozenset[Observation]({"tools", "files", "tokens"})
 
     def __init__(self, settings: Settings, on_throttle: Callable[[], None]) -> None:
         assert settings.base_url
         auth = {"x-api-key": settings.api_key} if settings.api_key else {}
-        service = Service(
+        self.service = Service(
             settings.base_url,
             auth,
             retry_for=settings.retry_for,
             answers_promptly=True,
             on_throttle=on_throttle,
         )
-        self._routes = Routes(service)
-        self._assistants, self._starter = Assistants(self._routes), Starter(self._routes)
+        self._routes = Routes(self.service)
+        self._assistants = Assistants(self._routes)
+        self._starter = Starter(self._routes)
         self._threads = Threads(self._routes, keep=2 * settings.concurrency)
         self._seconds: dict[str, float] = {}
+        """How long each run took by the server's clock, from its end until `wait` takes it."""
 
     async def close(self) -> None:
-        await self._routes.service.close()
+        await self.service.close()
 
     async def check_server(self) -> None:
         await self._assistants.find_graphs()
 
-    async def upsert_agent(self, slug: str, definition: dict[str, Any]) -> str:
-        return await self._assistants.upsert(slug, definition)
+    async def provide_agent(self, slug: str, definition: dict[str, Any]) -> Agent:
+        return Agent(slug, await self._assistants.upsert(slug, definition))
 
-    async def delete_agent(self, slug: str, agent_id: str) -> None:
-        await self._assistants.delete(agent_id)
+    async def delete_agent(self, agent: Agent) -> None:
+        await self._assistants.delete(str(agent.id))
 
-    async def open_session(self, agent_id: str) -> str:
+    async def retire_agent(self, agent: Agent, definition: dict[str, Any]) -> None:
+        await self.delete_agent(agent)
+
+    async def open_session(self, agent: Agent) -> str:
         return await self._threads.create()
 
     async def start_run(
-        self, agent_id: str, session_id: str, text: str, key: str, headers: dict[str, str]
+        self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
     ) -> Run:
-        run = await self._starter.start(agent_id, session_id, text, key, headers)
+        run = await self._starter.start(str(agent.id), session_id, text, key, headers)
         self._threads.add_run(session_id, run.id, key)
         log.debug("started the run %s/%s", session_id, run.id)
         return run
@@ -195,6 +210,9 @@ class LangGraphApi:
         await self._threads.rewind(thread_id, run_id)
         return Run(run_id, thread_id, time.monotonic())
 
+    async def has_forgotten(self, run_id: str) -> bool:
+        return False  # A run cannot be looked up without its thread.
+
     async def wait(self, run: Run, seconds: float) -> None:
         path = self._routes.events.path(thread_id=run.session_id, run_id=run.id)
         # No event announces the end: the stream closes, which also makes `follow` look.
@@ -202,12 +220,14 @@ class LangGraphApi:
         await EventStream(self._routes.service, path, _news_in).follow(run, self._refresh, seconds)
         if run.state is not None:
             # By the server's clock, since the stream of a run that has already ended is slow to close.
-            run.ended_at, run.end_doubt = max(run.started_at, created_at + self._seconds.pop(run.id)), 0
+            run.ended_at = max(run.started_at, created_at + self._seconds.pop(run.id))
+            run.end_doubt = 0
 
     async def _refresh(self, run: Run) -> None:
         endpoint = self._routes.read_run
         reply = await endpoint.send(thread_id=run.session_id, run_id=run.id)
-        status = endpoint.fields.read(document := endpoint.document(reply), "status", str)
+        document = endpoint.document(reply)
+        status = endpoint.fields.read(document, "status", str)
         run.seen(queued=status == "pending", at=reply.sent_at)
         if status in ("pending", "running"):
             return
@@ -221,7 +241,8 @@ class LangGraphApi:
             state = "awaiting_approval"
         if state == "failed":
             run.failure = failure_text(thread.error) or status
-        run.state, self._seconds[run.id] = state, self._duration(document)
+        self._seconds[run.id] = self._duration(document)
+        run.state = state
 
     def _duration(self, run: Any) -> float:
         endpoint = self._routes.read_run
@@ -232,6 +253,7 @@ class LangGraphApi:
             raise AttemptError(f"{endpoint.title} gave an unreadable created_at or updated_at") from None
 
     async def check_stream(self, run: Run) -> None:
+        """For `doctor`: raise unless the run's stream can be read."""
         endpoint = self._routes.events
         endpoint.expect_success(await endpoint.send(thread_id=run.session_id, run_id=run.id))
 
@@ -247,16 +269,17 @@ class LangGraphApi:
         if key is None:
             return thread.conversation
         if thread.has(key):
-            return replace(thread.conversation, run_start=thread.position_of(key))
+            conversation = replace(thread.conversation, run_start=thread.position_of(key))
+            return _with_direct_answer(conversation) if last_run.state == "succeeded" else conversation
         if last_run.state in ("succeeded", "awaiting_approval"):
             raise AttemptError("the input never reached the thread: the graph's state needs 'messages'")
         # The run ended before it stored its input, so any answer there is an earlier run's.
         return Conversation(thread.conversation.messages, len(thread.conversation.messages))
 
-    async def file(self, session_id: str, path: str) -> str | None:
-        return (await self._threads.get(session_id)).file(path)
+    async def file(self, last_run: Run, path: str, calls: list[ToolCall]) -> str | None:
+        return (await self._threads.get(last_run.session_id)).file(path)
 
-    async def usage(self, run: Run, *, answered: bool) -> Usage:
+    async def usage(self, run: Run, expected: ExpectedUsage) -> Usage:
         if run.state in (None, "cancelled"):  # The call that was cut off left no count.
             return Usage()
         thread = await self._threads.get(run.session_id)

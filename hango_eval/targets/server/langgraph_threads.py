@@ -14,13 +14,17 @@ from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Usage, count
 from hango_eval.targets.server import Conversation
 from hango_eval.targets.server.endpoint import Endpoint, Route
+from hango_eval.targets.server.files import Writes, absolute
 from hango_eval.targets.server.messages import MessageReader, MessageShape
+from hango_eval.targets.server.profile import built_in
 
 _THREAD = "/threads/{thread_id}"
 _RUN = _THREAD + "/runs/{run_id}"
 
 
 class Routes:
+    """An endpoint for each of the server's routes that the gate uses."""
+
     def __init__(self, service: Service) -> None:
         self.service = service
         self.search_assistants = self._endpoint("POST", "/assistants/search", "graph_id")
@@ -51,6 +55,7 @@ def listed(endpoint: Endpoint, document: Any) -> list[dict[str, Any]]:
 
 _INPUT = "hango-eval-"
 _ASSISTANT = ["ai", "AIMessageChunk", "assistant"]
+_USUAL = built_in()
 _READER = MessageReader(
     MessageShape(
         message={
@@ -61,8 +66,10 @@ _READER = MessageReader(
             "tool_call_id": "tool_call_id",
             "is_error": "status == 'error'",
         },
-        tool_call={"id": "id || name", "name": "name", "arguments": "args"},
+        tool_call=_USUAL["tool_call"] | {"id": "id || call_id || name"},
+        tool_result=_USUAL["tool_result"],
         roles={"user": ["human", "user"], "assistant": _ASSISTANT, "tool": ["tool"], "ignored": ["system"]},
+        blocks=_USUAL["blocks"],
     ),
     "the thread's state",
     from_profile=False,
@@ -82,16 +89,22 @@ def messages_in(values: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class Thread:
+    """A thread as it was when it was read: its status, messages and files."""
+
     def __init__(self, values: dict[str, Any], status: str, asks: bool = False, error: Any = None) -> None:
         """`asks` says that the graph has put a question to a person."""
-        self.status, self.asks, self.error = status, asks, error
-        self.messages, self._files = messages_in(values), values.get("files") or {}
+        self.status = status
+        self.asks = asks
+        self.error = error
+        self.messages = messages_in(values)
+        self._files = values.get("files") or {}
         # A summary is written by a model call that leaves no message.
         self._summarised = bool(values.get("_summarization_event"))
 
     def restore(self, messages: list[dict[str, Any]]) -> None:
         """Put back messages that the graph removed, perhaps for a summary."""
-        self.messages, self._summarised = messages, True
+        self.messages = messages
+        self._summarised = True
 
     @cached_property
     def conversation(self) -> Conversation:
@@ -106,28 +119,19 @@ class Thread:
         return len(_READER.read(before, "").messages)
 
     def file(self, path: str) -> str | None:
-        files, path = self._files, _absolute(path)
+        files = self._files
+        path = absolute(path)
         if not isinstance(files, dict):
             raise AttemptError("'files' in the thread's state does not map paths to files")
         if (stored := files.get(path, files.get(path[1:]))) is not None:
             return _content(stored, path)
         # A run that failed or was stopped stays the agent's failure, whatever became of its files.
         cut_short = self.status in ("busy", "error") or self.error is not None
-        if not cut_short and self._was_written(path):
+        if not cut_short and Writes.to(path, self.conversation.tool_calls).happened:
             raise AttemptError(
                 f"{path} was written, but not to the thread's state, which is all that the gate can read"
             )
         return None
-
-    def _was_written(self, path: str) -> bool:
-        written = False
-        for message in self.conversation.messages:
-            for call in (call for call in message.tool_calls if call.outcome == "ok"):
-                if call.name in ("write_file", "edit_file") and _absolute(call.path or "") == path:
-                    written = True
-                elif call.name == "delete":
-                    written = False
-        return written
 
     def usage(self, key: str) -> Usage:
         """The tokens of one run, if every model call in it is known to have left its count."""
@@ -137,15 +141,11 @@ class Thread:
         )
         replies = [message for message in own if (message.get("role") or message.get("type")) in _ASSISTANT]
         # A subagent's messages are not in the thread.
-        calls = [call for message in _READER.read(replies, "").messages for call in message.tool_calls]
+        calls = _READER.read(replies, "").tool_calls
         if self._summarised or any(is_delegation(call.name, call.arguments) for call in calls):
             return Usage()
         total = sum((_tokens(reply.get("usage_metadata")) for reply in replies), Usage(0, 0))
         return total if total.tokens else Usage()
-
-
-def _absolute(path: str) -> str:
-    return "/" + path.lstrip("/")
 
 
 def _tokens(metadata: Any) -> Usage:
@@ -177,8 +177,11 @@ def _values(document: dict[str, Any]) -> dict[str, Any]:
 
 
 class Threads:
+    """Creates and reads threads. It keeps the latest, since one reply has all that a run left."""
+
     def __init__(self, routes: Routes, keep: int) -> None:
-        self._routes, self._keep = routes, keep
+        self._routes = routes
+        self._keep = keep
         self._recent: dict[str, Thread] = {}
         self.keys: dict[str, dict[str, str]] = {}
         """For each thread, the key of each run that was started in it, by run id."""

@@ -1,45 +1,71 @@
-"""API profiles: a server's routes, bodies, fields and names. `profile.json` is hango's own."""
+"""API profiles: a server's routes, bodies, fields and names. A user's file overlays `profile.json`."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import Field
 
 from hango_eval._util import jsonio, redaction
+from hango_eval._util.jsonio import Json
 from hango_eval._util.validation import validate
 from hango_eval.errors import UsageError, did_you_mean
 from hango_eval.suite.target_spec import VARIABLE
 from hango_eval.targets.server.endpoint import Headers, Route
+from hango_eval.targets.server.fields import folded
 from hango_eval.targets.server.messages import MessageShape
 
 BUILT_IN = Path(__file__).with_name("profile.json")
 
-_AGENT, _RUN = {"slug", "agent"}, {"session_id", "run_id"}
+_AGENT = ("agent_id", "slug")
+_SESSION = ("session_id", *_AGENT)
+_RUN = ("run_id", *_SESSION)
+_PAGE = ("cursor", "offset")
 _VARIABLES = {
-    "create_agent": _AGENT,
-    "replace_agent": _AGENT,
-    "delete_agent": {"slug", "agent_id"},
-    "create_session": {"agent_id"},
-    "start_run": {"agent_id", "session_id", "input", "key"},
+    "create_agent": ("agent", "slug"),
+    "find_agent": ("slug", *_PAGE),
+    "replace_agent": ("agent", "slug"),
+    "delete_agent": _AGENT,
+    "create_session": _AGENT,
+    "start_run": ("input", "key", *_SESSION),
     "events": _RUN,
     "read_run": _RUN,
     "cancel_run": _RUN,
-    "messages": _RUN | {"cursor", "offset"},
-    "file": {"session_id", "path"},
-    "usage": _RUN,
+    "messages": (*_RUN, *_PAGE),
+    "file": ("path", *_RUN),
+    "usage": (*_RUN, *_PAGE),
 }
-_OPTIONAL_ROUTES = ("events", "file", "usage")
-# A user's value takes the place of these; other objects are merged key by key.
+_REQUIRED_ROUTES = ("create_agent", "start_run", "read_run", "messages")
+_LISTING_ROUTES = ("find_agent", "messages", "usage")
+# A user's value takes the place of these. Other objects are merged key by key.
 _REPLACED_WHOLE = ("auth", "headers", "body")
 
 
 class Profile(MessageShape):
+    """Everything that the gate assumes about a server's API."""
+
     auth: Headers
     routes: dict[str, Route | None]
-    state_event: str
+    state_event: str | list[str]
     states: dict[str, list[str]]
+    file_encoding: Literal["text", "base64", "raw"] | None
+    """None leaves it to be told from the replies."""
+    usage_delay: float = Field(ge=0, le=300)
+    """Seconds after a run's end during which its usage may still grow."""
 
 
-def _overlay(base: dict[str, Any], changes: Any, place: str, faults: list[str]) -> Any:
+def built_in() -> Json:
+    """hango's own profile, with the usual spellings of paging given to each route that lists things."""
+    document: Json = jsonio.parse(BUILT_IN.read_bytes())
+    lists = document.pop("lists")
+    for name in _LISTING_ROUTES:
+        route = document["routes"][name]
+        route["fields"] = lists["fields"] | route["fields"]
+        route["within"] += lists["within"]
+    return document
+
+
+def _overlay(base: Json, changes: Any, place: str, faults: list[str]) -> Any:
     if not isinstance(changes, dict):
         return changes
     merged = dict(base)
@@ -53,30 +79,56 @@ def _overlay(base: dict[str, Any], changes: Any, place: str, faults: list[str]) 
     return merged
 
 
+def _with_usual_names(own: dict[str, list[str]], usual: dict[str, list[str]]) -> dict[str, list[str]]:
+    """A user's names join the usual ones, and win where one name is in both."""
+    taken = {folded(name) for names in own.values() for name in names}
+    return {
+        meaning: [name for name in names if folded(name) not in taken] + own.get(meaning, [])
+        for meaning, names in usual.items()
+    }
+
+
 def _faults(profile: Profile) -> Iterator[str]:
     if unknown := set(VARIABLE.findall(repr(profile.auth))) - {"api_key"}:
         yield f"auth: unknown variable {{{unknown.pop()}}}; use {{api_key}}"
     for name, route in profile.routes.items():
         if route is None:
-            if name not in _OPTIONAL_ROUTES:
-                yield f"routes.{name}: only {', '.join(_OPTIONAL_ROUTES)} can be null"
-        elif (
-            unknown := set(VARIABLE.findall(repr([route.path, route.headers, route.body]))) - _VARIABLES[name]
-        ):
-            known = ", ".join(f"{{{variable}}}" for variable in sorted(_VARIABLES[name]))
+            if name in _REQUIRED_ROUTES:
+                yield f"routes.{name}: all routes but {', '.join(_REQUIRED_ROUTES)} can be null"
+        elif unknown := route.variables.difference(_VARIABLES[name]):
+            known = ", ".join(f"{{{variable}}}" for variable in _VARIABLES[name])
             yield f"routes.{name}: unknown variable {{{unknown.pop()}}}; it has {known}"
 
 
-def load_profile(path: str | None) -> Profile:
-    document, faults = jsonio.parse(BUILT_IN.read_bytes()), list[str]()
-    if path:
-        changes = jsonio.read_document(Path(path), max_megabytes=1)
-        redaction.register_named(changes)
-        document = _overlay(document, changes, "", faults)
-    profile = validate(Profile, document, path or BUILT_IN.name)
-    if faults := faults + list(_faults(profile)):
-        raise UsageError("\n".join(f"{path}: {fault}" for fault in faults))
-    for value in profile.auth.values():  # Whatever its header is called, a literal here is a key.
+def build_profile(changes: Any, source: str) -> Profile:
+    """The built-in profile with `changes` laid over it. Errors name `source`."""
+    usual = built_in()
+    faults: list[str] = []
+    profile = validate(Profile, _overlay(usual, changes, "", faults), source)
+    faults += _faults(profile)
+    if faults:
+        raise UsageError("\n".join(f"{source}: {fault}" for fault in faults))
+    for section in ("states", "roles", "blocks"):
+        getattr(profile, section).update(_with_usual_names(changes.get(section, {}), usual[section]))
+    own_routes = changes.get("routes", {})
+    if own_routes.get("replace_agent") and "find_agent" not in own_routes:
+        # The profile has said how to get at an agent that exists, so no other route is assumed.
+        profile.routes["find_agent"] = None
+    for value in profile.auth.values():
+        # Whatever its header is called, a literal here is a key.
         if "{api_key}" not in value:
             redaction.register(value.rpartition(" ")[2])
     return profile
+
+
+def read_changes(path: str | None) -> Any:
+    """What a user's profile holds, unchecked."""
+    if not path:
+        return {}
+    changes = jsonio.read_document(Path(path), max_megabytes=1)
+    redaction.register_named(changes)
+    return changes
+
+
+def load_profile(path: str | None) -> Profile:
+    return build_profile(read_changes(path), path or BUILT_IN.name)

@@ -186,7 +186,7 @@ def test_usage_that_never_comes_is_unknown_and_never_zero(run, tmp_path):
         ("/agents", "id"),
         ("/sessions", "id"),
         ("/runs", "id"),
-        *(("/messages", name) for name in ("data", "next_cursor", "role", "content", "tool_calls")),
+        *(("/messages", name) for name in ("data", "role", "content", "tool_calls")),
         *(("/messages", name) for name in ("name", "arguments", "is_error", "tool_call_id")),
         ("/files", "content"),
         ("/usage", "cost_micro_cents"),

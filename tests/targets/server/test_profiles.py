@@ -133,12 +133,12 @@ def test_doctor_passes_a_healthy_server_with_one_run_and_leaves_no_agent(cli, ha
 
 def test_doctor_says_what_came_back_and_how_to_mend_it(cli, hango, dialect):
     wrong_routes = cli("doctor", env=dialect.env)
-    on(hango, "/messages", renamed("data", "items"))
+    on(hango, "/messages", renamed("data", "log"))
     wrong_field = cli("doctor", env=hango.env)
 
     assert wrong_routes.returncode == wrong_field.returncode == 3
     assert "HTTP 404: no such route" in wrong_routes.stdout and "routes.create_agent" in wrong_routes.stdout
-    assert "no 'data'; it holds {items: [{id," in wrong_field.stdout
+    assert "no 'data'; it holds {log: [{id," in wrong_field.stdout
     assert "routes.messages.fields.items" in wrong_field.stdout
     assert statuses(wrong_field).count("problem") == 1
 

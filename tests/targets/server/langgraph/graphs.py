@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
-from hango_eval.local.graphs import EMPTY_MEMORY, MEMORY_FILE, MEMORY_FOLDER, ContextWindow
+from hango_eval.local.graphs import EMPTY_MEMORY, MEMORY_FILE, MEMORY_FOLDER, AgentDefinition, ContextWindow
 from hango_eval.local.scripted import ScriptedModel
 
 
@@ -39,7 +39,7 @@ def deep(config: RunnableConfig):
             SummarizationMiddleware(
                 model, backend=backend, keep=("messages", 2), trim_tokens_to_summarize=None
             ),
-            ContextWindow(agent.get("context_window", 100_000)),
+            ContextWindow(AgentDefinition(system_prompt=agent.get("system_prompt")).window),
             TodoListMiddleware(),
             start_memory,
         ],

@@ -1,0 +1,196 @@
+"""The profile that `doctor` writes as it goes: the user's own, with each alternative that it saw work."""
+
+import json
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from hango_eval._util import jsonio
+from hango_eval._util.jsonio import Json
+from hango_eval._util.redaction import brief
+from hango_eval.errors import AttemptError, UsageError
+from hango_eval.runner.doctor_server_routes import Groups
+from hango_eval.settings import Settings
+from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, KeyRejectedError, RefusedError
+from hango_eval.targets.server.hango import HangoApi, open_service
+from hango_eval.targets.server.profile import BUILT_IN, build_profile, built_in, read_changes
+from hango_eval.targets.server.target import require_settings
+
+_MOST_LINES_TRIED = 16
+
+
+class NotFoundError(AttemptError):
+    """Neither the profile's route nor any alternative worked. The message lists what came back."""
+
+    def __init__(self, first: AttemptError, tried: dict[str, str]) -> None:
+        """`first` is what went wrong with the profile's own route, and `tried` the same for the others."""
+        super().__init__(_report(first, tried))
+        self.first = first
+
+
+def _merged(base: Json, changes: Json) -> Json:
+    merged = dict(base)
+    for key, value in changes.items():
+        is_section = key not in ("auth", "headers", "body") and isinstance(value, dict)
+        merged[key] = _merged(base.get(key) or {}, value) if is_section else value
+    return merged
+
+
+def _without_usual(changes: Json, usual: Json) -> Json:
+    """Only what differs from the built-in profile."""
+    kept = {}
+    for key, value in changes.items():
+        if key not in ("auth", "headers", "body") and isinstance(value, dict):
+            if inner := _without_usual(value, usual[key]):
+                kept[key] = inner
+        elif value != usual.get(key):
+            kept[key] = value
+    return kept
+
+
+class ProfileDraft:
+    """Holds the profile so far, and an `api` that follows it. The walk changes it through `search`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        path = settings.api_profile
+        self.new_file = Path(path) if path and not Path(path).exists() else None
+        """Where the profile is to be saved."""
+        self.given: Json = {} if self.new_file else read_changes(path)
+        self.changes = self.given
+        self.is_needed = False
+        """Whether a run would go wrong without the changes that were found."""
+        self.profile = build_profile(self.changes, path or BUILT_IN.name)
+        require_settings(settings, self.profile)
+        self.api = HangoApi(self.profile, open_service(self.profile, settings, lambda: None))
+
+    def path_of(self, name: str) -> str | None:
+        route = self.profile.routes[name]
+        return route.path if route else None
+
+    def is_given(self, name: str) -> bool:
+        """Whether the user's own profile describes this route."""
+        return bool(self.given.get("routes", {}).get(name))
+
+    async def adopt(self, piece: Json) -> None:
+        """Add `piece` to the profile."""
+        await self.use(_merged(self.changes, piece))
+
+    async def use(self, changes: Json) -> None:
+        """Make `changes` the whole of the profile."""
+        profile = build_profile(changes, "doctor")
+        service = self.api.service
+        if profile.auth != self.profile.auth:
+            await service.close()
+            service = open_service(profile, self._settings, lambda: None)
+        self.changes = changes
+        self.profile = profile
+        self.api = HangoApi(profile, service)
+
+    async def search(
+        self, name: str, prove: Callable[[], Awaitable[str]], alternatives: Groups, *, needed: bool = True
+    ) -> str:
+        """Return what `prove` says of the route `name`, or else of the first alternative that it accepts."""
+        try:
+            return await prove()
+        except AttemptError as error:
+            if not self._may_go_on(name, error):
+                raise
+            first = error
+        before = self.changes
+        tried: dict[str, str] = {}
+        for group in [*self._resets(name), *self._applied(alternatives)]:
+            for changes in group:
+                await self.use(changes)
+                try:
+                    detail = await prove()
+                except (AttemptError, KeyRejectedError) as error:
+                    tried.setdefault(self._request(name), _what_came_back(error))
+                    if not self._may_go_on(name, error):
+                        # The request was taken, so the profile keeps it for the user to finish.
+                        self.is_needed = True
+                        raise
+                    if isinstance(error, RefusedError) and error.reply.status in NO_SUCH_ROUTE:
+                        break
+                else:
+                    self.is_needed |= needed
+                    return "; ".join(filter(None, [detail, f"by {self._request(name)}"]))
+        await self.use(before)
+        raise NotFoundError(first, tried)
+
+    async def search_auth(self, prove: Callable[[], Awaitable[str]], alternatives: Groups) -> str:
+        try:
+            return await prove()
+        except KeyRejectedError as rejection:
+            before = self.changes
+            for [piece] in alternatives:
+                await self.use(_merged(before, piece))
+                try:
+                    detail = await prove()
+                except KeyRejectedError:
+                    continue
+                self.is_needed = True
+                return f"{detail} with the key in {', '.join(self.profile.auth)}".strip()
+            await self.use(before)
+            raise rejection from None
+
+    def _may_go_on(self, name: str, error: Exception) -> bool:
+        """A request to start a run that was not refused may have started one, so no other is sent."""
+        return name != "start_run" or isinstance(error, RefusedError | KeyRejectedError)
+
+    def _resets(self, name: str) -> list[list[Json]]:
+        """The profile without the user's own fields for this route, and then without the route at all."""
+        if not self.is_given(name):
+            return []
+        routes = self.changes["routes"]
+        own = {key: value for key, value in routes[name].items() if key != "fields"}
+        return [[self.changes | {"routes": routes | {name: route}}] for route in (own, {})]
+
+    def _applied(self, alternatives: Groups) -> list[list[Json]]:
+        return [[_merged(self.changes, piece) for piece in group] for group in alternatives]
+
+    def _request(self, name: str) -> str:
+        route = self.profile.routes[name]
+        return f"{route.method} {route.path}" if route else "no route"
+
+    @property
+    def has_changed(self) -> bool:
+        return self.changes != self.given
+
+    def text(self) -> str:
+        """The profile as JSON, with a line for each route."""
+        document = _without_usual(self.changes, built_in())
+        lines = []
+        for key, value in document.items():
+            if key == "routes":
+                routes = ",\n".join(f"    {_member(name, route)}" for name, route in value.items())
+                lines.append(f'  "routes": {{\n{routes}\n  }}')
+            else:
+                lines.append(f"  {_member(key, value)}")
+        return "{\n" + ",\n".join(lines) + "\n}" if lines else "{}"
+
+    def save(self) -> None:
+        assert self.new_file
+        try:
+            with jsonio.replacing(self.new_file) as file:
+                file.write(f"{self.text()}\n".encode())
+        except OSError as error:
+            raise UsageError(f"{self.new_file}: cannot be written: {error.strerror}\n{self.text()}") from None
+
+
+def _member(key: str, value: Any) -> str:
+    return f"{json.dumps(key)}: {json.dumps(value)}"
+
+
+def _what_came_back(error: Exception) -> str:
+    return error.reply.describe() if isinstance(error, RefusedError) else str(error)
+
+
+def _report(first: Exception, tried: dict[str, str]) -> str:
+    lines = [str(first).replace(" `hango-eval doctor` looks for the route.", "")]
+    # A reply other than "no such route" is the best clue, so those come first.
+    telling = sorted(tried.items(), key=lambda pair: "HTTP 404" in pair[1] or "HTTP 405" in pair[1])
+    lines += [f"tried {request}: {brief(reply, 300)}" for request, reply in telling[:_MOST_LINES_TRIED]]
+    if len(tried) > _MOST_LINES_TRIED:
+        lines.append(f"and {len(tried) - _MOST_LINES_TRIED} more")
+    return "\n".join(lines)

@@ -1,0 +1,151 @@
+"""The usual alternatives to each of hango's assumed routes. Only `doctor` tries them, never a run.
+
+An alternative is a piece of a profile. They come in groups that share a path, so that the rest of a group
+can be skipped once the server says that it has no such path.
+"""
+
+from hango_eval._util.jsonio import Json
+
+Groups = list[list[Json]]
+
+AUTH: Groups = [
+    [{"auth": {"X-API-Key": "{api_key}"}}],
+    [{"auth": {"Api-Key": "{api_key}"}}],
+    [{"auth": {"Authorization": "{api_key}"}}],
+]
+
+_USER_MESSAGE = {"role": "user", "content": "{input}"}
+_TEXT_BLOCKS = [{"type": "text", "text": "{input}"}]
+_INPUTS: list[Json] = [
+    {"input": "{input}"},
+    {"message": "{input}"},
+    {"message": _USER_MESSAGE},
+    {"input": _USER_MESSAGE},
+    {"messages": [_USER_MESSAGE]},
+    {"input": [_USER_MESSAGE]},
+    {"input": {"messages": [_USER_MESSAGE]}},
+    {"input": {"text": "{input}"}},
+    {"input": {"content": "{input}"}},
+    {"input": {"message": "{input}"}},
+    {"message": {"content": "{input}"}},
+    {"message": {"text": "{input}"}},
+    {"content": "{input}"},
+    {"prompt": "{input}"},
+    {"text": "{input}"},
+    _USER_MESSAGE,
+    *({key: _TEXT_BLOCKS} for key in ("input", "content")),
+    *(
+        body
+        for blocks in ("content", "parts")
+        for message in [{"role": "user", blocks: _TEXT_BLOCKS}]
+        for body in ({"message": message}, {"input": message}, {"messages": [message]})
+    ),
+]
+_AGENT_NAMES: list[Json] = [
+    {"agent_id": "{agent_id}"},
+    {"agent": "{slug}"},
+    {"agent_slug": "{slug}"},
+    {"agent": "{agent_id}"},
+    {"agentId": "{agent_id}"},
+]
+
+
+def route(name: str, settings: Json | None) -> Json:
+    return {"routes": {name: settings}}
+
+
+def _paths(name: str, *paths: str, method: str = "GET") -> Groups:
+    return [[route(name, {"method": method, "path": path})] for path in dict.fromkeys(paths)]
+
+
+def _session_paths(session: str) -> list[str]:
+    """`session` is where sessions are made. One made under its agent is often read at the top level."""
+    return list(
+        dict.fromkeys([f"/v1/{session.rpartition('/')[2]}/{{session_id}}", f"{session}/{{session_id}}"])
+    )
+
+
+def find_agent() -> Groups:
+    return _paths("find_agent", "/v1/agents/by-slug/{slug}", "/v1/agents?slug={slug}", "/v1/agents")
+
+
+def delete_agent() -> Groups:
+    return _paths("delete_agent", "/v1/agents/{agent_id}", method="DELETE")
+
+
+def create_session() -> Groups:
+    groups: Groups = []
+    for noun in ("sessions", "threads", "conversations"):
+        # A 404 here may be about the agent, so each body is a group of its own.
+        bodies = _AGENT_NAMES if noun == "sessions" else _AGENT_NAMES[:1]
+        requests: list[Json] = [{"path": f"/v1/{noun}", "body": body} for body in bodies]
+        requests += [{"path": f"/v1/agents/{{{name}}}/{noun}", "body": {}} for name in ("agent_id", "slug")]
+        groups += [[route("create_session", request)] for request in requests]
+    return groups
+
+
+def start_run(session: str | None) -> Groups:
+    """With no `session`, the first run has to make one."""
+    in_session = {"session_id": "{session_id}"}
+    places: list[tuple[str, Json]] = []
+    if session:
+        places += [(f"{path}/runs", {}) for path in _session_paths(session)]
+        places += [("/v1/runs", in_session)]
+        if not session.endswith("sessions"):
+            places += [("/v1/runs", {f"{session.rpartition('/')[2][:-1]}_id": "{session_id}"})]
+    places += [("/v1/runs", name | in_session) for name in _AGENT_NAMES[:3]]
+    places += [(f"/v1/agents/{{{name}}}/runs", in_session) for name in ("agent_id", "slug")]
+    if session:
+        places += [("/v1/runs", {"sessionId": "{session_id}"})]
+        places += [(f"{path}/messages", {}) for path in _session_paths(session)]
+    return [
+        [route("start_run", {"path": path, "body": ids | body}) for body in _INPUTS] for path, ids in places
+    ]
+
+
+def idempotency(body: Json) -> list[Json]:
+    """The places where a request to start a run may take its key. `body` is that request's, without one."""
+    return [
+        route("start_run", {"headers": {"Idempotency-Key": "{key}"}, "body": body}),
+        route("start_run", {"headers": {}, "body": body | {"idempotency_key": "{key}"}}),
+        route("start_run", {"headers": {"X-Idempotency-Key": "{key}"}, "body": body}),
+    ]
+
+
+def read_run(session: str) -> Groups:
+    nested = [f"{path}/runs/{{run_id}}" for path in _session_paths(session)]
+    return _paths("read_run", *nested, "/v1/agents/{agent_id}/runs/{run_id}")
+
+
+def cancel_run(run: str) -> Groups:
+    """`run` is the path at which a run is read."""
+    runs = [run, "/v1/runs/{run_id}"]
+    posts = [f"{path}{verb}" for path in runs for verb in ("/cancel", ":cancel", "/stop", "/abort")]
+    return _paths("cancel_run", *posts, method="POST") + _paths("cancel_run", run, method="DELETE")
+
+
+def messages(session: str) -> Groups:
+    nouns = ("messages", "history", "transcript", "items")
+    paths = [f"{path}/{noun}" for noun in nouns for path in _session_paths(session)]
+    others = ["/v1/messages?session_id={session_id}", "/v1/runs/{run_id}/messages", *_session_paths(session)]
+    return _paths("messages", *paths, *others)
+
+
+def file(session: str) -> Groups:
+    endings = (
+        "/files?path={path}",
+        "/files{path}",
+        "/files/{path}",
+        "/files/content?path={path}",
+        "/file?path={path}",
+        "/fs{path}",
+        "/fs?path={path}",
+        "/vfs{path}",
+    )
+    paths = [path + ending for path in _session_paths(session) for ending in endings]
+    others = ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]
+    return _paths("file", *paths, *others, "/v1/runs/{run_id}/files?path={path}")
+
+
+def usage(run: str) -> Groups:
+    return _paths("usage", f"{run}/usage", "/v1/runs/{run_id}/usage", run)

@@ -1,0 +1,167 @@
+"""Reading a session's files, which a server may send as text in JSON, as base64 in JSON, or raw.
+
+What the agent was seen to write tells these apart, and tells a missing file from a missing route.
+"""
+
+import base64
+import posixpath
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from hango_eval._util import jsonio
+from hango_eval._util.http import Reply
+from hango_eval.errors import AttemptError
+from hango_eval.records.transcript import ToolCall
+from hango_eval.targets.server import Run
+from hango_eval.targets.server.endpoint import Endpoint, RefusedError
+from hango_eval.targets.server.fields import NULL, advice
+
+_WRITING_TOOL = re.compile(r"write|edit|create|append|save", re.IGNORECASE)
+_REMOVING_TOOL = re.compile(r"delete|remove|move|rename|execute|bash|shell|^(rm|mv)$", re.IGNORECASE)
+_PATH_ARGUMENTS = ("file_path", "path", "filename")
+_TEXT_ARGUMENTS = ("content", "contents", "text", "new_string")
+
+
+def absolute(path: str) -> str:
+    return "/" + path.lstrip("/")
+
+
+def _names(call: ToolCall, path: str) -> bool:
+    given = map(call.arguments.get, _PATH_ARGUMENTS) if isinstance(call.arguments, dict) else ()
+    return any(isinstance(named, str) and absolute(named) == absolute(path) for named in given)
+
+
+@dataclass(frozen=True)
+class Writes:
+    """What a session's tool calls show of one file."""
+
+    happened: bool
+    """Whether the agent wrote it, and did nothing afterwards that may have removed it."""
+    texts: list[str]
+    """Pieces of text that it was given."""
+
+    @classmethod
+    def to(cls, path: str, calls: Iterable[ToolCall]) -> "Writes":
+        happened = False
+        texts = []
+        for call in calls:
+            if call.output is None or call.outcome == "error":
+                continue
+            if _REMOVING_TOOL.search(call.name):
+                happened = False
+            elif _WRITING_TOOL.search(call.name) and _names(call, path):
+                happened = True
+                given = (call.arguments.get(name) for name in _TEXT_ARGUMENTS)
+                texts += [text for text in given if text and isinstance(text, str)]
+        return cls(happened, texts)
+
+    def explain(self, content: str) -> bool:
+        return any(text in content for text in self.texts)
+
+
+def _from_base64(text: str) -> bytes | None:
+    with suppress(ValueError):
+        return base64.b64decode(text, validate=True)
+    return None
+
+
+class Files:
+    """Reads files through one route, and remembers what its replies have shown about the server."""
+
+    def __init__(self, endpoint: Endpoint, encoding: str | None) -> None:
+        """`encoding` is the profile's `file_encoding`."""
+        self._endpoint = endpoint
+        self._fields = endpoint.fields
+        self._stated = encoding
+        self.encoding = encoding
+        """As stated, or as a file has shown it to be."""
+        self._has_read_one = False
+
+    async def read(self, run: Run, path: str, writes: Writes) -> str | None:
+        """The file's content, or None if there is no such file."""
+        endpoint = self._endpoint
+        reply = await endpoint.send(path=path, **run.variables)
+        if reply.status == 404:
+            if writes.happened and not self._has_read_one and run.state == "succeeded":
+                raise RefusedError(
+                    f"the agent wrote {path}, but {endpoint.title} has found no file yet "
+                    f"({reply.describe()}). `hango-eval doctor` looks for the route."
+                    + advice(endpoint.setting),
+                    reply,
+                )
+            return None
+        endpoint.expect_success(reply)
+        if self._is_raw(reply, path, writes):
+            self.encoding = "raw"
+            content = reply.body.decode(errors="replace")
+        else:
+            content = self._content(endpoint.document(reply), path, writes)
+        self._has_read_one = True
+        return content
+
+    def _is_raw(self, reply: Reply, path: str, writes: Writes) -> bool:
+        if self.encoding:
+            return self.encoding == "raw"
+        if not self._fields.is_usual("content"):
+            return False
+        body = reply.body.decode(errors="replace")
+        if body in writes.texts:
+            return True
+        kind = reply.headers.get("content-type", "")
+        # A proxy or a web app answers with a page at any path.
+        if "json" in kind or ("html" in kind and not path.endswith((".html", ".htm"))):
+            return False
+        # Go labels JSON as plain text unless it is told otherwise.
+        document = jsonio.parsed_if_json(body)
+        return not isinstance(document, dict | list) or (
+            path.endswith(".json") and not self._fields.readings(document, "content")
+        )
+
+    def _content(self, document: Any, path: str, writes: Writes) -> str:
+        fields = self._fields
+        name = posixpath.basename(path)
+        if any(named and posixpath.basename(named) != name for named in fields.values(document, "path", str)):
+            raise AttemptError(
+                f"{self._endpoint.title} gave another file when asked for {path}."
+                + advice(self._endpoint.setting)
+            )
+        # Go leaves out an empty file's content, or writes it as null.
+        is_empty = fields.values(document, "size", int) == [0] or (
+            bool(fields.values(document, "path", str)) and not fields.unread(document)
+        )
+        content = fields.read(document, "content", str, list, NULL, may_be_absent=is_empty) or ""
+        if isinstance(content, list):
+            if not all(isinstance(line, str) for line in content):
+                raise fields.fault(document, "content", "does not have text at")
+            return "\n".join(content)
+        if not content or self._encoding_of(document, content, path, writes) != "base64":
+            return str(content)
+        if (decoded := _from_base64(content)) is None:
+            raise fields.fault(document, "content", "does not have base64 at")
+        return decoded.decode(errors="replace")
+
+    def _encoding_of(self, document: Any, content: str, path: str, writes: Writes) -> str:
+        fields = self._fields
+        if fields.is_usual("content"):
+            labels = [name for name, value in fields.readings(document, "content") if value == content]
+            if labels[0].endswith("64"):
+                return "base64"
+        for label in filter(None, fields.values(document, "encoding", str)):
+            return "base64" if "64" in label else "text"
+        if self._stated:
+            return self._stated
+        decoded = _from_base64(content)
+        as_text = decoded.decode(errors="replace") if decoded else ""
+        if content in writes.texts or decoded is None:
+            self.encoding = "text"
+        elif writes.explain(as_text):
+            self.encoding = "base64"
+        elif not self.encoding and "".join(as_text.split()).isprintable() and "\ufffd" not in as_text:
+            raise AttemptError(
+                f"the content of {path} from {self._endpoint.title} may be text or base64."
+                + advice('file_encoding to "text" or "base64"')
+            )
+        return self.encoding or "text"

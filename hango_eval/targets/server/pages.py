@@ -1,0 +1,222 @@
+"""Reading a list to its end, however the server divides it into pages.
+
+Reading too little is the danger, since a forbidden call on an unread page would pass. So any sign of a
+further page must lead to one, or it is an error.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from hango_eval._util import jsonio
+from hango_eval._util.http import MAX_REPLY_MEGABYTES, Reply
+from hango_eval.errors import AttemptError
+from hango_eval.targets.server.endpoint import Endpoint
+from hango_eval.targets.server.fields import NULL, advice
+
+MAX_PAGES = 10_000
+
+# The query parameters that take a cursor back, after the one that the cursor's own name suggests.
+_CURSOR_PARAMETERS = ("cursor", "page_token", "pageToken", "next_token", "after", "after_id", "before")
+_LAST_ID_PARAMETERS = ("after", "after_id", "starting_after", "after_seq", "cursor", "before", "before_id")
+_SIGN_OF_MORE = re.compile(r"next|more|cursor|continu|page_?token|remaining", re.IGNORECASE)
+_SIGN_OF_EARLIER = re.compile(r"prev|start|first", re.IGNORECASE)
+_NEXT_LINK = re.compile(r'<([^>]*)>[^,]*rel="?next')
+
+
+@dataclass
+class Listing:
+    """The pages of one list, in the order that the server gave them."""
+
+    pages: list[list[Any]] = field(default_factory=list)
+    first_reply: Any = None
+    """The first page's whole document."""
+    end_is_certain: bool = False
+    """Whether the server marks its last page. If it does not, it may have cut the list short unseen."""
+
+    @property
+    def items(self) -> list[Any]:
+        return [item for page in self.pages for item in page]
+
+
+@dataclass
+class _Page:
+    """One reply, and what it says about the rest of the list."""
+
+    reply: Reply
+    document: Any
+    items: list[Any]
+    cursors: list[tuple[str, Any]]
+    """Each cursor that leads on, with the name that it came under."""
+    has_more: bool | None
+    """None if it does not say."""
+    marks_its_end: bool
+
+
+class Pager:
+    """Reads the lists of one route, and remembers which query parameter turns its pages."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._fields = endpoint.fields
+        self._parameter: str | None = None
+        self._marks_pages = False
+
+    def is_list(self, document: Any) -> bool:
+        return isinstance(document, list) or bool(self._fields.values(document, "items", list, NULL))
+
+    async def first(self, query: str = "", **values: Any) -> Reply:
+        return await self._endpoint.send(query=query, cursor="", offset=0, **values)
+
+    async def read(self, reply: Reply, query: str = "", **values: Any) -> Listing:
+        """The whole list whose first page is `reply`. `query` goes with each further request."""
+        page: _Page | None = self._page(reply, 0, None)
+        assert page
+        listing = Listing(first_reply=page.document)
+        identified: dict[str, Any] = {}
+        count = size = 0
+        while page:
+            listing.pages.append(page.items)
+            identified.update((str(_id_of(item)), item) for item in page.items if _id_of(item))
+            count += len(page.items)
+            size += len(page.reply.body)
+            self._check_limits(len(listing.pages), size)
+            self._marks_pages |= page.marks_its_end or bool(page.cursors)
+            page = await self._next(page, count, identified, query, values)
+        listing.end_is_certain = self._marks_pages or "offset" in self._endpoint.variables
+        return listing
+
+    def _check_limits(self, pages: int, size: int) -> None:
+        title = self._endpoint.title
+        if size > MAX_REPLY_MEGABYTES * jsonio.MEGABYTE:
+            raise AttemptError(f"{title}: the pages are over the limit of {MAX_REPLY_MEGABYTES} MB")
+        if pages > MAX_PAGES:
+            raise AttemptError(f"{title}: more than the limit of {MAX_PAGES:,} pages")
+
+    def _page(self, reply: Reply, count_before: int, cursor_sent: Any) -> _Page:
+        fields = self._fields
+        document = self._endpoint.document(reply)
+        if fields.is_usual("items") and isinstance(document, list):
+            items = document
+        else:
+            # Go writes an empty list as null, or leaves it out.
+            items = fields.read(document, "items", list, NULL, may_be_absent=count_before > 0) or []
+
+        cursors = fields.readings(document, "next_cursor")
+        if fields.has("next_cursor") and not fields.is_usual("next_cursor"):
+            fields.read(document, "next_cursor", str, int, NULL, may_be_absent=True)
+        if link := _NEXT_LINK.search(reply.headers.get("link", "")):
+            cursors.append(("next", link[1]))
+        if "x-next-cursor" in reply.headers:
+            cursors.append(("next_cursor", reply.headers["x-next-cursor"]))
+        leading_on = [
+            (name, cursor)
+            for name, cursor in cursors
+            if type(cursor) in (str, int) and cursor not in ("", 0, -1)
+            # A server may echo the cursor that it was sent.
+            if cursor != cursor_sent or (name != "cursor" and (items or not count_before))
+        ]
+        has_more = self._has_more(reply, document, count_before + len(items))
+        return _Page(reply, document, items, leading_on, has_more, bool(cursors) or has_more is not None)
+
+    def _has_more(self, reply: Reply, document: Any, count: int) -> bool | None:
+        """True if any flag or count says so, since it is safer to look for a page than to miss one."""
+        fields = self._fields
+        signs: list[bool] = fields.values(document, "has_more", bool)
+        signs += [total > count for total in fields.values(document, "total", int)]
+        if (total := reply.headers.get("x-total-count", "")[:18]).isdecimal():
+            signs.append(int(total) > count)
+        for number in fields.values(document, "page", int):
+            signs += [number < pages for pages in fields.values(document, "total_pages", int)]
+        return any(signs) if signs else None
+
+    async def _next(
+        self, page: _Page, count: int, identified: dict[str, Any], query: str, values: dict[str, Any]
+    ) -> _Page | None:
+        """The page after `page`, or None at the end of the list."""
+        endpoint = self._endpoint
+        if not self._leads_on(page):
+            return None
+        for tried, (parameter, cursor) in enumerate(self._ways_on(page, count)):
+            own_query = "&".join(filter(None, [query, _as_query(parameter, cursor)]))
+            reply = await endpoint.send(query=own_query, cursor=cursor, offset=count, **values)
+            if not parameter or reply.status not in (400, 404, 422):
+                following = self._page(reply, count, cursor)
+                is_repeat = reply.body == page.reply.body or any(
+                    identified.get(str(_id_of(item))) == item for item in following.items
+                )
+                # A parameter that means something else may also give an empty page.
+                is_plausible = following.items or (not tried and (following.cursors or not page.has_more))
+                if is_plausible and not is_repeat:
+                    self._parameter = parameter
+                    return following
+            if page.has_more is False:
+                return None
+        raise AttemptError(
+            f"{endpoint.title} has more pages, but asking for the next gave the same page twice, or none."
+            + advice(f"{endpoint.setting}.path, with {{cursor}} or {{offset}} where the server takes it,")
+        )
+
+    def _leads_on(self, page: _Page) -> bool:
+        """Whether to ask for another page. Raises if the page has a sign of more that cannot be followed."""
+        fields = self._fields
+        if "offset" in self._endpoint.variables:
+            return bool(page.items) and page.has_more is not False
+        if page.cursors:
+            return True
+        if page.has_more and fields.has("next_cursor"):
+            return True
+        signs = [
+            key
+            for key, value in fields.unread(page.document).items()
+            if value and _SIGN_OF_MORE.search(key) and not _SIGN_OF_EARLIER.search(key)
+        ]
+        if page.has_more or (signs and page.has_more is None):
+            sign = (
+                "says that there are more"
+                if page.has_more
+                else f"has {signs[0][:40]!r}, so there may be more"
+            )
+            raise AttemptError(
+                f"the reply to {self._endpoint.title} {sign} pages, but no cursor to them was read."
+                + fields.advice("next_cursor")
+            )
+        return False
+
+    def _ways_on(self, page: _Page, count: int) -> list[tuple[str, Any]]:
+        """Each way to ask for the next page, as a query parameter and its value. The likeliest is first."""
+        ways = list(dict.fromkeys(self._usual_ways(page, count)))
+        if "offset" in self._endpoint.variables:
+            return [("", "")]
+        if "cursor" in self._endpoint.variables:
+            return [("", ways[0][1])]
+        return sorted(ways, key=lambda way: way[0] != self._parameter)
+
+    def _usual_ways(self, page: _Page, count: int) -> Iterator[tuple[str, Any]]:
+        for name, cursor in page.cursors:
+            if isinstance(cursor, str) and "?" in cursor:
+                # Only a link's query is used, so that the key goes to no other address.
+                yield "?", urlsplit(cursor).query
+                continue
+            if name.startswith("next_") and self._fields.is_usual("next_cursor"):
+                yield name.removeprefix("next_"), cursor
+            yield from ((parameter, cursor) for parameter in _CURSOR_PARAMETERS)
+        last_ids = self._fields.values(page.document, "last_id", str, int)
+        for last_id in filter(None, [*last_ids, *map(_id_of, page.items[-1:])]):
+            yield from ((parameter, last_id) for parameter in _LAST_ID_PARAMETERS)
+        yield "offset", count
+        yield from (("page", number + 1) for number in self._fields.values(page.document, "page", int))
+
+
+def _as_query(parameter: str, cursor: Any) -> str:
+    """With no parameter, the route has its own place for the cursor. With "?", it is a whole query."""
+    if parameter == "?":
+        return str(cursor)
+    return urlencode({parameter: cursor}) if parameter else ""
+
+
+def _id_of(item: Any) -> str | int | None:
+    found = (item.get("id") or item.get("ID") or item.get("seq")) if isinstance(item, dict) else None
+    return found if isinstance(found, str | int) else None
