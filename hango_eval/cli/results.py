@@ -133,7 +133,8 @@ def push_command(file: Path, services: tuple[str, ...], baseline: Path | None) -
     from hango_eval.export.delivery import deliver
     from hango_eval.records.store import read_results
 
-    results, base = read_results(file), read_results(baseline) if baseline else None
+    results = read_results(file)
+    base = read_results(baseline) if baseline else None
     published = deliver(results, base, accounts(Settings(), services))
     for title, url in published.links:
         click.echo(printable(f"{title}: {url}"))

@@ -11,7 +11,11 @@ from hango_eval.settings import REPORT_FORMATS, REPORT_SUFFIXES, Settings
 
 
 def render(verdict: Verdict, context: Context, format: str, *, limit: int | None = None) -> str:
-    """`limit` is the most UTF-8 bytes of Markdown; the default fits a comment."""
+    """The report in one of `REPORT_FORMATS`.
+
+    `limit` is the most UTF-8 bytes of Markdown, and its default fits a comment. Each renderer is imported
+    only when it is asked for, to keep start-up quick.
+    """
     from hango_eval.report.view import View
 
     view = View(verdict, context)
@@ -46,13 +50,14 @@ def _holds_results(path: Path) -> bool:
 
 
 def _fault(path: Path, settings: Settings) -> str | None:
-    where, is_json = path.resolve(), path.suffix.lower() == ".json"
-    kept = (results_path(settings.results_dir, settings.label), settings.baseline)
-    if where in [each.resolve() for each in kept if each] or (
-        is_json and path.is_file() and _holds_results(path)
-    ):
+    """Why a report must not be written to this path."""
+    target = path.resolve()
+    is_json = path.suffix.lower() == ".json"
+    in_use = (results_path(settings.results_dir, settings.label), settings.baseline)
+    is_in_use = target in [each.resolve() for each in in_use if each]
+    if is_in_use or (is_json and path.is_file() and _holds_results(path)):
         return "it would overwrite a results file"
-    if is_json and where.is_relative_to(settings.tasks.resolve()):
+    if is_json and target.is_relative_to(settings.tasks.resolve()):
         return "it would be read as a task there"
     return None
 
@@ -64,6 +69,7 @@ def prepare_files(settings: Settings) -> None:
             raise UsageError(f"{path}: give the report another name: {fault}")
     for path in settings.report:
         try:
+            # Writing an empty file proves that the report can be written later.
             with jsonio.replacing(path):
                 pass
             path.unlink()
@@ -72,6 +78,6 @@ def prepare_files(settings: Settings) -> None:
 
 
 def write_file(verdict: Verdict, context: Context, path: Path) -> None:
-    """In the format that its suffix names."""
+    """Write the report in the format that the path's suffix names."""
     with jsonio.replacing(path) as file:
         file.write(render(verdict, context, REPORT_SUFFIXES[path.suffix.lower()]).encode())

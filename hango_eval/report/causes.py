@@ -12,6 +12,7 @@ from hango_eval.records.results import Attempt, CheckResult
 from hango_eval.report.prose import Line, Point, Span, code, joined
 
 ToolPath = tuple[str, ...]
+"""The names of the tools that an attempt called, in order."""
 
 _STEPS_BEFORE = 3
 _STEPS_SHOWN = 8
@@ -40,6 +41,7 @@ def failed_step(check: CheckResult) -> int | None:
 
 
 def usual_path(attempts: Iterable[Attempt]) -> ToolPath | None:
+    """The commonest path. None if no attempt's tool calls are known."""
     taken = Counter([tuple(attempt.tools) for attempt in attempts if attempt.tools is not None])
     return max(taken, key=taken.__getitem__, default=None)
 
@@ -49,11 +51,13 @@ def first_difference(old: ToolPath, new: ToolPath) -> int | None:
 
 
 def _steps(path: ToolPath) -> ToolPath:
+    """With repeated calls folded, as in `read_file ×3`."""
     runs = ((brief(tool, 60), len(list(calls))) for tool, calls in groupby(path))
     return tuple(tool if count == 1 else f"{tool} ×{count}" for tool, count in runs)
 
 
 def _window(steps: ToolPath, marked: int | None) -> Line:
+    """The steps around the marked one, with a count of those that are left out at each end."""
     start = max(0, min((marked or 0) - _STEPS_BEFORE, len(steps) - _STEPS_SHOWN))
     end = start + _STEPS_SHOWN
     parts: list[Line] = [[f"({start:,} earlier)"]] if start else []
@@ -72,12 +76,15 @@ def show_path(path: ToolPath) -> Line:
 
 def show_paths(old: ToolPath, new: ToolPath) -> tuple[Line, Line]:
     """Both paths around their first difference, which is marked."""
-    old_steps, new_steps = _steps(old), _steps(new)
+    old_steps = _steps(old)
+    new_steps = _steps(new)
     marked = first_difference(old_steps, new_steps)
     return _window(old_steps, marked), _window(new_steps, marked)
 
 
 class Cause(NamedTuple):
+    """One check that failed, with how many attempts it failed in and each reason that it gave."""
+
     check: str | None
     """None when the attempt as a whole failed, as with a timeout."""
     attempts: int
@@ -142,6 +149,7 @@ def reason_lines(reasons: Counter[str]) -> list[Line]:
 
 
 def describe(cause: Cause, scored: int) -> Point:
+    """Such as `tool_called failed in 3 of 4 attempts: lookup was never called`."""
     share = f"{cause.attempts:,} of {counted(scored, 'attempt')}"
     lead: Line = [code(cause.check), f" failed in {share}"] if cause.check else [f"Run outcome in {share}"]
     if len(cause.reasons) == 1:

@@ -8,9 +8,10 @@ fault. Otherwise it holds their score to a floor with `--fail-under`.
 import math
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -68,6 +69,8 @@ def tasks_folder(results: Results) -> Path:
 
 
 def _flag(name: str, value: object) -> list[str]:
+    if isinstance(value, Path) and value.is_relative_to(Path.cwd()):
+        value = value.relative_to(Path.cwd())  # A CI job's checkout is at another path than a laptop's.
     text = number(value) if isinstance(value, Fraction) else str(value)
     return [f"--{name.replace('_', '-')}", text]
 
@@ -130,7 +133,7 @@ class Commands:
     def tasks_folder(self) -> list[str]:
         return _flag("tasks", self._settings.tasks) if self._settings.tasks != Settings.tasks else []
 
-    @property
+    @cached_property
     def agent_options(self) -> list[str]:
         """Those that say where the tasks are, and how to reach and watch the agent."""
         settings = self._settings
@@ -156,18 +159,20 @@ class Commands:
         only = _flag("only", ",".join(self._settings.only)) if self._settings.only else []
         return [*self._settings.select, *only]
 
-    def _comparison_options(self) -> Iterator[str]:
+    @cached_property
+    def _comparison_options(self) -> list[str]:
         assert self._baseline_file
         rules = self._rules
-        yield from _flag("baseline", self._baseline_file)
+        options = _flag("baseline", self._baseline_file)
         if self._baseline_file.resolve() == results_path(Settings.results_dir, Settings.label).resolve():
-            yield from _flag("label", "rerun")  # The default label would overwrite the baseline.
+            options += _flag("label", "rerun")  # The default label would overwrite the baseline.
         if rules.confidence != Settings.confidence:
-            yield from _flag("confidence", rules.confidence or "off")
+            options += _flag("confidence", rules.confidence or "off")
         if rules.max_regression:
-            yield from _flag("max_regression", rules.max_regression)
+            options += _flag("max_regression", rules.max_regression)
         if rules.fail_on_task_regression:
-            yield "--fail-on-task-regression"
+            options.append("--fail-on-task-regression")
+        return options
 
     # Tests for a fault.
 
@@ -176,7 +181,7 @@ class Commands:
         return command("run", *selection, *options, *repeat_flag, *self.agent_options)
 
     def _against_baseline(self, selection: Sequence[str], *options: str, repeat: int = 1) -> Rerun:
-        return Rerun(self._run(selection, *self._comparison_options(), *options, repeat=repeat), self._fetch)
+        return Rerun(self._run(selection, *self._comparison_options, *options, repeat=repeat), self._fetch)
 
     def _against_floor(self, selection: Sequence[str], floor: float, repeat: int) -> Rerun:
         rounded_down = Fraction(math.floor(floor * 1000), 1000)
@@ -189,14 +194,13 @@ class Commands:
         baseline of one or two attempts proves little.
         """
         comparison = self._verdict.comparison
-        pairs = [(task.row.base, task.row.candidate) for task in tasks]
-        before = [old for old, new in pairs if old and new]
-        after = [_with_more_attempts(new) for old, new in pairs if old and new]
-        if not (self._baseline_file and comparison.base and after):
+        if not (self._baseline_file and comparison.base):
             return False
         # A large suite has many tasks with the same counts.
-        key = tuple((task.base_counts, task.row.after and task.row.after.rated) for task in tasks)
+        key = tuple((task.base_counts, task.counts) for task in tasks)
         if key not in self._known_answers:
+            before = [task.row.base for task in tasks]
+            after = [_with_more_attempts(task.result) for task in tasks if task.result]
             base = comparison.base.model_copy(update={"tasks": before, "carried": []})
             run = comparison.candidate.model_copy(update={"tasks": after, "complete": True})
             self._known_answers[key] = decide(base, run, self._rules).outcome == "fail"
@@ -232,6 +236,10 @@ class Commands:
         least_loss = min(_usual_score(task) - _score(task) for task in fallen)
         floor = fmean(map(_usual_score, tasks)) - max(least_loss, 0) / (2 * len(tasks))
         return self._against_floor(selection, floor, max(repeat, _REPEAT_FOR_A_PARTIAL_FAULT // 2))
+
+    def for_task(self, task: TaskView) -> str | None:
+        """None if it has no fault to test for, or is not gated, so that no exit code would show one."""
+        return str(self.for_tasks([task])) if task.example and task.row.gated else None
 
     def for_decline(self, tasks: Sequence[TaskView]) -> Rerun:
         """The test for a drop that is spread over the suite."""

@@ -17,6 +17,8 @@ _SHORT_LENGTH = 1200
 
 
 class ShownAttempt(NamedTuple):
+    """An attempt, with its task's id and its conversation."""
+
     task: str
     attempt: Attempt
     transcript: Transcript | None
@@ -38,8 +40,10 @@ def _call(call: ToolCall, full: bool) -> Iterator[Block]:
         yield from _quoted(call.readable_arguments, 4, whole=full)
     if call.outcome == "error":
         yield [Span("  gets an error", "bad")]
+    elif call.output is None:
+        yield ["  gets no reply"]
     else:
-        yield ["  gets no reply" if call.output is None else "  gets" if call.output else "  gets nothing"]
+        yield ["  gets" if call.output else "  gets nothing"]
     yield from _quoted(call.output or "", 4, whole=full)
 
 
@@ -61,7 +65,7 @@ def _messages(transcript: Transcript, full: bool) -> Iterator[Block]:
 
 def _files(transcript: Transcript, full: bool) -> Iterator[Block]:
     for path, content in transcript.files.items():
-        state = " does not exist" if content is None else "" if content else " is empty"
+        state = {None: " does not exist", "": " is empty"}.get(content, "")
         yield [Span("file ", "strong"), Span(brief(path, 300), "code"), state]
         yield from _quoted(content or "", 2, whole=full)
 
@@ -87,7 +91,9 @@ def _checks(attempt: Attempt) -> Iterator[Block]:
     if attempt.checks:
         yield [Span("checks", "strong")]
     for check in attempt.checks:
-        style: Style = "quiet" if check.score is None or not check.gate else "bad" if check.failed else "good"
+        style: Style = "bad" if check.failed else "good"
+        if check.score is None or not check.gate:
+            style = "quiet"
         title = Span(f"{check_sign(check)} {brief(check.title, 120)}", style)
         reason = (check.reason or "").strip()
         if "\n" in reason:

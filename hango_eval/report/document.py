@@ -29,7 +29,8 @@ def _figures(before: Summary | None, after: Summary | None) -> dict[str, Any]:
         return counts | {column.field: column.value(summary) for column in figures.COLUMNS}
 
     def delta(field: str) -> float | None:
-        old, new = getattr(before, field), getattr(after, field)
+        old = getattr(before, field)
+        new = getattr(after, field)
         return None if old is None or new is None else float(new - old)
 
     return {
@@ -76,7 +77,7 @@ def _task(task: TaskView, view: View) -> dict[str, Any]:
         },
         "excerpt": task.excerpt,
         "trace_url": task.trace_url,
-        "rerun": str(view.commands.for_tasks([task])) if task.example else None,
+        "rerun": view.commands.for_task(task),
     }
 
 

@@ -31,6 +31,8 @@ def _points(change: float) -> str:
 
 
 class Column(NamedTuple):
+    """A column of the table: which field of a `Summary` it shows, and how."""
+
     title: str
     field: str
     format: Callable[[float], str]
@@ -55,6 +57,8 @@ COLUMNS = (PASS_RATE, SCORE, TURNS, TOKENS, COST, DURATION)
 
 
 class Cell(NamedTuple):
+    """A figure on both sides, as text. It prints as `60% → 80% (+20)`."""
+
     before: str | None
     """None when there is nothing to compare with."""
     after: str
@@ -75,7 +79,8 @@ def _size_of_change(column: Column, old: float, new: float) -> str:
 
 
 def cell(column: Column, before: Summary | None, after: Summary | None) -> Cell:
-    old, new = column.value(before), column.value(after)
+    old = column.value(before)
+    new = column.value(after)
     if before is None or (old is None and new is None):
         count = str(after.rated) if column is PASS_RATE and after and after.scored else ""
         return Cell(None, column.show(new), count)
@@ -99,11 +104,13 @@ def cells(before: Summary | None, after: Summary | None) -> list[Cell]:
 
 def rate_cell(estimate: Estimate, outage: bool) -> Cell:
     """With the move in points and its 95% margin, which means nothing if attempts were lost to an outage."""
-    move, margin = 100 * (estimate.after - estimate.before), 100 * estimate.margin
+    move = 100 * (estimate.after - estimate.before)
+    margin = 100 * estimate.margin
     decimals = 0 if margin >= 2 else 1
     size = f"{abs(move):.{decimals}f}"
-    sign = "" if not float(size) else "+" if move > 0 else "−"
-    change = f"{sign}{size} ± {margin:.{decimals}f}" if margin and not outage else ""
+    if float(size):
+        size = f"+{size}" if move > 0 else f"−{size}"
+    change = f"{size} ± {margin:.{decimals}f}" if margin and not outage else ""
     return Cell(format_rate(round(estimate.before, 9)), format_rate(round(estimate.after, 9)), change)
 
 
@@ -118,16 +125,20 @@ def format_interval(interval: tuple[float, float]) -> str:
 
 
 def check_sign(check: CheckResult) -> str:
-    """A partial score is shown, since the sign alone would hide it."""
+    """A tick or a cross. A partial score is shown too, since the sign alone would hide it."""
     if check.score is None:
         return UNKNOWN
     sign = "✓" if check.score >= check.min_score else "✗"
-    notes = [f"{check.score:.2f}"] * (0 < check.score < 1) + ["not gated"] * (not check.gate)
+    notes = []
+    if 0 < check.score < 1:
+        notes.append(f"{check.score:.2f}")
+    if not check.gate:
+        notes.append("not gated")
     return f"{sign} ({', '.join(notes)})" if notes else sign
 
 
 def attempt_facts(attempt: Attempt) -> str:
-    """What is known of its size, to follow its status."""
+    """Its turns, tokens, cost and duration, as far as they are known. The text follows its status."""
     facts = (
         attempt.turns is not None and counted(attempt.turns, "turn"),
         attempt.tokens is not None and counted(attempt.tokens, "token"),

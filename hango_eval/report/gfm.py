@@ -23,6 +23,7 @@ _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|^[-+=:])")
 
 
 def code(text: str) -> str:
+    """Inline code, behind a run of backticks that the text does not have."""
     # A hidden marker is looked for in the comment's source, where code is no protection.
     text = inert(text)[:_MAX_CODE_LENGTH].replace("\n", " ").replace("<!--", "<! --")
     if not text.strip():
@@ -34,11 +35,13 @@ def code(text: str) -> str:
 
 
 def _word(match: re.Match[str]) -> str:
+    """The word as it is, or as code if GitHub could read something into it. Punctuation stays outside."""
     word = match[0]
     if not _SYNTAX.search(word):
         return word
     core = word.lstrip("(\"'“")
-    opening, core = word[: len(word) - len(core)], core.rstrip(".,;:!?)\"'”")
+    opening = word[: len(word) - len(core)]
+    core = core.rstrip(".,;:!?)\"'”")
     closing = word[len(opening) + len(core) :]
     if price := _PRICE.fullmatch(core):
         # Followed by a digit, a dollar sign can never close a formula.
@@ -70,7 +73,8 @@ def _span(span: Span) -> str:
 
 def inline(line: Line) -> str:
     """One line that opens no block of its own, wherever it is put."""
-    pieces, text = [], ""
+    pieces = []
+    text = ""  # Plain parts are escaped together, since syntax could form where two of them meet.
     for part in line:
         if isinstance(part, str):
             text += part

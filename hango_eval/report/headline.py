@@ -12,7 +12,7 @@ from hango_eval.llm.prices import base_name
 from hango_eval.records.results import Results
 from hango_eval.report.moves import models_of
 from hango_eval.report.prose import Heading, name
-from hango_eval.report.wording import clause, how_many, movement, named, sentence, side
+from hango_eval.report.wording import clause, drifted, how_many, movement, named, sentence, side
 from hango_eval.stats.counts import Change
 
 _WHOLE_REASON_LENGTH = 1000
@@ -34,24 +34,24 @@ def _in_brief(finding: Finding) -> str:
         case findings.SuiteChange(kind, task_ids) if len(task_ids) > 1 and kind not in ("loosened", "edited"):
             return how_many(finding)
         case findings.Drifted(drift=drift, outcome=None):
-            return f"the baseline branch itself has {'collapsed' if drift.collapse else 'drifted down'}"
+            return f"the baseline branch itself has {drifted(drift)}"
     return clause(finding)
 
 
 def _qualifiers(verdict: Verdict) -> list[Finding]:
     """What the deciding finding leaves out, and the first line would mislead without."""
     first, *others = verdict.findings
-    unscored = set(first.task_ids if isinstance(first, findings.Unfit) and first.reason == "unscored" else ())
-    return [
-        finding
-        for finding in others
-        if (finding.in_headline or isinstance(finding, findings.Drifted))
-        and not (
-            isinstance(finding, findings.SuiteChange)
-            and finding.kind == "not_compared"
-            and unscored.issuperset(finding.task_ids)
-        )
-    ]
+
+    def is_needed(finding: Finding) -> bool:
+        match first, finding:
+            case findings.Unfit("unscored", task_ids=unscored), findings.SuiteChange(
+                "not_compared", task_ids
+            ):
+                # It goes without saying that a task with no score was not compared.
+                return not set(task_ids) <= set(unscored)
+        return finding.in_headline or isinstance(finding, findings.Drifted)
+
+    return list(filter(is_needed, others))
 
 
 def improvements(verdict: Verdict) -> dict[str, Change]:
@@ -152,7 +152,7 @@ def report_notes(verdict: Verdict) -> list[str]:
 
 
 def judge_warnings(results: Results, base: Results | None) -> list[str]:
-    """They hold whatever the verdict is: a kinder judge can hide a drop."""
+    """Doubts about the judge. They are told whatever the verdict, since a kinder judge can hide a drop."""
     if not (judge := results.judge_model):
         return []
     warnings = []

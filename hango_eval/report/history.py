@@ -26,7 +26,7 @@ _LEAST_SPAN = 30
 
 
 def _scale(runs: Sequence[RunPoint]) -> tuple[int, int]:
-    """Its ends in percent, at multiples of ten."""
+    """The lowest and highest rate of a plot, in percent and at multiples of ten."""
     rates = [round(100 * run.pass_rate, 6) for run in runs]
     high = max(10 * ceil(max(rates) / 10), _LEAST_SPAN)
     return min(10 * floor(min(rates) / 10), high - _LEAST_SPAN), high
@@ -42,7 +42,7 @@ def _day(run: RunPoint) -> str:
 
 
 class Dot(NamedTuple):
-    """Its place is in fractions of the plot, from the top left."""
+    """One run in the plot. Its place is in fractions of the plot's size, from the top left."""
 
     x: float
     y: float
@@ -54,13 +54,19 @@ class Dot(NamedTuple):
 
 
 class Plot(NamedTuple):
-    levels: list[tuple[float, str]]
+    """What the page draws."""
+
+    grid_lines: list[tuple[float, str]]
+    """Each one's height from the top, and its label."""
     dots: list[Dot]
 
 
 class HistoryView:
+    """A branch's recorded runs, as a sparkline for text formats and as a plot for the page."""
+
     def __init__(self, history: History, branch: str | None) -> None:
-        self.runs, self._drift = history.runs, history.drift
+        self.runs = history.runs
+        self._drift = history.drift
         self._recent = self.runs[-_RUNS_IN_A_LINE:]
         self.branch = branch or "the baseline"
         self.title = (
@@ -76,15 +82,22 @@ class HistoryView:
 
     @property
     def plot(self) -> Plot:
-        (low, high), last = _scale(self.runs), len(self.runs) - 1
-        step, dots = ceil(len(self.runs) / _COMMITS_ON_AN_AXIS), []
+        last = len(self.runs) - 1
+        runs_per_label = ceil(len(self.runs) / _COMMITS_ON_AN_AXIS)
+        dots = []
         for index, (run, height) in enumerate(zip(self.runs, _heights(self.runs), strict=True)):
-            commit, age = short_commit(run.commit)[:7] or f"run {run.number}", last - index
-            hint = " · ".join(filter(None, [commit, _day(run), format_rate(run.pass_rate)]))
-            label = "" if age % step else commit
-            dots.append(
-                Dot(index / last, 1 - height, hint, self.is_drifted(run), label, age % (3 * step) > 0)
+            commit = short_commit(run.commit)[:7] or f"run {run.number}"
+            age = last - index  # Labels are counted back from the newest run, so that it always has one.
+            dot = Dot(
+                x=index / last,
+                y=1 - height,
+                hint=" · ".join(filter(None, [commit, _day(run), format_rate(run.pass_rate)])),
+                drifted=self.is_drifted(run),
+                label="" if age % runs_per_label else commit,
+                minor=age % (3 * runs_per_label) > 0,
             )
+            dots.append(dot)
+        low, high = _scale(self.runs)
         return Plot([(share, f"{high - share * (high - low):g}%") for share in (0, 0.5, 1)], dots)
 
 
@@ -105,7 +118,7 @@ def _flakiest(results: Results) -> Iterator[Block]:
     yield Table(["Task", "Passed", "Pass rate", "95% interval"], rows)
 
 
-def _dearest(results: Results) -> Iterator[Block]:
+def _most_expensive(results: Results) -> Iterator[Block]:
     medians = (
         (task.id, median(each.cost_micro_cents for each in task.scored)) for task in results.known_tasks
     )
@@ -120,6 +133,7 @@ def _dearest(results: Results) -> Iterator[Block]:
 
 
 def history_blocks(results: Results) -> list[Block]:
+    """What `hango-eval history` prints."""
     history = history_of(results)
     view = HistoryView(history, brief(results.label, 60))
     rows: list[list[str | Span]] = [
@@ -142,4 +156,4 @@ def history_blocks(results: Results) -> list[Block]:
         state = Span("This file holds one run. `hango-eval run --record` carries a history forward.", "quiet")
     runs = Table(["Run", "Date", "Commit", "Attempts", "Pass rate", ""], rows)
     opening: Block = [Span(view.title, "strong"), f" {view.sparkline}"]
-    return [opening, [state], [], runs, [], *_flakiest(results), [], *_dearest(results)]
+    return [opening, [state], [], runs, [], *_flakiest(results), [], *_most_expensive(results)]

@@ -38,9 +38,13 @@ Item = TypeVar("Item")
 
 
 class _Part(NamedTuple):
+    """Pieces of the comment that go to one place in the template."""
+
     place: str
     size: int
+    """How many pieces there are."""
     pieces: Iterable[str]
+    """Each is rendered only when it is read."""
 
 
 @cache
@@ -76,7 +80,7 @@ def _group_row(group: Group) -> str:
 
 
 def _open_rows(news: Sequence[TaskView]) -> int:
-    """After an outage the rows are all alike, and the errors above them have said it."""
+    """How many rows to show before the fold. Those of an outage are all alike, so they go behind it."""
     scored = [task.trend != "unscored" for task in news]
     if scored.count(False) > _WORST_ROWS:
         return min(scored.index(False), _OPEN_ROWS)
@@ -84,7 +88,7 @@ def _open_rows(news: Sequence[TaskView]) -> int:
 
 
 def _trend_line(view: View) -> str:
-    """It goes where Markdown is not read, so a branch's name must need no escaping."""
+    """The sparkline. It goes in a `<summary>`, where Markdown cannot escape an odd branch name."""
     if not view.history:
         return ""
     title = view.history.title
@@ -158,6 +162,7 @@ def render_markdown(view: View, limit: int | None = None) -> str:
 
     if _size(whole := laid_out(len(pieces))) <= limit:
         return whole
+    # The most pieces that fit. With no room for any, the verdict alone is left.
     count = bisect_right(range(1, len(pieces)), limit, key=lambda count: _size(laid_out(count)))
     bare = f"### {_ICONS[view.verdict.outcome]} {view.label}\n"
     return laid_out(count) if count else bare.encode()[:limit].decode(errors="ignore")

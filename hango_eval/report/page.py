@@ -98,7 +98,7 @@ class PageData:
             "cells": [(cell.values, cell.change) for cell in self._view.cells(task)],
             "file": self._inert(result.file) if result and result.file and not task.private else None,
             "details": self._details.of(task.id) if self._details else None,
-            "rerun": inert(str(self._view.commands.for_tasks([task]))) if task.failed else None,
+            "rerun": inert(self._view.commands.for_task(task) or ""),
             "base": self._side(row.base, row.before, task.private),
             "candidate": self._side(task.result, task.after, task.private),
         } | _for_totals(task)

@@ -63,7 +63,11 @@ Style = Literal["code", "command", "name", "mark", "strong", "link", "good", "ba
 
 
 class Span(NamedTuple):
-    """`name` is a task or a group, with its address in the page. `mark` is where two paths part."""
+    """A piece of a line with a style.
+
+    The style `name` is for a task or a group, and has its address in the page. `mark` is for the first tool
+    call that differs from the baseline's.
+    """
 
     text: str
     style: Style
@@ -74,6 +78,8 @@ Line = Sequence[str | Span]
 
 
 class Heading(NamedTuple):
+    """The top of a report, in formats that have a title."""
+
     title: Line
     """What to set in large type."""
     detail: Line = ()
@@ -89,7 +95,7 @@ class Point(NamedTuple):
 
 
 def clipped(text: str, limit: int) -> str:
-    """Inert, with its lines kept."""
+    """The start of a text, safe to show and with its lines kept."""
     return clip(inert(text), limit)
 
 
@@ -98,7 +104,7 @@ def code(text: str) -> Span:
 
 
 def page_address(**state: str) -> str:
-    """A view of the page's table."""
+    """A link that puts the page's table in this state."""
     return "#" + urlencode({key: inert(value) for key, value in state.items()})
 
 

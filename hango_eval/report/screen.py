@@ -41,7 +41,10 @@ class Item(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A window loses those of the `optional` columns that are empty, and then others, in order, to fit."""
+    """Rows under titles.
+
+    To fit a window, the `optional` columns that are empty are dropped, and then the others in their order.
+    """
 
     titles: Sequence[str]
     rows: Sequence[Sequence[str | Span]]
@@ -52,7 +55,7 @@ Block = Line | Item | Table
 
 
 def window_width() -> int | None:
-    """None in a pipe."""
+    """The terminal's width, or None if the output goes to a pipe."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 

@@ -69,7 +69,8 @@ def _aside(task: TaskView, no_reason: set[str]) -> Span:
 
 def _table(view: View, width: int | None) -> list[Block]:
     """A pipe gets every task. A window gets those worth a look, unless all fit on a screen."""
-    tasks, compact = view.tasks, width is not None and width < _WIDE_WINDOW
+    tasks = view.tasks
+    compact = width is not None and width < _WIDE_WINDOW
     if width and len(tasks) > _ROWS_ON_A_SCREEN:
         tasks = [task for task in tasks if task.id in view.news][:_MOST_ROWS_IN_A_WINDOW]
     no_reason = {task.id for task in (tasks if compact else view.failures)}
@@ -125,7 +126,7 @@ def print_report(verdict: Verdict, context: Context) -> None:
 
 
 class Annotation(NamedTuple):
-    """Plain text, for the caller to escape."""
+    """A note that CI puts on a task's file. It is plain text, for the caller to escape."""
 
     file: str
     title: str

@@ -27,7 +27,7 @@ from hango_eval.report.prose import Context, Heading, Line, Span, code, listed, 
 from hango_eval.report.spending import what_was_spent
 from hango_eval.report.tasks import TERMS, TREND_WORDS, TaskTrend, TaskView
 from hango_eval.stats.constants import DEEP
-from hango_eval.stats.total import rate_interval
+from hango_eval.stats.total import Trend, rate_interval
 
 LABELS: dict[Outcome, str] = {
     "pass": "PASS",
@@ -71,11 +71,12 @@ class View:
         results = {task.id: task for task in self.run.tasks}
         improved = improvements(self.verdict)
         for row in self.comparison.rows:
+            change: Trend = "worse" if row.trend == "worse" else "same"
             yield TaskView(
                 row,
                 results.get(row.id),
                 self.context,
-                change="better" if row.id in improved else "worse" if row.trend == "worse" else "same",
+                change="better" if row.id in improved else change,
                 accused=row.id in accused,
                 is_new=self.comparison.base is not None and row.presence == "new",
             )
@@ -328,8 +329,10 @@ class View:
 
     def _explain(self, tasks: list[TaskView]) -> Explanation:
         """A red report has its command among the next steps. Any other gives one for each cause."""
-        rerun = None if self.verdict.outcome == "fail" else self.commands.for_tasks(tasks)
-        return explanations.explain(tasks, rerun)
+        gated = [task for task in tasks if task.row.gated]
+        if self.verdict.outcome == "fail" or not gated:
+            return explanations.explain(tasks)
+        return explanations.explain(tasks, self.commands.for_tasks(gated))
 
     @cached_property
     def explanations(self) -> list[Explanation]:

@@ -34,6 +34,7 @@ _MOST_NAMED = 3
 
 
 def number(value: Fraction, decimals: int = _MOST_DECIMALS) -> str:
+    """In decimal notation, with no trailing zeros."""
     whole, part = divmod(round(value * 10**decimals), 10**decimals)
     return f"{whole}.{part:0{decimals}d}".rstrip("0").rstrip(".")
 
@@ -54,6 +55,7 @@ def percents(*rates: Fraction) -> list[str]:
 
 
 def named(task_ids: Iterable[str], most: int = _MOST_NAMED) -> str:
+    """Such as `a, b, c and 5 others`."""
     names = list(task_ids)
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most:,} others"]
@@ -88,14 +90,20 @@ def _tasks(task_ids: Collection[str]) -> str:
     return f"{'task' if len(task_ids) == 1 else 'tasks'} {named(task_ids)}"
 
 
+def drifted(drift: Drift) -> str:
+    return "drifted sharply down" if drift.collapse else "drifted down"
+
+
 def _decline(drift: Drift) -> str:
     """Such as `from 95% to 75%, between commits 4f1c09e and a41c7d2`."""
     old, new = percents(Fraction(drift.before), Fraction(drift.after))
-    good, bad = short_commit(drift.last_good), short_commit(drift.first_bad)
+    good = short_commit(drift.last_good)
+    bad = short_commit(drift.first_bad)
     if good and good == bad:
         return f"from {old} to {new}, with no new commit after {good}"
-    when = f", between commits {good} and {bad}" if good and bad else f", by commit {bad}" if bad else ""
-    return f"from {old} to {new}{when}"
+    if good and bad:
+        return f"from {old} to {new}, between commits {good} and {bad}"
+    return f"from {old} to {new}, by commit {bad}" if bad else f"from {old} to {new}"
 
 
 def _got_worse(tasks: findings.TaskChanges) -> str:
@@ -112,10 +120,12 @@ def _error_count(errors: findings.Errors) -> str:
 
 
 def side(finding: findings.Unfit) -> str:
+    """The opening words for trouble that is the baseline's and not this run's."""
     return "in the baseline, " if finding.in_baseline else ""
 
 
 def how_many(change: findings.SuiteChange) -> str:
+    """Such as `3 tasks edited`."""
     noun, what = _SUITE_CHANGES[change.kind]
     return f"{counted(len(change.task_ids), noun)} {what}"
 
@@ -152,7 +162,7 @@ def _(run: findings.Unfit) -> str:
             return f"this is only shard {index} of {count}: merge them first"
         case findings.Unfit(drift=Drift() as drift):
             return (
-                f"the baseline branch has collapsed {_decline(drift)}, and this run is not back at its level"
+                f"the baseline branch has {drifted(drift)} {_decline(drift)}, and this run has not recovered"
             )
         case findings.Unfit("checks_skipped", checks=names):
             checks = f"the check {names[0]} has" if len(names) == 1 else f"the checks {named(names)} have"
@@ -267,8 +277,8 @@ def _(drop: findings.Undecided) -> str:
 def _(needed: findings.MoreAttemptsNeeded) -> str:
     if needed.in_baseline:
         return (
-            "if these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
-            f"Give it {needed.per_task:,} attempts per task"
+            "more attempts here are unlikely to settle it, because the baseline has too few. "
+            f"Record it with {needed.per_task:,} attempts per task"
         )
     return f"if these rates hold, about {counted(needed.per_task, 'more attempt')} per task would settle it"
 
@@ -289,13 +299,12 @@ def _(baseline: findings.ShallowBaseline) -> str:
 
 @clause.register
 def _(branch: findings.Drifted) -> str:
-    verb = "collapsed" if branch.drift.collapse else "drifted down"
-    return f"the baseline branch has {verb} {_decline(branch.drift)}"
+    return f"the baseline branch has {drifted(branch.drift)} {_decline(branch.drift)}"
 
 
 @clause.register
 def _(run: findings.NothingToCompare) -> str:
-    return "no task is held to the baseline"
+    return "no task is left to compare with the baseline"
 
 
 @clause.register
@@ -322,7 +331,7 @@ def _(edit: findings.NeedsAcceptance) -> str:
 @clause.register
 def _(change: findings.SuiteChange) -> str:
     if acceptance := change.acceptance:
-        tasks = "all tasks, as the new level" if acceptance.all else _tasks(change.task_ids)
+        tasks = "all tasks, as the new baseline" if acceptance.all else _tasks(change.task_ids)
         return f"accepted on purpose for {tasks}{_cause(acceptance.reason)}"
     # An edit can hide a drop, so the reviewer has to see each task that has one.
     if change.kind == "loosened":

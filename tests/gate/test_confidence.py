@@ -91,8 +91,8 @@ def test_a_break_that_cannot_be_proved_says_why():
         == "task t0 went from 1/1 to 0/40, which is neither confirmed nor ruled out at 95% confidence"
     )
     assert found.notes == (
-        "If these rates hold, no number of more attempts would settle it: the baseline is too shallow. "
-        "Give it 20 attempts per task.",
+        "More attempts here are unlikely to settle it, because the baseline has too few. "
+        "Record it with 20 attempts per task.",
     )
 
 
