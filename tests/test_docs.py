@@ -88,6 +88,7 @@ def test_the_example_tasks_pass(shell, tmp_path, page, count):
 
 def test_the_api_example_passes_under_pytest(shell, tmp_path):
     write_files("docs/python.md", tmp_path)
+    shell("hango-eval run --record --label main --max-attempts 2")
 
     assert "1 passed" in shell("pytest -p no:cacheprovider test_agent.py")
 
