@@ -47,10 +47,7 @@ def state_event(event_id: int, state: str) -> str:
 
 def usage_json(runs: list[HostedRun]) -> dict[str, Any]:
     fields = ("input_tokens", "output_tokens", "cost_micro_cents")
-    usage = {name: sum(getattr(run.meter, name) for run in runs) for name in fields}
-    # The count tells a client that the usage is whole, so that it need not wait for more.
-    calls = sum(run.meter.model_calls for run in runs)
-    return usage | {"model_calls": calls} if calls else usage
+    return {name: sum(getattr(run.meter, name) for run in runs) for name in fields}
 
 
 def message_page(session: HostedSession, start: int, size: int) -> dict[str, Any]:
@@ -180,7 +177,10 @@ class HangoRoutes:
         run_id = request.query_params.get("run_id")
         if run_id is None:
             return reply(usage_json(list(runs.values())))
-        return reply(usage_json([runs[run_id]] if run_id in runs else []))
+        if run_id not in runs:
+            return reply(usage_json([]))
+        # The count tells a client that the usage is whole, so that it need not wait for more.
+        return reply(usage_json([runs[run_id]]) | {"model_calls": runs[run_id].meter.model_calls})
 
     def _agent(self, request: Request) -> HostedAgent:
         return self.tenant.agents[_find("agent", self.tenant.agent_ids, request.path_params["slug"])]

@@ -96,6 +96,7 @@ class ServerWalk(ABC):
 
     async def create_agent(self) -> str:
         self.agent = await self.api.provide_agent(self.slug, self.definition)
+        self.slug = self.agent.slug
         return self.slug
 
     async def find_agent(self) -> str:

@@ -117,9 +117,16 @@ class HangoWalk(ServerWalk):
 
     async def create_agent(self) -> str:
         create = super().create_agent
-        return await self._draft.search_auth(
-            lambda: self._draft.search("create_agent", create, []), usual.AUTH
-        )
+
+        async def search() -> str:
+            try:
+                return await create()
+            except RefusedError:
+                raise
+            except AttemptError:
+                return await self._draft.search("create_agent", create, usual.create_agent())
+
+        return await self._draft.search_auth(search, usual.AUTH)
 
     async def find_agent(self) -> str:
         conflict = await self.api.agents.send_creation(self.slug, self.definition)

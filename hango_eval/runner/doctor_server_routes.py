@@ -65,6 +65,12 @@ def _session_paths(session: str) -> list[str]:
     )
 
 
+def create_agent() -> Groups:
+    """The route is known, but an agent may have no id other than its slug."""
+    by_slug = {"fields": {"id": "slug || agent.slug || data.slug"}}
+    return [[{"routes": dict.fromkeys(("create_agent", "find_agent", "replace_agent"), by_slug)}]]
+
+
 def find_agent() -> Groups:
     return _paths("find_agent", "/v1/agents/by-slug/{slug}", "/v1/agents?slug={slug}", "/v1/agents")
 

@@ -111,7 +111,7 @@ class Agents:
             return None
         fields = self._find.fields
         document = self._find.document(reply)
-        if not pager.is_list(document) or not fields.is_usual("id"):
+        if not pager.is_list(document) or fields.values(document, "id", str, int):
             return self._agent_in(self._find, reply, slug)
         # A server may ignore the filter, so the agent is picked by its slug and never by its place.
         listing = await pager.read(reply, slug=slug)

@@ -40,6 +40,15 @@ def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[],
     )
 
 
+def _id_in(endpoint: Endpoint, document: Any, own_name: str) -> Any:
+    """A reply may hold other things' ids too. A wrong one is never silent, since nothing is found by it."""
+    readings = [reading for reading in endpoint.fields.readings(document, "id") if reading[1]]
+    for _, value in sorted(readings, key=lambda reading: reading[0] != own_name):
+        if type(value) in (str, int):
+            return value
+    return endpoint.fields.read(document, "id", str, int)
+
+
 class HangoApi:
     """A `ServerApi` for any server that a profile describes. It sends to the profile's routes alone."""
 
@@ -90,7 +99,7 @@ class HangoApi:
         document = await endpoint.fetch(agent_id=agent.id, slug=agent.slug)
         if isinstance(document, dict) and document.get("agent_id", agent.id) in (None, ""):
             raise AttemptError(f"{endpoint.title} made a session with no agent.{advice(endpoint.setting)}")
-        return cast(str, endpoint.fields.read(document, "id", str, int))
+        return cast(str, _id_in(endpoint, document, "session_id"))
 
     async def start_run(
         self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
@@ -110,7 +119,7 @@ class HangoApi:
         document = endpoint.document(reply)
         if session_id == "":
             session_id = fields.read(document, "session_id", str, int)
-        run = Run(str(fields.read(document, "id", str, int)), session_id, reply.sent_at, agent)
+        run = Run(str(_id_in(endpoint, document, "run_id")), session_id, reply.sent_at, agent)
         run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
         with suppress(AttemptError):  # A server need not describe the run here.
             run.trace_id = fields.read(document, "trace_id", str, may_be_absent=True) or None
@@ -172,14 +181,22 @@ class HangoApi:
             return next(filter(None, map(self._states.get, names)), None)
         return None
 
+    def _state_of(self, endpoint: Endpoint, document: Any) -> str:
+        """The first reading must be a known state, and no other may be a different one."""
+        fields = endpoint.fields
+        name = next(filter(None, fields.values(document, "state", str)), None)
+        name = name or fields.read(document, "state", str)
+        if (state := self._states.get(name)) is None:
+            raise AttemptError(f"{endpoint.title} gave the unknown state {name[:40]!r}.{advice('states')}")
+        fields.read(document, "state", str, meaning=lambda other: self._states.get(other) or state)
+        return state
+
     async def _refresh(self, run: Run) -> None:
         endpoint = self.routes["read_run"]
         fields = endpoint.fields
         reply = await endpoint.send(**run.variables)
         document = endpoint.document(reply)
-        name = fields.read(document, "state", str, meaning=self._states.get)
-        if (state := self._states.get(name)) is None:
-            raise AttemptError(f"{endpoint.title} gave the unknown state {name[:40]!r}.{advice('states')}")
+        state = self._state_of(endpoint, document)
         run.trace_id = fields.read(document, "trace_id", str, may_be_absent=True) or run.trace_id
         run.seen(queued=state == "queued", at=reply.sent_at)
         run.state = None if state in ("live", "queued") else cast(State, state)

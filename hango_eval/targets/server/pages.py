@@ -173,7 +173,7 @@ class Pager:
             for key, value in fields.unread(page.document).items()
             if value and _SIGN_OF_MORE.search(key) and not _SIGN_OF_EARLIER.search(key)
         ]
-        if page.has_more or (signs and page.has_more is None):
+        if page.has_more or (signs and not page.marks_its_end):
             sign = (
                 "says that there are more"
                 if page.has_more

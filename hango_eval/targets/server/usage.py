@@ -177,6 +177,7 @@ class UsageMeter:
         is_pending |= not all(fields.values(document, "is_final", bool))
         is_spelt_out = has_totals and not all(fields.is_usual(n) or not fields.has(n) for n in _AMOUNTS)
         if is_spelt_out or not self._pager.is_list(document):
+            await self._refuse_a_sum_over_one_page(reply, document, run)
             # Go leaves out zeros, so until the usage is written there may be no number at all.
             is_blank = not has_totals and not _holds_a_number(document)
             usage = self._sum([document], may_be_absent=may_be_absent or is_blank)
@@ -193,6 +194,17 @@ class UsageMeter:
         summed = self._sum(rows, may_be_absent=True)
         adds_up = summed.tokens in (None, totals.tokens)
         return Reading(totals, calls if rows or counts else None, adds_up, is_pending)
+
+    async def _refuse_a_sum_over_one_page(self, reply: Reply, document: Any, run: Run) -> None:
+        """A profile's own expression, such as `sum(data[].cost)`, would miss the rows of later pages."""
+        for name in _AMOUNTS if self._pager.is_list(document) else ():
+            if any("[" in expression for expression, _ in self._fields.readings(document, name)):
+                if any((await self._pager.read(reply, **run.variables)).pages[1:]):
+                    raise AttemptError(
+                        f"the reply to {self._endpoint.title} has several pages, and the profile adds up "
+                        f"only the first. Set {self._endpoint.setting}.fields.{name} to its key in one row."
+                    )
+                return
 
     def _sum(self, rows: list[Any], *, may_be_absent: bool) -> Usage:
         """A row may leave out a zero, but an amount that no row has is an error."""
