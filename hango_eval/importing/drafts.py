@@ -6,6 +6,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hango_eval._util import jsonio
@@ -42,6 +43,17 @@ class _Call:
     @property
     def output(self) -> str:
         return self.result.output if self.result else ""
+
+    @cached_property
+    def stable_arguments(self) -> Json:
+        """Those that a model would write alike again: not its own prose, nor what had to be masked."""
+        stable = {}
+        for key, value in self.arguments.items() if isinstance(self.arguments, dict) else ():
+            written = json.dumps(value, ensure_ascii=False)
+            is_prose = any(map(_is_prose, jsonio.leaves(value)))
+            if not (is_prose or is_secrets_name(key) or "{{" in key) and without_secrets(written) == written:
+                stable[key] = jsonio.map_strings(value, _without_placeholders)
+        return stable
 
     @property
     def is_output(self) -> bool:
@@ -106,17 +118,6 @@ def _calls(messages: Sequence[ChatMessage]) -> list[_Call]:
     return calls
 
 
-def _stable_arguments(call: _Call) -> Json:
-    """Those that a model would write the same way again: not its own prose, and not what had to be masked."""
-    stable = {}
-    for key, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
-        written = json.dumps(value, ensure_ascii=False)
-        is_prose = any(map(_is_prose, jsonio.leaves(value)))
-        if not (is_prose or is_secrets_name(key) or "{{" in key) and without_secrets(written) == written:
-            stable[key] = jsonio.map_strings(value, _without_placeholders)
-    return stable
-
-
 def _is_prose(text: str) -> bool:
     return sum(word[0].isalpha() for word in text.split()) >= _WORDS_OF_FREE_TEXT
 
@@ -126,7 +127,7 @@ def _stubs(calls: Sequence[_Call]) -> Iterator[Json]:
     arguments_of: dict[str, Json] = {}
     for call in calls:
         if call.result:
-            arguments = _stable_arguments(call)
+            arguments = call.stable_arguments
             key = json.dumps(arguments, sort_keys=True)
             arguments_of.setdefault(key, arguments)
             results[call.tool][key].append(call.result)
@@ -157,7 +158,7 @@ def _checks(calls: Sequence[_Call]) -> list[Json]:
         has_failed = (call.result and call.result.failed) or call.output.startswith("Error")
         if not has_failed and not call.is_output:
             check: Json = {"kind": "tool_called", "value": call.tool}
-            if arguments := _stable_arguments(call):
+            if arguments := call.stable_arguments:
                 check["arguments"] = arguments
             checks[json.dumps(check, sort_keys=True)] = check
     return list(checks.values()) or [{"kind": "run_state", "value": "succeeded"}]

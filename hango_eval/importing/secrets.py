@@ -24,11 +24,11 @@ _PATTERNS = [
     (("://",), r"(://[^/:@\s]*:)[^/\s@]+(?=@)"),
     (("key=", "sig=", "signature="), r"(?i)([?&](?:key|sig|[\w-]{0,20}signature)=)[\w%.+/=-]{8,}"),
     (
-        ("pass", "secret", "token", "key", "authorization", "cookie"),
+        ("passw", "passp", "secret", "token", "key", "authorization", "cookie"),
         # A field of JSON, and then a sentence or a setting, whose value must not be an ordinary word.
         rf"""(?i)({_NAMES}\\?["']\s?:\s?\\?["'])(?:[^"'\\]|\\[^"'])+"""
         rf"""|({_NAMES}(?: is:? |\s?[:=]\s?)["']?)"""
-        r"""(?=[^\s"',;&]{{0,200}}[\d!@#$%^*])[^\s"',;&]{{5,}}[^\s"',;&.]""",
+        r"""(?=[^\s"',;&]{0,200}[\d!@#$%^*])[^\s"',;&]{5,}[^\s"',;&.]""",
     ),
 ]
 
@@ -37,7 +37,7 @@ def without_secrets(text: str) -> str:
     text = redact(text)
     lowered = text.lower()
     for words, pattern in _PATTERNS:
-        if any(word in lowered for word in words):
+        if any(map(lowered.__contains__, words)):
             text = re.sub(pattern, lambda found: found[found.lastindex or 1] + MASK, text)
     return text
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 OwnPrices = Mapping[str, Sequence[float]]
 """By model: dollars for a million tokens of input, of output and, if it differs, of cached input."""
 
-_VERSION_SUFFIX = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d|latest)$")
+_VERSION_SUFFIX = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|latest)$")
 _BEDROCK_VENDORS = (
     "ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral|moonshot(ai)?|nvidia|openai|qwen|writer"
     "|xai|zai"
@@ -41,6 +41,8 @@ def base_name(model: str) -> str:
     if prefix := _BEDROCK_PREFIX.match(name):
         name = re.sub(r"(-v?\d+:\d+(:\w+)?|(?<=\d)-v1)$", "", name[prefix.end() :])
     name = _VERSION_SUFFIX.sub("", name)
+    if name.startswith("gemini-") and "embedding" not in name:
+        name = re.sub(r"-00\d$", "", name)
     if name.startswith("claude-"):
         name = re.sub(r"(-0|-v\d)$", "", name.replace(".", "-"))
     return name

@@ -153,9 +153,8 @@ class Converse(_OnBedrock, ConversationFormat):
         "/async-invoke",
         "/model-invocation-job",
         "/agents/[^/]+/agentAliases/[^/]+/sessions/[^/]+/text",
-        "/flows/[^/]+/aliases/[^/]+",
         "/(retrieveAndGenerate(Stream)?|agenticRetrieveStream)",
-        r"//bedrock-agent-runtime[\w.-]+(:443)?/agents/[^/]+",
+        r"//bedrock-agent-runtime[\w.-]+(:443)?/(agents|flows/[^/]+/aliases)/[^/]+",
         r"//bedrock-agentcore[\w.-]+(:443)?/(runtimes/.+/invocations|harnesses/invoke)",
     )
     hosts = (

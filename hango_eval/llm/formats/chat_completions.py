@@ -32,7 +32,7 @@ class ChatCompletions(ClientFormat):
         "/v1/(fim/)?completions",
         "/deployments/[^/]+/completions",
         "/(v1|openai)/realtime(/calls)?",
-        "/(v1|openai)/batches",
+        r"(openai\.(azure\.)?com|groq\.com)(:443)?/.*batches",
         "/(v1|openai)/threads/([^/]+/)?runs(/[^/]+/submit_tool_outputs)?",
         r"mistral\.ai/v1/(agents/completions|conversations(/[^/]+)?|batch/jobs)",
         r"ai-gateway\.vercel\.sh/v\d+/ai/language-model",
