@@ -41,7 +41,9 @@ inputs:
   replay:
     description: Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.
   live:
-    description: "Record as replay does, without replaying. Default: with replay, true in a scheduled run."
+    description: "Record as replay does, without replaying or reusing anything. Default: with replay, true in a scheduled run."
+  reuse:
+    description: Results of an earlier run of this change, whose attempts count where the agent behaves the same. One a line.
   replay-ignore:
     description: Mask matches of this RE2 pattern before requests are compared. One a line.
   replay-watch:

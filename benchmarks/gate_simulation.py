@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import permutations
 from math import exp
 from random import Random
@@ -17,6 +18,7 @@ from statistics import fmean
 
 from hango_eval.gate.history import record
 from hango_eval.gate.policy import Policy
+from hango_eval.gate.reuse import EarlierRun, EarlierRuns, Reuse
 from hango_eval.gate.verdict import Verdict, decide
 from hango_eval.records.results import Attempt, Results, TaskResult
 from hango_eval.settings import Settings
@@ -95,6 +97,8 @@ class Cell:
     """In place of `depth`: what each merge did to the rates. Main records each one."""
     last_merge: Settings = RECORD
     shards: int = 1
+    merge_job: bool = True
+    """Whether the shards are merged in CI, which can add attempts, or by the `merge` command."""
     run_shift: float = 0
     """The standard deviation, in log odds, of a shift that all attempts of one run share."""
 
@@ -136,6 +140,7 @@ CELLS = [
     *cells("50 tasks", tasks=50),
     *cells("500 tasks", tasks=500),
     *cells("50 tasks in 4 shards", tasks=50, shards=4),
+    *cells("50 tasks in 4 shards, no merge job", tasks=50, shards=4, merge_job=False),
     Cell("50 tasks, a shift of 0.5 shared by each run: harmless", tasks=50, run_shift=0.5),
     *cells("flaky", "harmless, broken, × 0.8", suite=FLAKY),
     Cell("flaky: halved", halved, suite=FLAKY),
@@ -184,6 +189,13 @@ CELLS = [
     Cell("three fall to 0.6", first(0.6, 0.6, 0.6)),
     Cell("one falls from 0.7 to 0.02", BROKEN, start=first(0.7)),
     Cell("one falls from 0.85 to 0.4", first(0.4), start=first(0.85)),
+]
+RERUN_CELLS = [
+    Cell("one of 12 halved", HALVED),
+    Cell("one of 36 halved", HALVED, tasks=36),
+    Cell("all 36 × 0.9", scaled(0.9), tasks=36),
+    Cell("12 harmless"),
+    Cell("36 harmless", tasks=36),
 ]
 
 
@@ -238,8 +250,10 @@ def pull_request(random: Random, cell: Cell, rates: Rates, base: Results | None)
     rates = shifted(random, cell.change(rates), cell.run_shift)
     for index in range(cell.shards if cell.shards > 1 else 0):
         part = run.model_copy(update={"tasks": run.tasks[index :: cell.shards]})
+        part.ci_job = "shard" if cell.merge_job else None
         rounds = play(random, rates, part, base, replace(cell.settings, shard=(index + 1, cell.shards)))
-    rounds += play(random, rates, run, base, cell.settings)
+    if cell.merge_job:
+        rounds += play(random, rates, run, base, cell.settings)
     verdict = decide(base, run, cell.settings)
     return Counter(
         caught=verdict.exit_code == 1,
@@ -281,6 +295,43 @@ def shared_baseline(suite: Suite, baselines: int, seed: int) -> list[float]:
         rates, base = main_branch(random, cell)
         shares.append(fmean(pull_request(random, cell, rates, base)["blocked"] for _ in range(50)))
     return shares
+
+
+def rerun(random: Random, rates: Rates, base: Results, earlier: Results, *, replay: bool) -> Results:
+    """Another run of the same commit. With replay every task is carried, and without it the disputed ones."""
+    run = results([[] for _ in rates])
+    run.checkout = earlier.checkout = "the same"
+    earlier.label = "earlier"
+    reuse = Reuse(base, run, EarlierRuns([EarlierRun(earlier)]), STRICT)
+    for task in run.tasks:
+        if replay:
+            reuse.carry(task, reuse.offers[task.id][0])
+        else:
+            reuse.carry_disputed(task)
+    play(random, rates, run, base, STRICT)
+    return run
+
+
+def stays_red(cell: Cell, trials: int, seed: int, *, reruns: int, replay: bool) -> tuple[int, int]:
+    """Of the changes that were blocked, how many every re-run blocks too; and how many there were."""
+    random = Random(f"{seed} {cell.name} again")
+    blocked = 0
+    stayed = 0
+    for _ in range(trials):
+        rates, base = main_branch(random, cell)
+        rates = cell.change(rates)
+        run = results([[] for _ in rates])
+        play(random, rates, run, base, STRICT)
+        if not decide(base, run, STRICT).exit_code:
+            continue
+        blocked += 1
+        for _ in range(reruns):
+            run = rerun(random, rates, base, run, replay=replay)
+            if not decide(base, run, STRICT).exit_code:
+                break
+        else:
+            stayed += 1
+    return stayed, blocked
 
 
 # Counted from the public logs of laude-institute/terminal-bench-leaderboard:
@@ -338,6 +389,16 @@ def studies(trials: int, seed: int) -> Iterator[tuple[str, Callable[[], str]]]:
         count = max(1, trials // share)
         return f"raised in {drift_rate(count, seed, **course):.1%} of {count:,} trials"
 
+    def again(cell: Cell, count: int, reruns: int, replay: bool) -> str:
+        stayed, blocked = stays_red(cell, max(1, count), seed, reruns=reruns, replay=replay)
+        return f"{stayed} of {blocked} blocked changes stay blocked ({stayed / max(blocked, 1):.0%})"
+
+    for replay in (True, False):
+        how = "with replay" if replay else "without replay"
+        for cell in RERUN_CELLS:
+            # Few harmless changes are blocked, so it takes many to find some.
+            count, reruns = (5 * trials, 2) if cell.change is same else (trials // 2, 5)
+            yield f"{reruns} re-runs {how}, {cell.name}", partial(again, cell, count, reruns, replay)
     yield "real runs, 1 v 1", lambda: f"{real_runs_blocked(max(1, trials // 5), seed):.1%} blocked"
     yield "real runs, 3 v 2", lambda: f"{real_runs_blocked(max(1, trials // 5), seed, 3, 2):.1%} blocked"
     yield "real downgrade, and its reverse", lambda: ", ".join(each.outcome for each in real_downgrade())

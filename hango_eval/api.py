@@ -89,6 +89,7 @@ def run(
     gateway: int | str | None = None,
     replay: bool | None = None,
     live: bool | None = None,
+    reuse: StrPath | Sequence[StrPath] | None = None,
     replay_ignore: Words | None = None,
     replay_watch: Words | None = None,
     resume: bool | None = None,

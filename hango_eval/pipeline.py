@@ -20,10 +20,12 @@ from hango_eval.baselines import (
     replaces_its_baseline,
     unfit_reason,
 )
+from hango_eval.earlier import CiJob, find_earlier_runs
 from hango_eval.errors import MissingSettingError, UsageError
 from hango_eval.gate import fixes, history
 from hango_eval.gate.comparison import Baseline
 from hango_eval.gate.policy import Policy
+from hango_eval.gate.reuse import Reuse
 from hango_eval.gate.verdict import cleared_elsewhere, rules_of, stored
 from hango_eval.llm.roles import open_judge
 from hango_eval.records import logs
@@ -82,6 +84,7 @@ class _Terms(NamedTuple):
     baseline: Baseline | None
     notices: Sequence[str] = ()
     services: Sequence[export.Account] = ()
+    reuse: Reuse | None = None
 
     @property
     def base(self) -> Results | None:
@@ -94,7 +97,7 @@ def evaluate(
     suite: Sequence[Task] = (),
     store: BaselineStore | None = None,
     baseline_required: bool = True,
-    commit: str | None = None,
+    job: CiJob | None = None,
 ) -> Evaluation:
     """Run the suite, and judge the results against `settings.baseline`, else the baseline in `store`.
 
@@ -116,9 +119,12 @@ def evaluate(
             replay = Replay(settings, tasks, terms.baseline, terms.output)
             stack.enter_context(replay.standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
-        tasks, results = plan.start(suite, tasks, settings, terms.base, commit)
+        tasks, results = plan.start(suite, tasks, settings, terms.base, job.commit if job else None)
         results.judge_model, results.user_model = runner.judge_model, runner.user_model
         results.acceptances = acceptances
+        if terms.base or settings.reuse:
+            results.checkout = plan.checkout(suite, results.git_commit, settings, in_ci=job is not None)
+        terms = _with_earlier_runs(terms, results, settings, job)
         if settings.record and terms.base:
             left_out = set(results.unselected) - selected  # The other shards' tasks are not.
             private = {task.id: task.private for task in suite if task.id in left_out}
@@ -129,7 +135,7 @@ def evaluate(
 
 
 def evaluate_shards(
-    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool
+    files: Sequence[Path], settings: Settings, *, store: BaselineStore, baseline_required: bool, job: CiJob
 ) -> Evaluation:
     """Join the shards' results files, make the follow-up attempts that they call for, and judge the whole."""
     redaction.register_environment()
@@ -139,6 +145,9 @@ def evaluate_shards(
         suite = load_tasks(settings.tasks)
     terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)
     _forget_other_replays(results, terms.base)
+    results.checkout = plan.checkout(suite, job.commit, settings, in_ci=True)
+    # If only this job is run again, the shards' files lack the attempts that it added the first time.
+    terms = _with_earlier_runs(terms, results, settings, job)
     if results.complete and Policy(terms.base, results, settings).for_verdict():
         tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
         runner = _runner_for_merged(results, tasks, settings)
@@ -183,6 +192,16 @@ def _terms(settings: Settings, task_ids: Set[str], store: BaselineStore | None, 
     return _Terms(results_path(folder, settings.label), *found, services)
 
 
+def _with_earlier_runs(terms: _Terms, results: Results, settings: Settings, job: CiJob | None) -> _Terms:
+    results.ci_job = job.id if job else None
+    earlier = find_earlier_runs(settings, job, has_baseline=terms.base is not None)
+    reuse = Reuse(terms.base, results, earlier, settings)
+    for task in results.tasks:
+        if not task.cleared:
+            reuse.carry_disputed(task)
+    return terms._replace(reuse=reuse)
+
+
 def _complete(
     results: Results, runner: Runner | None, tasks: Sequence[Task], terms: _Terms, settings: Settings
 ) -> Path:
@@ -198,6 +217,8 @@ def _complete(
             results.complete = True
             results.stop_reason = None
         try:
+            if terms.reuse and not results.shard:
+                results.earlier_outcome = terms.reuse.earlier_outcome()
             if settings.record:
                 history.record(base, results)
         finally:
@@ -255,7 +276,8 @@ def _conclude(
     results: Results, path: Path, terms: _Terms, settings: Settings, log_path: Path, suite: Sequence[Task]
 ) -> Evaluation:
     """Judge and publish results that are already on disk."""
-    _, baseline, notices, services = terms
+    _, baseline, notices, services, reuse = terms
+    notices = [*notices, *(reuse.notes if reuse else ())]
     # One shard's drop may be another's gain, and each extra look would raise the error rate.
     judged = (
         judge_results(None, results, Rules()) if results.shard else judge_results(baseline, results, settings)
@@ -281,6 +303,7 @@ def _conclude(
         trace_url=settings.trace_url or published.trace_url,
         links=tuple(published.links),
         settings=settings,
+        blamed_before=reuse.blamed_before() if reuse else (),
         exit_code=exit_code,
         tasks=suite,
         conversations_in=settings.results_dir if settings.share_conversations else None,

@@ -36,6 +36,7 @@ from hango_eval._util.options import (
     version,
     whole_number,
 )
+from hango_eval.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -206,7 +207,13 @@ class Settings(Rules):
         "Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.",
         flag,
     )
-    live: bool = option("Record as replay does, without replaying.", flag)
+    live: bool = option("Record as replay does, without replaying or reusing anything.", flag)
+    reuse: tuple[Path, ...] = option(
+        "Results of an earlier run of this change, whose attempts count where the agent behaves the same.",
+        Path,
+        "FILE",
+        repeatable=True,
+    )
     replay_ignore: tuple[str, ...] = option(
         "Mask matches of this RE2 pattern before requests are compared.", pattern, "PATTERN", repeatable=True
     )
@@ -256,6 +263,8 @@ class Settings(Rules):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "replay", self.replay or self.live)
+        if self.reuse and self.record:
+            raise UsageError("--reuse cannot go with --record: a baseline takes no attempts from a change")
 
     # These have only variables. Each is read when first needed, so a fault in an unused one stops nothing.
 

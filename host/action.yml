@@ -41,7 +41,9 @@ inputs:
   replay:
     description: Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.
   live:
-    description: "Record as replay does, without replaying. Default: with replay, true in a scheduled run."
+    description: "Record as replay does, without replaying or reusing anything. Default: with replay, true in a scheduled run."
+  reuse:
+    description: Results of an earlier run of this change, whose attempts count where the agent behaves the same. One a line.
   replay-ignore:
     description: Mask matches of this RE2 pattern before requests are compared. One a line.
   replay-watch:
@@ -151,6 +153,7 @@ runs:
         INPUT_GATEWAY: ${{ inputs.gateway }}
         INPUT_REPLAY: ${{ inputs.replay }}
         INPUT_LIVE: ${{ inputs.live }}
+        INPUT_REUSE: ${{ inputs.reuse }}
         INPUT_REPLAY-IGNORE: ${{ inputs.replay-ignore }}
         INPUT_REPLAY-WATCH: ${{ inputs.replay-watch }}
         INPUT_REPEAT: ${{ inputs.repeat }}
@@ -183,7 +186,7 @@ runs:
         exec "$RUNNER_TEMP/hango-eval/bin/python" -I -u -m hango_eval ci
 
     - name: Upload the results
-      if: ${{ !cancelled() && steps.gate.outputs.results-file }}
+      if: ${{ always() && steps.gate.outputs.results-file }} # a cancelled run hands on what it paid for
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.gate.outputs.artifact-name }}

@@ -25,6 +25,16 @@ evals:
           *) echo "$file could not be fetched: HTTP $reply"; exit 3 ;;
         esac
       done
+    - | # GitLab also answers 404 when no pipeline was wholly successful, as with a blocking manual job.
+      has_run_before() {
+        [ -e .evals/recorded ] || git grep -q 'hango-eval run' HEAD^ -- "${CI_CONFIG_PATH:-.gitlab-ci.yml}" 2>/dev/null
+      }
+      if [ ! -e baseline/evals.json ] && [ "$EVALS_NEW_HISTORY" != true ] && has_run_before; then
+        echo "GitLab has no baseline to serve, though this job has run on $CI_DEFAULT_BRANCH before."
+        echo "Only a wholly successful pipeline counts, so give manual jobs 'allow_failure: true'."
+        echo "To start a new history instead, run a pipeline on $CI_DEFAULT_BRANCH with EVALS_NEW_HISTORY=true."
+        exit 3
+      fi
     - |
       [ "$CI_COMMIT_BRANCH" != "$CI_DEFAULT_BRANCH" ] || export HANGO_EVAL_RECORD=true
       [ "$CI_PIPELINE_SOURCE" != schedule ] || export HANGO_EVAL_LIVE=true HANGO_EVAL_FAIL_ON_DRIFT=true
@@ -32,6 +42,15 @@ evals:
     - >
       hango-eval run --python python --label evals --baseline baseline/evals.json --replay
       --fail-on-task-regression --report evals/results/evals.html --report evals/results/evals.xml
+    - |
+      [ "$HANGO_EVAL_RECORD" != true ] || { mkdir -p .evals && touch .evals/recorded; }
+  cache: # A merge request's last run stays here, and the next one reuses its attempts.
+    key: evals-$CI_COMMIT_REF_SLUG
+    when: always
+    paths:
+      - .evals/recorded
+      - evals/results/evals.json
+      - evals/results/evals.replay
   artifacts:
     when: always
     expose_as: Agent evals

@@ -12,7 +12,7 @@ on:
         type: boolean
 
 concurrency:
-  group: evals-${{ github.ref }}
+  group: evals-${{ github.event_name }}-${{ github.ref }} # so that no push cancels the weekly run
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:

@@ -77,6 +77,9 @@ class Revision:
     scheduled: bool
     """It runs live, since a replay cannot show that a provider has changed."""
     run_url: str
+    job: str
+    """The job's id in its workflow."""
+    is_rerun: bool
 
 
 def typed(given: Given, name: str) -> str:

@@ -17,8 +17,12 @@ from hango_eval._util.log import log
 from hango_eval._util.options import Given
 from hango_eval._util.redaction import short_commit
 from hango_eval.baselines import BaselineStore
+from hango_eval.ci import counts
 from hango_eval.ci.inputs import Inputs, Revision, read_inputs, read_settings, typed
+from hango_eval.earlier import CiJob
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
+from hango_eval.gate.reuse import EarlierRuns
+from hango_eval.records.results import Results
 from hango_eval.report import gfm
 from hango_eval.report.markdown import render_error
 from hango_eval.report.prose import Context
@@ -56,11 +60,20 @@ class Host(Protocol):
 
     def add_summary(self, markdown: str) -> None: ...
 
+    def earlier_runs(self, settings: Settings) -> EarlierRuns:
+        """The runs of this change that left their files. Failing to read one is no error."""
+
+    def kept_counts(self) -> str:
+        """The text that was last posted with the comment, or nothing."""
+
     def mark_comment_pending(self, markdown: str) -> None:
         """Replace an earlier run's comment, if there is one. Failing to is no error."""
 
-    def post_comment(self, markdown: str) -> str:
-        """The comment's URL, or nothing. Failing to comment never changes the verdict."""
+    def post_comment(self, markdown: str, counts: str | None) -> str:
+        """The comment's URL, or nothing. Failing to comment never changes the verdict.
+
+        `counts` is kept unseen in the comment. With None, the comment keeps those that it has.
+        """
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +82,7 @@ class _Ending:
     verdict: str
     summary: str
     comment: str
+    counts: str | None = None
 
 
 def _on_stop(handler: Callable[[int, Any], object]) -> None:
@@ -77,6 +91,8 @@ def _on_stop(handler: Callable[[int, Any], object]) -> None:
 
 
 class Job:
+    """Runs the gate for either action or `hango-eval ci`, and reports through the host."""
+
     def __init__(
         self, open_host: Callable[[Inputs], Host], given: Given, spell: Callable[[str], str]
     ) -> None:
@@ -93,7 +109,8 @@ class Job:
             host.add_summary(ending.summary)
         finally:
             with suppress(KeyboardInterrupt):
-                host.set_outputs({"comment-url": host.post_comment(ending.comment) if self._comments else ""})
+                url = host.post_comment(ending.comment, ending.counts) if self._comments else ""
+                host.set_outputs({"comment-url": url})
             signal.alarm(0)
         return ending.exit_code
 
@@ -137,19 +154,21 @@ class Job:
         settings = self._settings()
         store = host.prepare(settings)
         required = inputs.missing_baseline == "fail"
+        job = CiJob(host.change.job, host.change.commit, lambda: self._earlier_runs(settings))
         if inputs.merge:
             files = _shard_files(inputs.merge)
-            evaluation = pipeline.evaluate_shards(files, settings, store=store, baseline_required=required)
+            evaluation = pipeline.evaluate_shards(
+                files, settings, store=store, baseline_required=required, job=job
+            )
         else:
-            commit = host.change.commit
-            evaluation = pipeline.evaluate(settings, store=store, baseline_required=required, commit=commit)
+            evaluation = pipeline.evaluate(settings, store=store, baseline_required=required, job=job)
         verdict = evaluation.verdict
         before, after = verdict.comparison.before, verdict.comparison.after
         host.set_outputs(
             {
                 "results-file": evaluation.path,
                 "replay-file": evaluation.replay_path or "",
-                "artifact-name": self._artifact_name(settings),
+                "artifact-name": self._artifact_name(settings, evaluation.results),
                 "pass-rate": _decimal(after.pass_rate),
                 "baseline-pass-rate": _decimal(before.pass_rate if before else None),
             }
@@ -173,16 +192,27 @@ class Job:
         report.write_file(verdict, context, page := evaluation.path.with_suffix(".html"))
         host.set_outputs({"report-file": page})
         summary = comment = report.render(verdict, context, "markdown", limit=host.max_summary_bytes)
-        if len(summary.encode()) > host.max_comment_bytes:
-            comment = report.render(verdict, context, "markdown", limit=host.max_comment_bytes)
-        return _Ending(evaluation.exit_code, verdict.outcome, summary, comment)
+        kept = counts.with_verdict(host.kept_counts(), verdict) if self._comments else ""
+        room = host.max_comment_bytes - len(kept)
+        if len(summary.encode()) > room:
+            comment = report.render(verdict, context, "markdown", limit=room)
+        return _Ending(evaluation.exit_code, verdict.outcome, summary, comment, kept)
 
-    def _artifact_name(self, settings: Settings) -> str:
+    def _earlier_runs(self, settings: Settings) -> EarlierRuns:
+        found = self._host.earlier_runs(settings)
+        counted = counts.runs_in(self._host.kept_counts()) if self._inputs.comment else []
+        # The sort is stable, so a run's files come before its own counts.
+        runs = sorted([*found.runs, *counted], key=lambda run: run.results.created_at or "", reverse=True)
+        return EarlierRuns(runs, found.notes, self._host.change.is_rerun)
+
+    def _artifact_name(self, settings: Settings, results: Results) -> str:
         """Only a whole run on the baseline branch takes the baseline's name: others would bury it."""
         name = self._inputs.baseline_artifact
         if settings.shard:
             return f"{name}-shard-{settings.shard[0]}"
-        return name if settings.record else f"{name}-candidate"
+        # A cancelled re-run would overwrite the baseline that its first attempt made.
+        is_cut_rerun = self._host.change.is_rerun and not results.complete
+        return name if settings.record and not is_cut_rerun else f"{name}-candidate"
 
     def _refused(self, error: EvalError) -> _Ending:
         self._host.annotate("error", str(error))

@@ -131,8 +131,9 @@ def _rows(run_id: str, task: TaskResult) -> Iterator[ExportRow]:
         critical=task.critical or None,
         gate=None if task.gate else False,
     )
-    # A replayed attempt was exported when it was live, and would count twice.
-    for repeat, attempt in enumerate((attempt for attempt in task.attempts if not attempt.replayed), 1):
+    # A replayed or reused attempt was exported when it was live, and would count twice.
+    live = [attempt for attempt in task.attempts if attempt.origin == "live"]
+    for repeat, attempt in enumerate(live, 1):
         yield ExportRow(digest(f"{run_id} {repeat} {task.id}", 32), name, about, repeat, attempt)
 
 

@@ -1,11 +1,12 @@
 """Which attempts to make next. The answer depends only on the attempts so far, so a run can be resumed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from hango_eval.gate import fixes, health
 from hango_eval.gate.history import kept_history, live_counts
 from hango_eval.gate.pairing import Pair, pair_up
+from hango_eval.gate.reuse import blamed_tasks
 from hango_eval.gate.sampling import Sampling
 from hango_eval.records.replay import FEWEST_RECORDED
 from hango_eval.records.results import Results, TaskResult
@@ -47,6 +48,8 @@ class Policy:
         self._pairs = pair_up(base, run)
         self._tasks = [(pair, pair.candidate) for pair in self._pairs if pair.candidate]
         self._shards = settings.shard[1] if settings.shard else 1
+        self._leaves_it_to_the_merge = settings.shard is not None and run.ci_job is not None
+        """In CI, the job that merges the shards adds attempts. The `merge` command cannot."""
         self._is_gated = base is not None or settings.record
         self._is_sound = base is not None and not health.baseline_trouble(base, self._pairs)
 
@@ -54,19 +57,15 @@ class Policy:
         """The next round: attempts that the verdict needs, and after those any that may confirm a fix."""
         if not fixes.have_begun(self._run) and (more := self.for_verdict()):
             return more
-        if not self.follows_up or health.scoring_trouble(self._run.tasks):
+        if not self.follows_up or self._settings.shard or health.scoring_trouble(self._run.tasks):
             return {}
         return fixes.next_round(self._pairs, self._settings, self._settings.max_attempts)
 
     def for_verdict(self) -> dict[str, int]:
         """Marks each task of a gated run with its planned attempts, which the verdict needs to know."""
-        if any(task.planned is None for _, task in self._tasks):
-            planned = self.opening()
-            if not self._is_gated:
-                return self._round(planned)
-            for _, task in self._tasks:
-                task.planned = task.planned or planned.get(task.id)
-        if more := self._round({task.id: task.planned for _, task in self._tasks if task.planned}):
+        if not self._is_gated:
+            return self._round(self.opening())
+        if more := self._round(self._first_round):
             return more
         if self.deepens:
             return self._round(self._deepening())
@@ -75,11 +74,47 @@ class Policy:
             return {}
         return self._round(self._follow_ups(self._pairs)) or self._round(self._follow_ups_at_worst())
 
+    @cached_property
+    def _first_round(self) -> dict[str, int]:
+        """Worked out at the first call, once replay has cleared tasks and earlier runs are carried."""
+        planned = self.opening()
+        for _, task in self._tasks:
+            if not task.planned or any(attempt.reused for attempt in task.attempts):
+                task.planned = max(task.planned or 0, planned.get(task.id, 0)) or None
+        doubled = self._doubled()
+        wanted = {}
+        for _, task in self._tasks:
+            if task.planned:
+                wanted[task.id] = max(task.planned, doubled.get(task.id, 0))
+                # These two rules read only planned attempts, and would never see the new ones.
+                if not self._settings.confidence or self._settings.fail_under is not None:
+                    task.planned = wanted[task.id]
+        return wanted
+
+    def _doubled(self) -> dict[str, int]:
+        """Twice the attempts of each task that is blamed on what was carried from earlier runs.
+
+        A re-run then clears a false alarm about half of the time, and a real drop almost never.
+        """
+        run = self._run
+        if self._leaves_it_to_the_merge or not any(attempt.reused for attempt in run.attempts()):
+            return {}
+        carried = {}
+        for task in run.tasks:
+            attempts = [attempt for attempt in task.attempts if attempt.origin != "live"]
+            carried[task.id] = task.model_copy(update={"attempts": attempts})
+        if any(task.critical and task.passes < len(task.scored) for task in carried.values()):
+            return {}  # No number of passes makes up for that.
+        blamed = blamed_tasks(
+            self._base, run.model_copy(update={"tasks": list(carried.values())}), self._settings
+        )
+        return {key: min(2 * len(carried[key].attempts), self._settings.max_attempts) for key in blamed}
+
     @property
     def follows_up(self) -> bool:
-        """Whether a change's outcomes decide how many attempts are made. A shard leaves that to the merge."""
-        settings = self._settings
-        return self._is_sound and bool(settings.confidence) and not settings.record and not settings.shard
+        """Whether a change's outcomes decide how many attempts are made."""
+        is_tested = self._is_sound and bool(self._settings.confidence)
+        return is_tested and not self._settings.record and not self._leaves_it_to_the_merge
 
     @property
     def deepens(self) -> bool:
@@ -134,9 +169,9 @@ class Policy:
 
     def _follow_ups(self, pairs: Sequence[Pair]) -> dict[str, int]:
         sampling = Sampling(pairs, self._settings)
-        wanted = sampling.assessment.wanted()
+        wanted = sampling.assessment.wanted(self._shards)
         if sampling.strict and not sampling.assessment.fails:
-            for task_id, depth in sampling.strict.wanted().items():
+            for task_id, depth in sampling.strict.wanted(self._shards).items():
                 wanted[task_id] = max(depth, wanted.get(task_id, 0))
         return wanted
 
@@ -158,6 +193,19 @@ class Policy:
                 # If the task fell and its pool is not cut, the next changes are blamed for the fall.
                 wanted[task_id] = 2 * change.after.scored
         return wanted
+
+    def most_deepening(self, first_round: Mapping[str, int]) -> dict[str, int]:
+        """For the forecast: how many attempts each task could get after the first round, if it passes."""
+        if not self.deepens or self._suite_size > LARGE_SUITE:
+            return {}
+        most = {}
+        for _, task in self._tasks:
+            track = self._history.get(task.id)
+            wanted = min(DEEP - (track.pool.scored if track else 0), self._settings.max_attempts)
+            made = sum(not attempt.replayed for attempt in task.attempts) + first_round.get(task.id, 0)
+            if task.gate and task.planned and wanted > made:
+                most[task.id] = wanted - made
+        return most
 
     def _round(self, wanted: dict[str, int]) -> dict[str, int]:
         more = {task.id: self._more(task, wanted[task.id]) for _, task in self._tasks if task.id in wanted}

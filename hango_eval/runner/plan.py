@@ -117,6 +117,7 @@ def start(
         created_at=now(),
         unselected=[task_id for task_id in left_out(suite, selected) if task_id not in removed],
         shard=shard,
+        timeout=settings.timeout,
     )
 
 
@@ -135,22 +136,36 @@ def slowest_first(tasks: Sequence[Task], base: Results | None) -> list[Task]:
     return [task for _, task in longest_first(tasks, _usual(base, "duration_ms"))]
 
 
+def _priced(attempts: Mapping[str, int], costs: Mapping[str, float]) -> str:
+    """What these attempts are likely to cost, in brackets. Nothing unless every task's cost is known."""
+    if not attempts.keys() <= costs.keys():
+        return ""
+    return f" ({format_cost(sum(costs[task_id] * count for task_id, count in attempts.items()))})"
+
+
 def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
-    """What the run will cost: its planned attempts, and what follow-ups may add."""
-    planned, costs = policy.opening(), _usual(base, "cost_micro_cents")
+    """What a run will cost: the attempts of its first round, and what later rounds may add."""
+    planned = policy()
+    costs = _usual(base, "cost_micro_cents")
     sentence = f"Running {counted(sum(planned.values()), 'attempt')} of {counted(len(planned), 'task')}"
-    sentence += " to begin with." if policy.follows_up else "."
-    if priced := [task_id for task_id in planned if task_id in costs]:
+    deepening = policy.most_deepening(planned)
+    sentence += " to begin with." if policy.follows_up or deepening else "."
+    priced = [task_id for task_id in planned if task_id in costs]
+    if priced:
         total = format_cost(sum(costs[task_id] * planned[task_id] for task_id in priced))
-        rest = f", plus {counted(len(planned) - len(priced), 'task')} of unknown cost"
-        sentence += (
-            f" The baseline suggests a cost of about {total}{rest if len(priced) < len(planned) else ''}."
-        )
+        sentence += f" The baseline suggests a cost of about {total}"
+        unpriced = len(planned) - len(priced)
+        sentence += f", plus {counted(unpriced, 'task')} of unknown cost." if unpriced else "."
     if policy.follows_up:
         extra = f" ({format_cost(sum(costs[task_id] for task_id in priced))})" if priced else ""
         sentence += (
             f" Follow-ups usually add about one attempt a task{extra}; "
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
+        )
+    if deepening:
+        sentence += (
+            f" Tasks that mostly pass then get up to {max(deepening.values()):,} more each, to deepen the "
+            f"baseline: at most {counted(sum(deepening.values()), 'attempt')}{_priced(deepening, costs)}."
         )
     return sentence
 
@@ -190,6 +205,15 @@ def _edits(tasks: Sequence[Task], settings: Settings, *, in_git: bool, runs_loca
         if _as_stored(name) not in covered and not Path(name).absolute().is_relative_to(results)
     ]
     return digest(repr([(name, _content(name)) for name in kept if Path(name).is_file()]))
+
+
+def checkout(suite: Sequence[Task], commit: str | None, settings: Settings, *, in_ci: bool) -> str | None:
+    """What two runs of the same commit share. In CI, a file that differs from the commit is the build's."""
+    if not commit:
+        return None
+    return digest(
+        commit if in_ci else f"{commit} {_edits(suite, settings, in_git=True, runs_local_code=True)}"
+    )
 
 
 def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> dict[str, str]:

@@ -266,10 +266,14 @@ class Assessment:
         )
         return min(_grown(after), _useful(before, *c.USEFUL_FOR_SUITE))
 
-    def wanted(self) -> dict[str, int]:
-        """For each task that needs more, how many scored attempts it should have after the next round."""
-        stricter, whole = replace(self, bar=self.bar * c.CONFIRMATION), self.counts.whole
-        wanted = dict.fromkeys(whole, stricter._next_depth())
+    def wanted(self, shards: int = 1) -> dict[str, int]:
+        """For each task that needs more, how many scored attempts it should have after the next round.
+
+        A shard cannot see the total, and seeks the evidence that a task needs in the whole suite.
+        """
+        whole = self.counts.whole
+        stricter = replace(self, bar=self.bar * c.CONFIRMATION * shards)
+        wanted = dict.fromkeys(whole, stricter._next_depth() if shards == 1 else 0)
         for key in stricter._open_tasks():
             before, after = whole[key]
             wanted[key] = max(

@@ -19,8 +19,8 @@ def _value(expression, contexts):
     value = True
     for term in expression.split("&&"):
         left, _, right = (side.strip() for side in term.partition("!="))
-        assert re.fullmatch(r"!cancelled\(\)|(inputs|github|steps)\.[\w.-]+", left), left
-        value = value and (left == "!cancelled()" or contexts.get(left, ""))
+        assert re.fullmatch(r"always\(\)|(inputs|github|steps)\.[\w.-]+", left), left
+        value = value and (left == "always()" or contexts.get(left, ""))
         if right:
             value = value != right.strip("'")
     return value
@@ -90,7 +90,6 @@ class HostRunner(Runner):
         return self.github.upload(
             zipped({os.path.relpath(path, top): path.read_bytes() for path in paths}),
             name=given["name"],
-            branch=trigger.ref.removeprefix("refs/heads/"),
-            commit=trigger.commit,
+            **trigger.head,
             run_id=run_id,
         )

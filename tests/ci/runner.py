@@ -27,6 +27,14 @@ class Trigger:
     commit: str
     payload: dict
     actor: str = "a-developer"
+    head_commit: str | None = None
+
+    @property
+    def head(self):
+        """What GitHub says of the run that made an artifact."""
+        if head := self.payload.get("pull_request", {}).get("head"):
+            return {"branch": head["ref"], "commit": self.head_commit, "fork": head["repo"]["id"] == FORK_ID}
+        return {"branch": self.ref.removeprefix("refs/heads/"), "commit": self.commit}
 
 
 def push(commit="main-1", branch="main", name="push"):
@@ -37,7 +45,8 @@ def pull_request(commit="change-1", base="main", base_commit="main-1", fork=Fals
     head = {"sha": sha(commit), "ref": "change", "repo": {"id": FORK_ID if fork else REPOSITORY_ID}}
     target = {"sha": sha(base_commit), "ref": base, "repo": {"id": REPOSITORY_ID}}
     payload = {"pull_request": {"number": 12, "head": head, "base": target}}
-    return Trigger(fields.pop("name", "pull_request"), "refs/pull/12/merge", "test-merge", payload, **fields)
+    name = fields.pop("name", "pull_request")
+    return Trigger(name, "refs/pull/12/merge", "test-merge", payload, head_commit=commit, **fields)
 
 
 def merge_group(base_commit="main-1"):
@@ -123,8 +132,7 @@ class Runner:
         return self.github.upload(
             zipped({path.name: path.read_bytes() for path in paths}),
             name=step.outputs["artifact-name"],
-            branch=step.trigger.ref.removeprefix("refs/heads/"),
-            commit=step.trigger.commit,
+            **step.trigger.head,
             run_id=step.run_id,
         )
 

@@ -150,11 +150,11 @@ def test_a_file_is_used_in_place_of_the_artifact(action, github, baseline):
 def test_main_deepens_its_history_and_one_download_brings_all_of_it(action, github, hango):
     for commit in ("main-1", "main-2"):
         action.upload(action(push(commit)))
-    assert len(hango.runs) == 2 * 2 * 6
+    assert len(hango.runs) == 2 * (20 + 6)
     github.storage.requests.clear()
     break_agent(hango, "second")
     step = action(pull_request(base_commit="main-2"))
-    assert step.ending == (1, "fail") and "12/12" in step.summary
+    assert step.ending == (1, "fail") and "26/26" in step.summary
     assert len(github.storage.requests) == 1
 
 

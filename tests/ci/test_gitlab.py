@@ -64,24 +64,36 @@ def model():
 
 @pytest.fixture
 def pipeline(tmp_path_factory, gitlab, model):
-    def run(source, prompt="Greet."):
+    caches = {}
+
+    def run(source, prompt="Greet.", **more):
         checkout = tmp_path_factory.mktemp("checkout")
         (checkout / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
+        cache = caches.setdefault(source == "merge_request_event", {})
+        for path, content in cache.items():
+            (checkout / path).parent.mkdir(parents=True, exist_ok=True)
+            (checkout / path).write_bytes(content)
         for task_id in "abc":
             builders.write_task(checkout, task_id, target="agent:answer", input=f"Say hello, {task_id}.")
-        variables = model.env | {
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "CI_API_V4_URL": f"{gitlab.url}/api/v4",
-            "CI_PROJECT_ID": "7",
-            "CI_DEFAULT_BRANCH": "main",
-            "CI_JOB_NAME": "evals",
-            "CI_JOB_TOKEN": TOKEN,
-            "CI_PIPELINE_SOURCE": source,
-            **({} if source == "merge_request_event" else {"CI_COMMIT_BRANCH": "main"}),
-        }
+        variables = (
+            model.env
+            | more
+            | {
+                "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+                "CI_API_V4_URL": f"{gitlab.url}/api/v4",
+                "CI_PROJECT_ID": "7",
+                "CI_DEFAULT_BRANCH": "main",
+                "CI_JOB_NAME": "evals",
+                "CI_JOB_TOKEN": TOKEN,
+                "CI_PIPELINE_SOURCE": source,
+                **({} if source == "merge_request_event" else {"CI_COMMIT_BRANCH": "main"}),
+            }
+        )
         model.asked.clear()
         command = ["bash", "-eo", "pipefail", "-c", "\n".join(JOB["script"])]
         code = subprocess.run(command, cwd=checkout, env=variables, check=False).returncode
+        cached = [path for path in JOB["cache"]["paths"] if (checkout / path).exists()]
+        cache.update({path: (checkout / path).read_bytes() for path in cached})
         if code == 0 and "CI_COMMIT_BRANCH" in variables:
             paths = [*JOB["artifacts"]["paths"], JOB["artifacts"]["reports"]["junit"]]
             gitlab.files = {path: (checkout / path).read_bytes() for path in paths}
@@ -98,5 +110,8 @@ def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab, capfd):
     assert pipeline("merge_request_event") == (0, free)
     assert pipeline("merge_request_event", "Refuse.") == (1, paid)
     assert pipeline("schedule") == (0, paid)
+    gitlab.files = {}
+    assert pipeline("push") == (3, free) and "no baseline to serve" in capfd.readouterr().out
+    assert pipeline("web", EVALS_NEW_HISTORY="true") == (0, paid)
     gitlab.status = 403
     assert pipeline("push") == (3, free)

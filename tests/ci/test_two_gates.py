@@ -97,3 +97,30 @@ def test_a_renamed_workflow_keeps_it_also_if_its_first_run_cannot_serve(action, 
 def test_one_job_may_record_for_another(action):
     action.upload(action(push("main-1"), env={"GITHUB_JOB": "record"}))
     assert used(action(pull_request(), env={"GITHUB_JOB": "gate"})) == "1.0"
+
+
+def by_job(job, results):
+    return results | {"ci_job": job}
+
+
+def write_workflow(action, text):
+    check_out(action, WORKFLOW)
+    (action.workspace / WORKFLOW).write_text(text)
+
+
+def test_two_jobs_of_one_workflow_each_keep_their_own_baseline(action, made_by, passing):
+    made_by(WORKFLOW, by_job("evals", passing), commit="main-0")
+    made_by(WORKFLOW, by_job("other", HALF))
+    assert used(action()) == "1.0"
+    assert used(action(env={"GITHUB_JOB": "other"})) == "0.5"
+
+
+def test_a_job_does_not_take_its_neighbours_baseline_but_does_take_its_former_selfs(action, made_by):
+    made_by(WORKFLOW, by_job("other", HALF))
+    write_workflow(action, "on: push\njobs:\n  evals: {steps: []}\n  other: {steps: []}\n")
+    step = action()
+    assert step.ending == (3, "inconclusive") and "baseline-artifact" in step.summary
+    write_workflow(action, "on: push\njobs:\n  evals: {steps: []}\n")
+    assert used(action()) == "0.5"
+    write_workflow(action, "jobs:\n  evals: {if: github.event_name != 'push'}\n  other: {steps: []}\n")
+    assert used(action()) == "0.5"

@@ -75,10 +75,15 @@ def test_a_quarantined_task_gets_one_attempt_and_a_critical_one_at_least_three()
 
 
 def test_a_shard_runs_the_opening_round_and_the_merge_goes_on_from_it():
-    run, _ = play(STEADY, "PF", size=12, shard=(1, 1))
+    run, _ = play(STEADY, "PF", run=suite("", size=12, ci_job="shard"), shard=(1, 1))
     assert depths(run) == [4] * 12
     assert Policy(STEADY, run, settings(**SURE))() == play(STEADY, "PF", size=12)[1][1]
     assert set(depths(play(suite(DEEP, size=240), size=60, shard=(1, 4))[0])) == {1}
+
+
+def test_a_shard_with_no_job_to_merge_it_follows_up_its_own_tasks():
+    made = depths(play(STEADY, "PF", size=6, shard=(1, 2))[0])
+    assert made[0] > 4 and made[1:] == [4] * 5
 
 
 def test_a_task_that_only_errs_is_given_up():

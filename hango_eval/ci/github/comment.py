@@ -18,6 +18,9 @@ from hango_eval.ci.github.event import Event
 _MARKER = re.compile(
     r"^<!-- hango-eval gate=(\w+) run=(\d+) commit=(\w+)(?: step=(\w+) attempt=(\w*))? -->", re.MULTILINE
 )
+_COUNTS = re.compile(
+    r"^<!-- hango-eval counts=([\w+/=]+) -->\s+<!-- hango-eval gate=.* -->\s*\Z", re.MULTILINE
+)
 _SHARED_NAME = (
     "> Another gate on this pull request has the same artifact name, so they may get each other's baseline. "
     "Give each its own `baseline-artifact`."
@@ -32,6 +35,7 @@ class _Posted(NamedTuple):
     step: str
     attempt: str
     """The run's attempt that gave the verdict. Empty while there is none."""
+    counts: str
 
 
 @dataclass
@@ -44,30 +48,38 @@ class Comment:
 
     def __post_init__(self) -> None:
         self._step = digest(f"{self.event.workflow_file} {self.event.step}")
+        self._counts: str | None = None
+        """Those in this gate's comment, once it has been looked for."""
+
+    def counts(self) -> str:
+        if self._counts is None:
+            self._counts = ""  # If GitHub fails now, asking again would only hold up the job.
+            self._find()
+        return self._counts
 
     def mark_pending(self, report: str) -> None:
         """Replace the comment, if there is one, so that it cannot be taken for this commit's verdict."""
         ours, _ = self._find()
         if ours and not any(map(self._is_newer, ours)):
-            body = self._body(report, attempt="")
+            body = self._body(report, attempt="", counts=ours[0].counts)
             retrying(lambda: self.api.write("PATCH", f"/issues/comments/{ours[0].id}", body))
 
-    def post(self, report: str) -> str:
+    def post(self, report: str, counts: str | None) -> str:
         """Create or update the comment, and return its URL."""
         sent: list[str] = []
         # Each try looks first: a write that timed out may have been stored all the same.
-        return retrying(lambda: self._write(report, sent))
+        return retrying(lambda: self._write(report, counts, sent))
 
-    def _write(self, report: str, sent: list[str]) -> str:
+    def _write(self, report: str, counts: str | None, sent: list[str]) -> str:
         ours, has_rival = self._find(sent)
         if newer := next(filter(self._is_newer, ours), None):
             log.info(
                 "The comment is left as it is: it reports on the newer commit %s.", short_commit(newer.commit)
             )
             return newer.url
-        body = self._body(
-            f"{report.rstrip()}\n\n{_SHARED_NAME}" if has_rival else report, self.event.run_attempt
-        )
+        if has_rival:
+            report = f"{report.rstrip()}\n\n{_SHARED_NAME}"
+        body = self._body(report, self.event.run_attempt, counts or self._counts or "")
         sent.append(body["body"])
         if not ours:
             return str(
@@ -79,26 +91,32 @@ class Comment:
             self.api.write("DELETE", f"/issues/comments/{duplicate.id}")
         return ours[0].url
 
-    def _body(self, report: str, attempt: str) -> dict[str, str]:
+    def _body(self, report: str, attempt: str, counts: str) -> dict[str, str]:
         run = f"run={self.event.run_id} commit={self.event.commit} step={self._step} attempt={attempt}"
-        return {"body": f"{report.rstrip()}\n\n<!-- hango-eval gate={digest(self.gate)} {run} -->"}
+        kept = f"<!-- hango-eval counts={counts} -->\n" if counts else ""
+        return {"body": f"{report.rstrip()}\n\n{kept}<!-- hango-eval gate={digest(self.gate)} {run} -->"}
 
     def _find(self, sent: list[str] | None = None) -> tuple[list[_Posted], bool]:
         """The comments that this step may replace, and whether another gate has one under our name."""
         free, has_rival = [], False
         for page in self.api.pages(f"/issues/{self.event.pull_request}/comments"):
             for comment in page:
-                for gate, run_id, *rest in _MARKER.findall(comment.get("body") or "")[-1:]:
+                for gate, run_id, commit, step, attempt in _MARKER.findall(comment.get("body") or "")[-1:]:
                     author = (comment["user"] or {}).get("login")
                     if gate != digest(self.gate) or author not in (self.api.login, f"{self.api.login}[bot]"):
                         continue
-                    posted = _Posted(comment["id"], comment["html_url"], int(run_id), *rest)
+                    counts = "".join(_COUNTS.findall(comment["body"]))
+                    posted = _Posted(
+                        comment["id"], comment["html_url"], int(run_id), commit, step, attempt, counts
+                    )
                     if self._is_rival(posted) and comment["body"] not in (sent or ()):
                         has_rival = True
                     else:
                         free.append(posted)
         # With none of its own, a step takes over another's old comment: the job may have been renamed.
-        return [posted for posted in free if posted.step == self._step] or free[:1], has_rival
+        ours = [posted for posted in free if posted.step == self._step]
+        self._counts = ours[0].counts if ours else ""
+        return ours or free[:1], has_rival
 
     def _is_rival(self, posted: _Posted) -> bool:
         event = self.event

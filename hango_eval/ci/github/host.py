@@ -12,11 +12,13 @@ from hango_eval._util.redaction import inert
 from hango_eval.ci.container import wrong_host
 from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.comment import Comment
+from hango_eval.ci.github.earlier import earlier_runs
 from hango_eval.ci.github.event import Event
 from hango_eval.ci.github.store import ArtifactStore
 from hango_eval.ci.inputs import OPTIONS, Inputs
 from hango_eval.ci.job import Job, Level
 from hango_eval.errors import EvalError, MissingSettingError, NoVerdictError, UsageError
+from hango_eval.gate.reuse import EarlierRuns
 from hango_eval.report.markdown import COMMENT_LIMIT
 from hango_eval.settings import REPORT_TITLE, Settings
 
@@ -116,6 +118,16 @@ class GitHub:
     def add_summary(self, markdown: str) -> None:
         _append("GITHUB_STEP_SUMMARY", f"{markdown}\n")
 
+    def earlier_runs(self, settings: Settings) -> EarlierRuns:
+        return earlier_runs(self._api, self._event, self._artifact, settings)
+
+    def kept_counts(self) -> str:
+        try:
+            return self._comment.counts() if self._comment else ""
+        except GitHubError as error:
+            log.debug("The earlier comment could not be read: %s", error)
+            return ""
+
     def mark_comment_pending(self, markdown: str) -> None:
         try:
             if self._comment:
@@ -123,9 +135,9 @@ class GitHub:
         except GitHubError as error:
             log.debug("The earlier comment was left as it is: %s", error)
 
-    def post_comment(self, markdown: str) -> str:
+    def post_comment(self, markdown: str, counts: str | None) -> str:
         try:
-            return self._comment.post(markdown) if self._comment else ""
+            return self._comment.post(markdown, counts) if self._comment else ""
         except GitHubError as error:
             advice = ""
             if error.forbidden and self._event.outsider == "a fork":

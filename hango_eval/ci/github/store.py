@@ -2,7 +2,7 @@
 
 The baseline is the run at the commit that the change was built on, else at its nearest ancestor. `search.py`
 walks the artifacts. This module adds what only a job knows: its base commit, whether a run belongs to another
-workflow's gate with the same artifact name, and whether the change is the one that sets the gate up.
+gate with the same artifact name, and whether the change is the one that sets the gate up.
 """
 
 import re
@@ -17,11 +17,14 @@ from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact
 from hango_eval.ci.github.event import Event
 from hango_eval.ci.github.search import MAX_CANDIDATES, BaselineSearch, WorkflowRun, ancestors_on_github
-from hango_eval.ci.github.workflows import is_gone, workflow_of, workflows_in
+from hango_eval.ci.github.workflows import is_gone, run_side_by_side, workflow_of, workflows_in
 from hango_eval.ci.inputs import DEFAULT_ARTIFACT
 from hango_eval.errors import NoVerdictError
 from hango_eval.gate.comparison import Baseline
 from hango_eval.settings import Settings
+
+_MOST_OF_OTHER_JOBS = 6
+"""Runs that are downloaded in search of one that this job made."""
 
 _GATE_IN_A_PATCH = re.compile(
     r"^([+-])[^#\n]*(?:\buses:\W*(?:\S*hango[-_]eval|\./(?:host/?)?['\"]?(?:\s|$))|\bhango[-_]eval\S* ci\b)",
@@ -136,9 +139,7 @@ class ArtifactStore:
         for branch in self._event.baseline_branches:
             candidates = self._nearest_first(branch, made_before)
             second_best = None
-            for artifact in islice(candidates, MAX_CANDIDATES):
-                if not (baseline := self._read(artifact)):
-                    continue
+            for artifact, baseline in self._own_jobs_first(islice(candidates, MAX_CANDIDATES)):
                 if not (gap := gap_reason(baseline.results, task_ids)):
                     return baseline
                 # As when a change brings one more task into the workflow's selection.
@@ -150,6 +151,32 @@ class ArtifactStore:
             if next(candidates, None) or self._search.has_more_pages():
                 self._cut_short = True
         return None
+
+    def _own_jobs_first(self, artifacts: Iterator[Artifact]) -> Iterator[tuple[Artifact, Baseline]]:
+        """The usable runs in turn. Another job's serves only if this job has none nearby.
+
+        That job may be this one under its former name, or may record for it. If not, it is another gate.
+        """
+        others: list[tuple[Artifact, Baseline]] = []
+        for artifact in artifacts:
+            if not (baseline := self._read(artifact)):
+                continue
+            job = baseline.results.ci_job
+            # A shard's baseline is recorded by the job that merges.
+            if job in (None, self._event.job) or self._settings.shard:
+                yield artifact, baseline
+            elif self._runs_beside(artifact, job):
+                self._leave_to(f"the job {job}", artifact)
+            else:
+                others.append((artifact, baseline))
+            if len(others) == _MOST_OF_OTHER_JOBS:
+                yield from others
+                others = []
+        yield from others
+
+    def _runs_beside(self, artifact: Artifact, job: str | None) -> bool:
+        workflows = workflows_in(self._search.run(artifact.run_id) or {}, self._event.repository)
+        return any(run_side_by_side(self._checkout / each, self._event.job, job or "") for each in workflows)
 
     @cached_property
     def _base_commit(self) -> str:
@@ -195,11 +222,14 @@ class ArtifactStore:
     def _is_ours(self, artifact: Artifact, run: WorkflowRun) -> bool:
         if not self._is_another_workflows(run):
             return True
+        self._leave_to(workflow_of(run), artifact)
+        return False
+
+    def _leave_to(self, gate: str, artifact: Artifact) -> None:
         if not self._other_gates:
             advice = "Give each its own baseline-artifact"
-            self._search.pass_over(artifact, f"it is another gate's, {workflow_of(run)}. {advice}")
+            self._search.pass_over(artifact, f"it is another gate's, {gate}. {advice}")
         self._other_gates.add(artifact.id)
-        return False
 
     def _read(self, artifact: Artifact) -> Baseline | None:
         found = self._search.read(artifact, self._is_ours)

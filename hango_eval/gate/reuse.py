@@ -1,0 +1,206 @@
+"""Carrying a change's attempts from its earlier runs into this one.
+
+Attempts belong to a behaviour, not to a run. Where replay shows that a task behaves as it did in an earlier
+run, that run's attempts count here, the failures too. Without replay, only the same commit is taken to behave
+the same, and only the tasks that kept it from passing are carried. Either way a re-run adds to the evidence
+and cannot replace it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from hango_eval.gate import findings, health
+from hango_eval.gate.findings import Outcome
+from hango_eval.gate.verdict import Verdict, decide, rules_of
+from hango_eval.records.replay import MAX_AGE_DAYS
+from hango_eval.records.results import Attempt, EarlierOutcome, Results, TaskResult
+from hango_eval.settings import Rules
+
+
+def _blamed_by(verdict: Verdict) -> set[str]:
+    every_task = [task.id for task in verdict.comparison.candidate.tasks if task.gate and not task.cleared]
+    blamed = set[str]()
+    for finding in verdict.findings:
+        if finding.outcome not in ("fail", "inconclusive"):
+            continue
+        match finding:
+            case findings.Regression(tasks=tasks) | findings.Undecided(tasks=tasks):
+                blamed.update(tasks or every_task)
+            case findings.ScoreFloor():
+                blamed.update(every_task)
+            case findings.Unfit("checks_skipped"):
+                blamed.update(finding.task_ids)
+            case findings.CriticalFailure() | findings.PassRate() | findings.TasksNowFailing():
+                blamed.update(finding.blamed)
+    return blamed
+
+
+def blamed_tasks(base: Results | None, run: Results, rules: Rules) -> set[str]:
+    """The tasks whose scored attempts keep a run from passing. For a broad decline, that is all of them.
+
+    Errors and an early stop are left out of account, or cancelling a run would be a way to lose its failures.
+    """
+    tasks = [task.model_copy(update={"attempts": task.scored}) for task in run.tasks if task.scored]
+    unscored = [task.id for task in run.tasks if not task.scored]
+    scored = {"tasks": tasks, "unselected": [*run.unselected, *unscored], "complete": True, "shard": None}
+    return _blamed_by(decide(base, run.model_copy(update=scored), rules))
+
+
+def disputed_tasks(base: Results | None, run: Results, rules: Rules) -> list[TaskResult]:
+    """The tasks that a re-run must not start afresh: the blamed ones, then those that were carried before."""
+    blamed = blamed_tasks(base, run, rules)
+    carried = [task for task in run.tasks if any(attempt.reused for attempt in task.attempts)]
+    return [task for task in run.tasks if task.id in blamed] + [t for t in carried if t.id not in blamed]
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierRun:
+    results: Results
+    recording: bytes | None = field(default=None, repr=False)
+    """The file of model calls that came with it, unchecked."""
+    counted_outcome: Outcome | None = None
+    """The verdict of a run that is known only by its counts. Those cannot give it again."""
+
+
+@dataclass(frozen=True)
+class EarlierRuns:
+    """What a search for a change's earlier runs found."""
+
+    runs: Sequence[EarlierRun] = ()
+    """Newest first."""
+    notes: Sequence[str] = ()
+    """A sentence on each that could not be read."""
+    is_rerun: bool = False
+    """Whether this commit is known to have been run before."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One earlier run's attempts at one task."""
+
+    run: EarlierRun
+    task: TaskResult
+    attempts: list[Attempt]
+    is_same_commit: bool
+
+    @property
+    def failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.status == "failed"]
+
+
+def _has_aged(attempts: Iterable[Attempt], earlier: Results, run: Results) -> bool:
+    """A provider can change unseen, so attempts age as a recording does."""
+    if not run.created_at:
+        return False
+    oldest_allowed = (datetime.fromisoformat(run.created_at) - timedelta(MAX_AGE_DAYS)).isoformat()
+    return any((attempt.started_at or earlier.created_at or "") < oldest_allowed for attempt in attempts)
+
+
+class Reuse:
+    """Says which earlier attempts each task of a run could take over, and adds those that are chosen.
+
+    Replay chooses among `offers` where it can. `carry_disputed` then settles the tasks that it could not.
+    """
+
+    def __init__(self, base: Results | None, run: Results, earlier: EarlierRuns, rules: Rules) -> None:
+        self._base = base
+        self._run = run
+        self._rules = rules
+        self._is_rerun = earlier.is_rerun
+        self.notes = list(earlier.notes)
+        # A baseline's own attempts would be compared with themselves.
+        identity = (base.label, base.created_at) if base else None
+        self.runs = [
+            each for each in earlier.runs if (each.results.label, each.results.created_at) != identity
+        ]
+        self._disputed: dict[EarlierRun, set[str]] = {}
+
+    def _is_same_commit(self, earlier: EarlierRun) -> bool:
+        return self._run.checkout is not None and earlier.results.checkout == self._run.checkout
+
+    def _is_measured_alike(self, task: TaskResult, old: TaskResult, earlier: Results) -> bool:
+        run = self._run
+        if task.is_edit_of(old) or (task.private and not old.private) or earlier.timeout != run.timeout:
+            return False
+        if old.judged and earlier.judge_model != run.judge_model:
+            return False
+        return earlier.user_model == run.user_model or not any(each.user_tokens for each in old.attempts)
+
+    @cached_property
+    def offers(self) -> dict[str, list[Offer]]:
+        """By task id, newest first."""
+        tasks = {task.id: task for task in self._run.tasks}
+        offers = defaultdict(list)
+        has_aged = False
+        for earlier in self.runs:
+            for old in earlier.results.tasks:
+                task = tasks.get(old.id)
+                attempts = [attempt for attempt in old.scored if attempt.origin != "replayed"]
+                if not task or not attempts or not self._is_measured_alike(task, old, earlier.results):
+                    continue
+                if _has_aged(attempts, earlier.results, self._run):
+                    has_aged = True
+                    continue
+                is_same_agent = old.agent_fingerprint in (None, task.agent_fingerprint)
+                offer = Offer(earlier, old, attempts, is_same_agent and self._is_same_commit(earlier))
+                # Errors are not carried, and the attempts that escaped them may be the ones that pass.
+                is_biased = health.has_persistent_errors(old) or any(map(health.is_unexplained, old.attempts))
+                if not is_biased or self.is_disputed(offer):
+                    offers[task.id].append(offer)
+        if has_aged:
+            self.notes.append(f"Earlier attempts that are over {MAX_AGE_DAYS} days old were not reused.")
+        return dict(offers)
+
+    def is_disputed(self, offer: Offer) -> bool:
+        earlier = offer.run
+        if earlier not in self._disputed:
+            tasks = disputed_tasks(self._base, earlier.results, self._rules)
+            self._disputed[earlier] = {task.id for task in tasks}
+        return offer.task.id in self._disputed[earlier]
+
+    def carry(self, task: TaskResult, offer: Offer) -> None:
+        attempts = [replace(attempt, reused=True) for attempt in offer.attempts]
+        if offer.run.counted_outcome is None:
+            task.add_attempts(attempts)
+            task.model = task.model or offer.task.model
+            task.planned = max(task.planned or 0, offer.task.planned or 0) or None
+        elif len(attempts) > len(task.scored):
+            # Bare counts cannot be matched with attempts, but they include all that their run had.
+            task.attempts = attempts
+
+    def carry_disputed(self, task: TaskResult, offers: Iterable[Offer] | None = None) -> None:
+        """Add the attempts that kept an earlier run of this commit from passing."""
+        offers = self.offers.get(task.id, ()) if offers is None else offers
+        # Bare counts come last, since they serve only if the files are lost.
+        for offer in sorted(offers, key=lambda offer: offer.run.counted_outcome is not None):
+            if offer.is_same_commit and self.is_disputed(offer):
+                self.carry(task, offer)
+
+    @cached_property
+    def _last_run(self) -> EarlierRun | None:
+        """The newest one that came to a verdict."""
+        return next((each for each in self.runs if each.results.complete and not each.results.shard), None)
+
+    def blamed_before(self) -> tuple[str, ...]:
+        """The tasks that the last run was blamed for, and whose attempts this commit does not inherit."""
+        last = self._last_run
+        if not last or self._is_same_commit(last):
+            return ()
+        carried = {task.id for task in self._run.tasks if any(each.reused for each in task.attempts)}
+        return tuple(sorted(blamed_tasks(self._base, last.results, self._rules) - carried))
+
+    def earlier_outcome(self) -> EarlierOutcome | None:
+        """The verdict of the last run, if this one repeats it."""
+        if self._is_rerun and not any(map(self._is_same_commit, self.runs)):
+            return "lost"
+        last = self._last_run
+        if not last:
+            return None
+        has_reused = any(attempt.reused for attempt in self._run.attempts())
+        if not self._is_same_commit(last) and (not has_reused or self.blamed_before()):
+            return None
+        outcome = last.counted_outcome or decide(self._base, last.results, rules_of(last.results, {})).outcome
+        return None if outcome == "no-baseline" else outcome
