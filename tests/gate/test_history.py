@@ -208,7 +208,7 @@ def test_a_collapse_does_not_become_the_standard(main, down, options):
     assert unfit_as_baseline(base) is None
     found = gate(base, *"F" * down, size=12, **options)
     assert (found.outcome, found.blamed) == ("inconclusive", ())
-    assert found.headline.startswith("the baseline branch has collapsed from 100% to ")
+    assert found.headline.startswith("the baseline branch has drifted sharply down from 100% to ")
     assert verdict(base, suite("RR", size=12), **options).outcome == "inconclusive"
     assert gate(base, size=12, **options).outcome == "pass"
     assert branch((), base=base).history.drift is None
