@@ -4,14 +4,17 @@ from typing import Literal
 
 from hango_eval.records.base import Record, optional
 
-FEWEST_RECORDED, MOST_RECORDED = 2, 6
-"""Attempts of a task in a recording. One alone would exercise too little of the agent to clear it."""
+FEWEST_RECORDED = 2
+"""Attempts of a task in a baseline's recording. One would exercise too little of the agent to clear it."""
+USUALLY_RECORDED = 6
+"""More are kept only where the attempts differ in more ways than this."""
 
 MAX_AGE_DAYS = 14
 """Then the baseline branch records a task afresh, since replay cannot show that a provider has changed."""
 
 Reason = Literal[
     "differs",
+    "slow",
     # No replay was tried, because of the run:
     "asked",
     "no_recording",
@@ -31,6 +34,7 @@ Reason = Literal[
     "resumed",
     # or because the baseline's attempts could not be recorded:
     "private",
+    "varies",
     "unobserved",
     "untied",
     "other_route",
@@ -46,6 +50,7 @@ PartKind = Literal[
     # Of a request. `order` is that of its parts, and `request` is anything that no part shows.
     "address",
     "header",
+    "credential",
     "model",
     "parameter",
     "system",
@@ -72,12 +77,8 @@ class Difference(Record):
     caller: str = optional("target")
     """Whose call it was, if not the agent's: `judge`, `user`, `setup` or `check`."""
     before: str | None = optional()
-    """The part's digest, by which the local logs know its text. None for a part that was added."""
+    """The name by which the local logs know the part's text. None for a part that was added."""
     after: str | None = optional()
-    varies: bool = optional(False)
-    """Whether the agent sends it differently each time, with no change to its code."""
-    mask: str | None = optional()
-    """A pattern for `--replay-ignore` that would hide what varies."""
 
 
 class TaskReplay(Record):
@@ -88,3 +89,5 @@ class TaskReplay(Record):
     """The digest of the task's line in the recording beside this file."""
     not_recorded: Reason | None = optional()
     """Why it has no such line."""
+    unrepeatable: list[Difference] = optional([])
+    """What differed when its live attempts were replayed on the same code."""

@@ -1,17 +1,14 @@
-"""Words for replay: what the model saw differently, why a task went live, and what was saved."""
+"""Words for replay: what the model saw differently and why a task went live."""
 
 import difflib
 import itertools
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
-from hango_eval._util.units import format_cost
 from hango_eval.gate.comparison import Comparison
 from hango_eval.records.replay import MAX_AGE_DAYS, PartKind, Reason
-from hango_eval.records.results import Difference, Results, TaskReplay, TaskResult
+from hango_eval.records.results import Difference, TaskReplay, TaskResult
 from hango_eval.report.prose import Line, Span, Style, code, joined, listed, name
 
 _Phrase = tuple[str | Span, ...]
@@ -19,10 +16,13 @@ _Phrase = tuple[str | Span, ...]
 _DIFF_STYLES: dict[str, Style] = {"-": "bad", "+": "good"}
 _MOST_NAMED = 3
 _MOST_GROUPS = 6
+_MOST_NAMED_ON_THE_BASELINE = 100
+"""Its report is where a team learns which tasks every pull request will pay for."""
 
 _PARTS: dict[PartKind, str] = {
     "address": "the provider's address",
     "header": "the header {}",
+    "credential": "the credential in {}",
     "model": "the model, {}",
     "parameter": "the parameter {}",
     "system": "the system prompt",
@@ -41,10 +41,18 @@ _AFTER_THE_SAME_REQUESTS: dict[PartKind, str] = {
     "tool_calls": "The model saw nothing new, but the agent's tool calls or their outcomes differ",
     "checks": "The model saw nothing new, but the checks came out differently",
 }
+_VARYING_ENDINGS: dict[PartKind, str] = {
+    "ending": "in how they end",
+    "answer": "in the answer",
+    "tool_calls": "in their tool calls",
+    "checks": "in what the checks find",
+}
 _CALLERS = {"judge": "the judge", "user": "the simulated user", "setup": "setup", "check": "a Python check"}
 
 _WATCH = "name the files that hold that state with --replay-watch"
 _REASONS: dict[Reason, str] = {
+    "slow": "the agent behaves differently when the model's replies take their real time",
+    "varies": "two runs of the baseline's own code differed",
     "asked": "--live, or the schedule, asks for it",
     "stale": f"the recording is {MAX_AGE_DAYS} days old",
     "collapsed": "the baseline branch has collapsed, and its recording with it",
@@ -58,18 +66,18 @@ _REASONS: dict[Reason, str] = {
     "masks": "--replay-ignore has changed",
     "watched": "--replay-watch, or a file that it names, has changed",
     "critical": "critical, with a failure in the recording",
-    "floor": "the recording leaves out a failure, which --fail-under has to count",
+    "floor": "the recording holds only some of its passes and failures, and --fail-under needs the rate",
     "resumed": "live attempts were resumed",
     "private": "a private task is never recorded",
     "unobserved": "no model call was observed (a server needs --gateway)",
-    "untied": "a model call could not be tied to its attempt",
-    "other_route": "a call to the provider, such as for embeddings, is on a route that is not understood",
-    "unreadable": "a model is called in a format, or through a client, that is not observed",
+    "untied": "a model call could not be attributed to its attempt",
+    "other_route": "it reads or writes what the provider stores, such as files",
+    "unreadable": "the view of the agent is incomplete, because a model call was not read",
     "hosted": f"a prompt, file, search or MCP server at the provider can change unseen; {_WATCH}",
-    "alias": f"the reply names another model than was asked for, as behind an alias; {_WATCH}",
+    "alias": f"a router or an alias chooses the model; {_WATCH}",
     "secret": "the model's replies hold a secret, or text that a check forbids",
-    "too_few": "fewer than two attempts read a whole reply to each model call, with no error or redirect; "
-    "--record or --repeat 2 makes two or more attempts",
+    "too_few": "fewer than two attempts could be recorded. Make more with --record or --repeat 2, "
+    "unless the agent met an error or closed the connection before the model had finished",
     "too_large": "past the recording's bound on size",
 }
 
@@ -85,7 +93,7 @@ def _part(difference: Difference) -> Line:
 
 
 def describe(differences: Sequence[Difference]) -> Line:
-    """One sentence, without its full stop, on how a replay first went astray."""
+    """One sentence, without its full stop, on how a replay first diverged."""
     first = differences[0]
     caller = _CALLERS.get(first.caller)
     if sentence := _AFTER_THE_SAME_REQUESTS.get(first.part):
@@ -95,51 +103,64 @@ def describe(differences: Sequence[Difference]) -> Line:
 
 
 def where_astray(task: TaskResult | None) -> Line:
-    """For the explanation of a task that got worse. Empty unless its replay went astray."""
+    """For the explanation of a task that got worse. Empty unless its replay diverged."""
     return (
         [*describe(task.replay.differences), "."] if task and task.replay and task.replay.differences else []
     )
 
 
-def _some(task_ids: Sequence[str]) -> Line:
-    if len(task_ids) > _MOST_NAMED:
+def _some(task_ids: Sequence[str], most: int = _MOST_NAMED) -> Line:
+    if len(task_ids) > most:
         return [counted(len(task_ids), "task")]
     return listed(([name(task_id)] for task_id in task_ids), len(task_ids))
 
 
-def _grouped(said: Iterable[tuple[_Phrase, str]]) -> Iterator[Line]:
-    """Each sentence once, with the tasks that it is true of."""
+def _grouped(said: Iterable[tuple[_Phrase, str]], most: int) -> Iterator[Line]:
+    """Each sentence once, with the tasks that it is true of. `most` bounds the names, and the sentences."""
     groups = defaultdict[_Phrase, list[str]](list)
     for words, task_id in said:
         groups[words].append(task_id)
     ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
-    for line, task_ids in ordered[:_MOST_GROUPS]:
-        yield [*line, " (", *_some(task_ids), ")."]
-    if rest := sum(len(task_ids) for _, task_ids in ordered[_MOST_GROUPS:]):
+    shown = max(most, _MOST_GROUPS)
+    for line, task_ids in ordered[:shown]:
+        yield [*line, " (", *_some(task_ids, most), ")."]
+    if rest := sum(len(task_ids) for _, task_ids in ordered[shown:]):
         yield [f"{counted(rest, 'more task')} went live for other reasons, which the results file gives."]
 
 
-def _advice(difference: Difference) -> _Phrase:
-    what = _part(difference.model_copy(update={"before": None, "after": None}))
-    line = ("Replay cannot work while ", *what, " varies from run to run. ")
-    if difference.part in ("address", "model", "parameter"):
-        return (*line, "That cannot be masked, so keep it fixed under test")
-    if not difference.mask:
-        return (*line, "If that does not matter, mask it with ", code("--replay-ignore PATTERN"))
-    flag = Span(brief(f"--replay-ignore {shlex.quote(difference.mask)}", 300), "code")
-    return (*line, "If that does not matter, mask it with ", flag)
+def _remedy(difference: Difference) -> _Phrase:
+    """For what differed between a live attempt and its replay on the same code."""
+    lead = "Cannot be replayed, since two runs of the same code differ"
+    if difference.part not in _PARTS:
+        what = _VARYING_ENDINGS.get(difference.part, "in their model calls")
+        return (f"{lead} {what}. If the agent keeps state or draws at random, reset that in ", code("setup"))
+    line = (f"{lead} in ", *_part(difference.model_copy(update={"before": None, "after": None})), ". ")
+    if difference.part in ("address", "model", "parameter", "credential", "order"):
+        return (*line, "Keep that fixed under test")
+    stub = ("give the tool a stub, ") if difference.part == "tool_result" else ""
+    return (
+        *line,
+        f"That is live data or lasting state, so {stub}reset it in ",
+        code("setup"),
+        ", or give ",
+        code("--replay-ignore"),
+        " a pattern that includes the words around it",
+    )
 
 
 def _why_live(replay: TaskReplay) -> Iterator[_Phrase]:
-    if replay.differences:
+    if replay.live_because == "slow":
+        yield (f"Not cleared: {_REASONS['slow']}",)
+    elif replay.differences:
         yield tuple(describe(replay.differences))
-    elif replay.live_because:
+    elif replay.live_because and not replay.unrepeatable:
         yield (f"Not replayed: {_REASONS[replay.live_because]}",)
 
 
 def _what_to_do(replay: TaskReplay, is_baseline: bool) -> Iterator[_Phrase]:
-    yield from (_advice(difference) for difference in replay.differences if difference.varies)
-    if is_baseline and replay.not_recorded and replay.not_recorded != replay.live_because:
+    yield from map(_remedy, replay.unrepeatable)
+    if is_baseline and replay.not_recorded not in (None, "varies", replay.live_because):
+        assert replay.not_recorded
         yield (f"Not recorded: {_REASONS[replay.not_recorded]}",)
 
 
@@ -162,28 +183,17 @@ def notes(comparison: Comparison) -> Iterator[Line]:
     # When one task got worse, its explanation has its difference already.
     told = [row.id for row, replay in rows if row.trend == "worse" and replay.differences]
     untold = [(row, replay) for row, replay in rows if [row.id] != told]
-    yield from _grouped((words, row.id) for row, replay in untold for words in _why_live(replay))
     yield from _grouped(
+        ((words, row.id) for row, replay in untold for words in _why_live(replay)), _MOST_NAMED
+    )
+    remedies = (
         (words, row.id)
         for row, replay in rows
         for words in _what_to_do(replay, is_baseline and bool(row.after and row.after.scored))
     )
+    yield from _grouped(remedies, _MOST_NAMED_ON_THE_BASELINE if is_baseline else _MOST_NAMED)
     if patterns := comparison.candidate.replay_ignore:
         yield ["Ignored when requests were compared: ", *joined(([code(p)] for p in patterns), ", "), "."]
-
-
-def saved(results: Results) -> str | None:
-    """The report's last line. None if no replay was tried."""
-    replayed = [attempt for attempt in results.attempts() if attempt.replayed]
-    if not replayed and not any(task.replay and task.replay.live_because for task in results.tasks):
-        return None
-    live = sum(len(task.attempts) for task in results.tasks) - len(replayed)
-    line = f"Replayed {counted(len(replayed), 'attempt')} and ran {live:,} live."
-    if cost := sum(attempt.cost_micro_cents or 0 for attempt in replayed):
-        return f"{line} That saved the {format_cost(cost)} that they cost when they were recorded."
-    if tokens := sum(attempt.tokens or 0 for attempt in replayed):
-        return f"{line} That saved the {tokens:,} tokens that they took when they were recorded."
-    return line
 
 
 def in_full(differences: Sequence[Difference], texts: Mapping[str, str]) -> Iterator[Line]:

@@ -1,6 +1,6 @@
 """A run: rounds of attempts as the policy asks for them, each stored as it ends."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING
 
@@ -30,7 +30,13 @@ if TYPE_CHECKING:
     from hango_eval.runner.replay import Replay
 
 
+class _StoppedError(Exception):
+    """The scheduler has been stopped, so no more rounds are made. Its `stop_reason` says why."""
+
+
 class Runner:
+    """Makes the attempts of one run, and stores each as it ends. The pipeline makes it and calls `run`."""
+
     def __init__(self, tasks: Sequence[Task], settings: Settings, replay: "Replay | None" = None) -> None:
         """Checks that everything the tasks need is configured. Makes no request."""
         self._settings, self._judge = settings, open_judge(tasks, settings)
@@ -84,12 +90,9 @@ class Runner:
             self._open_records(keys, results, stack)
             finished = False
             try:
-                with self._replay_records(tasks, results):
-                    for attempts in self._rounds(tasks, results, policy):
-                        await scheduler.run(attempts)
-                        if scheduler.stop_reason:
-                            break
-                finished = not scheduler.stop_reason
+                with suppress(_StoppedError), self._replay_records(tasks, results):
+                    await self._make_attempts(tasks, policy)
+                    finished = True
             finally:
                 results.complete, results.stop_reason = finished, scheduler.stop_reason
                 if self._replay and self._gateway.router.lacked_a_key and not finished:
@@ -104,28 +107,33 @@ class Runner:
     def _replay_records(self, tasks: Sequence[Task], results: Results) -> AbstractContextManager[None]:
         if not self._replay:
             return nullcontext()
-        return self._replay.open(tasks, results, self._gateway, self._journal.kept_ids)
+        return self._replay.open(tasks, results, self._gateway, self._journal.kept_ids, self._run_round)
 
-    def _rounds(self, tasks: Sequence[Task], results: Results, policy: Policy) -> Iterator[list[Task]]:
-        """The attempts of each round. It is decided once the one before has been made."""
+    async def _make_attempts(self, tasks: Sequence[Task], policy: Policy) -> None:
+        """Each round is decided once the one before has been made."""
         if self._replay:
-            yield from self._replay.rounds()
+            await self._replay.clear_tasks(self._log_replay, self._workers.restart)
         if wanted := policy():
             log.info("%s", self._forecast())
         while wanted:
             log.debug("starting a round of %d attempts", sum(wanted.values()))
             self._progress.plan(sum(wanted.values()))
             self._erring -= wanted.keys()
-            yield self._gateway.in_order([task for task in tasks for _ in range(wanted.get(task.id, 0))])
+            await self._run_round([task for task in tasks for _ in range(wanted.get(task.id, 0))])
             wanted = policy()
+        if self._replay:
+            await self._replay.check_recording(self._workers.restart)
+
+    async def _run_round(self, attempts: list[Task]) -> None:
+        await self._scheduler.run(self._gateway.in_order(attempts))
+        if self._scheduler.stop_reason:
+            raise _StoppedError
 
     def _refusal(self) -> str | None:
         """Why no more attempts may start. A replay costs nothing."""
-        return (
-            None
-            if self._replay and self._replay.is_replaying
-            else self._streak.refusal or self._budget.refusal
-        )
+        if self._replay and self._replay.replayer.has_waiting:
+            return None
+        return self._streak.refusal or self._budget.refusal
 
     def _open_records(self, keys: dict[str, str], results: Results, stack: AsyncExitStack) -> None:
         folder, label = self._folder, self._settings.label
@@ -133,9 +141,9 @@ class Runner:
         self._journal = Journal(folder, label, keys, resume=self._settings.resume)
         stack.callback(self._journal.close)
         for task_id, attempts in self._journal.resumed.items():
-            self._by_id[task_id].attempts += attempts
+            self._by_id[task_id].add_attempts(attempts)
         for attempt in (*results.attempts(), *self._journal.erred):
-            if not attempt.replayed:
+            if attempt.origin == "live":
                 self._budget.charge(attempt)
         self._conversations = ConversationLog(folder, label, self._journal.kept_ids)
         stack.callback(self._conversations.close)
@@ -147,9 +155,9 @@ class Runner:
 
     async def _make(self, attempt: AttemptContext) -> None:
         target, timeout = self._targets[attempt.task.target.kind], self._settings.timeout
-        taping = self._replay and self._replay.taping(attempt, self._store, self._log_replay)
+        around = self._replay.around(attempt, self._store) if self._replay else nullcontext(self._store)
         try:
-            async with taping or nullcontext(self._store) as store:
+            async with around as store:
                 await run_attempt(attempt, target, self._judge, self._user, timeout, store, self._cohort)
         except (DisturbedError, RepeatAttemptError):
             self._charge_lost(attempt)

@@ -36,7 +36,13 @@ def post(path, body, knobs):
 
 def fill(text, folder):
     now = datetime.datetime.now()
-    return text.format(now=now.isoformat(), today=now.date(), uuid=uuid.uuid4(), folder=folder)
+    rows = 0
+    if "{rows}" in text:
+        with Path("rows.txt").open("a") as table:
+            table.write("a row\n")
+            rows = table.tell()
+    values = {"now": now.isoformat(), "today": now.date(), "uuid": uuid.uuid4(), "home": Path.home()}
+    return text.format(folder=folder, rows=rows, **values)
 
 
 def converse(text, knobs, folder):

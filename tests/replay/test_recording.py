@@ -3,19 +3,26 @@
 import random
 from datetime import UTC, datetime
 
-from hango_eval.gateway import recording
-from hango_eval.gateway.recording import Entry, RecordedAttempt, RecordedTask
 from hango_eval.records.results import Results, TaskReplay, TaskResult
+from hango_eval.replay import recording
+from hango_eval.replay.recording import Entry, RecordedAttempt, RecordedTask
 
 MEGABYTE = 1024 * 1024
 
 
 def entry(task_id, size):
     """Random bytes do not compress."""
-    nonce = random.Random(size).randbytes(size).hex()
-    attempts = [RecordedAttempt(nonce=text, calls=[], model_ms=[], ending={}) for text in (nonce, "")]
+    salt = random.Random(size).randbytes(size).hex()
+    timing = {"duration_ms": 0, "slowest_call_ms": 0, "model_ms": []}
+    attempts = [RecordedAttempt(id="", status="passed", tools="", set_up="", salt=salt, **timing)]
     task = RecordedTask(
-        task=task_id, recorded_at=datetime.now(UTC), conditions={}, failed=False, keys=[], attempts=attempts
+        task=task_id,
+        recorded_at=datetime.now(UTC),
+        conditions={},
+        inputs="",
+        failed=False,
+        keys=[],
+        attempts=attempts,
     )
     return Entry.of(task.model_dump_json().encode() + b"\n")
 

@@ -8,13 +8,14 @@ import random
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.gateway.shop import COMMAND, SHIPPED, script
 from tests.support.builders import attempts_by_task
-from tests.support.model_replies import Say
+from tests.support.model_replies import Say, render
 from tests.support.process import clean_environment
 from tests.support.scripted_model import KEY, OVERLOADED, in_turn
 
@@ -53,7 +54,7 @@ def every_kind(shop):
 
 def test_a_change_that_the_model_never_sees_costs_nothing_and_needs_no_key(shop):
     every_kind(shop)
-    shop.record()
+    shop.record("--max-attempts", 6)
     paid_cost = shop.attempt("python")["cost_micro_cents"]
     with (shop.root / "agent.py").open("a") as source:
         source.write("# A refactor.\n")
@@ -66,7 +67,7 @@ def test_a_change_that_the_model_never_sees_costs_nothing_and_needs_no_key(shop)
     assert "attempt 6, replayed: passed" in shop.cli("show", "local", "nested").stdout
     for report in (shop.said, (shop.root / "comment.md").read_text()):
         assert "no change reaches the model" in report.lower()
-        assert re.search(r"Replayed 30 attempts and ran 0 live. That saved the \S*\$0\.0", report)
+        assert "Replayed 30 attempts and paid for none." in report
 
     shop.knobs({"*": {"system": "Work in {folder}."}, "command": {"system": "Be brief."}})
     shop.gate("--repeat", 8, env=NO_KEYS, exits=3)
@@ -141,7 +142,7 @@ def test_a_change_that_shows_in_only_one_recorded_attempt_goes_live(shop):
     paths = in_turn("It is shipped.", "It is shipped.", Say(calls=[("lookup_order", {})]), "It is shipped.")
     shop.model.script = paths
     shop.task("one")
-    shop.record("--concurrency", 1)
+    shop.record("--concurrency", 1, "--max-attempts", 6)
     shop.knobs({"one": {"result": "lost"}})
     shop.gate()
     assert not shop.cleared and shop.differences("one") == [("tool_result", "lookup_order")]
@@ -183,6 +184,10 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
         name = asked.input.split()[-1]
         replies = {
             "alias": Say("It is shipped.", model="gpt-5"),
+            "router": replace(
+                render("openai", asked.body, Say("It is shipped.")), headers={"x-litellm-model-id": "1"}
+            ),
+            "card": Say(calls=[("lookup_order", {"card": "4111"})]) if not asked.results else None,
             "dated": Say("It is shipped.", model="gpt-4o-2024-08-06"),
             "secret": f"It is shipped by {KEY}.",
             "critical": next(outcomes) if name == "critical" else None,
@@ -193,6 +198,8 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
     shop.model.script = odd
     never = {
         "alias": "alias",
+        "router": "alias",
+        "card": "secret",
         "hosted": "hosted",
         "silent": "unobserved",
         "stores": "other_route",
@@ -202,6 +209,7 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
     }
     for name in (*never, "dated"):
         shop.task(name, private=name == "hush-hush", critical=name == "critical")
+    shop.task("card", {"kind": "final_not_contains", "value": "4111"})
     hosted = {"body": {"web_search_options": {"search_context_size": "low"}}}
     shop.knobs({"hosted": hosted, "silent": {"silent": True}, "stores": {"also": "/files"}})
     shop.record(*TWO, exits=1)
@@ -235,33 +243,76 @@ def test_a_recording_holds_replies_and_no_prompt_or_result(shop):
     assert shop.cleared == {"one"}
 
 
-def test_an_agent_that_never_repeats_itself_is_told_what_to_mask(shop):
-    shop.model.script = lambda asked: "It is shipped." if asked.results else script(asked)
+def test_ids_and_times_need_no_setting_and_other_variation_is_named_on_main(shop):
+    def quoting(asked):
+        return f"It is shipped as {asked.results[0]}." if asked.results else script(asked)
+
+    shop.model.script = quoting
     varying = {
         "clock": {"system": "It is {now}."},
-        "date": {"system": "{today}"},
-        "ids": {"result": "{uuid}"},
+        "date": {"system": "{today} at {home}"},
+        "ids": {"result": "{uuid}", "body": {"stream": False}},
+        "command": {"result": "{uuid} in {folder}"},
     }
-    for name in (*varying, "changed"):
-        shop.task(name)
-    shop.knobs(varying | {"date": {"system": "1999-12-31"}})
-    shop.record(*TWO)
-    shop.knobs(varying | {"changed": {"system": "Be brief."}})
-    shop.gate(*TWO)
-    assert "while the result of lookup_order varies" in shop.said and "--replay-ignore" in shop.said
-    masks = {name: task["replay"]["differences"][0].get("mask") for name, task in shop.tasks.items()}
-    assert masks.pop("changed") is None
-    ignoring = [word for mask in masks.values() for word in ("--replay-ignore", mask)]
+    counting = {f"rows{number}": {"result": "{rows} rows"} for number in range(4)}
+    for name in (*varying, *counting):
+        shop.task(name, **({"target": COMMAND} if name == "command" else {}))
+    shop.knobs(varying | counting)
+    shop.record(*TWO, env={"HOME": "/home/before"})
+    assert "runs the agent's tools again" in shop.said and len(shop.model.asked) == 8 * 2 * 2
+    advice = re.search(r"differ in the result of lookup_order\..*?stub.*?\((.*?)\)", shop.said)
+    assert set(re.findall(r"rows\d", advice[1])) == set(counting), shop.said
+    first = shop.attempt("ids")["final_text"]
+
+    shop.gate(*TWO, env={"HOME": "/home/after"})
+    assert shop.cleared == set(varying) and {shop.reasons[name] for name in counting} == {"varies"}
+    assert shop.attempt("ids")["final_text"] != first
+
+    ignoring = ("--replay-ignore", r"\d+ rows", "--only", "rows0")
+    shop.model.script = lambda asked: "It is shipped." if asked.results else script(asked)
     shop.record(*TWO, *ignoring)
     shop.gate(*ignoring)
-    assert shop.cleared == set(shop.tasks) and "Ignored when requests were compared" in shop.said
+    assert shop.cleared == {"rows0"} and "Ignored when requests were compared" in shop.said
+
+
+def test_the_recording_stands_for_the_task_and_a_repeat_goes_round_it(shop):
+    def mostly_quick_failures(asked):
+        is_first = not asked.results and asked.input == "Find mixed"
+        return "It is lost." if is_first and next(numbers) < 8 else script(asked)
+
+    numbers = itertools.count()
+    shop.model.script = mostly_quick_failures
+    shop.task("mixed", repeat=9)
+    shop.task("often", repeat=30)
+    shop.record("--max-attempts", 9)
+    statuses = [attempt["status"] for attempt in recorded(shop, "main")["mixed"]["attempts"]]
+    assert statuses == ["passed", *["failed"] * 5]
+
+    shop.knobs({"mixed": {"result": "lost"}})
+    shop.gate(exits=None)
+    assert shop.cleared == {"often"} and len(shop.tasks["often"]["attempts"]) == 30
+
+
+def test_live_attempts_meet_a_process_that_no_replay_has_touched(shop):
+    shop.task("one", critical=True)
+    shop.record(*TWO)
+    with (shop.root / "agent.py").open("a") as source:
+        source.write(
+            "warm, calls = answer, []\n"
+            "def answer(text, folder):\n"
+            "    calls.append(text)\n"
+            "    assert len(calls) > 1\n"
+            "    return warm(text, folder)\n"
+        )
+    shop.gate("--concurrency", 1, exits=1)
+    assert shop.attempt("one")["exception"] == "AssertionError"
 
 
 def test_masks_never_hide_the_model_or_a_parameter(shop):
     for name in ("model", "parameter", "prompt"):
         shop.task(name)
     shop.knobs({"parameter": {"body": {"reasoning_effort": "low"}}})
-    everything = ("--replay-ignore", ".+", *TWO)
+    everything = ("--replay-ignore", "[A-Za-z].*", *TWO)
     shop.record(*everything)
     changes = {"model": {"body": {"model": "gpt-5"}}, "parameter": {"body": {"reasoning_effort": "high"}}}
     shop.knobs(changes | {"prompt": {"system": "Anything."}})
@@ -289,7 +340,7 @@ def test_a_recording_that_cannot_be_trusted_means_live_attempts_and_a_note(shop)
         assert shop.reasons == {"one": reason} and shop.paid == {"one"} and "Not replayed" in shop.said
 
 
-def test_main_pays_only_while_its_history_is_shallow_or_its_recording_old(shop):
+def test_main_pays_only_for_what_has_changed_or_is_old(shop):
     shop.task("steady")
     shop.task("changed")
     shop.record("--repeat", 14, label="run1")
@@ -298,7 +349,7 @@ def test_main_pays_only_while_its_history_is_shallow_or_its_recording_old(shop):
         shop.gate("--record", *arguments, baseline=f"run{number - 1}", label=f"run{number}")
 
     merge(2)
-    assert shop.paid == shop.cleared == {"steady", "changed"}
+    assert not shop.paid and shop.cleared == {"steady", "changed"}
     merge(3)
     assert not shop.paid and lines(shop, "run3") == lines(shop, "run2")
     shop.knobs({"changed": {"system": "Be brief."}})

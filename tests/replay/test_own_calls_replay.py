@@ -19,7 +19,8 @@ def test_a_judged_conversation_with_a_simulated_user_replays_with_no_key(shop, m
         if "response_format" in asked.body:  # So that the first calls differ from the later ones.
             return Response(400, {"error": {"message": "Unknown parameter: response_format"}})
         if "goal" in dict(asked.parts):
-            return json.dumps({"done": "shipped" in asked.input, "message": "The order 7."})
+            done = "shipped" in asked.input
+            return json.dumps({"done": done, "message": "" if done else "The order 7."})
         return verdict(True) if "Think briefly" in asked.system else Say(stop="length")
 
     model.script = script
