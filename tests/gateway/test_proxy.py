@@ -234,6 +234,21 @@ def test_an_agents_socks_proxy_is_kept(far):
     assert socks.asked == ["api.openai.com:443", "tools.example:443"]
 
 
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_which_cannot_log_in_to_our_proxy_keeps_its_own(far):
+    flags = ["--headless", "--no-sandbox", "--ignore-certificate-errors", "--disable-background-networking"]
+    # Should it miss the proxy, it can look up no name.
+    flags += [
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        f"--user-data-dir={far.root}/profile",
+    ]
+    far.task("browser", target={"command": ["chromium", *flags, "--dump-dom", "https://tools.example/page"]})
+    with ConnectProxy(far.servers) as own:
+        far.run(env={"HTTPS_PROXY": f"http://{own.address}"})
+
+    assert far.attempt("browser")["status"] == "passed"
+
+
 def test_a_stale_all_proxy_that_the_agent_ignores_does_no_harm(shop):
     shop.task("one", target={"command": [sys.executable, "-S", "agent.py"]})
     with SocksProxy() as gone:

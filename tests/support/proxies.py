@@ -25,6 +25,8 @@ class _Handler(socketserver.BaseRequestHandler):
         if host is None:
             return
         proxy.asked.append(f"{host}:{port}")
+        if host not in proxy.ports and host != "127.0.0.1":
+            return
         with socket.create_connection(("127.0.0.1", proxy.ports.get(host, port))) as onward:
             self.request.sendall(proxy.ACCEPTED)
             back = threading.Thread(target=_pump, args=(onward, self.request), daemon=True)
@@ -58,6 +60,8 @@ class ConnectProxy(_Proxy):
 
     def greet(self, client):
         head = client.request.recv(65536)
+        if not head.startswith(b"CONNECT"):
+            return None, None
         if self.login and base64.b64encode(":".join(self.login).encode()) not in head:
             client.request.sendall(b"HTTP/1.1 407 Login\r\nContent-Length: 0\r\n\r\n")
             return None, None

@@ -5,12 +5,14 @@ and the proxy variables reach those whose address is set in their code.
 """
 
 import functools
+import json
 import re
 import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 
@@ -29,6 +31,7 @@ _SETTINGS = (
     *(name.lower() for name in network.PROXY_VARIABLES),
     *network.BUNDLE_VARIABLES,
     "SSL_CERT_DIR",
+    "auto_proxy",
 )
 
 
@@ -68,6 +71,21 @@ class OwnSettings:
         """The process's own list, less what would hide a model's host. We follow all of it on the way out."""
         entries = network.proxies_in(self.environment).get("no", "").split(",")
         return ",".join(entry for entry in entries if entry and not self._hides_a_model(entry.strip()))
+
+    @functools.cached_property
+    def browser_settings(self) -> str:
+        """A proxy auto-config script that gives Chromium the process's own proxy, or none.
+
+        Chromium would follow HTTPS_PROXY, but cannot log in with it. It reads `auto_proxy` first.
+        """
+        way = "DIRECT"
+        if proxy := self.network.proxy_for(httpx.URL("https://example.com")):
+            kind = {"http": "PROXY", "https": "HTTPS"}.get(proxy.url.scheme, "SOCKS5")
+            way = f"{kind} {endpoint_of(proxy.url)}"
+        entries = network.proxies_in(self.environment).get("no", "").replace(",", " ").split()
+        is_exempt = f"{json.dumps([entry.lstrip('*') for entry in entries])}.some(end => host.endsWith(end))"
+        script = f'function FindProxyForURL(url, host) {{ return {is_exempt} ? "DIRECT" : "{way}"; }}'
+        return self.environment.get("auto_proxy") or f"data:,{quote(script)}"
 
     def _hides_a_model(self, entry: str) -> bool:
         # The listed hosts are patterns, so all that can be compared is their domain.
@@ -179,7 +197,8 @@ class Launches:
         proxy = f"http://{launch.ticket}:{self._password}@{self._address}"
         variables = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": launch.settings.no_proxy}
         in_lower_case = {name.lower(): value for name, value in variables.items()}
-        return variables | in_lower_case | {"NODE_USE_ENV_PROXY": "1"}
+        others = {"NODE_USE_ENV_PROXY": "1", "auto_proxy": launch.settings.browser_settings}
+        return variables | in_lower_case | others
 
     def _trust_variables(self, settings: OwnSettings) -> dict[str, str]:
         if settings not in self._bundles:
