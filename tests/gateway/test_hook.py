@@ -2,14 +2,18 @@
 
 import asyncio
 import json
+import random
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from hango_eval.gateway.exchange import Answer
 from hango_eval.gateway.gateway import Gateway
 from hango_eval.gateway.handlers import Handler
+from hango_eval.gateway.hook.aiohttp_client import _CopiedConnection
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.settings import Settings
 from hango_eval.suite.loading import load_tasks
@@ -131,3 +135,24 @@ def test_a_slow_stream_is_replayed_as_slowly_and_trips_no_read_timeout(attempt_e
     assert {(step.replies[-1].content, step.duration_ms >= 200) for step in steps.values()} == {
         ("shipped", True)
     }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_aiohttp_reply_is_copied_whole_however_it_is_split(seed):
+    chance = random.Random(seed)
+    body = b"".join(chance.choices([b"\r\n", b"HTTP/1.1 500 ", b"0", b"x"], k=40))
+    early = chance.choice([b"", b"HTTP/1.1 100 Continue\r\n\r\n"])
+    raw = early + b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+    cuts = sorted(chance.sample(range(1, len(raw)), 12))
+    call, passed_on, on_release = Mock(), [], []
+    protocol = SimpleNamespace(data_received=passed_on.append, exception=lambda: None)
+    _CopiedConnection(SimpleNamespace(protocol=protocol, add_callback=on_release.append), call)
+
+    for start, end in zip([0, *cuts], [*cuts, None], strict=True):
+        protocol.data_received(raw[start:end])
+    on_release[0]()
+
+    assert b"".join(passed_on) == raw
+    assert b"".join(each.args[0] for each in call.copy.call_args_list) == body
+    assert call.begin_reply.call_args.args[0] == 200
+    call.tell.assert_called_once_with(end=True)

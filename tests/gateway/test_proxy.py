@@ -309,3 +309,32 @@ def test_an_agent_that_starts_no_program_of_its_own_starts_no_proxy(shop):
     shop.run(env={"PYTHONPROFILEIMPORTTIME": 1})
 
     assert "gateway.observer" in shop.said and "cryptography" not in shop.said
+
+
+BOTO = """
+import boto3
+def answer(text):
+    messages = [{"role": "user", "content": [{"text": text}]}]
+    model = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
+    events = boto3.Session().client("bedrock-runtime").converse_stream(modelId=model, messages=messages)
+    deltas = [event["contentBlockDelta"] for event in events["stream"] if "contentBlockDelta" in event]
+    return "".join(each["delta"]["text"] for each in deltas)
+if __name__ == "__main__":
+    print(answer(input()))
+"""
+
+
+def test_bedrock_is_read_and_replayed_with_its_signed_host_and_path_intact(shop, frameworks_python):
+    (shop.root / "aws.py").write_text(BOTO)
+    shop.model.script = lambda asked: "It is shipped."
+    shop.task("hooked", target="aws.py:answer")
+    shop.task("proxied", target={"command": [str(frameworks_python), "aws.py"]})
+    options = ("--python", frameworks_python, "--repeat", 2, "--max-attempts", 2)
+    env = shop.model.bedrock_env | {"NO_PROXY": "127.0.0.1"}
+
+    shop.record(*options, env=env)
+    assert tokens(shop) == {"hooked": {37}, "proxied": {37}}
+    assert len({(request.target, request.headers["Host"]) for request in shop.model.requests}) == 1
+
+    shop.gate(*options, env=env)
+    assert shop.cleared == set(shop.tasks) and not shop.model.asked
