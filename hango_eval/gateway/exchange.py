@@ -92,6 +92,8 @@ class Exchange:
     (`import`, `setup`, `teardown` or `check`)."""
     is_held: bool = False
     """A handler made it. The entrance reads its reply to the end, and passes none of it to the agent."""
+    connection_settings: dict[str, object] = field(default_factory=dict)
+    """The client's tight limits on connecting and sending. A replay makes no connection to try them on."""
 
     answer: Answer | None = None
     """What a handler said in the provider's place, for the entrance to deliver."""
@@ -114,7 +116,9 @@ class Exchange:
     def held(self, body: bytes) -> "Exchange":
         """The same request with another body, for a handler to send in this one's place."""
         headers = self.headers | {"content-length": str(len(body))}
-        return Exchange(self.method, self.url, headers, body, self.at_provider, self.role, is_held=True)
+        held = Exchange(self.method, self.url, headers, body, self.at_provider, self.role, is_held=True)
+        held.connection_settings = self.connection_settings
+        return held
 
     # The request
 

@@ -2,7 +2,8 @@
 
 The worker makes each call itself, with the agent's own client, and asks what to do first:
 
-    worker: model_call  {id, attempt, role, method, url, headers, body, at_provider, timeout}
+    worker: model_call  {id, attempt, role, method, url, headers, body, at_provider, timeout,
+                         connection_settings}
     gate:   true                      make the call, and report its reply as the agent reads it
             {status, headers, body, seconds}
                                       give the agent this answer, after that long
@@ -109,6 +110,7 @@ class WorkerEntrance:
             message["method"], message["url"], message["headers"], body, message["at_provider"]
         )
         exchange.role = message["role"] or exchange.role
+        exchange.connection_settings = message["connection_settings"]
         try:
             await self._router.route(exchange, message["attempt"], "worker", call.send)
         except Exception:

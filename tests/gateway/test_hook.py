@@ -121,6 +121,24 @@ def test_a_version_of_httpx_that_cannot_be_watched_is_an_error(shop):
     assert done.returncode == 2 and "cannot watch model calls through this version of httpx" in done.stderr
 
 
+@pytest.mark.process
+def test_only_a_clients_tight_limits_are_told(attempt_each, monkeypatch):
+    told = {}
+
+    class Noting(Handler):
+        async def handle(self, exchange, send):
+            told[exchange.texts[0]] = exchange.connection_settings
+            exchange.answer_with(Answer(200, {"content-type": "text/plain"}, b"shipped"))
+
+    attempt_each(Noting, "generous")
+    monkeypatch.setenv("READ_TIMEOUT", "0.9")
+    attempt_each(Noting, "tight")
+
+    assert [told[f"{client}-generous"] for client in CLIENTS] == [{}] * len(CLIENTS)
+    assert told["httpx-tight"] == {"connect timeout": 0.9, "write timeout": 0.9, "pool timeout": 0.9}
+    assert told["requests-tight"] == told["urllib-tight"] == {"connect timeout": 0.9}
+
+
 class Slow(Handler):
     async def handle(self, exchange, send):
         exchange.answer_with(Answer(200, {"content-type": "text/plain"}, b"shipped", seconds=0.2))

@@ -9,7 +9,7 @@ import socket
 import sys
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import HookedCall, RawAnswer, begin, without_length, wrap
+from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, without_length, wrap
 
 _END_OF_HEAD = b"\r\n\r\n"
 _LAST_CHUNK = b"0\r\n\r\n"
@@ -94,8 +94,14 @@ class _Answering(asyncio.Protocol):
 def patch(connectors: Any) -> None:
     async def connect(original: Any, connector: Any, req: Any, traces: Any, timeout: Any) -> Any:
         body = getattr(req.body, "_value", req.body)
-        timed_out = sys.modules["aiohttp"].ServerTimeoutError
-        call = begin(req.method, str(req.url), req.headers.items(), body, timeout.sock_read, timed_out)
+        limits = Limits(
+            read=timeout.sock_read,
+            timed_out=sys.modules["aiohttp"].ServerTimeoutError,
+            connect=timeout.sock_connect,
+            pool=timeout.connect,
+            pool_size=connector.limit_per_host or connector.limit,
+        )
+        call = begin(req.method, str(req.url), req.headers.items(), body, limits)
         if not call:
             return await original(connector, req, traces, timeout)
 

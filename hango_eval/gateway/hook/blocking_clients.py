@@ -11,7 +11,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import HookedCall, RawAnswer, begin, without_length, wrap
+from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, without_length, wrap
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -98,7 +98,8 @@ def _request(
 ) -> None:
     headers = headers or {}
     connection._hooked = None
-    if not (call := begin(method, _url_on(connection, url), headers.items(), body, connection.timeout)):
+    limits = Limits(read=connection.timeout, connect=connection.timeout)
+    if not (call := begin(method, _url_on(connection, url), headers.items(), body, limits)):
         original(connection, method, url, body, headers, **options)
         return
 
@@ -162,10 +163,15 @@ def patch_urllib3(pools: Any) -> None:
         sent = pool.headers if headers is None else headers
         timeout = options.get("timeout")
         timeout = timeout if isinstance(timeout, int | float | pools.Timeout) else pool.timeout
+        limits = Limits(
+            read=getattr(timeout, "total", None) or getattr(timeout, "_read", timeout),
+            timed_out=partial(pools.ReadTimeoutError, pool, url, "Read timed out."),
+            connect=getattr(timeout, "_connect", timeout),
+            pool=options.get("pool_timeout"),
+            pool_size=pool.block and getattr(pool.pool, "maxsize", None),
+        )
         address = _url(pool.scheme, pool.host, pool.port, url)
-        seconds = getattr(timeout, "_read", timeout)
-        timed_out = partial(pools.ReadTimeoutError, pool, url, "Read timed out.")
-        if not (call := begin(method, address, sent.items(), body, seconds, timed_out)):
+        if not (call := begin(method, address, sent.items(), body, limits)):
             return original(pool, method, url, body, headers, *rest, **options)
         preload = options.pop("preload_content", True)
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import HookedCall, RawAnswer, begin, without_length, wrap
+from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, without_length, wrap
 
 
 class _CopiedStream:
@@ -61,7 +61,7 @@ class _TransportObserver:
                 getattr(senders[-1], method).is_observed = True
 
     def handle_request(self, send: Any, transport: Any, request: Any) -> Any:
-        if not (call := self._begin_call(request)):
+        if not (call := self._begin_call(transport, request)):
             return send(transport, request)
 
         def send_held(body: bytes) -> None:
@@ -73,7 +73,7 @@ class _TransportObserver:
             return self._copied(send(transport, request), call)
 
     async def handle_async_request(self, send: Any, transport: Any, request: Any) -> Any:
-        if not (call := self._begin_call(request)):
+        if not (call := self._begin_call(transport, request)):
             return await send(transport, request)
 
         async def send_held(body: bytes) -> None:
@@ -84,11 +84,15 @@ class _TransportObserver:
         with call.sending():
             return self._copied(await send(transport, request), call)
 
-    def _begin_call(self, request: Any) -> HookedCall | None:
+    def _begin_call(self, transport: Any, request: Any) -> HookedCall | None:
         body = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
-        timeout = request.extensions.get("timeout", {}).get("read")
-        timed_out = partial(self._httpx.ReadTimeout, "timed out", request=request)
-        return begin(request.method, str(request.url), request.headers.items(), body, timeout, timed_out)
+        timeouts = request.extensions.get("timeout", {})
+        limits = Limits(
+            **{name: timeouts.get(name) for name in ("read", "connect", "write", "pool")},
+            timed_out=partial(self._httpx.ReadTimeout, "timed out", request=request),
+            pool_size=getattr(getattr(transport, "_pool", None), "_max_connections", None),
+        )
+        return begin(request.method, str(request.url), request.headers.items(), body, limits)
 
     def _with_body(self, request: Any, body: bytes) -> Any:
         headers = without_length(request.headers.items())

@@ -55,6 +55,31 @@ def without_length(headers: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return {name: value for name, value in headers if as_text(name).lower() != "content-length"}
 
 
+def _is_set(limit: object) -> bool:
+    """Clients say "no limit" with None, 0 or a marker of their own."""
+    return isinstance(limit, int | float) and limit > 0
+
+
+class Limits(NamedTuple):
+    """A client's timeouts in seconds, and the size of its pool. A replay has to respect them."""
+
+    read: Any = None
+    timed_out: Callable[[], Exception] = TimeoutError
+    """Makes the error that the client raises when `read` has passed."""
+    connect: Any = None
+    write: Any = None
+    pool: Any = None
+    pool_size: Any = None
+
+    def tight(self) -> dict[str, object]:
+        """Those that a healthy provider could trip, so that a change to a generous one costs no live run."""
+        timeouts = {"connect": self.connect, "write": self.write, "pool": self.pool}
+        tight = {f"{name} timeout": value for name, value in timeouts.items() if _is_set(value) and value < 1}
+        if _is_set(self.pool_size) and self.pool_size < 10:
+            tight["pool size"] = self.pool_size
+        return tight
+
+
 class RawAnswer(NamedTuple):
     """A whole reply that the gate gives in the provider's place."""
 
@@ -211,13 +236,9 @@ def begin(
     url: str,
     headers: Iterable[tuple[Any, Any]],
     body: object = None,
-    timeout: object = None,
-    timed_out: Callable[[], Exception] = TimeoutError,
+    limits: Limits | None = None,
 ) -> HookedCall | None:
-    """None for a request that has nothing to do with a model.
-
-    `timeout` is the client's limit for each read, and `timed_out` makes the error that it raises then.
-    """
+    """None for a request that has nothing to do with a model."""
     if _sending.get() or threading.current_thread() in gate_threads:
         return None
     named = {as_text(name).lower(): as_text(value) for name, value in headers}
@@ -227,12 +248,14 @@ def begin(
         _note_tool_host(url, providers)
         return None
     content = _as_bytes(body)
+    limits = limits or Limits()
     request = {
         "method": method,
         "url": url,
         "headers": named,
         "body": None if content is None else content.decode(routes.AS_TEXT),
         "at_provider": at_provider,
-        "timeout": timeout if isinstance(timeout, int | float) else None,
+        "timeout": limits.read if _is_set(limits.read) else None,
+        "connection_settings": limits.tight(),
     }
-    return HookedCall(request, timed_out, keyless=routes.is_keyless(url, named))
+    return HookedCall(request, limits.timed_out, keyless=routes.is_keyless(url, named))
