@@ -27,11 +27,11 @@ def quoted_answer(attempt: Attempt) -> str | None:
     return attempt.failed_step_text if attempt.failed_step else attempt.final_text
 
 
-def answer_title(attempt: Attempt) -> str:
-    """What to call that answer. Results may name a failing step and hold only the last one's answer."""
+def answer_caption(attempt: Attempt) -> str:
+    """Which answer that is, if it needs saying. Older results name a failing step but hold only the last."""
     if attempt.failed_step:
         return f"Answer at step {attempt.failed_step}"
-    return "Last answer" if any(failed_step(check) for check in attempt.checks) else "Answer"
+    return "Last answer" if any(failed_step(check) for check in attempt.checks) else ""
 
 
 def failed_step(check: CheckResult) -> int | None:

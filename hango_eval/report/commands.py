@@ -141,7 +141,7 @@ class Commands:
         if settings.api_profile:
             options += _flag("api_profile", settings.api_profile)
         if settings.timeout != Settings.timeout:
-            options += _flag("timeout", f"{settings.timeout:g}s")
+            options += _flag("timeout", f"{number(Fraction(settings.timeout))}s")
         # A CI job's server and interpreter are no use on a laptop.
         if not os.environ.get("CI"):
             for name in ("base_url", "python"):

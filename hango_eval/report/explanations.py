@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hango_eval._util.text import counted
 from hango_eval.report import replay
 from hango_eval.report.causes import (
-    answer_title,
+    answer_caption,
     causes_of,
     describe,
     error_reasons,
@@ -112,7 +112,7 @@ def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
     first = tasks[0]
     if first.example and first.excerpt is not None:
         yield [
-            answer_title(first.example),
+            answer_caption(first.example) or "Answer",
             *of(first),
             ": ",
             f"“{first.excerpt}”" if first.excerpt else "none",

@@ -51,7 +51,7 @@ def _add_task(suite: Element, task: TaskView, view: View, failures: set[str]) ->
     elif not candidate:
         _add(case, "skipped", message=task.row.presence)
     elif not candidate.passes:
-        _add(case, "skipped", message="It failed every attempt, which is no significant change.")
+        _add(case, "skipped", message="It failed every attempt, which by itself is no significant change.")
     facts = [
         f"{column.title}: {cell}" for column, cell in zip(figures.COLUMNS, view.cells(task), strict=True)
     ]

@@ -15,7 +15,7 @@ from hango_eval._util.redaction import inert
 from hango_eval.gate.comparison import Summary
 from hango_eval.records.results import Attempt, CheckResult, TaskResult
 from hango_eval.report import figures
-from hango_eval.report.causes import answer_title, attempt_reason, quoted_answer
+from hango_eval.report.causes import answer_caption, attempt_reason, quoted_answer
 from hango_eval.report.prose import clipped, trace_url
 from hango_eval.report.tasks import TaskView
 from hango_eval.report.view import View
@@ -55,7 +55,7 @@ class PageData:
         checks = tuple([self._check(check, private) for check in attempt.checks])
         tools = tuple(map(self._inert, attempt.tools or ()))
         reason = self._inert(attempt_reason(attempt) or "")
-        return self._share((attempt.status, reason, checks, tools, answer_title(attempt)))
+        return self._share((attempt.status, reason, checks, tools, answer_caption(attempt)))
 
     def _check_line(self, check: CheckResult, private: bool) -> tuple[bool, str, str]:
         title = inert(f"{figures.check_sign(check)} {check.title}")

@@ -45,7 +45,7 @@ def test_all_but_commands_fits_the_window(cli, columns):
     text = COLOUR.sub("", on_terminal(cli, columns))
     assert len(table(text)) == 13
     assert "100% → 0% (−100)" in table(text)[1]
-    assert max(len(line) for line in text.splitlines() if "Rerun" not in line) <= columns
+    assert max(len(line) for line in text.splitlines() if "hango-eval" not in line) <= columns
     assert "hango-eval run --only read-and-summarise,tool-error-recovery,memory-second-session\n" in text
 
 

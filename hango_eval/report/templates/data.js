@@ -18,8 +18,8 @@ const between = (nodes, separator) => nodes.flatMap((node, index) => (index ? [s
 
 function attemptsOf(side) {
   return (side?.attempts ?? []).map(([outcome, answer, facts, trace]) => {
-    const [status, reason, checks, tools, answerTitle] = shared[outcome];
-    return { status, reason, checks, tools, answerTitle, answer: shared[answer], facts, trace };
+    const [status, reason, checks, tools, caption] = shared[outcome];
+    return { status, reason, checks, tools, caption, answer: shared[answer], facts, trace };
   });
 }
 

@@ -28,8 +28,8 @@ function firstDifference(passing, failing) {
   };
   const tool = parting(passing.tools, failing.tools);
   if (tool !== undefined) return { tool };
-  // Answers to different steps have nothing in common.
-  if (failing.answerTitle.startsWith("Answer at")) return {};
+  // It failed at one step, and the passing attempt's answer may be to another.
+  if (failing.caption) return {};
   return { word: parting(wordsOf(passing.answer), wordsOf(failing.answer)) };
 }
 
@@ -38,13 +38,13 @@ function marked(pieces, at, end) {
   return all.map((piece, index) => (index === at ? element("mark", { title: "The first difference" }, piece) : piece));
 }
 
-function answerAndChecks({ checks, answerTitle, answer, trace }, difference = {}) {
+function answerAndChecks({ checks, caption, answer, trace }, difference = {}) {
   const items = checks.map(([failed, title, reason]) =>
     element("li", { class: failed ? "failed" : "" }, title, reason && `: ${reason}`),
   );
   return [
     element("ul", {}, ...items),
-    answer && answerTitle !== "Answer" && element("small", {}, answerTitle),
+    answer && caption && element("small", {}, caption),
     answer && element("blockquote", {}, ...marked(wordsOf(answer), difference.word, " (ends)")),
     trace && element("a", { href: trace, rel: "noreferrer" }, "Trace"),
   ];
