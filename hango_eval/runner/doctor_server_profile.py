@@ -1,7 +1,8 @@
 """The profile that `doctor` writes as it goes: the user's own, with each alternative that it saw work."""
 
 import json
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -100,23 +101,38 @@ class ProfileDraft:
         before = self.changes
         tried: dict[str, str] = {}
         for group in [*self._resets(name), *self._applied(alternatives)]:
-            for changes in group:
-                await self.use(changes)
-                try:
-                    detail = await prove()
-                except (AttemptError, KeyRejectedError) as error:
-                    tried.setdefault(self._request(name), _what_came_back(error))
-                    if not self._may_go_on(name, error):
-                        # The request was taken, so the profile keeps it for the user to finish.
-                        self.is_needed = True
-                        raise
-                    if isinstance(error, RefusedError) and error.reply.status in NO_SUCH_ROUTE:
-                        break
-                else:
-                    self.is_needed |= needed
-                    return "; ".join(filter(None, [detail, f"by {self._request(name)}"]))
+            if (detail := await self._search_group(name, prove, group, tried)) is not None:
+                self.is_needed |= needed
+                return "; ".join(filter(None, [detail, f"by {self._request(name)}"]))
         await self.use(before)
         raise NotFoundError(first, tried)
+
+    async def _search_group(
+        self, name: str, prove: Callable[[], Awaitable[str]], group: list[Json], tried: dict[str, str]
+    ) -> str | None:
+        """Try profiles that share a path. Notes in `tried` what came back, and gives None if none works."""
+        unknown_keys: set[str] = set()
+        for changes in group:
+            keys = set(_key_paths((changes.get("routes", {}).get(name) or {}).get("body")))
+            if keys & unknown_keys:
+                continue
+            await self.use(changes)
+            try:
+                return await prove()
+            except (AttemptError, KeyRejectedError) as error:
+                if not self._may_go_on(name, error):
+                    # The request was taken, so the profile keeps it for the user to finish.
+                    self.is_needed = True
+                    raise
+                if isinstance(error, RefusedError) and error.reply.status in NO_SUCH_ROUTE:
+                    tried.setdefault(self._request(name), _what_came_back(error))
+                    break
+                unknown = _called_unknown(keys, error)
+                unknown_keys |= unknown
+                # A complaint about anything but an unknown key is the better clue to what the server wants.
+                if not unknown or self._request(name) not in tried:
+                    tried[self._request(name)] = _what_came_back(error)
+        return None
 
     async def search_auth(self, prove: Callable[[], Awaitable[str]], alternatives: Groups) -> str:
         try:
@@ -176,6 +192,24 @@ class ProfileDraft:
                 file.write(f"{self.text()}\n".encode())
         except OSError as error:
             raise UsageError(f"{self.new_file}: cannot be written: {error.strerror}\n{self.text()}") from None
+
+
+def _key_paths(body: Any, prefix: str = "") -> Iterator[str]:
+    """Each key in a request's body, as in `.message.parts.text`."""
+    if isinstance(body, list):
+        for item in body:
+            yield from _key_paths(item, prefix)
+    elif isinstance(body, dict):
+        for key, value in body.items():
+            yield f"{prefix}.{key}"
+            yield from _key_paths(value, f"{prefix}.{key}")
+
+
+def _called_unknown(key_paths: set[str], error: Exception) -> set[str]:
+    """The key that a strict server refused, so that no other body with it need be sent."""
+    found = re.search(r"unknown (?:field|key)\W+([\w.]*\w)", str(error))
+    named = {path for path in key_paths if found and path.endswith(f".{found[1]}")}
+    return named if len(named) == 1 else set()
 
 
 def _member(key: str, value: Any) -> str:

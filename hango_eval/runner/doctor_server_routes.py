@@ -14,33 +14,6 @@ AUTH: Groups = [
     [{"auth": {"Authorization": "{api_key}"}}],
 ]
 
-_USER_MESSAGE = {"role": "user", "content": "{input}"}
-_TEXT_BLOCKS = [{"type": "text", "text": "{input}"}]
-_INPUTS: list[Json] = [
-    {"input": "{input}"},
-    {"message": "{input}"},
-    {"message": _USER_MESSAGE},
-    {"input": _USER_MESSAGE},
-    {"messages": [_USER_MESSAGE]},
-    {"input": [_USER_MESSAGE]},
-    {"input": {"messages": [_USER_MESSAGE]}},
-    {"input": {"text": "{input}"}},
-    {"input": {"content": "{input}"}},
-    {"input": {"message": "{input}"}},
-    {"message": {"content": "{input}"}},
-    {"message": {"text": "{input}"}},
-    {"content": "{input}"},
-    {"prompt": "{input}"},
-    {"text": "{input}"},
-    _USER_MESSAGE,
-    *({key: _TEXT_BLOCKS} for key in ("input", "content")),
-    *(
-        body
-        for blocks in ("content", "parts")
-        for message in [{"role": "user", blocks: _TEXT_BLOCKS}]
-        for body in ({"message": message}, {"input": message}, {"messages": [message]})
-    ),
-]
 _AGENT_NAMES: list[Json] = [
     {"agent_id": "{agent_id}"},
     {"agent": "{slug}"},
@@ -48,6 +21,23 @@ _AGENT_NAMES: list[Json] = [
     {"agent": "{agent_id}"},
     {"agentId": "{agent_id}"},
 ]
+
+
+def _inputs() -> list[Json]:
+    """The bodies that may carry a run's input: as text, or as a message that stands alone or is wrapped."""
+    texts: list[Json] = [
+        {key: "{input}"} for key in ("input", "message", "prompt", "content", "text", "query")
+    ]
+    said: list[Json] = [{key: "{input}"} for key in ("content", "text")]
+    for block in ({"type": "text", "text": "{input}"}, {"text": "{input}"}):
+        said += [{key: [block]} for key in ("content", "parts")]
+        texts.append({"input": [block]})
+    messages = [message for each in said for message in ({"role": "user"} | each, each)]
+    wrapped: list[Json] = [{"input": {"message": "{input}"}}]
+    for message in messages:
+        wrapped += [{"message": message}, {"input": message}, {"messages": [message]}, {"input": [message]}]
+        wrapped += [{"input": {"messages": [message]}}, message]
+    return texts + [body for body in wrapped if body not in texts]
 
 
 def route(name: str, settings: Json | None) -> Json:
@@ -103,9 +93,10 @@ def start_run(session: str | None) -> Groups:
     places += [(f"/v1/agents/{{{name}}}/runs", in_session) for name in ("agent_id", "slug")]
     if session:
         places += [("/v1/runs", {"sessionId": "{session_id}"})]
-        places += [(f"{path}/messages", {}) for path in _session_paths(session)]
+        verbs = ("/messages", "/turns", ":run", ":sendMessage")
+        places += [(path + verb, {}) for verb in verbs for path in _session_paths(session)]
     return [
-        [route("start_run", {"path": path, "body": ids | body}) for body in _INPUTS] for path, ids in places
+        [route("start_run", {"path": path, "body": ids | body}) for body in _inputs()] for path, ids in places
     ]
 
 
@@ -143,6 +134,10 @@ def file(session: str) -> Groups:
         "/files{path}",
         "/files/{path}",
         "/files/content?path={path}",
+        "/files/read?path={path}",
+        "/files/download?path={path}",
+        "/files:read?path={path}",
+        "/files:download?path={path}",
         "/file?path={path}",
         "/fs{path}",
         "/fs?path={path}",

@@ -113,7 +113,7 @@ class UsageMeter:
         pause = 0.05
         patience = self._patience(reading, expected)
         waited = False
-        while not self._is_covered(reading, expected):
+        while True:
             now = time.monotonic()
             left = max(changed_at + patience, not_before) - now
             if left <= 0:
@@ -128,10 +128,9 @@ class UsageMeter:
                 changed_at = time.monotonic()
                 reading = latest
                 patience = self._patience(reading, expected)
-        return reading.usage
 
     def _is_covered(self, reading: Reading, expected: ExpectedUsage) -> bool:
-        if reading.is_plainly_unfinished or not expected.shows_every_call:
+        if not expected.shows_every_call:
             return False
         if self._fields.has("cost_micro_cents") and not reading.usage.cost_micro_cents:
             return False  # The calls may be priced later.
@@ -148,8 +147,12 @@ class UsageMeter:
         """For how many seconds this reading must stand still before it is taken as final."""
         if reading.is_plainly_unfinished or self._lacks_calls(reading, expected):
             return LATE_SECONDS
-        if self._longest_gap:
-            return min(LATE_SECONDS, max(SETTLING_SECONDS, 1.5 * self._longest_gap))
+        usual_gap = min(LATE_SECONDS, 1.5 * self._longest_gap)
+        if self._is_covered(reading, expected):
+            # On a server that is ever late, a summary's call may be filling in for the last reply's.
+            return usual_gap
+        if usual_gap:
+            return max(SETTLING_SECONDS, usual_gap)
         if expected.is_checked:
             return SETTLING_SECONDS if self._prompt_runs < _PROMPT_RUNS_TO_TRUST else 0
         is_one_call = expected.calls == 1 and expected.shows_every_call

@@ -229,8 +229,11 @@ class Parts(Dialect):
         return None
 
     def start(self, body):
-        if not {"agent_id", "input"} <= body.keys() <= {"agent_id", "input", "session_id", "idempotency_key"}:
-            return error(400, "unknown field")
+        if unknown := sorted(body.keys() - {"agent_id", "parts", "session_id", "idempotency_key"}):
+            return error(400, f'proto: unknown field "{unknown[0]}"')
+        if "agent_id" not in body or body["parts"][0].keys() != {"text"}:
+            return error(400, "invalid argument")
+        body["input"] = body["parts"][0]["text"]
         session_id = body.get("session_id") or self.plain("POST", "sessions", body).body["id"]
         run = self.plain("POST", f"sessions/{session_id}/runs", body, body.get("idempotency_key"))
         return Response(200, self.as_proto(run.body))

@@ -88,7 +88,7 @@ def test_content_of_an_unknown_kind_leaves_only_never_rules_unjudged(cli, run, h
     assert cli("doctor", env=hango.env).returncode == 3
 
 
-@pytest.mark.parametrize("shape", ["totals", "rows", "priced late"])
+@pytest.mark.parametrize("shape", ["totals", "rows", "priced late", "summary first"])
 def test_usage_that_comes_in_parts_is_read_whole(run, hango, tmp_path, shape):
     write_task(tmp_path, "greet", {"kind": "max_cost_micro_cents", "value": 3000}, script={"calls": ["ls"]})
     row = {"input_tokens": 50, "output_tokens": 10, "cost_micro_cents": 2500}
@@ -99,7 +99,9 @@ def test_usage_that_comes_in_parts_is_read_whole(run, hango, tmp_path, shape):
             return normal
         looks.append(time.monotonic())
         calls = 2 if looks[-1] - looks[0] > 1 else 1
+        summarised = [row | {"input_tokens": 0, "output_tokens": 0, "cost_micro_cents": 0}, *[row] * calls]
         bodies = {
+            "summary first": {"data": summarised if looks[-1] - looks[0] > 0.5 else []},
             "totals": {name: amount * calls for name, amount in row.items()},
             "rows": {"data": [row] * calls},
             "priced late": normal.body | {"cost_micro_cents": 5000 * (calls - 1)},
