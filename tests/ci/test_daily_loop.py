@@ -14,7 +14,9 @@ def test_from_a_red_comment_through_fetch_and_a_fix_to_a_green_one(action, githu
     break_agent(hango, "third")
     action.upload(action(push()))
     break_agent(hango, "first", "third")
-    assert action(pull_request()).ending == (1, "fail")
+    red = action(pull_request())
+    action.upload(red)
+    assert red.ending == (1, "fail")
     fetch, rerun = re.findall("`(hango-eval (?:fetch|run)[^`]*)`", github.comments[0]["body"])
 
     laptop = Laptop(tmp_path / "clone", github)
@@ -23,15 +25,16 @@ def test_from_a_red_comment_through_fetch_and_a_fix_to_a_green_one(action, githu
     assert "hango-eval fetch" in laptop(rerun).stderr
     assert laptop(fetch).stdout == "evals/results/main.json\n"
     assert "answer\n  │ no\n" in laptop("hango-eval show main third").stdout
+    assert "answer\n  │ no\n" in laptop("hango-eval fetch --pr 12 && hango-eval show pr-12 first").stdout
     assert laptop(rerun).returncode == 1
     break_agent(hango, "nothing")
     assert laptop(rerun).returncode == 0
 
     assert action(pull_request("change-2")).ending == (0, "pass")
     [comment] = github.comments
-    assert re.match(
-        r"✅ .*task third is fixed, from 0/\d+ to (\d+)/\1", Comment(comment["body"]).visible.strip()
-    )
+    heading = Comment(comment["body"]).visible.strip().splitlines()[0]
+    assert re.match(r"✅ .*task third is fixed, from 0/\d+ to (\d+)/\1", heading)
+    assert "task first is fixed since the last run" in heading
 
 
 def test_a_gate_runs_in_one_folder_of_a_monorepo(action, github, hango):

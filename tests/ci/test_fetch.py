@@ -70,6 +70,19 @@ def test_it_takes_the_newest_if_git_cannot_say_and_keeps_what_it_replaces(laptop
 
 
 @with_git
+def test_a_shallow_clone_asks_github_for_ancestors_and_any_file_in_the_way_is_kept(laptop, github):
+    (laptop.folder / ".git/shallow").write_text(f"{laptop.commit()}\n")
+    builders.write_json(laptop.results("main.json"), "my notes")
+    upload(github, "ancestor", sha("main-1"))
+    upload(github, "too-new", sha("main-2"))
+
+    laptop("hango-eval fetch")
+
+    assert label_in(laptop.results("main.json")) == "ancestor"
+    assert [path.read_text() for path in laptop.results("previous").glob("main*")] == ['"my notes"']
+
+
+@with_git
 @pytest.mark.parametrize("fork", [False, True])
 def test_a_pull_requests_last_run_comes_without_a_forks_recording(laptop, github, fork):
     github.head = sha("change-2")

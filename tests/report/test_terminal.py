@@ -46,7 +46,7 @@ def test_all_but_commands_fits_the_window(cli, columns):
     assert len(table(text)) == 13
     assert "100% → 0% (−100)" in table(text)[1]
     assert max(len(line) for line in text.splitlines() if "hango-eval" not in line) <= columns
-    assert "hango-eval run --only read-and-summarise,tool-error-recovery,memory-second-session\n" in text
+    assert "hango-eval run --only read-and-summarise,tool-error-recovery,memory-second-session," in text
 
 
 def test_a_pipe_gets_the_same_plain_text_at_any_width(cli, tmp_path):
