@@ -124,8 +124,9 @@ def _looks_random(text: str, *, is_whole: bool) -> bool:
 
 def _random_parts(value: str) -> list[str]:
     """What may be a secret in a variable: all of it, or a word of the URL or document that it holds."""
-    if value.startswith("/") and os.access(os.path.dirname(value.partition(":")[0]), os.F_OK):  # noqa: PTH120
-        return []  # A path, or a list of them.
+    top_folder = re.match(r"/[^/:]+", value)
+    if top_folder and os.access(top_folder[0], os.F_OK):  # A path or a list of them, and not base64.
+        return []
     is_whole = len(value.split()) == 1
     if "://" in value:
         value = _HOST.sub(" ", value, count=1)

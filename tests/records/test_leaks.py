@@ -13,11 +13,12 @@ ENVIRONMENT = {
     "STRIPE_SK": "live_Hx7Kq2Lm9",
     "BILLING": "b1ll-9Zq4Xw7Rt2Yp5Nv8",
     "ACCOUNTS": '{"signing": "c2lnbmluZy1tYXRlcmlhbDEyMw=="}',
+    "SIGNER": "/9jQk3Lw8Zx1Vb7NmA==",
     "TENANT_ID": "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c",
     "BUILD": "4f1c" * 10,
     "CHAT": "claude-haiku-4-5-20251001",
 }
-IN_NO_TEXT = ["kQzWxnPbLm", "9f8e7d6c5b4a", "Hx7Kq2Lm9", "9Zq4Xw7Rt2", "c2lnbmluZy1t"]
+IN_NO_TEXT = ["kQzWxnPbLm", "9f8e7d6c5b4a", "Hx7Kq2Lm9", "9Zq4Xw7Rt2", "c2lnbmluZy1t", "Qk3Lw8Zx1V"]
 IN_NO_ERROR = ["0d1e2f3a4b5c", "typed-in-the-code"]
 AGENT = f"""
 import os
