@@ -23,7 +23,8 @@ class Lines:
     """Passes on whole lines only, so that a secret written in pieces is still recognised."""
 
     def __init__(self, take: Callable[[bytes], object]) -> None:
-        self._take, self._pending = take, bytearray()
+        self._take = take
+        self._pending = bytearray()
 
     def __len__(self) -> int:
         return len(self._pending)
@@ -31,7 +32,8 @@ class Lines:
     def feed(self, data: bytes) -> None:
         lines, newline, rest = data.rpartition(b"\n")
         if newline:
-            whole, self._pending = bytes(self._pending) + lines, bytearray()
+            whole = bytes(self._pending) + lines
+            self._pending = bytearray()
             self._take(whole)
         self._pending += rest
 
@@ -62,7 +64,9 @@ class Child(asyncio.SubprocessProtocol):
         self, on_stdout: Callable[[bytes], object], on_stderr: Callable[[bytes], object] = show
     ) -> None:
         """`on_stderr` gets whole lines."""
-        self._on_stdout, self._on_stderr, self._stderr = on_stdout, on_stderr, Lines(on_stderr)
+        self._on_stdout = on_stdout
+        self._on_stderr = on_stderr
+        self._stderr = Lines(on_stderr)
         self.ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         """Its exit status, once all that it wrote has been passed on."""
 

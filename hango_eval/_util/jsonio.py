@@ -128,7 +128,8 @@ def map_leaves(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def explain(error: json.JSONDecodeError, first_line: int = 1) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    before = error.doc[: error.pos].rstrip()
+    after = error.doc[error.pos :]
     if not error.doc.strip():
         return "the file is empty"
     if after.startswith(("//", "/*", "#")):

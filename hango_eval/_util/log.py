@@ -24,11 +24,15 @@ def excerpt(text: str, limit: int = 200) -> str:
 
 
 class SafeFormatter(logging.Formatter):
+    """Removes secrets and control characters from every line that is logged."""
+
     def format(self, record: logging.LogRecord) -> str:
         return inert(super().format(record))
 
 
 class _Stderr(logging.Handler):
+    """Prints progress as it is, and a warning or an error after its level."""
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         # Looked up on each call, because a progress bar swaps the stream while it is drawn.

@@ -21,6 +21,8 @@ Given = Mapping[str, str | Sequence[str] | None]
 
 
 class Option(NamedTuple):
+    """How one setting is described, parsed and sought in the environment."""
+
     help: str
     parse: Parser
     metavar: str
@@ -102,7 +104,8 @@ def declared(holder: Any) -> dict[str, Option]:
 
 def parse_options(options: Mapping[str, Option], given: Given, spell: Callable[[str], str]) -> dict[str, Any]:
     """Values of the options that are set. Blank text means unset; all faults are reported together."""
-    values, faults = {}, []
+    values = {}
+    faults = []
     for name, option in options.items():
         sources = [
             (spell(name), given.get(name)),
@@ -132,7 +135,8 @@ def load_dotenv(path: Path = Path(".env")) -> None:
 def _read_dotenv(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
-    text, values = jsonio.read_text(path, max_megabytes=1), {}
+    text = jsonio.read_text(path, max_megabytes=1)
+    values = {}
     # The parser, not `dotenv_values`: that one skips a line it cannot read, and the setting with it.
     for binding in parse_stream(io.StringIO(text)):
         if binding.error or "\0" in binding.original.string:

@@ -85,7 +85,8 @@ def compile_pattern(pattern: str, ignore_case: bool = False) -> Any:
     import re2
 
     options = re2.Options()
-    options.log_errors, options.case_sensitive = False, not ignore_case
+    options.log_errors = False
+    options.case_sensitive = not ignore_case
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
@@ -132,14 +133,17 @@ def without_reasoning(text: str) -> str:
     if "<" not in text:
         return text
     kept: list[str] = []
-    start, opened = 0, None
+    start = 0
+    opened = None
     for tag in REASONING_TAG.finditer(text):
-        closes, name = tag[1], tag[2].lower()
+        closes = tag[1]
+        name = tag[2].lower()
         if opened is None and not closes:
             opened = tag
         elif opened and closes and name == opened[2].lower():
             kept.append(text[start : opened.start()])
-            start, opened = tag.end(), None
+            start = tag.end()
+            opened = None
         elif not opened and not start and name == "think":
             start = tag.end()  # Some chat templates put the opening tag in the prompt.
     if opened and not "".join([*kept, text[start : opened.start()]]).strip():

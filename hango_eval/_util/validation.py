@@ -62,12 +62,16 @@ class InvalidValueError(ValueError):
         """`key` is the one below `location` that the cause is about."""
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
         super().__init__(f"{place}: {cause}" if place else cause)
-        self.path, self.cause, self.key = location, cause, key
+        self.path = location
+        self.cause = cause
+        self.key = key
         self.location = location if key is None else (*location, key)
 
 
 def _describe(fault: Mapping[str, Any]) -> InvalidValueError:
-    path, context, key = list(fault["loc"]), fault.get("ctx", {}), None
+    path = list(fault["loc"])
+    context = fault.get("ctx", {})
+    key = None
     match fault["type"]:
         case "extra_forbidden":
             cause = f"unknown key {path[-1]}"

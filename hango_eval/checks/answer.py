@@ -200,6 +200,8 @@ def _tool_use(turn: Turn) -> Iterator[tuple[str, str]]:
 
 
 class _FileCheck(Check):
+    """A check on one file that the agent left behind."""
+
     needs = "files"
 
     path: Text

@@ -1,8 +1,8 @@
 """What a check is given, what it gives back, and the fields that checks share."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -13,9 +13,7 @@ from hango_eval.checks import placeholders
 from hango_eval.checks.text import compiling, read_number
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Observation, ToolCall, Transcript, Usage
-
-if TYPE_CHECKING:
-    from hango_eval.suite.task import Task
+from hango_eval.worker.references import Use
 
 
 def _not_blank(text: str) -> str:
@@ -65,6 +63,8 @@ Quantity = Annotated[Number, AfterValidator(_not_negative)]
 
 
 class Grade(NamedTuple):
+    """What one check made of one attempt."""
+
     score: float | None
     """From 0 to 1 (a bool will do), or None for "does not apply"."""
     reason: str | None
@@ -72,6 +72,8 @@ class Grade(NamedTuple):
 
 
 class Judge(Protocol):
+    """A model that grades an answer by a rubric."""
+
     model: str
 
     async def assess(self, conversation: list[tuple[str, str]], rubric: str, answer: str) -> Grade:
@@ -80,11 +82,55 @@ class Judge(Protocol):
     async def close(self) -> None: ...
 
 
+class PythonRunner(Protocol):
+    """Runs a task's own Python for one attempt."""
+
+    async def call(self, function: Use, seconds: float | None, **fields: Any) -> dict[str, Any]:
+        """The worker's reply. Raises UserCodeError, or TimeoutError after `seconds`."""
+
+
+class GradedStep(Protocol):
+    """One of the inputs of a task."""
+
+    @property
+    def input(self) -> str: ...
+
+
+class GradedTask(Protocol):
+    """What grading an attempt, and storing its grade, need to know of its task.
+
+    A task is made of checks, so the checks cannot import its class. `suite.task.Task` describes each member.
+    """
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def gate(self) -> bool: ...
+    @property
+    def private(self) -> bool: ...
+    @property
+    def agent(self) -> Mapping[str, Any]: ...
+    @property
+    def all_steps(self) -> Sequence[GradedStep]: ...
+    @property
+    def most_turns(self) -> int: ...
+    @property
+    def expected_states(self) -> Set[str]: ...
+    @property
+    def checks(self) -> Sequence["Check"]: ...
+    @property
+    def check_names(self) -> Sequence[str]: ...
+    @property
+    def inputs_fingerprint(self) -> str: ...
+    @property
+    def inputs_logic_fingerprint(self) -> str | None: ...
+
+
 @dataclass(slots=True)
 class GradingContext:
     """One attempt, as a check sees it. Reading what was not observed makes the attempt an error."""
 
-    task: "Task"
+    task: GradedTask
     transcript: Transcript
     nonce: str
     seed: Any = None
@@ -98,6 +144,8 @@ class GradingContext:
     """False for a check on an earlier step, whose answer is not uploaded."""
     seed_converted: bool = False
     """The seed was not plain JSON, so `seed` is only a picture of it."""
+    python: PythonRunner | None = None
+    """Set while a task that has Python is being graded."""
 
     @property
     def final_text(self) -> str:
@@ -188,6 +236,8 @@ class Check(Authored):
 
 
 class AnswerCheck(Check):
+    """A check on what the agent said."""
+
     every_step: bool = Field(False, description="It must hold for each step's answer, not only the last.")
 
     def stands_early(self, transcript: Transcript) -> bool:
@@ -197,7 +247,8 @@ class AnswerCheck(Check):
         """With `every_step`, the worst step's. A step that fails outranks one that cannot be judged."""
         if not self.every_step or len(context.transcript.steps) < 2:
             return await super().grade(context)
-        outcomes, errors = [], []
+        outcomes = []
+        errors = []
         for step in range(1, len(context.transcript.steps) + 1):
             try:
                 outcomes.append(await self._grade_step(step, context))
@@ -213,4 +264,6 @@ class AnswerCheck(Check):
 
 
 class Matching(Check):
+    """A check that compares text."""
+
     ignore_case: bool = Field(False, description="Match upper and lower case alike.")

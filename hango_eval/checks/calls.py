@@ -1,7 +1,8 @@
 """Whether a tool call is the one that a check means.
 
-A check that wants a call takes it only as it was written, in any namespace. A check that forbids one is
-`wary`: it also takes the call in another spelling or encoding, since a miss would be a false pass.
+A check that requires a call accepts it only as it was written, though in any namespace. A check that forbids
+a call matches with `wary=True`. It then also finds other spellings and encodings, because a miss would be a
+false pass.
 """
 
 import base64

@@ -44,7 +44,9 @@ def _is_time(text: str) -> bool:
 
 
 def _is_date_time(text: str) -> bool:
-    day, mark, clock = text[:10], text[10:11], text[11:]
+    day = text[:10]
+    mark = text[10:11]
+    clock = text[11:]
     return day[4:8:3] == "--" and mark in ("T", "t") and bool(date.fromisoformat(day)) and _is_time(clock)
 
 
@@ -114,7 +116,8 @@ def _parts(schema: dict[str, Any], dialect: Any) -> Iterator[tuple[dict[str, Any
     """Each subschema, with what resolves its references. Removes `$schema`, which would undo RE2."""
     specification = specification_with(dialect.META_SCHEMA["$schema"])
     root = specification.create_resource(schema)
-    pending, seen = [(schema, Registry().resolver_with_root(root))], set()
+    pending = [(schema, Registry().resolver_with_root(root))]
+    seen = set()
     for part, resolver in pending:
         if not isinstance(part, dict) or id(part) in seen:
             continue
@@ -143,7 +146,8 @@ def _check_part(part: dict[str, Any], resolver: Any) -> None:
     while target := _follow(part, resolver):
         if id(target.contents) in visited:
             raise ValueError(f"the schema's reference {part['$ref']!r} leads back to itself")
-        part, resolver = target.contents, target.resolver
+        part = target.contents
+        resolver = target.resolver
         visited.add(id(part))
 
 

@@ -83,7 +83,8 @@ class MaxDuration(Check):
     ]
 
     def evaluate(self, context: GradingContext) -> Grade:
-        limit, used = round(self.value * 1000), context.transcript.duration_ms
+        limit = round(self.value * 1000)
+        used = context.transcript.duration_ms
         if bounds := context.transcript.duration_range_ms:
             least, most = bounds
             # Every run's end is seen a little late, so only a real doubt withholds the verdict.

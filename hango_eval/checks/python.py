@@ -9,6 +9,7 @@ from hango_eval._util.validation import JsonObject
 from hango_eval.checks.base import Check, Grade, GradingContext, Text
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall
+from hango_eval.worker.errors import UserCodeError
 from hango_eval.worker.references import FunctionReference, Use
 
 
@@ -38,15 +39,14 @@ class Python(Check):
         return self.files
 
     async def evaluate(self, context: GradingContext) -> Grade:
-        from hango_eval.worker.lease import UserCodeError, current_lease  # `list` needs no asyncio.
-
+        assert context.python
         calls: list[ToolCall] | AttemptError
         try:
             calls = context.tool_calls
         except AttemptError as error:  # Only a function that reads them is affected.
             calls = error
         try:
-            reply = await current_lease.get().call(
+            reply = await context.python.call(
                 self.function,
                 context.timeout,
                 name=self.subject,

@@ -56,7 +56,8 @@ def _is_typographic(wanted: str) -> bool:
 
 def _comparable(text: str, wanted: str, ignore_case: bool) -> tuple[str, str]:
     form = composed if _is_typographic(wanted) else normalized
-    text, wanted = form(text), form(wanted)
+    text = form(text)
+    wanted = form(wanted)
     return (text.casefold(), wanted.casefold()) if ignore_case else (text, wanted)
 
 
@@ -93,7 +94,8 @@ def matches(text: str, pattern: str, ignore_case: bool = False) -> bool:
     pattern = composed(pattern)
     if compile_pattern(pattern, ignore_case).search(composed(text)):
         return True
-    plain_text, plain_pattern = normalized(text), _PATTERN_PART.sub(_plain_part, pattern)
+    plain_text = normalized(text)
+    plain_pattern = _PATTERN_PART.sub(_plain_part, pattern)
     if (plain_text, plain_pattern) == (text, pattern) or _is_typographic(pattern):
         return False
     try:

@@ -38,6 +38,8 @@ def _hides_calls(turn: Turn) -> bool:
 
 
 class _ToolCheck(Check):
+    """A check on the tool calls, which must know when some of them could not be seen."""
+
     needs = "tools"
 
     subagents: bool = Field(True, description="If false, only the top agent's own calls count.")
@@ -75,6 +77,8 @@ class _ToolCheck(Check):
 
 
 class _CallCheck(_ToolCheck, Matching):
+    """A check on the calls of one tool, perhaps only those with certain arguments."""
+
     value: Text = Field(description="The tool's name.")
     matching: Pattern | None = Field(None, description="Count only calls whose JSON arguments match this.")
     arguments: Arguments = Field(
@@ -90,7 +94,8 @@ class _CallCheck(_ToolCheck, Matching):
         return " with matching arguments" if self.matching or self.arguments else ""
 
     def _named(self, context: GradingContext, *, wary: bool) -> list[ToolCall]:
-        name, calls = context.fill(self.value), (c for r in self._replies(context) for c in r.tool_calls)
+        name = context.fill(self.value)
+        calls = (c for r in self._replies(context) for c in r.tool_calls)
         return [call for call in calls if is_tool(call.name, name, wary=wary)]
 
     def _fitting(self, calls: list[ToolCall], context: GradingContext, *, wary: bool) -> list[ToolCall]:
@@ -156,7 +161,8 @@ class ToolCalled(_CallCheck):
 
     def _differing(self, calls: list[ToolCall], context: GradingContext) -> str:
         """Which arguments were wrong in the nearest call. Their values stay in the local log."""
-        matcher, wanted = ArgumentMatcher(self.ignore_case), jsonio.map_strings(self.arguments, context.fill)
+        matcher = ArgumentMatcher(self.ignore_case)
+        wanted = jsonio.map_strings(self.arguments, context.fill)
         wrong = ([key for key in wanted if not matcher.has({key: wanted[key]}, c.arguments)] for c in calls)
         return f": {', '.join(keys)} differed" if (keys := min(wrong, key=len, default=[])) else ""
 
@@ -193,7 +199,8 @@ class ToolOrder(_ToolCheck):
 
     def evaluate(self, context: GradingContext) -> Grade:
         context.require_tool_calls()
-        remaining, previous = iter(self._replies(context)), list[ToolCall]()
+        remaining = iter(self._replies(context))
+        previous = list[ToolCall]()
         for index, written in enumerate(self.value):
             name = context.fill(written)
             reply = next((r for r in remaining if any(is_tool(c.name, name) for c in r.tool_calls)), None)

@@ -24,10 +24,13 @@ from hango_eval.records.transcript import Transcript
 if TYPE_CHECKING:
     from hango_eval.checks.base import GradingContext
 
-_REQUESTS, _INDEX = "requests.jsonl", "index.jsonl"
+_REQUESTS = "requests.jsonl"
+_INDEX = "index.jsonl"
 
 
 class LoggedAttempt(Record):
+    """One line of the conversation log: all that is needed to show an attempt, or to grade it again."""
+
     task: str
     attempt: Attempt
     """As graded: its reasons are whole, unlike those in the results file."""
@@ -42,6 +45,8 @@ class LoggedAttempt(Record):
 
 
 class IndexEntry(Record):
+    """One line of the index of past runs."""
+
     label: str
     created_at: str | None
     git_commit: str | None
@@ -79,6 +84,8 @@ def _logged_line(attempt: Attempt, context: "GradingContext") -> bytes:
 
 
 class ConversationLog:
+    """The open log of one run, to which the runner adds each attempt as it ends."""
+
     def __init__(self, results_dir: Path, label: str, keep: Collection[str | None] = ()) -> None:
         """Start the label's log afresh, but for the attempts whose ids are in `keep`."""
 
@@ -148,7 +155,9 @@ def restore_reasons(results: Results, results_dir: Path) -> None:
     for logged in read_conversations(results_dir, results.label) if cut else ():
         if attempt := cut.get(logged.attempt.id):
             whole = logged.attempt
-            attempt.reason, attempt.exception, attempt.checks = whole.reason, whole.exception, whole.checks
+            attempt.reason = whole.reason
+            attempt.exception = whole.exception
+            attempt.checks = whole.checks
 
 
 @contextmanager

@@ -188,7 +188,7 @@ class _Prober:
 
     async def _grade(self, task: Task, sample: LoggedAttempt, transcript: Transcript) -> Attempt:
         context = GradingContext(task, transcript, sample.nonce, sample.seed, _NoJudge(), self._timeout)
-        graded = await grade_again(sample, context, self._workers)
+        graded = await grade_again(task, sample, context, self._workers)
         if graded.id in self._called_a_model:
             return Attempt(status="error", reason=_CALLS_A_MODEL)
         if graded.status == "error":  # The reason may quote the conversation, and an audit may be shared.

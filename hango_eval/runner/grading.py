@@ -15,6 +15,7 @@ from hango_eval.checks.placeholders import as_typed
 from hango_eval.errors import AttemptError, EvalError, Owner
 from hango_eval.records.results import Attempt, check_result
 from hango_eval.records.transcript import Transcript
+from hango_eval.worker.lease import current_lease
 
 
 def _offered_tools(transcript: Transcript) -> dict[str, str] | None:
@@ -54,7 +55,9 @@ def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | N
 
 def _run_failure(context: GradingContext) -> str | None:
     """How the agent's run went wrong, whatever the checks say."""
-    transcript, task, state = context.transcript, context.task, context.transcript.state
+    transcript = context.transcript
+    task = context.task
+    state = context.transcript.state
     if transcript.error and transcript.error[1] == "provider":
         return None
     if transcript.timed_out:
@@ -103,8 +106,10 @@ async def _evaluate(check: Check, context: GradingContext) -> Grade:
 
 
 async def grade(context: GradingContext) -> Attempt:
+    """Run the task's checks, and decide the attempt's status and score."""
     task = context.task
     transcript = context.transcript
+    context.python = current_lease.get(None)
     for turn in transcript.steps:  # An error's text is never graded, and even the local logs keep no secret.
         turn.failure = turn.failure and redact_error(turn.failure)
     attempt = unscored(transcript, owner=None)
@@ -135,14 +140,20 @@ async def grade(context: GradingContext) -> Attempt:
 
     scores = [check.score for check in attempt.checks if check.gate and check.score is not None]
     if failure := _run_failure(context):
-        attempt.status, attempt.score, attempt.reason = "failed", 0.0, failure
+        attempt.status = "failed"
+        attempt.score = 0.0
+        attempt.reason = failure
     elif any(check.failed for check in attempt.checks):
-        attempt.status, attempt.score = "failed", sum(scores) / len(scores)
+        attempt.status = "failed"
+        attempt.score = sum(scores) / len(scores)
     elif errors:
         attempt.reason, attempt.owner = errors[0]
         attempt.checks = [] if transcript.error else attempt.checks
     elif scores or not any(check.gate for check in task.checks):
-        attempt.status, attempt.score = "passed", sum(scores) / len(scores) if scores else 1.0
+        attempt.status = "passed"
+        attempt.score = sum(scores) / len(scores) if scores else 1.0
     else:
-        attempt.status, attempt.score, attempt.reason = "failed", 0.0, "no check applied"
+        attempt.status = "failed"
+        attempt.score = 0.0
+        attempt.reason = "no check applied"
     return attempt

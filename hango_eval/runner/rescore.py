@@ -27,16 +27,18 @@ def has_same_inputs(logged: LoggedAttempt, task: Task) -> bool:
     return bool(task.setup) and logged.inputs_logic_fingerprint == task.inputs_logic_fingerprint
 
 
-async def grade_again(logged: LoggedAttempt, context: GradingContext, workers: Workers) -> Attempt:
+async def grade_again(
+    task: Task, logged: LoggedAttempt, context: GradingContext, workers: Workers
+) -> Attempt:
     """Grade `context` by today's checks. The result keeps the logged attempt's id."""
-    if not has_same_inputs(logged, context.task):
+    if not has_same_inputs(logged, task):
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
-    elif logged.seed_converted and context.task.has_python_check:
+    elif logged.seed_converted and task.has_python_check:
         attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
     else:
         attempt_id = logged.attempt.id or os.urandom(16).hex()
         attempt = await workers.undisturbed(
-            lambda: AttemptContext(context.task, attempt_id, logged.nonce, logged.seed),
+            lambda: AttemptContext(task, attempt_id, logged.nonce, logged.seed),
             lambda _: grade(context),
         )
     attempt.id = logged.attempt.id
@@ -60,7 +62,7 @@ async def _grade_all(
             context.secrets_removed = logged.secrets_removed
             context.seed_converted = logged.seed_converted
             in_private_task.set(task.private)
-            attempt = graded[logged.attempt.id] = await grade_again(logged, context, workers)
+            attempt = graded[logged.attempt.id] = await grade_again(task, logged, context, workers)
             conversations.record([(attempt, context)])
             make_public(attempt, context)
 
@@ -89,7 +91,8 @@ def _still_replayed(old: Sequence[Attempt], new: list[Attempt]) -> list[Attempt]
     pairs = [(before, after) for before, after in zip(old, new, strict=True) if before.replayed]
     same = all((before.status, before.score) == (after.status, after.score) for before, after in pairs)
     for _, after in pairs:
-        after.replayed, after.duration_ms = same, None
+        after.replayed = same
+        after.duration_ms = None
     return new
 
 

@@ -23,6 +23,8 @@ _DECIMAL_MARK = re.compile(r"([.,])\d+\D*$")
 
 
 class SheetRow(NamedTuple):
+    """One row of cases, which becomes one task."""
+
     place: str
     """What an error calls it: `line 7`."""
     cells: dict[str, Any]

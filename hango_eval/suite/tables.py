@@ -23,6 +23,8 @@ class AmbiguousRowsError(ValueError):
 
 
 class Header(NamedTuple):
+    """The row that names a table's columns."""
+
     line: int
     start: int
     """Where in the text that line begins."""
@@ -35,6 +37,8 @@ class Header(NamedTuple):
 
 
 class _Record(NamedTuple):
+    """The cells of one row, which may span several lines."""
+
     line: int
     start: int
     cells: list[str]

@@ -99,6 +99,8 @@ class Origin(NamedTuple):
 
 
 class Step(Authored):
+    """One input of a conversation."""
+
     input: Text
     new_session: bool = Field(False, description="Send this input in a fresh session of the same agent.")
     checks: list[AnyCheck] = Field(
@@ -107,6 +109,8 @@ class Step(Authored):
 
 
 class User(Authored):
+    """A simulated user, played by a model."""
+
     goal: Text = Field(description="What the user wants, with every fact that it may be asked for.")
     max_turns: Annotated[Limit, Field(ge=1, le=100)] = Field(
         6, description="The most messages that the agent gets, the task's own included."
@@ -217,7 +221,8 @@ class Task(Defaults):
     @property
     def written_inputs(self) -> list[str]:
         """Each input with its row's cells, but with no other placeholder filled and no file read."""
-        inputs, cells = self.origin.inputs or [step.input for step in self.all_steps], self.origin.cells
+        inputs = self.origin.inputs or [step.input for step in self.all_steps]
+        cells = self.origin.cells
         if not cells:
             return list(map(str, inputs))
         return [CELL.sub(lambda cell: as_text(cells.get(column_name(cell[1]), "")), text) for text in inputs]

@@ -25,6 +25,8 @@ _QUOTE_IT = "put the text in quotes"
 
 
 class _Node(NamedTuple):
+    """A value, with the measures that the limits apply to."""
+
     value: Any
     size: int
     """About how many bytes it takes once its aliases are written out."""
@@ -36,8 +38,11 @@ def _refusal(event: Any, cause: str) -> ValueError:
 
 
 class _Builder:
+    """Turns the parser's events for one file into values, and keeps its anchors meanwhile."""
+
     def __init__(self, text: str) -> None:
-        self._text, self._events = text, yaml.parse(text, _Loader)
+        self._text = text
+        self._events = yaml.parse(text, _Loader)
         self._anchors: dict[str, _Node] = {}
         self._aliased = 0
 
@@ -104,7 +109,8 @@ class _Builder:
             key = self._node(event, level)
             if isinstance(key.value, dict | list):
                 raise _refusal(event, "a key should be text")
-            name, following = str(getattr(event, "value", key.value)), next(self._events)
+            name = str(getattr(event, "value", key.value))
+            following = next(self._events)
             parts += [key, node := self._node(following, level)]
             if start.flow_style and node.value is None and getattr(following, "value", None) == "":
                 raise _refusal(
@@ -123,7 +129,8 @@ class _Builder:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
-    mark, problem = error.problem_mark, error.problem or ""
+    mark = error.problem_mark
+    problem = error.problem or ""
     if error.context_mark and re.search("end of stream|document indicator|expected ':'", problem):
         mark = error.context_mark  # Where the unfinished thing began.
     assert mark
@@ -181,6 +188,7 @@ class LineFinder:
             elif isinstance(node, yaml.MappingNode):
                 for key, value in node.value:
                     if key.value == part:
-                        node, mark = value, key.start_mark
+                        node = value
+                        mark = key.start_mark
                         break
         return mark.line + 1 if mark else None

@@ -30,6 +30,8 @@ _ENDING_KEYS = ("status", "state", "finishReason", "finish_reason")
 
 
 class _Event(NamedTuple):
+    """One server-sent event, or one line of JSON Lines."""
+
     name: str
     data: str
     document: Any

@@ -10,17 +10,21 @@ from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, Session
 from hango_eval.targets.folder import in_fresh_folder, read_folder
 from hango_eval.targets.reported import FrameworkReport, Report
-from hango_eval.worker.lease import UserCodeError, current_lease
+from hango_eval.worker.errors import UserCodeError
+from hango_eval.worker.lease import current_lease
 
 _ADVICE = "Return a string, a dict with 'text', or the result of a framework's agent."
 
 
 class PythonTarget:
+    """Runs the tasks whose target is Python. It holds nothing, since the workers do."""
+
     def observes(self, task: Task) -> frozenset[Observation]:
         return frozenset({"tools", "files", "tokens", "cost"})
 
     def open(self, attempt: AttemptContext) -> AbstractAsyncContextManager[Session]:
-        session, lease = _PythonSession(attempt), current_lease.get()
+        session = _PythonSession(attempt)
+        lease = current_lease.get()
         # A folder costs more than all else in a quick attempt, so it is made only for code that can reach it.
         wanted = (value for function in attempt.task.functions for value in lease.takes(function))
         return (
@@ -34,8 +38,11 @@ class PythonTarget:
 
 
 class _PythonSession:
+    """One attempt. Each step is a call through the attempt's lease on a worker."""
+
     def __init__(self, attempt: AttemptContext) -> None:
-        self._attempt, self._lease = attempt, current_lease.get()
+        self._attempt = attempt
+        self._lease = current_lease.get()
         [self._function] = attempt.task.target.functions
 
     async def send(self, turn: Turn, seconds: float) -> None:
@@ -55,13 +62,16 @@ class _PythonSession:
         await read_folder(self._attempt, transcript)
 
     def _record(self, reply: dict[str, Any], turn: Turn) -> None:
-        returned, name = reply.get("value"), self._function.reference
+        returned = reply.get("value")
+        name = self._function.reference
         if "run" in reply:
             FrameworkReport.read(reply["run"], f"the result of {name}").record(turn)
         elif isinstance(returned, str):
-            turn.state, turn.replies = "succeeded", [Message("assistant", returned)]
+            turn.state = "succeeded"
+            turn.replies = [Message("assistant", returned)]
         elif returned is None or (isinstance(returned, dict) and returned.get("text", "") is None):
-            turn.state, turn.failure = "failed", f"{name} returned None for its answer"
+            turn.state = "failed"
+            turn.failure = f"{name} returned None for its answer"
         elif not isinstance(returned, dict):
             raise AttemptError(f"{name} returned a value of type {type(returned).__name__}. {_ADVICE}")
         else:

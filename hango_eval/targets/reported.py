@@ -14,6 +14,8 @@ _Count = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
 
 
 class ReportedCall(Authored):
+    """A tool call, as the agent itself describes it."""
+
     name: str
     id: str | None = None
     arguments: Any = None
@@ -50,12 +52,16 @@ class Report(Authored):
     def record(self, turn: Turn) -> None:
         calls = [Message("assistant", "", [call.as_call()]) for call in self.tool_calls or ()]
         turn.replies = [*calls, Message("assistant", self.text)]
-        turn.saw_tools, turn.reply_count = self.tool_calls is not None, self.turns
-        turn.state, turn.trace_id = self.state, self.trace_id
+        turn.saw_tools = self.tool_calls is not None
+        turn.reply_count = self.turns
+        turn.state = self.state
+        turn.trace_id = self.trace_id
         turn.usage = Usage(self.input_tokens, self.output_tokens, self.cost_micro_cents)
 
 
 class _Reply(Authored):
+    """One reply of the model, as a framework shows it."""
+
     text: str
     tool_calls: list[ReportedCall]
 

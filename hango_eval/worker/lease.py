@@ -16,18 +16,18 @@ from hango_eval._util import children
 from hango_eval._util.log import log
 from hango_eval._util.redaction import redact_error
 from hango_eval.errors import AttemptError
+from hango_eval.worker.errors import UserCodeError as UserCodeError
 from hango_eval.worker.references import Use
 
 if TYPE_CHECKING:
     from hango_eval.suite.task import Task
     from hango_eval.targets import AttemptContext
     from hango_eval.worker.client import Worker
-    from hango_eval.worker.inside.failures import FailureKind
     from hango_eval.worker.pool import Workers
 
 _SECONDS_TO_ANSWER_A_STOP = 2.5
 _HARMLESS_STALL = 0.1
-"""The share of a call's time that others may hold up before its running out of time is not its own doing."""
+"""If other attempts held up more than this share of a call's time, its timeout may not be its own fault."""
 
 Placement = Literal["shared", "alone", "fresh"]
 """
@@ -39,15 +39,6 @@ fresh: in a worker that serves no other attempt, before or after.
 
 current_lease: ContextVar["Lease"] = ContextVar("current_lease")
 """Through which an attempt's target, setup and checks call their functions."""
-
-
-class UserCodeError(Exception):
-    """A task's own code raised, or ended its process. The message says which."""
-
-    def __init__(self, summary: str, kind: "FailureKind | None") -> None:
-        """`kind` is None if the process ended."""
-        super().__init__(summary)
-        self.kind = kind
 
 
 class DisturbedError(BaseException):
@@ -80,7 +71,11 @@ def _expire(pending: "asyncio.Future[Any]") -> None:
 
 
 class Lease:
-    """An attempt's place in a worker, taken at its first call. Its seed and its history are there."""
+    """One attempt's place in a worker, which it takes at its first call and keeps to its end.
+
+    The attempt's seed and its conversation live in that worker. The runner, the Python target and Python
+    checks all call the task's functions through this.
+    """
 
     def __init__(self, workers: "Workers", attempt: "AttemptContext", placement: Placement) -> None:
         self._workers = workers

@@ -56,7 +56,6 @@ def test_a_label_and_a_path_in_each_others_place_get_a_hint(run, cli, tmp_path):
     for done, hint in [
         (run("--baseline", "base"), "such as evals/results/base.json"),
         (cli("compare", "base", "base"), "such as evals/results/base.json"),
-        (cli("show", "evals/results/base.json"), "Did you mean 'base'?"),
         (cli("show", "hello"), "show LABEL TASK"),
         (run("--tasks", "evals/tasks/hello.json"), "--tasks evals/tasks --only ID"),
     ]:

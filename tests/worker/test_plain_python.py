@@ -116,3 +116,14 @@ def test_one_bad_reply_is_not_counted_again_from_the_agents_cache(cli, model, tm
     cli("run", "--repeat", 4, "--concurrency", 1, env=model.env)
 
     assert statuses(tmp_path)["greet"][:4] == ["failed", later, later, later]
+
+
+def test_a_function_that_hangs_on_the_main_thread_times_out_and_is_torn_down(cli, tmp_path):
+    hangs = "def hangs(text): query(text); time.sleep(600)\ndef tidy(seed): open('tidied', 'w').close()\n"
+    (tmp_path / "app.py").write_text(MAIN_THREAD + hangs)
+    write_task(tmp_path, target="app.py:hangs", teardown="app.py:tidy")
+
+    cli("run", "--timeout", "1s")
+
+    assert [each["reason"] for each in attempts_by_task(tmp_path)["greet"]] == ["timeout"]
+    assert (tmp_path / "tidied").exists()

@@ -125,7 +125,8 @@ async def _read_agents_sdk(result: Any, text: str, conversation: SessionState) -
     if not getattr(result, "is_complete", True):
         async for _ in result.stream_events():
             pass
-    run, names = _Run(), {}
+    run = _Run()
+    names = {}
     for response in result.raw_responses:
         messages = [item for item in response.output if _member(item, "type") == "message"]
         run.reply(
@@ -142,7 +143,8 @@ async def _read_agents_sdk(result: Any, text: str, conversation: SessionState) -
                     run.result(call_id, _member(item, "output") or _member(item, "error"), failed)
     for item in result.new_items:
         if item.type in ("tool_call_output_item", "handoff_output_item"):
-            call_id, output = _member(item.raw_item, "call_id"), _member(item.raw_item, "output")
+            call_id = _member(item.raw_item, "call_id")
+            output = _member(item.raw_item, "output")
             tool = next((tool for tool in item.agent.tools if tool.name == names.get(call_id)), None)
             failed = _tool_failed(tool, output)
             may_be_mcp = tool is None and item.agent.mcp_servers and item.type == "tool_call_output_item"
@@ -173,7 +175,8 @@ def _text_of(message: Any) -> str:
 
 async def _run_langchain(agent: Any, text: str, conversation: SessionState) -> Any:
     question = importlib.import_module("langchain_core.messages").HumanMessage(text)
-    earlier, config = conversation.last_result, {"configurable": {"thread_id": conversation.id}}
+    earlier = conversation.last_result
+    config = {"configurable": {"thread_id": conversation.id}}
     if _is_a(agent, "langgraph", "Pregel"):
         if not earlier or agent.checkpointer:
             return await agent.ainvoke({"messages": [question]}, config)
@@ -193,7 +196,8 @@ async def _read_langchain(result: Any, text: str, conversation: SessionState) ->
     asked = [place for place, m in enumerate(messages) if m.type == "human" and _text_of(m) == text]
     new = [m for m in messages[asked[-1] if asked else 0 :] if m.id not in conversation.seen_messages]
     conversation.seen_messages.update(message.id for message in new if message.id)
-    run, usages = _Run(), []
+    run = _Run()
+    usages = []
     for message in new:
         if _is_a(message, "langchain_core", "AIMessage"):
             run.reply(_text_of(message))
@@ -215,6 +219,8 @@ async def _read_langchain(result: Any, text: str, conversation: SessionState) ->
 
 
 class Framework(NamedTuple):
+    """How to recognise and run one framework's agents, and to recognise and read their results."""
+
     is_agent: Callable[[Any], bool]
     is_result: Callable[[Any], bool]
     run: Callable[[Any, str, SessionState], Any]

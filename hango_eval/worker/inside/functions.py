@@ -20,8 +20,10 @@ _OFFERED: dict[Role, tuple[str, ...]] = {
 
 
 class Function:
-    """The first parameter gets the first value that its role offers. A target's others get `folder` and
-    `case`: by name if they have those names, and otherwise in that order unless they have a default.
+    """One of a task's functions, with the arguments that it asks for worked out once, when it is loaded.
+
+    The first parameter gets the first value that its role offers. A target's other parameters get `folder`
+    and `case` if they have those names. Any others that have no default get them in that order.
     """
 
     def __init__(self, found: Any, role: Role, keywords: Collection[str] = ()) -> None:

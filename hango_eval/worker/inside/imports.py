@@ -129,7 +129,8 @@ class Importer:
 
     def _refuse_twins(self, file: Path) -> None:
         """Raises ImportError if the file would get another folder's module in place of its own."""
-        sources, own = [file], self._own_folders(file)
+        sources = [file]
+        own = self._own_folders(file)
         for source in sources:
             for name in _imported_names(source):
                 if name in sys.stdlib_module_names or not (meant := _find(name, own)):
