@@ -51,6 +51,7 @@ PartKind = Literal[
     "address",
     "header",
     "credential",
+    "connection",
     "model",
     "parameter",
     "system",

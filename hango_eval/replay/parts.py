@@ -191,6 +191,8 @@ class PartReader:
         query = sorted(pair for pair in parse_qsl(url.query) if not CREDENTIAL.search(pair[0]))
         address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
         yield self._part("address", "", [address, *map("=".join, query)])
+        for name, setting in exchange.connection_settings.items():
+            yield self._part("connection", name, setting)
         for name, value in sorted(exchange.headers.items()):
             if _is_malformed(name, value, exchange):
                 yield self._part("header", name, "a value that a client or a server would refuse")

@@ -480,7 +480,7 @@ def test_a_replay_clears_nothing_against_another_baseline(shop):
 
     old = shop.results / "old.json"
     done = shop.cli("compare", old, shop.results / "local.json")
-    assert (done.returncode, "broken regressed, from 6/6 to 0/6" in done.stdout) == (1, True)
+    assert (done.returncode, "broken regressed, from 20/20 to 0/6" in done.stdout) == (1, True)
     assert shop.cli("rescore", "local", "--label", "again", "--baseline", old).returncode == 1
 
 
