@@ -16,7 +16,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.log import log
 from hango_eval._util.redaction import brief
-from hango_eval._util.text import slugify
+from hango_eval._util.text import composed, slugify
 from hango_eval.errors import UsageError
 from hango_eval.importing.conversations import Conversation, read_conversation
 from hango_eval.importing.drafts import draft_task
@@ -115,7 +115,7 @@ def _digests(conversation: Conversation) -> Iterator[str]:
         if message.role != "system":
             calls = [(call.name, call.arguments) for call in message.calls]
             said = [message.role, message.text, calls, [result.output for result in message.results]]
-            running.update(json.dumps(said, sort_keys=True).encode())
+            running.update(composed(json.dumps(said, sort_keys=True, ensure_ascii=False)).encode())
             yield running.hexdigest()[:_DIGEST_LENGTH]
 
 

@@ -11,6 +11,16 @@ from typing import Any, ClassVar, NamedTuple
 from hango_eval._util.jsonio import Json
 from hango_eval.llm.wire import ToolResult, ToolUse, WireFormat
 
+_ROLES = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "model": "assistant",
+    "user": "user",
+    "tool": "user",
+    "function": "user",
+}
+
 
 class ChatMessage(NamedTuple):
     """What one message says, in any format. A message with results alone is the user's."""
@@ -66,12 +76,8 @@ class ConversationFormat(WireFormat):
 
 
 def role_of(written: Any) -> str:
-    if written in ("system", "developer"):
-        return "system"
-    if written in ("assistant", "model"):
-        return "assistant"
-    if written in ("user", "tool", "function"):
-        return "user"
+    if role := _ROLES.get(str(written).strip().lower()):
+        return role
     raise ValueError(f"{written!r} is not a role")
 
 

@@ -187,7 +187,7 @@ class ChatCompletions(ClientFormat):
 
 
 def _result(message: Json) -> ToolResult | None:
-    if message["role"] not in ("tool", "function"):
+    if message["role"].lower() not in ("tool", "function"):
         return None
     call_id = str(message.get("tool_call_id") or message.get("name"))
     return ToolResult(call_id, wire.output_of(message.get("content")))
