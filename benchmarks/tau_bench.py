@@ -28,7 +28,8 @@ HISTORIES = {}
 def answer(text, case):
     messages = HISTORIES.setdefault(case.nonce, [])
     messages.append({"role": "user", "content": text})
-    body = json.dumps({"model": "gpt-4o", "messages": messages, "tools": TOOLS, "user": case.task}).encode()
+    fields = {"model": "gpt-4o", "messages": messages, "tools": TOOLS, "user": case.task.id}
+    body = json.dumps(fields).encode()
     request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
     with urllib.request.urlopen(request) as reply:
         message = json.load(reply)["choices"][0]["message"]
