@@ -19,6 +19,7 @@ class ClientFormat(ConversationFormat):
 
     path: ClassVar[str]
     """After the base URL, which ends in the API's version."""
+    system_key: ClassVar[str | None] = None
     hosted_parameters: ClassVar[frozenset[str]]
     substitutes: ClassVar[dict[str, str | None]]
     """Parameters of `request` that some servers refuse, and the name to use instead, if there is one."""

@@ -1,6 +1,6 @@
 """How JSON documents are laid out in a reply's body: one alone, a JSON array, or server-sent events.
 
-A format with a framing of its own, as Bedrock's streams have, subclasses `Framing` in its module.
+Any other layout is a subclass of `Framing`, as Bedrock's is in event_stream.py.
 """
 
 import json

@@ -147,9 +147,6 @@ class WireFormat(ABC):
     """Whether the vendor's SDKs sign the host and the body, so that neither can be changed on the way."""
     is_turn: ClassVar[bool] = True
     """False for embeddings and the other stateless routes. `Request.is_turn` has the last word."""
-
-    system_key: ClassVar[str | None] = None
-    messages_key: ClassVar[str] = "messages"
     hosted_headers: ClassVar[frozenset[str]] = frozenset()
     """Headers, in lower case, that name something kept at the provider, as `Request.hosted_state` does."""
 

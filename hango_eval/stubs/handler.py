@@ -22,6 +22,7 @@ from hango_eval.suite.stubs import Stub
 
 MAX_HIDDEN_ROUNDS = 50
 """For one request of the agent's. The agent's own limit does not count the replies that it never sees."""
+_LOOPING = f"the model called only stubbed tools in {MAX_HIDDEN_ROUNDS} replies in a row"
 
 # They describe the body as it was sent, and the agent gets it decoded, and perhaps changed.
 _FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "connection")
@@ -59,7 +60,7 @@ class StubHandler(Handler):
         self._is_looping = False
         self._histories: dict[str, History] = {}
         self._interrupted: dict[bytes | None, _Progress] = {}
-        """By the agent's request, those that the provider failed. A retry goes on from there, so that no
+        """By the agent's request, those that got no reply. A retry goes on from there, so that no
         call is made, or counted against `times`, twice."""
         self._answers: dict[str, deque[ToolResult | None]] = defaultdict(deque)
         """By id, what each call of this step was given. It is None for a call that went to the real tool."""
@@ -112,9 +113,12 @@ class StubHandler(Handler):
         while progress.count < MAX_HIDDEN_ROUNDS and not self._is_looping:
             is_unchanged = progress.request is exchange.document
             held = exchange.held((is_unchanged and exchange.body) or compact_json(progress.request))
-            await send(held)
+            try:
+                await send(held)
+            finally:
+                if not held.answered:  # The provider failed, or the agent stopped waiting.
+                    self._interrupted[exchange.body] = progress
             if not (completion := held.answered):
-                self._interrupted[exchange.body] = progress
                 return _failure(held)
             body = held.reply or b""
             reply = wire_format.reply_messages(wire_format.whole_reply(body), progress.request)
@@ -174,7 +178,7 @@ class StubHandler(Handler):
         # Without markup, a tool that the model has natively is only being talked about.
         suspects = self.choice.names if has_markup else self.choice.not_offered(self.offered)
         for name in filter(self.choice.may_answer, suspects):
-            if re.search(rf"(?<![^\W_]){re.escape(name)}(?!\w)", completion.text, re.IGNORECASE):
+            if _is_called_in(completion.text, name):
                 raise CannotStubError(f"the model calls {name!r} in its text, where the gate cannot answer")
         if has_markup and not has_tools and self.choice.may_answer(""):
             raise CannotStubError("the model calls tools in its text, where the gate cannot answer")
@@ -223,9 +227,6 @@ class StubHandler(Handler):
             turn.failure = _LOOPING
 
 
-_LOOPING = f"the model called only stubbed tools in {MAX_HIDDEN_ROUNDS} replies in a row"
-
-
 def typo(stubbed: str, offered: str) -> str:
     return f"the model is offered no tool {stubbed!r}. Did you mean {brief(offered, 80)!r}?"
 
@@ -233,6 +234,15 @@ def typo(stubbed: str, offered: str) -> str:
 def _run_by_the_provider(tool: str) -> str:
     name = brief(tool, 80)
     return f"the provider runs {name!r} itself. To let it run, put first: {{tool: {name}, real: true}}"
+
+
+def _is_called_in(text: str, tool: str) -> bool:
+    """A name that is an ordinary word, such as `search`, counts only where it is set apart from the prose."""
+    name = re.escape(tool)
+    pattern = rf"(?<![^\W_]){name}(?!\w)"
+    if tool.isalpha() and tool.islower():
+        pattern = rf"""(^|[:="'`<\[])[ *]*{name}[ *]*($|[:"'`>\]{{])|\b{name}[(\[]"""
+    return re.search(pattern, text, re.IGNORECASE | re.MULTILINE) is not None
 
 
 def _may_generate(exchange: Exchange) -> bool:

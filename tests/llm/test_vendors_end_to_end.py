@@ -59,3 +59,4 @@ def test_a_providers_error_is_not_the_agents(shop, env, frameworks_python):
     shop.run("--python", frameworks_python, "--max-attempts", 1, "--concurrency", 16, env=env, exits=3)
 
     assert {name: shop.attempt(name).get("owner") for name in COSTS} == dict.fromkeys(COSTS, "provider")
+    assert shop.paid == set(COSTS)

@@ -129,6 +129,7 @@ WEB_SEARCH = {"body": {"tools": [{"type": "web_search"}]}}
         ("issueRefund", {}, script, "no tool 'issueRefund'. Did you mean 'issue_refund'?"),
         ("*", WEB_SEARCH, script, "the provider runs 'web_search' itself"),
         ("lookup_order", NO_TOOLS, in_turn("Action: lookup_order"), "calls 'lookup_order' in its text"),
+        ("search", NO_TOOLS, in_turn("I will look.\nTOOL: search"), "calls 'search' in its text"),
         ("lookup_order", {"also": "/v1beta/interactions"}, script, "cannot read or add to a model call"),
         ("lookup_order", {"silent": True}, script, "the gate saw no model call"),
     ],
@@ -144,6 +145,17 @@ def test_the_run_stops_at_the_first_attempt_where_stubs_would_not_hold(shop, stu
     assert said in shop.said
     assert len(shop.paid) <= 1
     assert not any(task["attempts"] for task in shop.tasks.values())
+
+
+def test_talking_about_a_tool_is_not_calling_it(shop):
+    shop.model.script = in_turn("I could search, or use lookup_order. It has shipped.")
+    shop.task("offered", stubs=LOST)
+    shop.task("word", stubs=[{"tool": "search", "returns": ""}])
+    shop.knobs({"word": NO_TOOLS})
+
+    shop.run(*ONCE)
+
+    assert [shop.attempt(name)["status"] for name in shop.tasks] == ["passed", "passed"]
 
 
 def test_stubs_that_cannot_work_are_refused_before_anything_runs(shop):

@@ -30,6 +30,12 @@ def _gemini(body):
     )
 
 
+def _one_for_gemini(body):
+    return Response(
+        200, {"embedding": {"values": VECTOR}, "usageMetadata": {"promptTokenCount": TOKENS_A_TEXT}}
+    )
+
+
 def _vertex(body):
     embeddings = {"values": VECTOR, "statistics": {"token_count": TOKENS_A_TEXT, "truncated": False}}
     return Response(200, {"predictions": [{"embeddings": embeddings} for _ in body["instances"]]})
@@ -45,6 +51,7 @@ def _bedrock(body):
 _WRITERS = {
     "/embeddings$": _openai,
     ":batchEmbedContents$": _gemini,
+    ":embedContent$": _one_for_gemini,
     ":predict$": _vertex,
     "/model/.*embed.*/invoke$": _bedrock,
     "/count_tokens$": lambda body: Response(200, {"input_tokens": TOKENS_A_TEXT}),
