@@ -56,6 +56,10 @@ def _written_inputs(document: dict[str, Any]) -> list[Any]:
     return [step.get("input") for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
+def _names_a_cell(item: Any) -> bool:
+    return isinstance(item, dict) and CELL.search(str(item)) is not None
+
+
 def _tags(cell: Any) -> list[Any]:
     cell = as_structure(cell)
     return cell if isinstance(cell, list) else re.findall(r"[^\s,;|]+", str(cell))
@@ -85,23 +89,26 @@ class Builder:
         return sorted(self._tasks, key=lambda task: task.id)
 
     def defaults(self, source: Source) -> dict[str, Any]:
-        """Checks that name a cell are kept as they were written, for each task with `cases` to fill."""
+        """Checks and stubs that name a cell are kept as written, for each task with `cases` to fill."""
         document = source.file.document
-        for_rows = []
+        written = {}
         try:
             if isinstance(document, dict):
                 document = Template(document, self.files, source.folders).shared
-                if isinstance(checks := document.get("checks"), list):
-                    for_rows = [
-                        check for check in checks if isinstance(check, dict) and CELL.search(str(check))
-                    ]
-                    document["checks"] = [check for check in checks if check not in for_rows]
+                written = {
+                    key: document[key] for key in ("checks", "stubs") if type(document.get(key)) is list
+                }
+                for key, items in written.items():
+                    document[key] = [item for item in items if not _names_a_cell(item)]
             model = Defaults.model_validate(document, context=source.folders)
         except (ValidationError, InvalidValueError) as error:
             self._report(source, faults_in(error) if isinstance(error, ValidationError) else [error])
             return {}
         fields = {key: getattr(model, key) for key in model.model_fields_set - {"schema_url"}}
-        return fields | ({"checks": [*model.checks, *for_rows]} if for_rows else {})
+        for key, items in written.items():
+            validated = iter(fields[key])
+            fields[key] = [item if _names_a_cell(item) else next(validated) for item in items]
+        return fields
 
     def add_file(self, source: Source, defaults: dict[str, Any]) -> None:
         """The file holds one task, or a list of them."""
@@ -158,6 +165,11 @@ class Builder:
             fields = Template(document, self.files, source.folders).shared
         if source.file.may_hold("case.") and (cell := CELL.search(str(fields))):
             log.warning("%s: %s is sent as it is, because the task has no 'cases'", source.at(), cell[0])
+        if any(map(_names_a_cell, defaults.get("stubs", ()))):
+            # Leaving it out, as is done with a check, would let the real tool run.
+            raise InvalidValueError(
+                (), "one of its folder's default stubs names a cell, but it has no 'cases'"
+            )
         if any(isinstance(check, dict) for check in defaults.get("checks", ())):
             defaults = defaults | {"checks": [c for c in defaults["checks"] if not isinstance(c, dict)]}
         task = self._validated(merged(defaults, fields), source)

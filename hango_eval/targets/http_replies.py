@@ -14,7 +14,7 @@ from hango_eval.llm import framing
 from hango_eval.records.transcript import Turn
 from hango_eval.suite.target_spec import HttpSpec
 from hango_eval.targets.reported import Report
-from hango_eval.targets.server import endpoint
+from hango_eval.targets.server.fields import FieldReader, compile_field
 
 _FIELDS = ("answer", "tool_calls", "input_tokens", "output_tokens", "trace_id")
 _NULL = type(None)
@@ -120,14 +120,14 @@ class ReplyReader:
         expressions = {name: getattr(spec, name) for name in _FIELDS}
         for name, expression in expressions.items():
             try:
-                endpoint.compile_field(expression or "unset")
+                compile_field(expression or "unset")
             except ValueError as error:
                 cause = str(error).partition("\n")[0].rstrip(":")
                 raise UsageError(
                     f"{source}: target.{name}: {expression!r} is not JMESPath: {cause}"
                 ) from None
         self._subject = f"the reply to {title}"
-        self.fields = endpoint.FieldReader(expressions, self._subject, None)
+        self.fields = FieldReader(expressions, self._subject, None)
         # A filter or a default gives an empty list even when it fits nothing in the reply.
         self._trusts_empty_list = _PLAIN_PATH.fullmatch(spec.tool_calls or "") is not None
 

@@ -145,6 +145,8 @@ class Lease:
         attempt = self._attempt
         if attempt.task.target.kind != "python" or not (repeat := self._workers.answers.find_repeat(attempt)):
             return
+        if attempt.is_replayed and repeat == "other answer":
+            return  # The replay has gone another way, and a second try in a new process could hide that.
         if self.placement != "fresh" and self._workers.can_isolate(attempt.task):
             self._workers.separate(attempt.task, "fresh")
             raise DisturbedError("fresh")

@@ -163,6 +163,17 @@ def test_every_form_of_a_sheet_gives_the_same_tasks(load):
             Path("evals/tasks", name).unlink()
 
 
+def test_a_default_stub_may_name_a_cell_and_is_never_dropped(load):
+    stubs = "stubs: [{tool: find, returns: '{{case.found}}'}, {tool: '*', error: No.}]"
+    rows = ONE + "cases: [{id: r, found: shipped}]"
+
+    task = load({"_defaults.yaml": stubs, "a.yaml": rows})["a/r"]
+
+    assert [(stub.tool, stub.returns) for stub in task.stubs] == [("find", "shipped"), ("*", None)]
+    with pytest.raises(hango_eval.EvalError, match="default stubs names a cell, but it has no 'cases'"):
+        load({"a.yaml": ONE})
+
+
 def test_rows_that_look_like_tasks_are_only_rows(load):
     tasks = load(
         {
