@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import forking
 from tests.support.docs import ROOT
 from tests.support.fake_hango import FakeHango
 from tests.support.process import Cli
@@ -29,7 +30,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker("process")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-fork", action="store_true", help="start a new interpreter for every call of the command line"
+    )
+
+
 def pytest_configure(config):
+    forking.is_enabled = not config.option.no_fork
+
     def refuse(self, command, *_, **__):
         pytest.fail(f"this test starts {command}, so give it @pytest.mark.process")
 

@@ -3,8 +3,9 @@
 import os
 import resource
 import subprocess
-import sys
 import time
+
+from tests.support import forking
 
 _FOREIGN = ("HANGO_EVAL_", "LANGFUSE_", "BRAINTRUST_", "GITHUB_", "INPUT_", "NO_COLOR", "FORCE_COLOR")
 
@@ -19,16 +20,21 @@ def clean_environment(extra=None):
 
 
 class Cli:
+    """The command line, run in one folder."""
+
     def __init__(self, folder):
         self.folder = folder
 
-    def start(self, *arguments, env=None, **options):
-        options = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        command = [sys.executable, "-P", "-m", "hango_eval", *map(str, arguments)]
-        return subprocess.Popen(command, env=clean_environment(env), encoding="utf-8", **options)
+    def start(self, *arguments, **options):
+        """A new interpreter, for a test of start-up, signals or the terminal."""
+        return self._open(subprocess.Popen, arguments, encoding="utf-8", **options)
 
-    def __call__(self, *arguments, env=None, timeout=180, **options):
-        with self.start(*arguments, env=env, **options) as process:
+    def _open(self, popen, arguments, env=None, **options):
+        options = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        return popen([*forking.COMMAND_LINE, *map(str, arguments)], env=clean_environment(env), **options)
+
+    def __call__(self, *arguments, timeout=180, **options):
+        with self._open(forking.popen, arguments, **options) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)
             finally:
