@@ -28,15 +28,17 @@ _FIRST_ENVIRONMENT = dict(os.environ)
 is_enabled = True
 
 
+def new_process(command, **options):
+    return subprocess.Popen(command, encoding="utf-8", **options)
+
+
 def popen(command, *, cwd, env, stdout, stderr, **options):
-    """Like `subprocess.Popen` with UTF-8 text, for a caller that only waits for the output."""
+    """Like `new_process`, but quick, for a caller that only waits for the output."""
     is_ours = command[:4] in (COMMAND_LINE, ENTRYPOINT)
     is_piped = stdout == subprocess.PIPE and stderr in (subprocess.PIPE, subprocess.STDOUT)
     if is_enabled and is_ours and is_piped and not options and not _changes_start_up(env):
         return Fork(command[3:], cwd, env, merges_output=stderr == subprocess.STDOUT)
-    return subprocess.Popen(
-        command, cwd=cwd, env=env, stdout=stdout, stderr=stderr, encoding="utf-8", **options
-    )
+    return new_process(command, cwd=cwd, env=env, stdout=stdout, stderr=stderr, **options)
 
 
 def _changes_start_up(env):

@@ -27,7 +27,7 @@ class Cli:
 
     def start(self, *arguments, **options):
         """A new interpreter, for a test of start-up, signals or the terminal."""
-        return self._open(subprocess.Popen, arguments, encoding="utf-8", **options)
+        return self._open(forking.new_process, arguments, **options)
 
     def _open(self, popen, arguments, env=None, **options):
         options = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
