@@ -1,5 +1,6 @@
 """The records in a file of JSON or JSON Lines, each with its line. One that is broken spoils no other."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -47,16 +48,22 @@ def _unwrapped(value: Any) -> list[Any] | None:
         return None if not value or any(map(is_message, value)) else value
     if not isinstance(value, dict) or value.keys() & {"messages", "contents", "input"}:
         return None
-    with suppress(LookupError, TypeError):  # OpenTelemetry's own export.
+    with suppress(LookupError, TypeError, AttributeError):  # OpenTelemetry's own export.
         scopes = (scope for resource in value["resourceSpans"] for scope in resource["scopeSpans"])
-        return [span for scope in scopes for span in scope["spans"] if ".messages'" in str(span)] or None
+        return [span for scope in scopes for span in scope["spans"] if _has_messages(span)] or None
     lists = (value[key] for key in _WRAPPING_KEYS if isinstance(value.get(key), list))
     return _unwrapped(next(lists, None))
 
 
+def _has_messages(span: Any) -> bool:
+    """A trace also has spans for tools and for HTTP requests."""
+    return any(str(attribute["key"]).endswith("messages") for attribute in span.get("attributes", ()))
+
+
 def _is_json_lines(text: str) -> bool:
     """Whether one of its first lines is a whole record. In one indented document, none is."""
-    first = [line[0] for line, _ in zip(re.finditer(r".*\S.*", text), range(_LINES_TO_TELL_BY), strict=False)]
+    lines = (found[0] for found in re.finditer(".+", text) if not found[0].isspace())
+    first = list(itertools.islice(lines, _LINES_TO_TELL_BY))
     if len(first) < 2 or first[0].strip() == "[":
         return False
     for line in first:

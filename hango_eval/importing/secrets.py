@@ -11,7 +11,7 @@ _NAMES = (
 # Each pattern has words of which a text must hold one, in lower case. Few do, and the patterns are slow.
 # A pattern's group is what comes before the secret, and is kept.
 _PATTERNS = [
-    (("sk-", "sk_", "rk_"), r"\b()[sr]k[-_](?=[\w-]*\d)[\w-]{16,}"),
+    (("sk-", "sk_", "rk_"), r"\b()[sr]k[-_](?=[\w-]{0,99}\d)[\w-]{16,}"),
     (("ghp_", "gho_", "ghs_", "ghu_", "_pat_", "glpat-"), r"\b()(?:gh[posu]_|github_pat_|glpat-)[\w-]{16,}"),
     (("gsk_", "hf_", "xai-", "whsec_", "npm_"), r"\b()(?:gsk_|hf_|xai-|whsec_|npm_)[A-Za-z0-9]{24,}"),
     (("xox",), r"\b()xox[a-z]-[\w-]{10,}"),
