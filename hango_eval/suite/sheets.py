@@ -11,7 +11,6 @@ from hango_eval._util import jsonio
 from hango_eval.checks.text import read_number
 from hango_eval.suite import tables
 from hango_eval.suite.columns import AS_TYPED, column_for, column_name, refuse_repeats, require, value_inside
-from hango_eval.suite.columns import CELL as CELL
 from hango_eval.suite.files import YAML_SUFFIXES
 
 MAX_ROWS = 100_000

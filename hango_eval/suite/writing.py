@@ -13,9 +13,9 @@ from hango_eval.errors import UsageError
 from hango_eval.records.transcript import Message
 from hango_eval.starter import starter_agent
 from hango_eval.suite.building import Builder, Source
+from hango_eval.suite.columns import CELL
 from hango_eval.suite.files import PREFIX, Files, TaskFile
 from hango_eval.suite.loading import DEFAULTS_FILES, load_tasks
-from hango_eval.suite.sheets import CELL
 from hango_eval.suite.task import Task
 
 _ONE_CELL = {"type": "string", "pattern": r"^\{\{\s*case\..+\}\}$"}
