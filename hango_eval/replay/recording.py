@@ -38,12 +38,13 @@ one's parts and adds a few, so a long conversation needs only a few runs."""
 
 def as_ranges(indexes: Iterable[int]) -> Ranges:
     ranges: Ranges = []
+    start = end = 0
     for index in indexes:
-        if ranges and ranges[-1][1] == index:
-            ranges[-1] = (ranges[-1][0], index + 1)
-        else:
-            ranges.append((index, index + 1))
-    return ranges
+        if index != end:
+            ranges.append((start, end))
+            start = index
+        end = index + 1
+    return [(first, last) for first, last in [*ranges, (start, end)] if first != last]
 
 
 def indexes_in(ranges: Ranges) -> list[int]:

@@ -106,16 +106,22 @@ def request(text, at):
     return SentRequest([part], [], {}, Clock(at - 2, at - 1, at))
 
 
-def replays(live, check, later, *, days_later=40):
-    """Whether a text that was recorded as `live` and checked as `check` is repeated by `later`."""
+def attempt_with(parts):
+    """It has one call, which sent these parts."""
     timing = {"duration_ms": 0, "silence_ms": 0, "cost_micro_cents": 0}
-    call = RecordedCall(role="target", parts=[(0, 1)], credentials={}, status=200, reply="", **timing)
+    call = RecordedCall(
+        role="target", parts=[(0, len(parts))], credentials={}, status=200, reply="", **timing
+    )
     names = dict.fromkeys(("id", "tools", "set_up", "salt"), "")
-    attempt = RecordedAttempt(
+    return RecordedAttempt(
         **names, status="passed", duration_ms=0, slowest_call_ms=0, model_ms=[], calls=[call]
     )
+
+
+def replays(live, check, later, *, days_later=40):
+    """Whether a text that was recorded as `live` and checked as `check` is repeated by `later`."""
     first = request(live, NOW)
-    learner = LearningMatcher(Capture(attempt, first.parts, [first.clock], "", ""))
+    learner = LearningMatcher(Capture(attempt_with(first.parts), first.parts, [first.clock], "", ""))
     if not learner.take_call("target", request(check, NOW + 7)):
         return "never"
     stored = learner.capture.recorded(learner.learnt)[0].model_dump_json()
@@ -199,6 +205,15 @@ def test_a_time_keeps_its_distance_from_the_clock():
 )
 def test_only_what_varied_and_looks_like_an_id_or_a_time_is_ignored(live, check, later, outcome):
     assert replays(live, check, later) == outcome
+
+
+def test_a_short_result_has_another_digest_under_another_prompt():
+    def digest_under(prompt):
+        parts = [Part("system", "system", json.dumps(prompt)), Part("tool_result", "pin", '"4821"')]
+        capture = Capture(attempt_with(parts), parts, [Clock(0, 0, 0)] * 2, "", "")
+        return capture.recorded({})[0].parts[1].digest
+
+    assert digest_under("Be kind.") == digest_under("Be kind.") != digest_under("Be brief.")
 
 
 def test_an_id_is_mapped_wherever_a_stream_cuts_it():

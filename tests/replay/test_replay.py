@@ -8,6 +8,7 @@ import random
 import re
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -367,6 +368,41 @@ def test_main_pays_only_for_what_has_changed_or_is_old(shop):
     merge(5)
     assert shop.reasons == {"steady": "stale", "changed": None}
     assert "the drop may be the provider's drift" in shop.said
+
+
+def test_a_limit_on_time_is_tried_at_the_models_real_speed(shop):
+    shop.task("one", {"kind": "max_duration", "value": "20s"})
+    shop.model.script = lambda asked: time.sleep(0.5) or script(asked)
+    shop.record(*TWO)
+    with (shop.root / "agent.py").open("a") as source:
+        source.write(
+            "import time\n"
+            "prompt = answer\n"
+            "def answer(text, folder):\n"
+            "    began = time.monotonic()\n"
+            "    said = prompt(text, folder)\n"
+            "    return said if time.monotonic() - began < 1 else 'Too late.'\n"
+        )
+    shop.gate(*TWO, exits=None)
+    assert shop.reasons == {"one": "slow"} and "take their real time" in shop.said
+
+
+def test_a_key_may_be_rotated_in_its_variable_and_nowhere_else(shop):
+    shop.model.key = None
+    keys = {"variable": {}, "literal": {"headers": {"Authorization": "Bearer first-literal"}}}
+    keys["signed"] = {"headers": {"Authorization": "Bearer eyJhbGciOiJub25lIn0.eyJuIjoxfQ.one"}}
+    for name in keys:
+        shop.task(name)
+    shop.knobs(keys)
+    shop.record(*TWO)
+    assert b"first-literal" not in b"".join(lines(shop, "main"))
+    shop.gate(*TWO, env={"OPENAI_API_KEY": "sk-rotated-0123456789"})
+    assert shop.cleared == set(keys)
+
+    shop.knobs(json.loads(json.dumps(keys).replace("first", "second").replace(".one", ".two")))
+    shop.gate(*TWO)
+    assert shop.cleared == {"variable", "signed"}
+    assert shop.differences("literal") == [("credential", "authorization")]
 
 
 def test_a_limit_on_time_counts_the_models_recorded_time(shop):
