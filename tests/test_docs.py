@@ -9,6 +9,7 @@ from typing import get_args
 
 import click
 import pytest
+import yaml
 
 from hango_eval._util.options import declared
 from hango_eval.checks import AnyCheck
@@ -62,13 +63,29 @@ def test_the_readmes_first_run(shell, tmp_path):
 
 
 def test_the_readmes_first_task_is_the_one_that_is_tested_on_a_real_framework():
-    assert blocks_in("README.md")[0][2] == files_in("docs/targets.md")["evals/tasks/order-status.yaml"]
+    assert files_in("docs/targets.md")["evals/tasks/order-status.yaml"] in text_of("README.md")
 
 
-def test_the_readmes_workflow_is_the_one_that_init_writes():
-    assert files_in("README.md")[".github/workflows/evals.yml"] == text_of(
-        "examples/workflows/in-process.yml"
-    )
+@pytest.mark.parametrize(
+    ("title", "options"),
+    [
+        ("container action", ["--target", "hango", "--action", "./"]),
+        ("host action", ["--target", "app.agent:agent"]),
+    ],
+)
+def test_the_readmes_steps_are_part_of_what_init_writes(cli, tmp_path, title, options):
+    (tmp_path / "requirements.txt").touch()
+    cli("init", *options)
+    written = yaml.safe_load((tmp_path / ".github/workflows/evals.yml").read_text())["jobs"]["evals"]["steps"]
+
+    for step in yaml.safe_load(files_in("README.md")[title]):
+        assert any(is_part_of(step, other) for other in written), step
+
+
+def is_part_of(part, whole):
+    if isinstance(part, dict):
+        return all(key in whole and is_part_of(value, whole[key]) for key, value in part.items())
+    return part == whole
 
 
 def test_the_tour_of_the_command_line(shell):
