@@ -298,16 +298,16 @@ def shared_baseline(suite: Suite, baselines: int, seed: int) -> list[float]:
 
 
 def rerun(random: Random, rates: Rates, base: Results, earlier: Results, *, replay: bool) -> Results:
-    """Another run of the same commit. With replay every task is carried, and without it the disputed ones."""
+    """Another run of the same commit. With replay every task is carried, and without it the blamed ones."""
     run = results([[] for _ in rates])
     run.checkout = earlier.checkout = "the same"
     earlier.label = "earlier"
     reuse = Reuse(base, run, EarlierRuns([EarlierRun(earlier)]), STRICT)
-    for task in run.tasks:
-        if replay:
+    if replay:
+        for task in run.tasks:
             reuse.carry(task, reuse.offers[task.id][0])
-        else:
-            reuse.carry_disputed(task)
+    else:
+        reuse.carry_without_replay()
     play(random, rates, run, base, STRICT)
     return run
 

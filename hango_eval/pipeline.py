@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hango_eval import export, report
 from hango_eval._util import redaction
@@ -47,6 +47,9 @@ from hango_eval.settings import Rules, Settings
 from hango_eval.suite.acceptances import read_acceptances
 from hango_eval.suite.loading import load_tasks, select
 from hango_eval.suite.task import Task
+
+if TYPE_CHECKING:
+    from hango_eval.runner.replay import Replay
 
 _UNFIT = "unfit"
 """A run that would replace its own baseline is written to this folder, and leaves it only if it can serve."""
@@ -112,25 +115,28 @@ def evaluate(
     runner = None if settings.replay else Runner(tasks, settings)
     selected = {task.id for task in tasks}
     terms = _terms(settings, selected, store, baseline_required)
+    own_tasks, results = plan.start(suite, tasks, settings, terms.base, job.commit if job else None)
+    if terms.base or settings.reuse:
+        results.checkout = plan.checkout(suite, results.git_commit, settings, in_ci=job is not None)
+    reuse = _open_reuse(terms.base, results, settings, job)
+    terms = terms._replace(reuse=reuse)
     with ExitStack() as stack:
         if not runner:
             from hango_eval.runner.replay import Replay
 
-            replay = Replay(settings, tasks, terms.baseline, terms.output)
+            replay = Replay(settings, tasks, terms.baseline, reuse, terms.output)
             stack.enter_context(replay.standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
-        tasks, results = plan.start(suite, tasks, settings, terms.base, job.commit if job else None)
         results.judge_model, results.user_model = runner.judge_model, runner.user_model
         results.acceptances = acceptances
-        if terms.base or settings.reuse:
-            results.checkout = plan.checkout(suite, results.git_commit, settings, in_ci=job is not None)
-        terms = _with_earlier_runs(terms, results, settings, job)
+        if not settings.replay:
+            reuse.carry_without_replay()
         if settings.record and terms.base:
             left_out = set(results.unselected) - selected  # The other shards' tasks are not.
             private = {task.id: task.private for task in suite if task.id in left_out}
             history.carry(terms.base, results, private, replay=settings.replay)
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
-        path = _complete(results, runner, tasks, terms, settings)
+        path = _complete(results, runner, own_tasks, terms, settings)
         return _conclude(results, path, terms, settings, log_path, suite)
 
 
@@ -146,11 +152,18 @@ def evaluate_shards(
     terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)
     _forget_other_replays(results, terms.base)
     results.checkout = plan.checkout(suite, job.commit, settings, in_ci=True)
-    # If only this job is run again, the shards' files lack the attempts that it added the first time.
-    terms = _with_earlier_runs(terms, results, settings, job)
+    reuse = _open_reuse(terms.base, results, settings, job)
+    terms = terms._replace(reuse=reuse)
+    reuse.carry_into_merge()
     if results.complete and Policy(terms.base, results, settings).for_verdict():
         tasks = plan.tasks_of(results, suite or load_tasks(settings.tasks))
-        runner = _runner_for_merged(results, tasks, settings)
+        replay = None
+        if settings.replay and results.has_recording:
+            from hango_eval.runner.replay import Replay
+
+            replay = Replay(settings, tasks, None, reuse, terms.output)
+            replay.go_on_from_shards(map(read_recording, files), results)
+        runner = _runner_for_merged(results, tasks, settings, replay)
     with logs.run_log(settings.results_dir, settings.label, plan.now()) as log_path:
         _join_recordings(files, results, terms.output)
         path = _complete(results, runner, tasks, terms, settings)
@@ -192,14 +205,9 @@ def _terms(settings: Settings, task_ids: Set[str], store: BaselineStore | None, 
     return _Terms(results_path(folder, settings.label), *found, services)
 
 
-def _with_earlier_runs(terms: _Terms, results: Results, settings: Settings, job: CiJob | None) -> _Terms:
+def _open_reuse(base: Results | None, results: Results, settings: Settings, job: CiJob | None) -> Reuse:
     results.ci_job = job.id if job else None
-    earlier = find_earlier_runs(settings, job, has_baseline=terms.base is not None)
-    reuse = Reuse(terms.base, results, earlier, settings)
-    for task in results.tasks:
-        if not task.cleared:
-            reuse.carry_disputed(task)
-    return terms._replace(reuse=reuse)
+    return Reuse(base, results, find_earlier_runs(settings, job, has_baseline=base is not None), settings)
 
 
 def _complete(
@@ -252,16 +260,18 @@ def _forget_other_replays(merged: Results, base: Results | None) -> None:
 def _join_recordings(files: Sequence[Path], merged: Results, output: Path) -> None:
     """Each shard's recording lies beside its results file."""
     if merged.has_recording:
-        from hango_eval.gateway import recording
+        from hango_eval.replay import recording
 
         entries = recording.joined(map(read_recording, files), merged)
         write_recording(recording.pack(entries, merged), output)
 
 
-def _runner_for_merged(merged: Results, tasks: Sequence[Task], settings: Settings) -> Runner | None:
+def _runner_for_merged(
+    merged: Results, tasks: Sequence[Task], settings: Settings, replay: "Replay | None"
+) -> Runner | None:
     """None if this job is not set up to add attempts to the shards'."""
     try:
-        runner = Runner(tasks, settings)
+        runner = Runner(tasks, settings, replay)
         if runner.judge_model != merged.judge_model:
             raise MissingSettingError(f"set HANGO_EVAL_JUDGE_MODEL to the shards' {merged.judge_model}")
         if merged.user_model and merged.user_model != runner.user_model:

@@ -1,6 +1,6 @@
 """The counts that a gate keeps in its comment, so that a re-run finds them when the artifact is gone.
 
-For each of the last few commits they hold the verdict, and the passes and failures of the disputed tasks.
+For each of the last few commits they hold the verdict, and the passes and failures of the blamed tasks.
 """
 
 import base64
@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter
 
 from hango_eval.gate.findings import Outcome
 from hango_eval.gate.pairing import in_starting_order
-from hango_eval.gate.reuse import EarlierRun, disputed_tasks
+from hango_eval.gate.reuse import EarlierRun, blamed_tasks
 from hango_eval.gate.verdict import Verdict
 from hango_eval.records.base import Record
 from hango_eval.records.results import FORMAT_VERSION, Attempt, Results, TaskResult
@@ -66,10 +66,12 @@ def with_verdict(text: str, verdict: Verdict) -> str:
     run = verdict.comparison.candidate
     older = _unpack(text)
     tasks = {}
-    for task in disputed_tasks(verdict.comparison.base, run, verdict.rules):
-        attempts = [attempt for attempt in in_starting_order(task) if not attempt.replayed]
-        tasks[task.id] = "".join("P" if attempt.status == "passed" else "F" for attempt in attempts)
-    for counts in older:
+    blamed = blamed_tasks(verdict.comparison.base, run, verdict.rules)
+    for task in run.tasks:
+        if task.id in blamed:
+            attempts = [attempt for attempt in in_starting_order(task) if not attempt.replayed]
+            tasks[task.id] = "".join("P" if attempt.status == "passed" else "F" for attempt in attempts)
+    for counts in older if verdict.exit_code else ():
         # A run that was stopped early, or that reused nothing, must not wipe out what is known.
         if (counts.checkout, counts.timeout) == (run.checkout, run.timeout):
             tasks |= {key: old for key, old in counts.tasks.items() if len(old) > len(tasks.get(key, ""))}

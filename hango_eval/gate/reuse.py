@@ -38,6 +38,13 @@ def _blamed_by(verdict: Verdict) -> set[str]:
     return blamed
 
 
+def _trusting_its_replays(run: Results) -> Results:
+    """A task that repeated an older baseline's recording was unchanged by the change, and stays so."""
+    return run.model_copy(
+        update={"tasks": [task.model_copy(update={"cleared_by": None}) for task in run.tasks]}
+    )
+
+
 def blamed_tasks(base: Results | None, run: Results, rules: Rules) -> set[str]:
     """The tasks whose scored attempts keep a run from passing. For a broad decline, that is all of them.
 
@@ -46,14 +53,7 @@ def blamed_tasks(base: Results | None, run: Results, rules: Rules) -> set[str]:
     tasks = [task.model_copy(update={"attempts": task.scored}) for task in run.tasks if task.scored]
     unscored = [task.id for task in run.tasks if not task.scored]
     scored = {"tasks": tasks, "unselected": [*run.unselected, *unscored], "complete": True, "shard": None}
-    return _blamed_by(decide(base, run.model_copy(update=scored), rules))
-
-
-def disputed_tasks(base: Results | None, run: Results, rules: Rules) -> list[TaskResult]:
-    """The tasks that a re-run must not start afresh: the blamed ones, then those that were carried before."""
-    blamed = blamed_tasks(base, run, rules)
-    carried = [task for task in run.tasks if any(attempt.reused for attempt in task.attempts)]
-    return [task for task in run.tasks if task.id in blamed] + [t for t in carried if t.id not in blamed]
+    return _blamed_by(decide(base, _trusting_its_replays(run.model_copy(update=scored)), rules))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,12 @@ class Offer:
     task: TaskResult
     attempts: list[Attempt]
     is_same_commit: bool
+    is_edited: bool
+    """Whether the task has been edited since, so that only a replay could grade these attempts."""
+
+    @property
+    def ids(self) -> set[str | None]:
+        return {attempt.id for attempt in self.attempts if attempt.id}
 
     @property
     def failures(self) -> list[Attempt]:
@@ -102,7 +108,7 @@ def _has_aged(attempts: Iterable[Attempt], earlier: Results, run: Results) -> bo
 class Reuse:
     """Says which earlier attempts each task of a run could take over, and adds those that are chosen.
 
-    Replay chooses among `offers` where it can. `carry_disputed` then settles the tasks that it could not.
+    Replay chooses among `offers` where it can. `carry_blamed` then settles the tasks that it could not.
     """
 
     def __init__(self, base: Results | None, run: Results, earlier: EarlierRuns, rules: Rules) -> None:
@@ -116,16 +122,21 @@ class Reuse:
         self.runs = [
             each for each in earlier.runs if (each.results.label, each.results.created_at) != identity
         ]
-        self._disputed: dict[EarlierRun, set[str]] = {}
+        self._blamed: dict[EarlierRun, set[str]] = {}
+
+    def note(self, sentence: str) -> None:
+        """For the report, on why attempts had to be made again."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)
 
     def _is_same_commit(self, earlier: EarlierRun) -> bool:
         return self._run.checkout is not None and earlier.results.checkout == self._run.checkout
 
     def _is_measured_alike(self, task: TaskResult, old: TaskResult, earlier: Results) -> bool:
         run = self._run
-        if task.is_edit_of(old) or (task.private and not old.private) or earlier.timeout != run.timeout:
+        if (task.private and not old.private) or earlier.timeout != run.timeout:
             return False
-        if old.judged and earlier.judge_model != run.judge_model:
+        if old.judged and run.judge_model not in (None, earlier.judge_model):
             return False
         return earlier.user_model == run.user_model or not any(each.user_tokens for each in old.attempts)
 
@@ -133,7 +144,7 @@ class Reuse:
     def offers(self) -> dict[str, list[Offer]]:
         """By task id, newest first."""
         tasks = {task.id: task for task in self._run.tasks}
-        offers = defaultdict(list)
+        offers = defaultdict[str, list[Offer]](list)
         has_aged = False
         for earlier in self.runs:
             for old in earlier.results.tasks:
@@ -145,21 +156,26 @@ class Reuse:
                     has_aged = True
                     continue
                 is_same_agent = old.agent_fingerprint in (None, task.agent_fingerprint)
-                offer = Offer(earlier, old, attempts, is_same_agent and self._is_same_commit(earlier))
+                is_edited = task.is_edit_of(old)
+                is_same_commit = self._is_same_commit(earlier) and is_same_agent and not is_edited
+                offer = Offer(earlier, old, attempts, is_same_commit, is_edited)
+                if offer.ids and any(offer.ids <= newer.ids for newer in offers[task.id]):
+                    continue  # A newer run took these attempts over, and speaks for them.
                 # Errors are not carried, and the attempts that escaped them may be the ones that pass.
                 is_biased = health.has_persistent_errors(old) or any(map(health.is_unexplained, old.attempts))
-                if not is_biased or self.is_disputed(offer):
+                if not is_biased or self.is_blamed(offer):
                     offers[task.id].append(offer)
         if has_aged:
-            self.notes.append(f"Earlier attempts that are over {MAX_AGE_DAYS} days old were not reused.")
+            self.note(f"Earlier attempts that are over {MAX_AGE_DAYS} days old were not reused.")
         return dict(offers)
 
-    def is_disputed(self, offer: Offer) -> bool:
+    def is_blamed(self, offer: Offer) -> bool:
         earlier = offer.run
-        if earlier not in self._disputed:
-            tasks = disputed_tasks(self._base, earlier.results, self._rules)
-            self._disputed[earlier] = {task.id for task in tasks}
-        return offer.task.id in self._disputed[earlier]
+        if earlier.counted_outcome:  # Counts are kept only for the blamed tasks.
+            return True
+        if earlier not in self._blamed:
+            self._blamed[earlier] = blamed_tasks(self._base, earlier.results, self._rules)
+        return offer.task.id in self._blamed[earlier]
 
     def carry(self, task: TaskResult, offer: Offer) -> None:
         attempts = [replace(attempt, reused=True) for attempt in offer.attempts]
@@ -171,13 +187,26 @@ class Reuse:
             # Bare counts cannot be matched with attempts, but they include all that their run had.
             task.attempts = attempts
 
-    def carry_disputed(self, task: TaskResult, offers: Iterable[Offer] | None = None) -> None:
-        """Add the attempts that kept an earlier run of this commit from passing."""
-        offers = self.offers.get(task.id, ()) if offers is None else offers
+    def carry_blamed(self, task: TaskResult, offers: Iterable[Offer]) -> None:
+        """Add those of the offers that kept an earlier run of this commit from passing."""
         # Bare counts come last, since they serve only if the files are lost.
         for offer in sorted(offers, key=lambda offer: offer.run.counted_outcome is not None):
-            if offer.is_same_commit and self.is_disputed(offer):
+            if offer.is_same_commit and self.is_blamed(offer):
                 self.carry(task, offer)
+
+    def carry_without_replay(self) -> None:
+        for task in self._run.tasks:
+            self.carry_blamed(task, self.offers.get(task.id, ()))
+
+    def carry_into_merge(self) -> None:
+        """If only the merging job is run again, the shards' files lack the attempts that it added before."""
+        for task in self._run.tasks:
+            ids = {attempt.id for attempt in task.attempts}
+            offers = [] if task.cleared else self.offers.get(task.id, [])
+            for offer in offers:
+                if offer.is_same_commit and offer.ids & ids:
+                    self.carry(task, offer)
+            self.carry_blamed(task, [offer for offer in offers if offer.run.counted_outcome])
 
     @cached_property
     def _last_run(self) -> EarlierRun | None:
@@ -202,5 +231,8 @@ class Reuse:
         has_reused = any(attempt.reused for attempt in self._run.attempts())
         if not self._is_same_commit(last) and (not has_reused or self.blamed_before()):
             return None
-        outcome = last.counted_outcome or decide(self._base, last.results, rules_of(last.results, {})).outcome
+        outcome = (
+            last.counted_outcome
+            or decide(self._base, _trusting_its_replays(last.results), rules_of(last.results, {})).outcome
+        )
         return None if outcome == "no-baseline" else outcome

@@ -6,7 +6,7 @@ The journal is append-only JSON Lines, which survives a kill at any moment.
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from hango_eval._util import jsonio
 from hango_eval._util.log import log
 from hango_eval._util.text import counted, safe_name
-from hango_eval.records.results import Attempt, Record
+from hango_eval.records.results import Attempt, Record, optional
 
 LOGS, PREVIOUS = "logs", "previous"
 """Folders in the results folder."""
@@ -93,13 +93,19 @@ class _Entry(Record):
     task: str
     key: str
     attempt: Attempt
+    build: str | None = optional()
+    """What the agent's server said of its version, if it said anything."""
 
 
 class Journal:
+    """One run's journal. The runner writes each attempt to it, and takes them back on `--resume`."""
+
     def __init__(self, results_dir: Path, label: str, keys: Mapping[str, str], *, resume: bool) -> None:
         """`keys` has, for each task, a digest of all that must be unchanged for an attempt to count again."""
         self._keys, self._finished = keys, _finished_marker(results_dir, label)
         self.resumed: defaultdict[str, list[Attempt]] = defaultdict(list)
+        self.builds: dict[str | None, str | None] = {}
+        """By the id of each resumed attempt."""
         self.erred: list[Attempt] = []
         """They have no score, so they are made again; but they were paid for."""
         self.kept_ids: set[str | None] = set()
@@ -111,7 +117,8 @@ class Journal:
         if not resume:
             set_aside(results_dir, label)
             self._finished.unlink(missing_ok=True)
-        self._file = LineFile(_journal_path(results_dir, label), self._take if resume else None)
+        self._path = _journal_path(results_dir, label)
+        self._file = LineFile(self._path, self._take if resume else None)
         if resume:
             log.info("Resuming with %s.", counted(sum(map(len, self.resumed.values())), "finished attempt"))
         if self._outdated:
@@ -134,12 +141,21 @@ class Journal:
         else:
             self.kept_ids.add(entry.attempt.id)
             self.resumed[entry.task].append(entry.attempt)
+            self.builds[entry.attempt.id] = entry.build
         return True
 
-    def record(self, attempts: Iterable[tuple[str, Attempt]]) -> None:
+    def record(self, attempts: Iterable[tuple[str, Attempt]], build: str | None = None) -> None:
         """Each with the id of its task."""
-        entries = [_Entry(task=task, key=self._keys[task], attempt=attempt) for task, attempt in attempts]
+        entries = [
+            _Entry(task=task, key=self._keys[task], attempt=attempt, build=build)
+            for task, attempt in attempts
+        ]
         self._file.append(*map(_Entry.__pydantic_serializer__.to_json, entries))
+
+    def forget(self, ids: Collection[str | None]) -> None:
+        """Leave these attempts out of any later resume too."""
+        self._file.close()
+        self._file = LineFile(self._path, lambda line: _Entry.model_validate_json(line).attempt.id not in ids)
 
     def finish(self) -> None:
         """Nothing is left to resume. Reusing these attempts would pass off an old run as a new one."""

@@ -200,6 +200,8 @@ class TaskResult(Record):
     replay: TaskReplay | None = optional()
     cleared_by: str | None = optional()
     """The digest of the recording that its replayed attempts repeated."""
+    regraded: bool = optional(False)
+    """Only its checks were edited, so recorded attempts were graded again. A new judge check was paid for."""
 
     @property
     def cleared(self) -> bool:

@@ -46,4 +46,6 @@ def what_was_spent(results: Results) -> str | None:
     elif deepening:
         paid += f", of which {len(deepening):,}{_cost(deepening)} only deepened the baseline"
     line = f"{', '.join(parts)} and {paid}" if parts else paid
+    if any(task.judged and task.regraded for task in results.tasks):
+        line += ", apart from the judge's calls for edited checks"
     return f"{line[0].upper()}{line[1:]}."

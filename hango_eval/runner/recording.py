@@ -127,9 +127,12 @@ class RunRecording:
     def close(self) -> None:
         self._journal.close()
 
-    def inherit(self, task_id: str, entry: Entry) -> None:
-        """Count another run's recorded attempts among this run's, since its results now hold them."""
-        for recorded in entry.attempts():
+    def inherit(self, task_id: str, entry: Entry, result: TaskResult) -> None:
+        """Count another run's recorded attempts among this run's, as far as its results now hold them."""
+        missing = {attempt.id for attempt in result.attempts} - {
+            kept.summary.id for kept in self._kept[task_id]
+        }
+        for recorded in (each for each in entry.attempts() if each.id in missing):
             kept = _Kept.of(recorded)
             kept.needs_check = False
             self._kept[task_id].append(kept)

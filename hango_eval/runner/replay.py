@@ -7,7 +7,7 @@ can fail it.
 import glob
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +16,7 @@ from hango_eval._util.log import log
 from hango_eval._util.text import counted, digest, file_digest
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import Baseline, has_collapsed
+from hango_eval.gate.reuse import Reuse
 from hango_eval.gateway.gateway import Gateway
 from hango_eval.gateway.routes import PLACEHOLDER_KEY
 from hango_eval.records.journal import takes_path
@@ -29,6 +30,7 @@ from hango_eval.replay.parts import Masks
 from hango_eval.replay.recording import Entry, Recording
 from hango_eval.runner.recording import Conditions, RunRecording
 from hango_eval.runner.replayer import Replayer, RunRound, Store
+from hango_eval.runner.reuse import EarlierRecordings
 from hango_eval.runner.trials import Trial, hold_trials
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
@@ -60,12 +62,14 @@ class Replay:
     """
 
     def __init__(
-        self, settings: Settings, tasks: Sequence[Task], baseline: Baseline | None, output: Path
+        self, settings: Settings, tasks: Sequence[Task], baseline: Baseline | None, reuse: Reuse, output: Path
     ) -> None:
         """`output` is the results file, which the recording goes beside."""
         self._settings = settings
         self._folder = settings.results_dir.absolute()
+        self._reuse = reuse
         self._output = output
+        self._is_merge = False
         self._started = time.time()
         self._masks = Masks(settings.replay_ignore)
         self._watched = _watched_files(settings.replay_watch, self._folder)
@@ -75,6 +79,11 @@ class Replay:
         entries = [entry for task in tasks if (entry := self._baseline.entries.get(task.id))]
         needed = {name for entry in entries for name in entry.head.keys if not settings.live}
         self.missing_keys = sorted(name for name in needed if not os.environ.get(name, "").strip())
+
+    def go_on_from_shards(self, recordings: Iterable[bytes | None], merged: Results) -> None:
+        """For the job that merges shards. It replays nothing, and adds its attempts to their recordings."""
+        self._baseline = Recording(recording.joined(recordings, merged))
+        self._is_merge = True
 
     @property
     def want_of_keys(self) -> str:
@@ -108,12 +117,19 @@ class Replay:
         for result in results.tasks:
             task = self._tasks[result.id]
             reason = self._reason_not_to_try(task, result, self._baseline.entries.get(result.id))
-            result.replay = TaskReplay(live_because=reason)
+            if not (self._is_merge and result.replay):
+                result.replay = TaskReplay(live_because=reason)
         requests = RequestLog(self._folder, results.label, resume=bool(resumed))
         conditions = {task.id: self._conditions(task) for task in tasks}
         journal = takes_path(self._folder, results.label)
         self.replayer = Replayer(gateway, self._masks, requests, run_round, self._started)
         self._recording = RunRecording(gateway, self.replayer, requests, conditions, journal, resumed)
+        self._earlier = EarlierRecordings(self._reuse, self._recording, self._new_trial)
+        for result in results.tasks if self._is_merge else ():
+            entry = self._baseline.entries.get(result.id)
+            if entry and not result.cleared:
+                self._recording.inherit(result.id, entry, result)
+            self._earlier.inherit_recordings(result)
         try:
             yield
         finally:
@@ -130,6 +146,27 @@ class Replay:
             "watched": self._watched,
         }
 
+    def _has_only_new_checks(self, task: Task, entry: Entry) -> bool:
+        """A recording starts an edited task's history again, so only a change may grade its replays anew."""
+        is_edited = entry.head.conditions.get("edited") != self._conditions(task)["edited"]
+        has_same_inputs = entry.head.inputs == (task.inputs_logic_fingerprint or task.inputs_fingerprint)
+        return is_edited and has_same_inputs and not self._settings.record
+
+    def _changed_condition(self, task: Task, entry: Entry) -> Reason | None:
+        recorded = entry.head.conditions
+        conditions = self._conditions(task)
+        if self._has_only_new_checks(task, entry):
+            del conditions["edited"]
+            if not conditions["judge"] or not recorded.get("judge"):  # A judge check was added or removed.
+                del conditions["judge"]
+        return next((reason for reason, value in conditions.items() if recorded.get(reason) != value), None)
+
+    def _new_trial(self, task: Task, entry: Entry) -> Trial | None:
+        if self._changed_condition(task, entry):
+            return None
+        least_attempts = max(self._settings.repeat, task.repeat or 1)
+        return Trial(task, entry, least_attempts, is_regraded=self._has_only_new_checks(task, entry))
+
     def _reason_not_to_try(self, task: Task, result: TaskResult, entry: Entry | None) -> Reason | None:
         if self._base is None:
             return None
@@ -144,9 +181,8 @@ class Replay:
     def _reason_not_to_trust(self, task: Task, entry: Entry, *, is_critical: bool) -> Reason | None:
         if entry.size < FEWEST_RECORDED:
             return "too_few"
-        for reason, value in self._conditions(task).items():
-            if entry.head.conditions.get(reason) != value:
-                return reason
+        if changed := self._changed_condition(task, entry):
+            return changed
         # Replaying an outage could never show that it is over.
         if self._settings.live or self._collapsed:
             return "asked" if self._settings.live else "collapsed"
@@ -157,32 +193,44 @@ class Replay:
         return "floor" if entry.head.is_skewed and self._settings.fail_under is not None else None
 
     async def clear_tasks(self, log_attempt: Store, restart_workers: Callable[[], Awaitable[None]]) -> None:
-        """Replay the baseline's recording, and give each task that repeats it the replayed attempts."""
+        """Clear the tasks that repeat the baseline's recording, and reuse earlier runs for the others."""
+        if self._is_merge:
+            return
+
+        async def hold(trials: Sequence[Trial]) -> None:
+            await hold_trials(trials, self.replayer, self._settings.concurrency)
+            # A replay may have warmed the agent up, filled its cache or tripped its circuit breaker.
+            await restart_workers()
+
         results = {result.id: result for result in self._results.tasks}
         trials = [
-            Trial(task, entry, max(self._settings.repeat, task.repeat or 1))
+            trial
             for task in self._tasks.values()
             if (entry := self._baseline.entries.get(task.id))
             and (replay := results[task.id].replay)
             and not replay.live_because
+            and (trial := self._new_trial(task, entry))
         ]
-        if not trials:
-            return
-        log.info("Replaying %s from the baseline's recording.", counted(len(trials), "task"))
-        await hold_trials(trials, self.replayer, self._settings.concurrency)
-        for trial in trials:
-            self._conclude(trial, results[trial.task.id], log_attempt)
-        log.info("%d of them repeated it.", sum(results[trial.task.id].cleared for trial in trials))
-        # A replay may have warmed the agent up, filled its cache or tripped its circuit breaker.
-        await restart_workers()
+        if trials:
+            log.info("Replaying %s from the baseline's recording.", counted(len(trials), "task"))
+            await hold(trials)
+            for trial in trials:
+                self._conclude(trial, results[trial.task.id], log_attempt)
+            log.info("%d of them repeated it.", sum(results[trial.task.id].cleared for trial in trials))
+        uncleared = [
+            (task, results[task.id]) for task in self._tasks.values() if not results[task.id].cleared
+        ]
+        await self._earlier.carry(uncleared, hold, log_attempt)
 
     def _conclude(self, trial: Trial, result: TaskResult, log_attempt: Store) -> None:
         assert result.replay
         if trial.live_because:
             result.replay.live_because = trial.live_because
             result.replay.differences = trial.differences
-        elif result.attempts and not self._settings.record:
-            # Live attempts that were resumed may hold a failure, which a gate must not pass over.
+        elif not self._settings.record and (
+            result.attempts or self._earlier.has_failed_at_this_commit(result.id)
+        ):
+            # A gate must not pass over a live failure, whether it was resumed or is an earlier run's.
             result.replay.live_because = "resumed"
         else:
             for graded, context in trial.repeated:
@@ -192,6 +240,7 @@ class Replay:
                 make_public(graded, context)
             result.attempts[:0] = [graded for graded, _ in trial.repeated]
             result.cleared_by = trial.entry.digest
+            result.regraded = trial.is_regraded
 
     def around(self, attempt: AttemptContext, store: Store) -> AbstractAsyncContextManager[Store]:
         """Around one attempt. It gives what to call with the outcome, in place of `store`."""
@@ -217,7 +266,10 @@ class Replay:
             task = self._tasks[result.id]
             old = self._baseline.entries.get(result.id)
             assert result.replay
-            if old and result.replay.live_because in ("asked", "stale"):
+            if self._is_merge and (result.cleared or not old):
+                yield from [(task.id, old)] if old else ()
+                continue
+            if not self._is_merge and old and result.replay.live_because in ("asked", "stale"):
                 result.replay.differences = self._recording.differences_in_set_up(task.id, old)
             entry = self._never_recorded(task) or self._recording.entry(task, result)
             has_failed_live = any(a.status == "failed" and a.origin != "replayed" for a in result.attempts)

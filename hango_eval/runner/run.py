@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hango_eval._util.coroutines import run_blocking
 from hango_eval._util.log import log
@@ -19,6 +19,7 @@ from hango_eval.records.store import results_path, set_results_aside
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.runner.grading import unscored
 from hango_eval.runner.plan import resume_keys
+from hango_eval.runner.resume import ResumedAttempts
 from hango_eval.runner.scheduler import Budget, Cohort, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
@@ -28,6 +29,7 @@ from hango_eval.worker.pool import Workers
 
 if TYPE_CHECKING:
     from hango_eval.runner.replay import Replay
+    from hango_eval.targets.server.target import ServerTarget
 
 
 class _StoppedError(Exception):
@@ -47,6 +49,7 @@ class Runner:
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
         self._gateway = Gateway(settings)
         self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._gateway.around)
+        self._server = cast("ServerTarget | None", self._targets.get("hango"))
         self._workers = Workers(tasks, settings.python, settings.timeout)
         self._workers.handlers |= self._gateway.worker_entrance.topics
         self._replay = replay
@@ -111,6 +114,9 @@ class Runner:
 
     async def _make_attempts(self, tasks: Sequence[Task], policy: Policy) -> None:
         """Each round is decided once the one before has been made."""
+        resumed = ResumedAttempts(self._journal, tasks, self._by_id)
+        if self._server:
+            await resumed.drop_those_of_another_build(self._server)
         if self._replay:
             await self._replay.clear_tasks(self._log_replay, self._workers.restart)
         if wanted := policy():
@@ -120,6 +126,7 @@ class Runner:
             self._progress.plan(sum(wanted.values()))
             self._erring -= wanted.keys()
             await self._run_round([task for task in tasks for _ in range(wanted.get(task.id, 0))])
+            resumed.drop_if_contradicted()
             wanted = policy()
         if self._replay:
             await self._replay.check_recording(self._workers.restart)
@@ -197,7 +204,8 @@ class Runner:
         self._conversations.record(graded)
         for attempt, context in graded:
             make_public(attempt, context)
-        self._journal.record((context.task.id, attempt) for attempt, context in graded)
+        build = self._server.build if self._server else None
+        self._journal.record(((context.task.id, attempt) for attempt, context in graded), build)
         for attempt, context in graded:
             self._by_id[context.task.id].attempts.append(attempt)
             self._progress.note(attempt)

@@ -99,7 +99,8 @@ class Runner:
         """The run's id, and the folder of the files that the runner gives a step."""
         if run_id is None:
             run_id = self.github.start_run(trigger.name)
-            self.github.head = trigger.payload.get("pull_request", {}).get("head", {}).get("sha")
+            if pull := trigger.payload.get("pull_request"):
+                self.github.head = pull["head"]["sha"]
         self.attempts[run_id] += 1
         files = self.folder / "steps" / str(len(list(self.folder.glob("steps/*"))))
         files.mkdir(parents=True)

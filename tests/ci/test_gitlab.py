@@ -58,7 +58,7 @@ def gitlab():
 
 @pytest.fixture
 def model():
-    with ScriptedModel(lambda asked: "hello" if asked.system == "Greet." else "no") as server:
+    with ScriptedModel(lambda asked: "hello" if asked.system.startswith("Greet") else "no") as server:
         yield server
 
 
@@ -109,6 +109,8 @@ def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab, capfd):
     assert pipeline("push") == (0, paid)
     assert pipeline("merge_request_event") == (0, free)
     assert pipeline("merge_request_event", "Refuse.") == (1, paid)
+    assert pipeline("merge_request_event", "Greet!") == (0, paid)
+    assert pipeline("merge_request_event", "Greet!") == (0, free)
     assert pipeline("schedule") == (0, paid)
     gitlab.files = {}
     assert pipeline("push") == (3, free) and "no baseline to serve" in capfd.readouterr().out

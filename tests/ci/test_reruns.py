@@ -4,9 +4,12 @@ from itertools import cycle
 
 import pytest
 
-from tests.ci.runner import pull_request
+from tests.ci.runner import merge_group, pull_request, push
+from tests.ci.test_shards import Matrix
 from tests.support import builders
+from tests.support.fake_github import sha
 from tests.support.fake_hango import Answer
+from tests.support.scripted_model import ScriptedModel
 
 
 @pytest.fixture
@@ -85,3 +88,46 @@ def test_a_forks_upload_is_never_read(action, github, second):
     second("P")
     assert action(comment="false").ending == (0, "pass")
     assert not any(request.parts == [str(upload["id"])] for request in github.storage.requests)
+
+
+AGENT = """
+import httpx, os
+
+def answer(text):
+    messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
+    body = {"model": "m", "messages": messages}
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, headers=headers)
+    return reply.json()["choices"][0]["message"]["content"]
+"""
+
+
+def test_later_pushes_and_the_queue_reuse_what_shards_and_their_merge_paid_for(action, github):
+    for task_id in ("first", "second"):
+        builders.write_task(action.workspace, task_id, target="agent:answer", input=f"Greet the {task_id}.")
+    # One failure, so that the merging job adds attempts of its own.
+    unlucky = iter(["no"])
+
+    def reply(asked):
+        return next(unlucky, "hello") if asked.system == "New." else "hello"
+
+    with ScriptedModel(reply) as model:
+
+        def paid(trigger, prompt, sharded=False):
+            (action.workspace / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
+            inputs = {"replay": "true", "env": model.env | {"PYTHONDONTWRITEBYTECODE": "1"}}
+            model.asked.clear()
+            step = Matrix(action, trigger, **inputs).whole() if sharded else action(trigger, **inputs)
+            assert step.code == 0
+            action.upload(step)
+            return len(model.asked)
+
+        paid(push(), "Old.")
+        github.head = sha("change-1")
+        assert paid(pull_request(), "New.", sharded=True) > 2 * 4
+        github.head = sha("change-2")
+        assert paid(pull_request("change-2"), "New.", sharded=True) == 0
+        assert paid(merge_group(), "New.") == 0
+        github.head = sha("change-3")
+        assert paid(merge_group(), "New.") > 0
+        assert paid(push("main-2"), "New.") == 2 * 6

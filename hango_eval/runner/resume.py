@@ -1,0 +1,72 @@
+"""Noticing that a server has been deployed again since the attempts that `--resume` would keep.
+
+The journal's keys cover all that is on this machine. A new build behind the same address shows in the
+server's version headers, in its having forgotten its runs, or at last in how it behaves.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from hango_eval._util.log import log
+from hango_eval._util.text import counted
+from hango_eval.errors import AttemptError, NoVerdictError
+from hango_eval.gate.pairing import outcomes
+from hango_eval.records.journal import Journal
+from hango_eval.records.results import Attempt, TaskResult
+from hango_eval.stats.constants import SUSPICIOUS
+from hango_eval.stats.counts import Change, tally
+from hango_eval.stats.tasks import Prior
+from hango_eval.suite.task import Task
+
+if TYPE_CHECKING:
+    from hango_eval.targets.server.target import ServerTarget
+
+
+class ResumedAttempts:
+    """The attempts at remote agents that a run took from its journal. The runner has it drop stale ones."""
+
+    def __init__(self, journal: Journal, tasks: Sequence[Task], results: Mapping[str, TaskResult]) -> None:
+        self._journal = journal
+        self._kinds = {task.id: task.target.kind for task in tasks if task.target.kind in ("hango", "http")}
+        self._results = [results[task_id] for task_id in self._kinds]
+        self._kept = {task_id: journal.resumed[task_id] for task_id in self._kinds.keys() & journal.resumed}
+
+    async def drop_those_of_another_build(self, server: "ServerTarget") -> None:
+        task_ids = [task_id for task_id in self._kept if self._kinds[task_id] == "hango"]
+        attempts = [attempt for task_id in task_ids for attempt in self._kept[task_id]]
+        if not attempts:
+            return
+        newest = max(attempts, key=lambda attempt: attempt.started_at or "")
+        try:
+            is_same = await server.is_same_build(self._journal.builds[newest.id], newest.run_id)
+        except (AttemptError, NoVerdictError):
+            return  # The first live attempt meets the same fault, and reports it.
+        if not is_same:
+            self._drop(task_ids, "the server has been deployed again")
+
+    def drop_if_contradicted(self) -> None:
+        """Call it after each round. Old passes must not hide a build that fails."""
+        if not self._kept:
+            return
+        kept = [attempt for attempts in self._kept.values() for attempt in attempts]
+        ids = {attempt.id for attempt in kept}
+        new = [
+            a for result in self._results for a in result.attempts if a.origin == "live" and a.id not in ids
+        ]
+        if _is_worse(kept, new):
+            self._drop(list(self._kept), "the server does worse, so it may have been deployed again")
+
+    def _drop(self, task_ids: Sequence[str], why: str) -> None:
+        ids = {attempt.id for task_id in task_ids for attempt in self._kept.pop(task_id)}
+        for result in self._results:
+            result.attempts = [attempt for attempt in result.attempts if attempt.id not in ids]
+        self._journal.forget(ids)
+        log.info("Left out %s, since which %s.", counted(len(ids), "resumed attempt"), why)
+
+
+def _is_worse(before: Sequence[Attempt], after: Sequence[Attempt]) -> bool:
+    """The two may be at different tasks, so this can be wrong. That costs attempts, and never a verdict."""
+    change = Change(tally(outcomes(before)), tally(outcomes(after)))
+    if not change.after.scored or change.drop <= 0:
+        return False
+    return Prior([]).evidence(change) >= SUSPICIOUS
