@@ -42,7 +42,7 @@ def _loop_is_running() -> bool:
 
 
 async def for_each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], at_once: int = 4) -> None:
-    """The first fault stops them all."""
+    """Do the work for each item, `at_once` at a time. The first exception cancels the rest and is raised."""
     queue = iter(items)
 
     async def take_from_queue() -> None:

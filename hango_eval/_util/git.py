@@ -1,4 +1,4 @@
-"""What git says. The files that it ignores are read from its pattern files, since the image has no git."""
+"""Runs git, and finds which files it ignores. The image has no git, so we read the ignore files ourselves."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def git(*arguments: str) -> str:
-    """What the command prints. Nothing if it fails, or if there is no git."""
+    """Run git and return its output, or an empty string if it fails or is not installed."""
     with suppress(OSError, subprocess.SubprocessError):
         printed = subprocess.check_output(["git", *arguments], stderr=subprocess.DEVNULL, timeout=20)
         return os.fsdecode(printed).rstrip("\r\n")
@@ -23,14 +23,19 @@ def _patterns(*files: Path) -> "GitIgnoreSpec":
 
     spec = GitIgnoreSpec.from_lines([])
     for file in files:
-        for line in file.read_text("utf-8-sig", errors="replace").splitlines() if file.is_file() else ():
+        if not file.is_file():
+            continue
+        for line in file.read_text("utf-8-sig", errors="replace").splitlines():
             with suppress(ValueError):  # Git passes over a malformed pattern too.
                 spec += GitIgnoreSpec.from_lines([line])
     return spec
 
 
 class GitIgnore:
-    """Goes by patterns alone, so a file that was added with `--force` still counts as ignored."""
+    """Tells whether git ignores a file, and remembers each folder's patterns for the next question.
+
+    It goes by patterns alone, so a file that was added with `--force` still counts as ignored.
+    """
 
     def __init__(self) -> None:
         self._rules: dict[Path, list[tuple[Path, GitIgnoreSpec]]] = {}
@@ -43,7 +48,7 @@ class GitIgnore:
         """The patterns that apply in a folder, nearest first, each with the folder it is relative to."""
         if folder not in self._rules:
             own = folder / ".gitignore"
-            if _is_top(folder):
+            if _is_repository_root(folder):
                 wider = _patterns(Path.home() / ".config/git/ignore", folder / ".git/info/exclude", own)
                 self._rules[folder] = [(folder, wider)]
             else:
@@ -57,11 +62,12 @@ class GitIgnore:
                 for folder, spec in self._rules_in(path.parent)
                 if len(spec)
             )
-            # Nothing can be let back in below an ignored folder.
-            in_ignored_folder = not _is_top(path.parent) and self._is_ignored(path.parent, "/")
-            self._ignored[path] = in_ignored_folder or next((v for v in verdicts if v is not None), False)
+            # Git does not let a `!` pattern include a file again if its folder is ignored.
+            in_ignored_folder = not _is_repository_root(path.parent) and self._is_ignored(path.parent, "/")
+            matches = (verdict for verdict in verdicts if verdict is not None)
+            self._ignored[path] = in_ignored_folder or next(matches, False)
         return self._ignored[path]
 
 
-def _is_top(folder: Path) -> bool:
+def _is_repository_root(folder: Path) -> bool:
     return folder == folder.parent or (folder / ".git").exists()

@@ -13,14 +13,14 @@ def is_loopback(host: str | None) -> bool:
 
 
 def is_this_machine(host: str | None) -> bool:
-    """Servers print the address that they listen on, so people connect to `0.0.0.0` too."""
+    """Also true for `0.0.0.0`, since servers print that address and people then connect to it."""
     return host in ("0.0.0.0", "::") or is_loopback(host)
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Raises OSError."""
+    """Open a listening socket. Raises OSError if the address cannot be used."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.create_server((host, port), family=family, backlog=1024)
-    # Without this, a reply's body waits some 40 ms for its headers to be acknowledged.
+    # Without this, a reply's body would wait for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

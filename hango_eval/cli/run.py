@@ -42,10 +42,12 @@ def run_command(selectors: tuple[str, ...], **given: str | None) -> int:
 
 
 def finish(evaluation: "Evaluation", results_dir: Path) -> int:
+    """Print the report and where the files are, and return the command's exit code."""
     from hango_eval.records.logs import restore_reasons
     from hango_eval.report.terminal import print_report
 
-    # Every file has been written by now. A CI job's log is as good as uploaded.
+    # Every file has been written, so the private reasons can be put back for the terminal. That is not done
+    # in CI, where others can read the job's log.
     if not (os.environ.get("CI") or os.environ.get("GITHUB_ACTIONS")):
         restore_reasons(evaluation.results, results_dir)
     print_report(evaluation.verdict, evaluation.context)

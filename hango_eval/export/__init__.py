@@ -16,6 +16,8 @@ LANGFUSE_ADVICE = "Nothing goes to Langfuse: set %s to send the scores there."
 
 
 class Published(NamedTuple):
+    """What an export left behind. `publish` returns it, and the reports show its links."""
+
     trace_url: str | None = None
     """A template with `{trace_id}` in it."""
     links: tuple[tuple[str, str], ...] = ()
@@ -25,7 +27,7 @@ class Published(NamedTuple):
 
 
 def accounts(settings: Settings, services: Sequence[str]) -> list[Account]:
-    """Raises UsageError for a service that is not set up."""
+    """Return the settings of each named service. Raises UsageError for one that is not set up."""
     found: list[Account] = [getattr(settings, service) for service in dict.fromkeys(services)]
     for account in found:
         if missing := account.missing(*account.keys):
@@ -38,7 +40,8 @@ def choose(settings: Settings) -> list[Account]:
     chosen = accounts(settings, settings.push or ())
     if "langfuse" not in (settings.push or ()):
         try:
-            if not (missing := settings.langfuse.missing(*LangfuseSettings.keys)):
+            missing = settings.langfuse.missing(*LangfuseSettings.keys)
+            if not missing:
                 return [settings.langfuse, *chosen]
             log.info(LANGFUSE_ADVICE, missing)
         except UsageError as error:  # Nobody asked for Langfuse, so this must not stop the gate.

@@ -37,29 +37,34 @@ async def send(
     base: ExportedRun | None,
     receipt: Receipt,
 ) -> None:
+    """Store `run` as an experiment, and `base` as the experiment that Braintrust compares it with."""
     project = await client.call(
         "POST", "/v1/project", known(name=account.project, org_name=account.organization)
     )
-    base_id = base_to_fill = None
+    base_id = None
+    new_base_id = None
     if base and base.rows and base.id != run.id:
         # An experiment that the baseline's own run made is left alone: `base` may pool several runs.
         query = urlencode({"project_id": project["id"], "experiment_name": _name(base)})
-        if found := (await client.find(f"/v1/experiment?{query}")).get("objects"):
+        listing = await client.find(f"/v1/experiment?{query}")
+        if found := listing.get("objects"):
             base_id = found[0]["id"]
         else:
             receipt.due["baseline row"] = len(base.rows)
-            base_id = base_to_fill = await _experiment(client, project["id"], base)
-    experiment_id = await _experiment(client, project["id"], run, base_id)
+            new_base_id = await _create_experiment(client, project["id"], base)
+            base_id = new_base_id
+    experiment_id = await _create_experiment(client, project["id"], run, base_id)
     await _insert(client, experiment_id, run, receipt, "row")
-    if base and base_to_fill:
-        await _insert(client, base_to_fill, base, receipt, "baseline row")
-    url = (await client.find(f"{_path(experiment_id)}/summarize")).get("experiment_url", "")
+    if base and new_base_id:
+        await _insert(client, new_base_id, base, receipt, "baseline row")
+    summary = await client.find(f"{_path(experiment_id)}/summarize")
+    url = summary.get("experiment_url", "")
     if url.startswith(("https://", "http://")):
         receipt.link = ("Braintrust experiment", outbound(url))
 
 
 def _name(run: ExportedRun) -> str:
-    # A taken name returns the old experiment, so the label alone would mix two runs.
+    # Braintrust returns the old experiment if the name is taken, so the label alone would mix two runs.
     return f"{run.label}-{run.id[:8]}"
 
 
@@ -67,7 +72,7 @@ def _path(experiment_id: str) -> str:
     return f"/v1/experiment/{quote(experiment_id, safe='')}"
 
 
-async def _experiment(
+async def _create_experiment(
     client: ExportClient, project_id: str, run: ExportedRun, base_id: str | None = None
 ) -> str:
     body = known(
@@ -97,12 +102,11 @@ async def _insert(
 
 
 def _event(row: ExportRow, run_started: datetime) -> Json:
-    attempt, scores = row.attempt, row.scores()
-    start, cost, duration = (
-        row.started(run_started).timestamp(),
-        attempt.cost_micro_cents,
-        attempt.duration_ms,
-    )
+    attempt = row.attempt
+    scores = row.scores()
+    start = row.started(run_started).timestamp()
+    cost = attempt.cost_micro_cents
+    duration = attempt.duration_ms
     return known(
         id=row.id,
         input=row.input,

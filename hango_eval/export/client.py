@@ -21,7 +21,11 @@ REJECTED_STATUSES = frozenset({400, 404, 409, 413, 422})
 
 @dataclass
 class Receipt:
-    """Filled in as an export goes, so that one that is cut short still says what it did."""
+    """A count of what one service should have received and what it accepted.
+
+    An exporter fills it in as it goes, so that `delivery` can say what is missing even if the export is cut
+    short. The counts are by the noun that the message uses, such as "score".
+    """
 
     due: Counter[str] = field(default_factory=Counter)
     arrived: Counter[str] = field(default_factory=Counter)
@@ -36,7 +40,11 @@ class Receipt:
             self.rejection = brief(reason, 300) or "no reason was given"
 
     def record_reply(self, noun: str, sent: int, route: str, reply: Reply) -> None:
-        """A fault in one body costs that body; any other refusal would meet every later request too."""
+        """Count a batch by its reply.
+
+        A fault in one body loses only that body. Any other refusal raises, since every later request would
+        meet it too.
+        """
         if reply.status in REJECTED_STATUSES:
             self.record(noun, sent, sent, f"{route}: {reply.describe()}")
         else:
@@ -44,11 +52,14 @@ class Receipt:
             self.record(noun, sent)
 
     def shortfall(self) -> str:
+        """Describe what did not arrive, as in "3 of 40 scores". Empty if everything did."""
         missing = self.due - self.arrived
         return ", ".join(f"{count:,} of {counted(self.due[noun], noun)}" for noun, count in missing.items())
 
 
 class ExportClient(Service):
+    """The connection to Langfuse or Braintrust. `delivery` opens it for the exporter."""
+
     async def call(self, method: str, path: str, body: Any = None) -> Json:
         return parse_reply(f"{method} {path}", await self.request(method, path, body))
 
@@ -60,8 +71,9 @@ class ExportClient(Service):
     async def submit(
         self, receipt: Receipt, noun: str, sent: int, path: str, body: Any, headers: Mapping[str, str] = {}
     ) -> None:
-        """Post `sent` things that are taken or turned down together."""
-        receipt.record_reply(noun, sent, f"POST {path}", await self.request("POST", path, body, headers))
+        """Post one batch of `sent` items, which the service accepts or rejects as a whole."""
+        reply = await self.request("POST", path, body, headers)
+        receipt.record_reply(noun, sent, f"POST {path}", reply)
 
 
 def _require_success(route: str, reply: Reply) -> None:
@@ -79,6 +91,7 @@ def parse_reply(route: str, reply: Reply) -> Json:
 
 
 def batches(items: Iterable[Json], most: int) -> Iterator[list[Json]]:
+    """Group the items so that no batch has more than `most` items or MAX_BATCH_BYTES bytes."""
     batch: list[Json] = []
     size = 0
     for item in items:
@@ -86,7 +99,8 @@ def batches(items: Iterable[Json], most: int) -> Iterator[list[Json]]:
         item_size = len(json.dumps(item)) + len(", ")
         if batch and (len(batch) == most or size + item_size > MAX_BATCH_BYTES):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(item)
         size += item_size
     if batch:

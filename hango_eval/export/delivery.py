@@ -19,6 +19,7 @@ REPLY_SECONDS = 15
 
 
 def deliver(results: Results, baseline: Results | None, accounts: Sequence[Account]) -> Published:
+    """Send the run to every account at once, and report the links and the faults."""
     receipts = {account: Receipt() for account in accounts}
     run = ExportedRun.of(results)
     # A task that has just become private is still in the clear in the baseline.
@@ -29,7 +30,8 @@ def deliver(results: Results, baseline: Results | None, accounts: Sequence[Accou
         return Published()
 
     async def send_all() -> list[str | None]:
-        return await asyncio.gather(*(_send(*pair, run, base) for pair in receipts.items()))
+        exports = [_send(account, receipt, run, base) for account, receipt in receipts.items()]
+        return await asyncio.gather(*exports)
 
     faults = run_blocking(send_all())
     return Published(
@@ -40,12 +42,14 @@ def deliver(results: Results, baseline: Results | None, accounts: Sequence[Accou
 
 
 async def _send(account: Account, receipt: Receipt, run: ExportedRun, base: ExportedRun | None) -> str | None:
-    """Returns what went wrong, if anything did."""
-    limit, address = account.time_limit, account.url
+    """Export to one service, and return a sentence on what went wrong, if anything did."""
+    limit = account.time_limit
+    address = account.url
 
     def connect(url: str) -> ExportClient:
         nonlocal address
-        address, headers = url, {"Authorization": account.authorization}
+        address = url
+        headers = {"Authorization": account.authorization}
         return ExportClient(
             url, headers, retry_for=RETRY_SECONDS, reply_timeout=REPLY_SECONDS, max_wait=limit
         )
@@ -57,7 +61,8 @@ async def _send(account: Account, receipt: Receipt, run: ExportedRun, base: Expo
                     await langfuse.send(client, account, run, receipt)
             else:
                 receipt.due["row"] = len(run.rows)
-                async with connect(account.api_url or await braintrust.log_in(connect, account)) as client:
+                api_url = account.api_url or await braintrust.log_in(connect, account)
+                async with connect(api_url) as client:
                     await braintrust.send(client, account, run, base, receipt)
         cause = receipt.rejection
     except HttpError as error:
@@ -70,5 +75,7 @@ async def _send(account: Account, receipt: Receipt, run: ExportedRun, base: Expo
     if not cause:
         log.info("Sent %s to %s.", counted(len(run.rows), "attempt"), account.title)
         return None
-    missing = f" Not delivered: {shortfall}." if (shortfall := receipt.shortfall()) else ""
-    return f"{account.title} at {address}: {cause.rstrip('.')}.{missing}"
+    message = f"{account.title} at {address}: {cause.rstrip('.')}."
+    if shortfall := receipt.shortfall():
+        message += f" Not delivered: {shortfall}."
+    return message

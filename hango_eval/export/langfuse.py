@@ -35,6 +35,7 @@ Version = tuple[int, int]
 
 
 async def send(client: ExportClient, account: LangfuseSettings, run: ExportedRun, receipt: Receipt) -> None:
+    """Send the run's scores, and link each attempt's trace to its item in the dataset."""
     receipt.due["score"] = sum(score.value is not None for row in run.rows for score in row.scores())
     receipt.due["run item"] = len(run.rows)
     version = account.version or await _server_version(client)
@@ -44,11 +45,15 @@ async def send(client: ExportClient, account: LangfuseSettings, run: ExportedRun
         receipt.trace_url = project_url + "/traces/{trace_id}"
     dataset = await Dataset.open(client, account.dataset, run)
 
-    # Batches go first: what takes a request each is what a rate limit may cut short.
+    # Scores go first because they travel in batches. The links may take a request each, so a rate limit
+    # is more likely to cut them short.
     await _send_scores(client, dataset, version, receipt)
     # Version 4 answers 200 on version 3's route and stores nothing.
-    link = _link_spans if version >= (4, 0) else _link_run_items
-    run_ids = (await link(client, dataset, receipt))[:_MAX_LINKED_RUNS]
+    if version >= (4, 0):
+        run_ids = await _link_spans(client, dataset, receipt)
+    else:
+        run_ids = await _link_run_items(client, dataset, receipt)
+    run_ids = run_ids[:_MAX_LINKED_RUNS]
     if project_url and run_ids:
         receipt.link = ("Langfuse dataset run", project_url + _page(version, dataset, run_ids))
     if version >= (4, 0):
@@ -71,7 +76,7 @@ def _page(version: Version, dataset: "Dataset", run_ids: list[str]) -> str:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The dataset, opened for one run."""
+    """The Langfuse dataset that a run is sent to. `send` opens it once for each run."""
 
     id: str
     name: str
@@ -83,8 +88,10 @@ class Dataset:
     async def open(cls, client: ExportClient, name: str, run: ExportedRun) -> Self:
         path = f"{PREFIX}/v2/datasets"
         dataset = await client.call("POST", path, {"name": name})
-        metadata, key = dataset.get("metadata") or {}, f"first_push_{run.id}"
-        if not (started := run.started or parse_time(metadata.get(key))):
+        metadata = dataset.get("metadata") or {}
+        key = f"first_push_{run.id}"
+        started = run.started or parse_time(metadata.get(key))
+        if not started:
             # The file has no date, and a fixed one would hide its scores from their traces. So the
             # dataset remembers the first push, by the hour, on which two simultaneous pushes agree.
             started = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
@@ -113,10 +120,12 @@ class Dataset:
             if not items or page >= listing.get("meta", {}).get("totalPages", 0):
                 break
         receipt.due["dataset item"] = len(items)
-        await for_each(
-            ({"datasetName": self.name, "id": key, "input": items[key], "status": "ACTIVE"} for key in items),
-            lambda item: client.submit(receipt, "dataset item", 1, f"{PREFIX}/dataset-items", item),
-        )
+
+        async def add(item_id: str) -> None:
+            item = {"datasetName": self.name, "id": item_id, "input": items[item_id], "status": "ACTIVE"}
+            await client.submit(receipt, "dataset item", 1, f"{PREFIX}/dataset-items", item)
+
+        await for_each(items, add)
 
 
 def _trace_id(row: ExportRow) -> str:
@@ -176,7 +185,8 @@ async def _post_batch(
     client: ExportClient, receipt: Receipt, noun: str, sent: int, path: str, body: object
 ) -> None:
     """Post to a route that answers 207 with a list of what it turned down."""
-    route, reply = f"POST {path}", await client.request("POST", path, body)
+    route = f"POST {path}"
+    reply = await client.request("POST", path, body)
     if reply.status != 207:
         receipt.record_reply(noun, sent, route, reply)
         return
@@ -223,21 +233,31 @@ def _missing_traces(dataset: Dataset) -> Iterator[Json]:
 
 
 class _DatasetRun:
+    """One repeat's dataset run on a version 3 server, which `_link_run_items` fills.
+
+    It remembers which traces are linked already, since the server stores a link twice if it is sent twice.
+    """
+
     def __init__(self, client: ExportClient, dataset: Dataset, repeat: int, receipt: Receipt) -> None:
         self.id: str | None = None
         self.repeat = repeat
-        self._client, self._dataset, self._receipt = client, dataset, receipt
+        self._client = client
+        self._dataset = dataset
+        self._receipt = receipt
         self._name = dataset.run_name(repeat)
         self._linked: set[tuple[str, str]] = set()
 
     async def read(self) -> None:
-        names = quote(self._dataset.name, safe=""), quote(self._name, safe="")
-        run = await self._client.find("{}/datasets/{}/runs/{}".format(PREFIX, *names))
+        dataset_name = quote(self._dataset.name, safe="")
+        run_name = quote(self._name, safe="")
+        run = await self._client.find(f"{PREFIX}/datasets/{dataset_name}/runs/{run_name}")
         self.id = run.get("id", self.id)
         self._linked |= {(item["datasetItemId"], item["traceId"]) for item in run.get("datasetRunItems", ())}
 
     async def add(self, row: ExportRow) -> None:
-        item_id, commit = self._dataset.item_id(row), self._dataset.run.commit
+        """Link one attempt's trace. Before a retry, ask whether the last request was stored after all."""
+        item_id = self._dataset.item_id(row)
+        commit = self._dataset.run.commit
         body = {"runName": self._name, "datasetItemId": item_id, "traceId": _trace_id(row)}
         metadata = {"metadata": {"git_commit": commit}} if commit else {}
         may_have_landed = False
@@ -254,7 +274,8 @@ class _DatasetRun:
                 may_have_landed |= not getattr(fault, "throttled", False)
                 raise
 
-        if not (reply := await self._client.retrying(_RUN_ITEMS_ROUTE, one_try)):
+        reply = await self._client.retrying(_RUN_ITEMS_ROUTE, one_try)
+        if not reply:
             self._receipt.record("run item", 1)
             return
         self._receipt.record_reply("run item", 1, _RUN_ITEMS_ROUTE, reply)

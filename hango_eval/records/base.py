@@ -17,4 +17,6 @@ def optional(default: Any = None) -> Any:
 
 
 class Record(BaseModel):
+    """The base of the pydantic models that are stored. Each builds its schema only when first used."""
+
     model_config = FINITE | ConfigDict(defer_build=True)

@@ -20,6 +20,7 @@ _OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 def _faults(task: Task) -> Iterator[str]:
+    """Yield each reason why the chat target cannot run this task."""
     agent = task.agent
     if not task.model:
         yield "the chat target needs 'agent.model'"
@@ -35,8 +36,14 @@ def _faults(task: Task) -> Iterator[str]:
 
 
 class ChatTarget:
+    """Runs the tasks that have the `chat` target. The runner makes one for the whole run.
+
+    It holds the model's client, and refuses at the start any task that it could not run or price.
+    """
+
     def __init__(self, tasks: Sequence[Task], settings: Settings, on_throttle: Callable[[], None]) -> None:
-        if faults := [f"{task.source}: {fault}" for task in tasks for fault in _faults(task)]:
+        faults = [f"{task.source}: {fault}" for task in tasks for fault in _faults(task)]
+        if faults:
             raise UsageError("\n".join(faults))
         because = f"{tasks[0].source} has the chat target, which needs one such as https://api.openai.com/v1"
         settings.chat.require("base_url", because=because)
@@ -45,21 +52,28 @@ class ChatTarget:
             "chat",
             settings.chat,
             retry_for=settings.retry_for,
-            reply_timeout=2 * settings.timeout,  # Never reached: a slow model fails, and is not retried.
+            # The step's own time limit comes first, so a slow model fails the attempt and is not retried.
+            reply_timeout=2 * settings.timeout,
             connect_timeout=min(CONNECT_SECONDS, settings.timeout / 2),
             on_throttle=on_throttle,
         )
         self._refuse_unpriced(tasks, has_budget=settings.budget is not None)
 
     def _refuse_unpriced(self, tasks: Sequence[Task], has_budget: bool) -> None:
-        needy = {t.model: t for t in tasks if has_budget or any(check.needs == "cost" for check in t.checks)}
-        sample, need = Completion(tokens=Tokens(1, 1)), "--budget" if has_budget else "a check"
-        if faults := [
-            f"{task.source}: its target does not report cost, which {need} "
+        """Raise UsageError if the budget or a check needs the cost of a model that has no known price."""
+        task_by_model = {}
+        for task in tasks:
+            if has_budget or any(check.needs == "cost" for check in task.checks):
+                task_by_model[task.model] = task
+        sample = Completion(tokens=Tokens(1, 1))
+        needed_by = "--budget" if has_budget else "a check"
+        faults = [
+            f"{task.source}: its target does not report cost, which {needed_by} "
             f"needs, since no price is known for {model!r}. Give one: --price {model}=INPUT,OUTPUT"
-            for model, task in needy.items()
+            for model, task in task_by_model.items()
             if cost_micro_cents(sample, model, self._client.base_url, self._prices) is None
-        ]:
+        ]
+        if faults:
             raise UsageError("\n".join(faults))
 
     def observes(self, task: Task) -> frozenset[Observation]:
@@ -73,12 +87,18 @@ class ChatTarget:
 
 
 class _ChatSession:
+    """One attempt's conversation with the model. The runner calls `send` for each step."""
+
     def __init__(self, client: ModelClient, agent: Json, prices: OwnPrices) -> None:
-        self._client, self._agent, self._prices = client, agent, prices
+        self._client = client
+        self._agent = agent
+        self._prices = prices
         self._history: list[Said] = []
 
     async def send(self, turn: Turn, seconds: float) -> None:
-        self._history = [*([] if turn.new_session else self._history), ("user", turn.input)]
+        if turn.new_session:
+            self._history = []
+        self._history.append(("user", turn.input))
         try:
             completion, took = await self._client.complete(self._request(), within=seconds)
         except TimeoutError:
@@ -90,40 +110,46 @@ class _ChatSession:
             if fault.kind != "overlong":
                 raise self._client.error(fault)
             turn.record([])
-            turn.state, turn.failure, turn.duration_ms = (
-                "failed",
-                f"PromptTooLong: {fault.message}",
-                round(took * 1000),
-            )
+            turn.state = "failed"
+            turn.failure = f"PromptTooLong: {fault.message}"
+            turn.duration_ms = round(took * 1000)
             return
         self._history.append(("assistant", completion.text))
         turn.record([Message("assistant", completion.text, _calls(completion))])
         cost = cost_micro_cents(completion, self._agent["model"], self._client.base_url, self._prices)
         turn.usage = Usage(completion.tokens.input, completion.tokens.output, cost)
-        turn.failure, turn.duration_ms = _failure(completion), round(took * 1000)
+        turn.failure = _failure(completion)
+        turn.duration_ms = round(took * 1000)
         turn.state = "failed" if turn.failure else "succeeded"
 
     async def read_files(self, transcript: Transcript) -> None:
-        """A model leaves none."""
+        """Do nothing, since a model leaves no files."""
 
     def _request(self) -> Json:
         given = {key: value for key, value in self._agent.items() if key not in _HANGO_KEYS and value != []}
-        wire_format, limit = self._client.format, None
-        if wire_format.name != "openai":  # So that one task runs on any of the APIs.
+        wire_format = self._client.format
+        limit = None
+        if wire_format.name != "openai":
+            # Each API has its own name for the output limit, and one task should run on all of them.
             limit = max((given.pop(key, None) for key in _OUTPUT_LIMITS), key=bool)
-        model, system, tools = given.pop("model"), given.pop("system_prompt", None), given.pop("tools", None)
+        model = given.pop("model")
+        system = given.pop("system_prompt", None)
+        tools = given.pop("tools", None)
         return wire_format.request(model, system, self._history, tools=tools or (), max_tokens=limit) | given
 
 
 def _calls(completion: Completion) -> list[ToolCall]:
-    """None is run here, so only those that the provider ran have a result."""
+    """The gate runs no tools, so only a call that the provider ran itself has a result."""
     results = {result.call_id: result for result in completion.tool_results}
-    return [
-        ToolCall(call.name, call.arguments, result.output, "error" if result.failed else "ok")
-        if (result := results.get(call.id))
-        else ToolCall(call.name, call.arguments)
-        for call in completion.tool_calls
-    ]
+    calls = []
+    for call in completion.tool_calls:
+        if result := results.get(call.id):
+            calls.append(
+                ToolCall(call.name, call.arguments, result.output, "error" if result.failed else "ok")
+            )
+        else:
+            calls.append(ToolCall(call.name, call.arguments))
+    return calls
 
 
 def _failure(completion: Completion) -> str | None:
