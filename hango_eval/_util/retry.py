@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from tenacity import RetryCallState
 
 MAX_WAIT_SECONDS = 600.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 2.0
 _RETRY_AFTERS_HONOURED = 5
 
 Result = TypeVar("Result")
@@ -27,7 +28,8 @@ class TransientError(Exception):
 
     def __init__(self, cause: str, *, retry_after: float = 0, throttled: bool = False) -> None:
         super().__init__(cause)
-        self.retry_after, self.throttled = retry_after, throttled
+        self.retry_after = retry_after
+        self.throttled = throttled
 
 
 Listener = Callable[[TransientError, float], None]
@@ -46,13 +48,15 @@ def retry_after(headers: Mapping[str, str]) -> float:
 
 @dataclass
 class RetryPolicy:
+    """Retries the requests to one service. `Service` and the GitHub client each hold one."""
+
     retry_for: float
     max_wait: float = MAX_WAIT_SECONDS
     """The most that one request may take, with all its tries and pauses."""
     last_success: float = 0
     """By `time.monotonic()`. The caller keeps it up to date."""
 
-    # The first try is made outside tenacity, whose set-up would add a fifth to the CPU of a request.
+    # The first try is made outside tenacity, whose set-up would add about a tenth to the CPU of an attempt.
     async def call(self, one_try: Callable[[], Awaitable[Result]], listener: Listener) -> Result:
         began = time.monotonic()
         try:
@@ -82,7 +86,8 @@ class RetryPolicy:
 
         def stop(state: "RetryCallState") -> bool:
             nonlocal deadline
-            error, now = _failure(state), time.monotonic()
+            error = _failure(state)
+            now = time.monotonic()
             deadline = deadline or now + self.retry_for
             if error.throttled:
                 deadline = max(deadline, self.last_success + self.retry_for)

@@ -81,6 +81,7 @@ def _next_steps(agent: Agent) -> Iterator[str]:
 
 
 def _by_target(settings: Settings) -> list[list["Task"]]:
+    """The selected tasks, in a group for each target."""
     from hango_eval.suite.loading import load_tasks, select
 
     groups: dict[str, list[Task]] = {}

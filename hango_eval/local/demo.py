@@ -17,11 +17,11 @@ from hango_eval.settings import Settings
 # Links to the files in evals/tasks, which a wheel holds as copies.
 SUITE = Path(__file__).with_name("suite")
 PLANNING_TASK = "plan-with-todos"
-# After compaction the model is told where the session's history was saved, under the session's fresh id.
-_SESSION_IDS = r"session_[0-9a-f]+"
 
 
 class Demo:
+    """A local server, and the settings that run the shipped suite on it. The `demo` command drives it."""
+
     def __init__(self, results_dir: Path) -> None:
         key = secrets.token_hex()
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -37,7 +37,6 @@ class Demo:
             results_dir=results_dir,
             gateway=(host, port),
             replay=True,
-            replay_ignore=(_SESSION_IDS,),
         )
 
     def serving(self) -> AbstractContextManager[None]:

@@ -32,6 +32,8 @@ MEMORY = re.compile(r"<agent_memory>\n(?P<path>/\S+)\n\n(?P<text>.*?)\s*</agent_
 
 @dataclass(frozen=True)
 class Prompt:
+    """What the model is shown in one call."""
+
     system: str
     said: list[str]
     """The user's messages, oldest first. After compaction the first is the summary."""
@@ -97,6 +99,8 @@ LEAD_IN = r"(?:exactly |only |just )?(?:the (?:word|words|text|line|number|phras
 
 @dataclass(frozen=True)
 class NextCall:
+    """A tool call that the script wants made."""
+
     tool: str
     arguments: dict[str, Any]
 
@@ -110,7 +114,8 @@ def _write(found: re.Match[str]) -> NextCall:
 
 
 def _edit(found: re.Match[str]) -> NextCall:
-    old, new = unquoted(found["old"]), unquoted(found["new"])
+    old = unquoted(found["old"])
+    new = unquoted(found["new"])
     return NextCall("edit_file", {"file_path": found["path"], "old_string": old, "new_string": new})
 
 
@@ -136,6 +141,7 @@ RULES: dict[str, Callable[[re.Match[str]], NextCall]] = {
 
 
 def call_for(clause: str, prompt: Prompt) -> NextCall | None:
+    """The tool call that a clause of the request asks for, if it asks for one."""
     memory = prompt.memory
     fact = re.match(r"remember(?: that)?:? (.+)", clause, re.IGNORECASE)
     if fact and memory and "edit_file" in prompt.tools:
@@ -162,6 +168,7 @@ OPERATIONS: dict[str, Callable[[int, int], int]] = {
 
 
 def answer_to(clause: str, prompt: Prompt) -> str | None:
+    """What a clause asks to be said: given words, a sum, or a fact from earlier."""
     said = SAY.match(clause)
     if said and (re.search(":|the", said["lead_in"]) or not DESCRIPTION.match(said["text"])):
         text = re.sub(r",? (?:only|and nothing else)$", "", said["text"])
@@ -245,7 +252,8 @@ def _reply_to(messages: list[BaseMessage], tools: list[str]) -> AIMessage:
     else:
         call = {"id": f"call_{secrets.token_hex(6)}", "name": move.tool, "args": move.arguments}
         message = AIMessage("", tool_calls=[call])
-    read, written = count_tokens_approximately(messages), count_tokens_approximately([message])
+    read = count_tokens_approximately(messages)
+    written = count_tokens_approximately([message])
     message.usage_metadata = {
         "input_tokens": read,
         "output_tokens": written,
@@ -275,6 +283,8 @@ def chat_completion(request: dict[str, Any]) -> dict[str, Any]:
 
 
 class ScriptedModel(BaseChatModel):
+    """The rules, as a LangChain model."""
+
     @property
     def _llm_type(self) -> str:
         return "scripted"

@@ -23,6 +23,8 @@ def new_id(kind: str) -> str:
 
 @dataclass
 class HostedRun:
+    """One run: its graph at work, and the states, messages and usage that the routes show of it."""
+
     owner: FileOwner
     id: str = field(default_factory=lambda: new_id("run"))
     trace_id: str = field(default_factory=lambda: secrets.token_hex(16))
@@ -95,6 +97,8 @@ class HostedRun:
 
 @dataclass
 class HostedAgent:
+    """An agent, with the body that it was made from and the part of it that takes effect."""
+
     id: str
     slug: str
     body: dict[str, Any]
@@ -103,12 +107,16 @@ class HostedAgent:
 
 @dataclass
 class HostedSession:
+    """A conversation with one agent."""
+
     owner: FileOwner
     runs: dict[str, HostedRun] = field(default_factory=dict)
     """In order, by idempotency key."""
 
 
 class Tenant:
+    """Everything that the server holds. The routes read and change it."""
+
     def __init__(self, options: ServerOptions) -> None:
         self.deploy(options)
 

@@ -14,6 +14,8 @@ MAX_SLUG_LENGTH = 40
 DIGEST_LENGTH = 8
 """Every slug ends in this many characters that make it unique."""
 
+_SHORTEST_SUMMARISED = 2000  # characters
+
 
 @dataclass(frozen=True, slots=True)
 class Agent:
@@ -136,16 +138,22 @@ class ExpectedUsage:
     """It made at least this many model calls."""
     shows_every_call: bool
     """False if a subagent may have made more."""
+    may_be_summarised: bool
+    """Whether the conversation is long enough for a summary, which is a model call that leaves no reply."""
     is_checked: bool
     """Whether a check or a budget will be judged on it."""
 
     @classmethod
-    def of(cls, run: Run, replies: list[Message], *, is_checked: bool) -> "ExpectedUsage":
+    def of(
+        cls, run: Run, conversation: Conversation, replies: list[Message], *, is_checked: bool
+    ) -> "ExpectedUsage":
         calls = sum(reply.role == "assistant" for reply in replies)
         answered = run.state == "succeeded" or (run.state is not None and calls > 0)
         tool_calls = (call for reply in replies for call in reply.tool_calls)
         delegated = any(is_delegation(call.name, call.arguments) for call in tool_calls)
-        return cls(answered, calls, not delegated, is_checked)
+        length = sum(len(message.content) for message in conversation.messages)
+        length += sum(len(call.output or "") + len(str(call.arguments)) for call in conversation.tool_calls)
+        return cls(answered, calls, not delegated, length > _SHORTEST_SUMMARISED, is_checked)
 
 
 class ServerApi(Protocol):

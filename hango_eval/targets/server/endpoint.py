@@ -14,9 +14,7 @@ from hango_eval._util.transport import CONNECTION_FAULTS, NEVER_SENT
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.suite.target_spec import VARIABLE
-from hango_eval.targets.server.fields import FieldReader as FieldReader
-from hango_eval.targets.server.fields import Fields, advice
-from hango_eval.targets.server.fields import compile_field as compile_field
+from hango_eval.targets.server.fields import FieldReader, Fields, advice
 
 Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 

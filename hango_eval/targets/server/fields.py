@@ -8,7 +8,6 @@ several of them, they must agree.
 import functools
 import json
 import re
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -115,26 +114,34 @@ class Names:
 
 
 class _Spellings:
-    """Finds every usual spelling of one field, in one pass over an object's keys."""
+    """Finds every usual spelling of one field in an object."""
 
     def __init__(self, paths: Sequence[str], within: Sequence[str]) -> None:
-        self._rank = {folded(path): rank for rank, path in enumerate(paths)}
-        self._by_first_key: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
-        for path in paths:
-            for prefix in ("", *(f"{wrapper}." for wrapper in within)):
-                first, *rest = map(folded, f"{prefix}{path}".split("."))
-                self._by_first_key[first].append((path, rest))
+        prefixes = ["", *(f"{wrapper}." for wrapper in within)]
+        self._paths = [
+            (path, [folded(key) for key in f"{prefix}{path}".split(".")])
+            for path in paths
+            for prefix in prefixes
+        ]
+        # A server's objects have few sets of keys, so each set is matched only once.
+        self._candidates = functools.lru_cache(maxsize=256)(self._match)
+
+    def _match(self, keys: tuple[str, ...]) -> list[tuple[str, str, list[str]]]:
+        """Each spelling that begins with one of `keys`, with that key and the rest of its path."""
+        return [
+            (path, key, rest) for path, (first, *rest) in self._paths for key in keys if folded(key) == first
+        ]
 
     def find(self, document: Any) -> list[tuple[str, Any]]:
         if not isinstance(document, dict):
             return []
         found = []
-        for key, value in document.items():
-            for path, rest in self._by_first_key.get(folded(key), ()):
-                if (inner := functools.reduce(_member, rest, value)) is not _ABSENT:
-                    found.append((path, inner))
-        if len(found) > 1:
-            found.sort(key=lambda reading: self._rank[folded(reading[0])])
+        for path, key, rest in self._candidates(tuple(document)):
+            value = document[key]
+            if rest and not isinstance(value, dict):
+                continue
+            if (value := functools.reduce(_member, rest, value)) is not _ABSENT:
+                found.append((path, value))
         return found
 
 
@@ -190,7 +197,8 @@ class FieldReader:
 
     def values(self, document: Any, name: str, *types: type) -> list[Any]:
         """The readings that are of one of `types`, for a field whose readings need not agree."""
-        return [value for _, value in self.readings(document, name) if type(value) in types]
+        readings = self.readings(document, name)
+        return [value for _, value in readings if type(value) in types] if readings else []
 
     def read(
         self,

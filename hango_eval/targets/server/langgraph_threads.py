@@ -5,6 +5,7 @@ import itertools
 import json
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -108,7 +109,8 @@ class Thread:
 
     @cached_property
     def conversation(self) -> Conversation:
-        return _READER.read(self.messages, "")
+        # LangChain lists every call in `tool_calls`, so a block of an unknown kind hides none.
+        return replace(_READER.read(self.messages, ""), unknown_content=None)
 
     def has(self, key: str) -> bool:
         return any(message.get("id") == input_id(key) for message in self.messages)

@@ -74,6 +74,8 @@ class MessageReader:
     def in_order(self, pages: list[list[Any]]) -> list[Any]:
         """The pages' messages, oldest first. A server may begin with the newest message or page."""
         as_given = [item for page in pages for item in page]
+        if self._opens_with_an_input(as_given) and self._positions_rise(as_given):
+            return as_given
         orders = [as_given, as_given[::-1], [item for page in reversed(pages) for item in page]]
         orders = [order for order in orders if self._positions_rise(order)] or orders
         return next((order for order in orders if self._opens_with_an_input(order)), orders[0])

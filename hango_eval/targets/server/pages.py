@@ -196,7 +196,7 @@ class Pager:
 
     def _usual_ways(self, page: _Page, count: int) -> Iterator[tuple[str, Any]]:
         for name, cursor in page.cursors:
-            if isinstance(cursor, str) and "?" in cursor:
+            if isinstance(cursor, str) and "?" in cursor and "cursor" not in self._endpoint.variables:
                 # Only a link's query is used, so that the key goes to no other address.
                 yield "?", urlsplit(cursor).query
                 continue

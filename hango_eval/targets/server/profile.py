@@ -111,8 +111,9 @@ def build_profile(changes: Any, source: str) -> Profile:
     for section in ("states", "roles", "blocks"):
         getattr(profile, section).update(_with_usual_names(changes.get(section, {}), usual[section]))
     own_routes = changes.get("routes", {})
-    if own_routes.get("replace_agent") and "find_agent" not in own_routes:
-        # The profile has said how to get at an agent that exists, so no other route is assumed.
+    has_own_way = own_routes.get("replace_agent") or "path" in own_routes.get("create_agent", {})
+    if has_own_way and "find_agent" not in own_routes:
+        # The profile has its own routes for agents, so ours for finding one is not assumed.
         profile.routes["find_agent"] = None
     for value in profile.auth.values():
         # Whatever its header is called, a literal here is a key.

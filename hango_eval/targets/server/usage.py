@@ -121,7 +121,7 @@ class UsageMeter:
             if now > max(began, not_before) + _MOST_SECONDS:
                 return Usage()
             await asyncio.sleep(min(pause, left))
-            pause = min(pause * 2, 0.75)
+            pause = min(pause * 2, 0.4)
             waited = True
             if (latest := await self.look(run)) != reading:
                 self._longest_gap = max(self._longest_gap, time.monotonic() - changed_at)
@@ -150,7 +150,7 @@ class UsageMeter:
         usual_gap = min(LATE_SECONDS, 1.5 * self._longest_gap)
         if self._is_covered(reading, expected):
             # On a server that is ever late, a summary's call may be filling in for the last reply's.
-            return usual_gap
+            return usual_gap if expected.may_be_summarised else 0
         if usual_gap:
             return max(SETTLING_SECONDS, usual_gap)
         if expected.is_checked:

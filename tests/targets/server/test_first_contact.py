@@ -90,7 +90,8 @@ def test_content_of_an_unknown_kind_leaves_only_never_rules_unjudged(cli, run, h
 
 @pytest.mark.parametrize("shape", ["totals", "rows", "priced late", "summary first"])
 def test_usage_that_comes_in_parts_is_read_whole(run, hango, tmp_path, shape):
-    write_task(tmp_path, "greet", {"kind": "max_cost_micro_cents", "value": 3000}, script={"calls": ["ls"]})
+    script = {"calls": [{"name": "ls", "output": "long " * 1000}]}
+    write_task(tmp_path, "greet", {"kind": "max_cost_micro_cents", "value": 3000}, script=script)
     row = {"input_tokens": 50, "output_tokens": 10, "cost_micro_cents": 2500}
     looks = []
 

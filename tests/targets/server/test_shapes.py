@@ -133,6 +133,29 @@ def test_what_may_be_a_call_is_noticed_until_a_profile_names_it():
         assert (named.unknown_content, [call.name for call in named.tool_calls]) == (None, ["rm"])
 
 
+def damaged(value, rng):
+    """`value` with some of its parts dropped, or replaced by JSON of another type."""
+    if rng.random() < 0.06:
+        return rng.choice([None, "", "text", 0, 7, True, [], [1], [[]], {}, {"type": []}, USE, BLOCK])
+    if isinstance(value, dict):
+        return {key: damaged(item, rng) for key, item in value.items() if rng.random() > 0.04}
+    return [damaged(item, rng) for item in value] if isinstance(value, list) else value
+
+
+def test_damaged_messages_are_read_or_refused_and_never_crash():
+    rng = random.Random(3)
+    reader = MessageReader(build_profile({}, "test"), "the route", from_profile=True)
+    refused = 0
+    for shape in [*SHAPES.values()] * 300:
+        stored = [damaged(message, rng) for message in (ASKS, *shape, ANSWERS)]
+        try:
+            reader.read(reader.in_order([stored]), "run").replies(0, ["go"])
+        except AttemptError as error:
+            assert "the route" in str(error)
+            refused += 1
+    assert 0 < refused < 3000
+
+
 def test_a_runs_replies_are_found_after_compaction_has_shortened_the_list():
     messages = read({"role": "system", "content": "A summary."}, ASKS, CALLS, RESULT, ANSWERS).messages
 

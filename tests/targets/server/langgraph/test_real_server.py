@@ -66,7 +66,7 @@ def test_the_example_runs_as_the_docs_say(cli, tmp_path):
         assert cli("doctor", env=real.env).returncode == 0
         assert len(real.runs_of("assistant")) == 4
     assert doctor.returncode == 0, doctor.stdout
-    assert [line.split()[0] for line in doctor.stdout.splitlines()[:-1]].count("ok") == 11
+    assert [line.split()[0] for line in doctor.stdout.splitlines()[:-1]].count("ok") == 12
     assert (run.returncode, failing(tmp_path, "local")) == (0, set())
 
 

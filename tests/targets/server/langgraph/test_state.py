@@ -17,6 +17,13 @@ def test_only_text_blocks_are_the_answer(attempt, server):
     assert attempt()["final_text"] == "hello"
 
 
+def test_a_tool_that_returns_directly_gives_the_answer(attempt, server):
+    call, result = used("lookup")
+    server.graph = lambda _: Outcome([call | {"content": [{"type": "video"}]}, result | {"content": "hello"}])
+    graded = attempt({"kind": "tool_not_called", "value": "rm"})
+    assert (graded["status"], graded["final_text"], graded["turns"]) == ("passed", "hello", 1)
+
+
 def test_calls_have_outcomes_and_a_malformed_one_still_counts(attempt, server):
     malformed = ai("", invalid_tool_calls=[{"id": None, "name": "grep", "args": "{"}])
     server.graph = lambda _: Outcome([*used("ls"), *used("read_file", "error"), malformed, ai("hello")])

@@ -4,6 +4,8 @@ An alternative is a piece of a profile. They come in groups that share a path, s
 can be skipped once the server says that it has no such path.
 """
 
+from typing import Any
+
 from hango_eval._util.jsonio import Json
 
 Groups = list[list[Json]]
@@ -62,7 +64,8 @@ def create_agent() -> Groups:
 
 
 def find_agent() -> Groups:
-    return _paths("find_agent", "/v1/agents/by-slug/{slug}", "/v1/agents?slug={slug}", "/v1/agents")
+    endings = ("/{slug}", "/by-slug/{slug}", "?slug={slug}", "")
+    return _paths("find_agent", *(f"/v1/agents{ending}" for ending in endings))
 
 
 def delete_agent() -> Groups:
@@ -100,13 +103,12 @@ def start_run(session: str | None) -> Groups:
     ]
 
 
-def idempotency(body: Json) -> list[Json]:
-    """The places where a request to start a run may take its key. `body` is that request's, without one."""
-    return [
-        route("start_run", {"headers": {"Idempotency-Key": "{key}"}, "body": body}),
-        route("start_run", {"headers": {}, "body": body | {"idempotency_key": "{key}"}}),
-        route("start_run", {"headers": {"X-Idempotency-Key": "{key}"}, "body": body}),
-    ]
+def with_a_key(headers: Json, body: Any) -> list[Json]:
+    """A request to start a run, with an idempotency key in each of the usual places."""
+    requests = [{"headers": headers | {"Idempotency-Key": "{key}"}, "body": body}]
+    if isinstance(body, dict):
+        requests.append({"headers": headers, "body": body | {"idempotency_key": "{key}"}})
+    return [*requests, {"headers": headers | {"X-Idempotency-Key": "{key}"}, "body": body}]
 
 
 def read_run(session: str) -> Groups:

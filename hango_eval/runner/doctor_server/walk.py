@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, NamedTuple
 
 from hango_eval._util.text import counted
@@ -11,8 +11,6 @@ from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.records.transcript import Usage
 from hango_eval.runner.diagnosis import Diagnosis
 from hango_eval.settings import Settings
-from hango_eval.starter import starter_agent
-from hango_eval.suite.task import Task
 from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, ServerApi
 from hango_eval.targets.server.files import Writes
 from hango_eval.targets.server.langgraph import LangGraphApi
@@ -164,7 +162,7 @@ class ServerWalk(ABC):
         return self.describe_usage(await self.whole_usage())
 
     async def whole_usage(self) -> Usage:
-        expected = ExpectedUsage.of(self.run, self.conversation.messages, is_checked=True)
+        expected = ExpectedUsage.of(self.run, self.conversation, self.conversation.messages, is_checked=True)
         return await self.api.usage(self.run, expected)
 
     def describe_usage(self, usage: Usage) -> str:
@@ -191,7 +189,7 @@ class ServerWalk(ABC):
         return ""
 
 
-class _LangGraphWalk(ServerWalk):
+class LangGraphWalk(ServerWalk):
     """The walk over a LangGraph server, whose routes are fixed."""
 
     def __init__(self, definition: dict[str, Any], settings: Settings) -> None:
@@ -209,19 +207,3 @@ class _LangGraphWalk(ServerWalk):
     async def follow_events(self) -> str:
         await self.api.check_stream(self.run)
         return ""
-
-
-async def examine_server(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[Diagnosis]:
-    # The user's own agent is one that their server is known to have a model for.
-    definition = tasks[0].agent if tasks else starter_agent()
-    if settings.api_profile == "langgraph":
-        walk: ServerWalk = _LangGraphWalk(definition, settings)
-    else:
-        from hango_eval.runner.doctor_server_hango import HangoWalk
-
-        walk = HangoWalk(tasks, definition, settings)
-    try:
-        async for diagnosis in walk.walk():
-            yield diagnosis
-    finally:
-        await walk.api.close()

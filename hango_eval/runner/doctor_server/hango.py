@@ -7,43 +7,26 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NoReturn
 
-from httpx_sse import ServerSentEvent
-
-from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
-from hango_eval._util.redaction import brief
 from hango_eval._util.text import counted
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Observation, ToolCall
-from hango_eval.runner import doctor_server_routes as usual
+from hango_eval.records.transcript import Observation
 from hango_eval.runner.diagnosis import Diagnosis
-from hango_eval.runner.doctor_server import INPUT, PATH, WORD, ServerWalk, Step, UnsureError
-from hango_eval.runner.doctor_server_profile import NotFoundError, ProfileDraft
+from hango_eval.runner.doctor_server import alternatives as usual
+from hango_eval.runner.doctor_server.draft import NotFoundError, ProfileDraft
+from hango_eval.runner.doctor_server.events import EventWatch
+from hango_eval.runner.doctor_server.experiments import Experiments
+from hango_eval.runner.doctor_server.walk import PATH, ServerWalk, Step, UnsureError
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.server import Conversation, Run
 from hango_eval.targets.server.agents import is_conflict
 from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, KeyRejectedError, RefusedError
-from hango_eval.targets.server.events import News, StreamError
-from hango_eval.targets.server.fields import outline
 from hango_eval.targets.server.files import Writes
 from hango_eval.targets.server.hango import HangoApi
 from hango_eval.targets.server.profile import built_in
 from hango_eval.targets.server.usage import LATE_SECONDS, FilterIgnoredError
-
-_MISSING = "/doctor-missing.txt"
-_FAILING_INPUT = (
-    f"Read {_MISSING} with the read_file tool. "
-    f"If that fails, create {_MISSING} containing {WORD}. Then say done."
-)
-_SHORT_INPUT = "Reply with the word noted."
-_PAGE_SIZES = ("limit=2", "page_size=2", "pageSize=2", "per_page=2")
-_MESSAGES_TO_FILL_A_PAGE = 12
-_STREAM_SECONDS = 3
-_MOST_EVENT_NAMES = 12
 
 
 class HangoWalk(ServerWalk):
@@ -53,11 +36,8 @@ class HangoWalk(ServerWalk):
         self._draft = ProfileDraft(settings)
         super().__init__(definition, settings.timeout)
         self._tasks = tasks
-        self._last_run = self.run
-        self._runs_made = 0
-        self._listening: asyncio.Task[None] | None = None
-        self._events: dict[str, ServerSentEvent] = {}
-        """The last event of each name."""
+        self._events = EventWatch(self._draft)
+        self._experiments = Experiments(self, self._draft)
 
     @property
     def api(self) -> HangoApi:
@@ -65,9 +45,9 @@ class HangoWalk(ServerWalk):
 
     def further_steps(self) -> list[Step]:
         return [
-            Step("follow its events", self.follow_events, "read the run"),
-            Step("see a tool fail", self.see_a_tool_fail, "read the messages"),
-            Step("turn the page", self.turn_the_page, "read the messages"),
+            Step("follow its events", lambda: self._events.confirm(self.run), "read the run"),
+            Step("see a tool fail", self._experiments.see_a_tool_fail, "read the messages"),
+            Step("turn the page", self._experiments.turn_the_page, "read the messages"),
         ]
 
     async def walk(self) -> AsyncIterator[Diagnosis]:
@@ -75,9 +55,7 @@ class HangoWalk(ServerWalk):
             async for diagnosis in super().walk():
                 yield diagnosis
         finally:
-            if self._listening:
-                self._listening.cancel()
-                await asyncio.gather(self._listening, return_exceptions=True)
+            await self._events.stop()
         draft = self._draft
         if draft.new_file and self.agent.slug:
             draft.save()
@@ -156,8 +134,11 @@ class HangoWalk(ServerWalk):
                 raise AttemptError("it was not found")
             return ""
 
-        with suppress(NotFoundError, KeyRejectedError):
+        try:
             await self._draft.search("find_agent", find, usual.find_agent(), needed=False)
+        except (NotFoundError, KeyRejectedError):
+            if self._draft.path_of("find_agent"):
+                await self._draft.adopt(usual.route("find_agent", None))
         return "creating it again is allowed"
 
     async def open_session(self) -> str:
@@ -181,48 +162,11 @@ class HangoWalk(ServerWalk):
             return self.run.id
         alternatives = usual.start_run(self._draft.path_of("create_session"))
         detail = await self._draft.search("start_run", super().start_run, alternatives)
-        self._last_run = self.run
-        if "events" in self.api.routes:
-            # Now, since a server need not repeat the events of a run that has ended.
-            self._listening = asyncio.create_task(self._listen(self.api))
+        self._events.start(self.run)
         return detail
 
     async def read_run(self) -> str:
         return await self._draft.search("read_run", super().read_run, usual.read_run(self._sessions))
-
-    async def _listen(self, api: HangoApi) -> None:
-        def note(event: ServerSentEvent) -> News:
-            name = api.name_of(event)
-            self._events.pop(name, None)
-            self._events[name] = event
-            return api.news_in(event)
-
-        stream = api.stream(self.run, note)
-        try:
-            await stream.listen(replace(self.run))
-        finally:
-            await stream.close()
-
-    async def follow_events(self) -> str:
-        if not self._listening:
-            return "the profile has no route for them, so runs are polled"
-        try:
-            await asyncio.wait_for(self._listening, _STREAM_SECONDS)
-            return ""
-        except (StreamError, TimeoutError) as error:
-            cause = str(error) or "the stream never announced the run's end"
-        for name, event in list(self._events.items())[-1:]:
-            if self.api.state_in(event) == self.run.state:
-                await self._draft.adopt({"state_event": name})
-                return f"the end is announced by {brief(name, 40)}"
-        shown = [
-            f"{brief(name, 40)} {brief(outline(jsonio.parsed_if_json(event.data)), 80)}".strip()
-            for name, event in list(self._events.items())[-_MOST_EVENT_NAMES:]
-        ]
-        raise UnsureError(
-            f"{self.api.routes['events'].title}: {cause}, so runs are polled, which is slower. "
-            f"Set routes.events and state_event in an API profile.\nevents seen: {', '.join(shown) or 'none'}"
-        )
 
     async def read_messages(self) -> str:
         async def read() -> str:
@@ -315,115 +259,8 @@ class HangoWalk(ServerWalk):
         self._draft.is_needed = True
         return " at first, and more came late"
 
-    async def _say(self, text: str) -> Conversation:
-        """Make one more run in the session."""
-        self._runs_made += 1
-        key = f"{self.slug}-{self._runs_made}"
-        run = self._last_run = await self.api.start_run(self.agent, self.run.session_id, text, key, {})
-        await self.api.wait(run, self.timeout)
-        if run.state is None:
-            await self.api.cancel(run)
-            raise AttemptError("a run was still live at --timeout")
-        return await self.api.conversation(run)
-
-    async def see_a_tool_fail(self) -> str:
-        """A server that omits a false flag looks just like one that has no flag, until a tool fails."""
-        if not any(call.outcome == "error" for call in self.conversation.tool_calls):
-            failing = _call_that_fails(await self._say(_FAILING_INPUT))
-            if failing is None:
-                raise UnsureError("the agent did not try to read a missing file, so this is unconfirmed")
-            if failing.outcome != "error":
-                return await self._tell_failures_by_text(failing)
-        return "its result is marked as an error"
-
-    async def _tell_failures_by_text(self, failing: ToolCall) -> str:
-        self._draft.is_needed = True
-        output = (failing.output or "").lstrip()
-        if output.lower().startswith("error"):
-            await self._draft.adopt({"tool_error_prefix": output[: len("error")]})
-            return "only its text marks it as an error"
-        await self._draft.adopt({"message": {"is_error": None}, "tool_result": {"is_error": None}})
-        raise AttemptError(
-            "nothing marks its result as an error, so checks of a call's outcome cannot be judged. "
-            "Set message.is_error, tool_result.is_error or tool_error_prefix in an API profile."
-        )
-
-    async def turn_the_page(self) -> str:
-        return await self._draft.search("messages", self._read_two_pages, [])
-
-    async def _read_two_pages(self) -> str:
-        """Ask for small pages. If the server has no such option, make the session long enough for two."""
-        whole = await self.api.stored_messages(self._last_run)
-        for query in _PAGE_SIZES if len(whole.pages) == 1 else ():
-            with suppress(RefusedError):
-                small = await self.api.stored_messages(self._last_run, query)
-                if len(small.items) != len(whole.items):
-                    raise AttemptError(
-                        f"with {query}, {len(small.items)} of {len(whole.items)} messages were read. "
-                        "Set routes.messages.fields.next_cursor in an API profile."
-                    )
-                if len(small.pages) > 1:
-                    if self.api.read_messages(small, self._last_run) != self.api.read_messages(
-                        whole, self._last_run
-                    ):
-                        raise AttemptError(f"with {query}, the pages gave the messages in another order")
-                    return f"{len(small.pages)} pages gave the same messages as one"
-        is_as_assumed = isinstance(whole.first_reply, dict) and "next_cursor" in whole.first_reply
-        if len(whole.pages) == 1 and not (
-            is_as_assumed and self.api.routes["messages"].fields.has("next_cursor")
-        ):
-            for _ in range((_MESSAGES_TO_FILL_A_PAGE - len(whole.items)) // 2 + 1):
-                await self._say(_SHORT_INPUT)
-            whole = await self.api.stored_messages(self._last_run)
-        if len(whole.pages) > 1:
-            return f"{len(whole.items)} messages on {len(whole.pages)} pages"
-        if not whole.end_is_certain:
-            raise UnsureError(f"all {len(whole.items)} messages came on one page, with no mark of the end")
-        return f"not needed: all {len(whole.items)} messages came on one page, marked as the last"
-
     async def repeat_request(self) -> str:
-        """Find where the server takes a key that makes a retry harmless."""
-        route = self._draft.profile.routes["start_run"]
-        assert route
-        if "key" in route.variables and await self._is_repeatable(
-            self.run, self.slug, INPUT, self.session_id
-        ):
-            return "it started no second run"
-        before = self._draft.changes
-        body = (
-            {name: value for name, value in route.body.items() if value != "{key}"}
-            if isinstance(route.body, dict)
-            else {}
-        )
-        for piece in usual.idempotency(body) if body else ():
-            if piece["routes"]["start_run"] == {"headers": route.headers, "body": route.body}:
-                continue
-            await self._draft.adopt(piece)
-            with suppress(RefusedError):
-                await self._say(_SHORT_INPUT)
-                key = f"{self.slug}-{self._runs_made}"
-                if await self._is_repeatable(self._last_run, key, _SHORT_INPUT, self.run.session_id):
-                    self._draft.is_needed = True
-                    return "as given, it would have started a second run; it does not with the key moved"
-            await self._draft.use(before)
-        if "key" in route.variables:
-            await self._draft.adopt(usual.route("start_run", {"headers": {}, "body": body or route.body}))
-            self._draft.is_needed = True
-        raise UnsureError(
-            "the same request started a second run, so one whose reply is lost is not sent again. "
-            "If the server takes an idempotency key, put {key} in routes.start_run of an API profile."
-        )
-
-    async def _is_repeatable(self, run: Run, key: str, text: str, session_id: str) -> bool:
-        try:
-            again = await self.api.start_run(self.agent, session_id, text, key, {})
-        except RefusedError as error:
-            return error.reply.status == 409
-        if again.id != run.id:
-            with suppress(AttemptError):
-                await self.api.cancel(again)
-            await self.api.wait(again, self.timeout)
-        return again.id == run.id
+        return await self._experiments.repeat_request()
 
     async def cancel(self) -> str:
         async def cancel() -> str:
@@ -456,8 +293,3 @@ class HangoWalk(ServerWalk):
             return await self._draft.search("delete_agent", delete, usual.delete_agent(), needed=False)
         except NotFoundError as error:
             await self._do_without(usual.route("delete_agent", None), error)
-
-
-def _call_that_fails(conversation: Conversation) -> ToolCall | None:
-    reads = (call for call in conversation.tool_calls if "read" in call.name and call.output is not None)
-    return next((call for call in reads if _MISSING in call.readable_arguments), None)

@@ -10,7 +10,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.redaction import brief
 from hango_eval.errors import AttemptError, UsageError
-from hango_eval.runner.doctor_server_routes import Groups
+from hango_eval.runner.doctor_server.alternatives import Groups
 from hango_eval.settings import Settings
 from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, KeyRejectedError, RefusedError
 from hango_eval.targets.server.hango import HangoApi, open_service

@@ -1,0 +1,193 @@
+"""One attempt on an agent server: a session, a run for each turn, and what they left behind."""
+
+import asyncio
+import functools
+import re
+import time
+import unicodedata
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Any
+
+from hango_eval._util.log import log
+from hango_eval.errors import AttemptError, EvalError, RepeatAttemptError
+from hango_eval.records.transcript import ToolCall, Transcript, Turn
+from hango_eval.targets import AttemptContext
+from hango_eval.targets.server import (
+    Agent,
+    Conversation,
+    ExpectedUsage,
+    Run,
+    ServerApi,
+)
+
+MAX_FILES_FROM_CALLS = 50
+# Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
+STOPPING_SECONDS = 1.5
+_VAGUE_SECONDS = 2.5
+_MEMORY_PATH = re.compile(r"(^|/)(memory|memories)/|(^|/)AGENTS\.md$")
+_MEMORY_TOOL = re.compile(
+    r"remember|(save|store|write|add|update|manage)_memor|memory_(save|store|write|add)"
+)
+
+
+async def tidy(what: str, work: Awaitable[None], seconds: float | None) -> None:
+    """Clean-up that fails is reported, and changes no result."""
+    try:
+        async with asyncio.timeout(seconds):
+            await work
+    except (AttemptError, EvalError, TimeoutError) as error:
+        log.warning("could not %s: %s", what, str(error) or "the server did not answer in time")
+
+
+def _writes_memory(call: ToolCall) -> bool:
+    writes_file = call.name.startswith(("write", "edit"))
+    return bool(_MEMORY_TOOL.search(call.name) or (writes_file and _MEMORY_PATH.search(call.path or "")))
+
+
+@dataclass
+class SharedAgent:
+    """An agent that serves all of a task's attempts, until one of them writes to its memory."""
+
+    agent: Agent
+    definition: dict[str, Any]
+    memory_writer: str | None = None
+    """The id of the first attempt that was seen to do so."""
+
+
+def _record_time(run: Run, turn: Turn) -> None:
+    """Retries leave the agent's time in doubt. When the bounds are far apart, the duration is unknown."""
+    likely = (run.ended_at or time.monotonic()) - run.started_at
+    least = max(0, likely - run.end_doubt - run.queue_doubt)
+    most = likely + run.start_doubt
+    turn.duration_range_ms = round(least * 1000), round(most * 1000)
+    turn.duration_ms = None if most - least > max(_VAGUE_SECONDS, least) else round(likely * 1000)
+
+
+class ServerSession:
+    """One attempt on the server: a run for each turn, in one session until a turn asks for a new one."""
+
+    def __init__(
+        self,
+        api: ServerApi,
+        agent: Agent,
+        attempt: AttemptContext,
+        shared: SharedAgent | None,
+        is_usage_checked: bool,
+    ) -> None:
+        self._api = api
+        self._agent = agent
+        self._attempt = attempt
+        self._shared = shared
+        self._is_usage_checked = is_usage_checked
+        self._run_count = 0
+        self._last_run: Run | None = None
+        self._session_id = ""
+        self._inputs: list[str] = []
+        self._conversation = Conversation([])
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        if turn.new_session or not self._run_count:
+            self._session_id = await self._api.open_session(self._agent)
+            self._inputs = []
+            self._conversation = Conversation([])
+        self._run_count += 1
+        self._inputs.append(turn.input)
+        run = self._last_run = await self._run_to_end(turn, seconds)
+        self._session_id = run.session_id
+        _record_time(run, turn)
+        await self._read_replies(run, turn)
+        self._note_memory(turn)
+        expected = ExpectedUsage.of(run, self._conversation, turn.replies, is_checked=self._is_usage_checked)
+        turn.usage = await self._api.usage(run, expected)
+        if self._shared and self._shared.memory_writer not in (None, self._attempt.id):
+            # It may have read what the other attempt wrote. The next try gets an agent of its own.
+            raise RepeatAttemptError
+
+    async def _read_replies(self, run: Run, turn: Turn) -> None:
+        seen = len(self._conversation.messages)
+        conversation = self._conversation = await self._api.conversation(run)
+        replies = conversation.replies(seen, self._inputs)
+        if replies is not None:
+            turn.record(replies)
+        turn.answer_missing = run.state == "succeeded" and not (conversation.answered and replies)
+        if conversation.unknown_content:
+            turn.saw_tools = False
+            _warn_of_unknown_content(conversation.unknown_content[:40])
+
+    def _note_memory(self, turn: Turn) -> None:
+        shared = self._shared
+        calls = (call for reply in turn.replies for call in reply.tool_calls)
+        if shared and not shared.memory_writer and any(map(_writes_memory, calls)):
+            shared.memory_writer = self._attempt.id
+            log.info(
+                "The agent of %s wrote to its memory, so its other attempts get agents of their own. "
+                'Add "isolate": true to the task to do so from the start.',
+                self._attempt.task.id,
+            )
+
+    async def _run_to_end(self, turn: Turn, seconds: float) -> Run:
+        key = f"{self._attempt.id}-{self._run_count}"
+        # Shielded, so that a stop in mid-request still learns which run to cancel.
+        started = asyncio.ensure_future(
+            self._api.start_run(self._agent, self._session_id, turn.input, key, self._attempt.headers)
+        )
+        try:
+            run = await asyncio.shield(started)
+            turn.run_id = run.id
+            turn.trace_id = run.trace_id
+            if run.state is None:
+                await self._api.wait(run, seconds)
+        except BaseException:
+            if not started.done() or (not started.cancelled() and not started.exception()):
+                await tidy("cancel a run", self._cancel(started), STOPPING_SECONDS)
+            raise
+        if run.state is None:
+            run.ended_at = time.monotonic()
+            turn.timed_out = True
+            await tidy(f"cancel the run {run.id}", self._cancel(started), None)
+        turn.state = run.state or "cancelled"
+        turn.trace_id = run.trace_id
+        turn.failure = run.failure
+        return run
+
+    async def _cancel(self, started: Awaitable[Run]) -> None:
+        try:
+            run = await started
+        except (AttemptError, EvalError):
+            return  # None is known to have started.
+        await self._api.cancel(run)
+
+    async def read_files(self, transcript: Transcript) -> None:
+        task = self._attempt.task
+        for path in self._attempt.paths:
+            transcript.files[path] = await self._file(path)
+        if not task.has_python_check or "files" not in self._api.observes:
+            return
+        # The API cannot list files, so a Python check gets those that the agent is seen to touch.
+        touched = list(dict.fromkeys(filter(None, (call.path for call in transcript.tool_calls))))
+        transcript.listed_files = len(touched) <= MAX_FILES_FROM_CALLS
+        for path in touched[:MAX_FILES_FROM_CALLS]:
+            try:
+                if path not in transcript.files:
+                    transcript.files[path] = await self._file(path)
+            except AttemptError as error:  # Only a check that goes looking for it has to err.
+                log.debug("%s: %s", task.id, error)
+                transcript.listed_files = False
+
+    async def _file(self, path: str) -> str | None:
+        assert self._last_run
+        calls = self._conversation.tool_calls
+        content = await self._api.file(self._last_run, path, calls)
+        if content is None and (decomposed := unicodedata.normalize("NFD", path)) != path:
+            return await self._api.file(self._last_run, decomposed, calls)
+        return content
+
+
+@functools.cache
+def _warn_of_unknown_content(kind: str) -> None:
+    log.warning(
+        "the server's messages hold content of the unknown kind %r. It may be a tool call, "
+        "so no check can say that a call was not made. Name it under blocks in an API profile.",
+        kind,
+    )
