@@ -22,7 +22,6 @@ from tests.support.scripted_model import ScriptedModel
 
 TASKS = 80
 RULES = ("--fail-on-task-regression",)
-RUNS_TO_A_DEEP_HISTORY = 4
 
 AGENT = """
 from openai import AsyncOpenAI
@@ -91,8 +90,8 @@ class Project:
 def history(project, changes):
     """One change in ten rewords the prompt, harmlessly. Returns the label of the last run on main."""
     project.edit()
-    for number in range(RUNS_TO_A_DEEP_HISTORY):
-        project.merge(number)
+    number = 0
+    project.merge(number)
     gates, merges, blocked = [], [], defaultdict(list)
     for change in range(changes):
         if reaches_the_model := change % 10 == 4:
@@ -112,6 +111,7 @@ def history(project, changes):
 def regressions(project, baseline, trials):
     steady = [name for name, rate in project.rates.items() if rate > 0.9]
     rng = random.Random(project.seed)
+    labels = itertools.count()
     kinds = {
         "one task broken by a tool": lambda: {"broken": {rng.choice(steady): 0}},
         "one task halved by a tool": lambda: {"broken": {rng.choice(steady): 0.5}},
@@ -125,8 +125,9 @@ def regressions(project, baseline, trials):
         for trial in range(trials):
             project.edit(**change())
             for flags in (("--replay",), ()):
+                label = f"bad-{next(labels)}"  # A label's last run would be reused.
                 outcomes[flags].append(
-                    project.run("bad", *flags, *RULES, baseline=baseline, draws=f"{kind} {trial}")
+                    project.run(label, *flags, *RULES, baseline=baseline, draws=f"{kind} {trial}")
                 )
         caught = [f"{sum(code == 1 for code, _ in each)} of {trials}" for each in outcomes.values()]
         paid = [f"{statistics.fmean(paid for _, paid in each):.2f}" for each in outcomes.values()]

@@ -114,10 +114,10 @@ def test_no_single_change_is_ever_cleared(shop):
     shop.task("new")
     (shop.root / "limit.py").write_text("SCORE = 0.25\n")
     shop.gate("--confidence", "off", exits=1)
-    assert shop.cleared == set(controls)
+    assert shop.cleared == {*controls, "check"}
     assert {name: shop.differences(name) for name in changes} == {n: [d] for n, (_, d) in changes.items()}
     assert shop.differences("helper") == [("checks", None)]
-    assert [shop.reasons[name] for name in ("check", "input", "new")] == ["edited", "edited", "new"]
+    assert [shop.reasons[name] for name in ("input", "new")] == ["edited", "new"]
     # One live attempt each, from its start: no stray call of a replay reached the provider.
     assert sum(asked.input == "Find prompt0" for asked in shop.model.asked) == 2
     assert sum(asked.input == "Find result0" for asked in shop.model.asked) == 2
@@ -339,6 +339,7 @@ def test_a_recording_that_cannot_be_trusted_means_live_attempts_and_a_note(shop)
         path.write_bytes(data) if data else path.unlink()
         shop.gate(*TWO)
         assert shop.reasons == {"one": reason} and shop.paid == {"one"} and "Not replayed" in shop.said
+        (shop.results / "local.json").unlink()  # Or the next run would reuse this one's attempts.
 
 
 def test_main_pays_only_for_what_has_changed_or_is_old(shop):
