@@ -63,6 +63,12 @@ def system(text):
     return str(os.system(f"echo chat {text.split()[-1]} | {' '.join(ITSELF)}"))
 
 
+def execed(text):
+    return str(
+        os.spawnvp(os.P_WAIT, "sh", ["sh", "-c", f"echo chat {text.split()[-1]} | {' '.join(ITSELF)}"])
+    )
+
+
 def native(text):
     """As a client in C does, it reads the process's own environment, and sends by no Python client."""
     import ctypes

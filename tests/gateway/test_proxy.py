@@ -106,9 +106,9 @@ def test_only_models_are_read_and_they_replay(far):
 
 
 def test_a_python_agents_children_are_seen_and_replayed(far):
-    add(far, PYTHON, popen="chat child", shell="chat system", fork="chat forked", spawn="chat spawned")
+    add(far, PYTHON, popen="chat child", shell="chat system execed", fork="chat forked", spawn="chat spawned")
     far.record("--repeat", 2, "--max-attempts", 2, "--concurrency", 1, env=far.env)
-    assert tokens(far) == {"popen": {111}, "shell": {74}, "fork": {74}, "spawn": {74}}
+    assert tokens(far) == {"popen": {111}, "shell": {111}, "fork": {74}, "spawn": {74}}
 
     far.vendor.asked.clear()
     far.gate(env=far.env)

@@ -31,7 +31,8 @@ _is_starting: ContextVar[bool] = ContextVar("is_starting", default=False)
 def _program(command: Any) -> str:
     """Nothing for a line that a shell will read, unless it is a single word."""
     with suppress(TypeError, IndexError):
-        return os.fsdecode(command[0] if isinstance(command, list | tuple) else command).rpartition("/")[2]
+        path = os.fsdecode(command[0] if isinstance(command, list | tuple) else command)
+        return "" if len(path.split()) > 1 else path.rpartition("/")[2]
     return ""
 
 
@@ -64,6 +65,12 @@ def _popen(original: Any, process: Any, args: Any, *rest: Any, **options: Any) -
 def _posix_spawn(original: Any, path: Any, argv: Any, env: Any, **options: Any) -> Any:
     with _watched(path, env) as environment:
         return original(path, argv, environment or env, **options)
+
+
+def _execve(original: Any, path: Any, argv: Any, env: Any) -> Any:
+    """How a forked child runs a program, as with pexpect."""
+    with _watched(path, env) as environment:
+        return original(path, argv, environment or env)
 
 
 def _system(_: Any, command: Any) -> int:
@@ -162,6 +169,8 @@ def patch(subprocess: Any) -> None:
     wrap(subprocess.Popen, "__init__", _popen)
     if os.name == "posix":
         wrap(os, "system", _system)
+        wrap(os, "execve", _execve)
+        wrap(os, "execv", lambda _, path, argv: os.execve(path, argv, os.environ))
         wrap(os, "posix_spawn", _posix_spawn)
         wrap(os, "posix_spawnp", _posix_spawn)
         wrap(sys.modules["_posixsubprocess"], "fork_exec", _fork_exec)
