@@ -324,7 +324,7 @@ if __name__ == "__main__":
 """
 
 
-def test_bedrock_is_read_with_its_signed_host_and_path_intact(shop, frameworks_python):
+def test_bedrock_is_read_and_replayed_with_its_signed_host_and_path_intact(shop, frameworks_python):
     (shop.root / "aws.py").write_text(BOTO)
     shop.model.script = lambda asked: "It is shipped."
     shop.task("hooked", target="aws.py:answer")
@@ -335,3 +335,6 @@ def test_bedrock_is_read_with_its_signed_host_and_path_intact(shop, frameworks_p
     shop.record(*options, env=env)
     assert tokens(shop) == {"hooked": {37}, "proxied": {37}}
     assert len({(request.target, request.headers["Host"]) for request in shop.model.requests}) == 1
+
+    shop.gate(*options, env=env)
+    assert shop.cleared == set(shop.tasks) and not shop.model.asked
