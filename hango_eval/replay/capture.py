@@ -109,8 +109,7 @@ class _Builder:
         capture = self._capture
         variables = {}
         for at, token in variation.clock_readings(capture.parts[index].text, capture.clocks[index]):
-            is_common = clocks.is_weekday(token) or clocks.is_time_of_day(token)
-            may_stay = is_common or token in capture.replies or token in capture.inputs
+            may_stay = clocks.is_commonplace(token) or token in capture.replies or token in capture.inputs
             was = token if may_stay else None
             variables[at] = Variable(kind="time", shape=clocks.layout(token), may_stay=may_stay, was=was)
         return variables | dict(learnt)

@@ -136,8 +136,9 @@ def is_weekday(token: str) -> bool:
     return _WEEKDAY_ALONE.fullmatch(token) is not None
 
 
-def is_time_of_day(token: str) -> bool:
-    return _TIME_OF_DAY.fullmatch(token) is not None
+def is_commonplace(token: str) -> bool:
+    """Whether a fixed text, such as the opening hours, may well agree with the clock by chance."""
+    return is_weekday(token) or _TIME_OF_DAY.fullmatch(token) is not None
 
 
 def shows_seconds(token: str) -> bool:

@@ -7,6 +7,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterator, MutableMapping, Sequence
 
 from hango_eval.records.replay import Difference
+from hango_eval.replay import clock as clocks
 from hango_eval.replay import credentials, variation
 from hango_eval.replay.capture import DIGEST_LENGTH, Capture, Learnt, full_digest, surroundings_of
 from hango_eval.replay.clock import Clock
@@ -250,7 +251,12 @@ class RecordingMatcher(Matcher):
     @property
     def present_values(self) -> dict[str, str]:
         variables = ((self.recorded.variables[int(name)], value) for name, value in self._values.items())
-        return {variable.was: value for variable, value in variables if variable.was}
+        # A reply's "Monday" or "14:05" is as likely to be about something else as about the clock.
+        return {
+            variable.was: value
+            for variable, value in variables
+            if variable.was and not (variable.may_stay and clocks.is_commonplace(variable.was))
+        }
 
 
 class LearningMatcher(Matcher):

@@ -144,7 +144,7 @@ class Recorder(Handler):
             tools=digest(repr([call.name for call in transcript.tool_calls])),
             set_up=_set_up(observer, context),
             duration_ms=transcript.duration_ms or sum(self._model_ms),
-            slowest_call_ms=max(call.silence_ms for call in calls if call.role == "target"),
+            slowest_call_ms=max((call.silence_ms for call in calls if call.role == "target"), default=0),
             model_ms=self._model_ms,
             salt=self._salt,
             own_values={name: value for name, value in self._reader.own_values.items() if value in said},

@@ -11,6 +11,7 @@ from typing import Any
 
 from hango_eval._util.jsonio import Json
 from hango_eval.llm.wire import WireFormat
+from hango_eval.replay.clock import MOMENT
 
 _POSITION_KEYS = ("index", "output_index", "content_index", "contentBlockIndex")
 """By these, an event says which of a reply's texts it continues."""
@@ -24,6 +25,9 @@ def pattern_for(values: Sequence[str]) -> re.Pattern[str]:
     """Finds any of the values. A short one counts only where it is not part of a longer word or number."""
 
     def pattern(value: str) -> str:
+        if re.fullmatch(MOMENT, value):  # The date in `2031-03-09 10:00` is part of another moment.
+            later = r"| \d\d?:\d\d" if re.fullmatch(r"[\d-]+", value) else ""
+            return rf"(?:(?<![\w-])|(?<=\\[nrt])){re.escape(value)}(?![\w-]{later})"
         if len(value) >= _SHORTEST_UNMISTAKABLE and not value.startswith("/"):
             return re.escape(value)
         return rf"(?:(?<![^\W_])|(?<=\\[nrt])){re.escape(value)}(?![^\W_])"
