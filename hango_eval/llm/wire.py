@@ -36,13 +36,13 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 @dataclass(frozen=True, slots=True)
 class Tokens:
     input: int | None = None
-    """With those read from and written to the cache."""
+    """Including those read from and written to the cache. None if the reply does not say."""
     output: int | None = None
-    """With those spent on reasoning."""
+    """Including those spent on reasoning."""
     cache_read: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0
-    """The dearer part of `cache_write`."""
+    """The part of `cache_write` that is kept for an hour, which costs more."""
     input_audio: int = 0
     """This and the next two are the parts of `input` and `output` that have prices of their own."""
     output_audio: int = 0
@@ -65,7 +65,10 @@ class ToolUse:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a tool returned, as the model is told it."""
+
     call_id: str
+    """The `id` of the `ToolUse` that it answers."""
     output: str
     failed: bool | None = None
     """None where the format, or the agent, does not say."""
@@ -100,20 +103,26 @@ class Part:
 
     kind: _PartKind
     name: str
-    """The parameter, the tool (also for its result, or the call's id if it is not known) or the role."""
+    """A parameter's key, a tool's name or a message's role.
+
+    A tool's result is named after its tool, or after the call's id if the tool is not known.
+    """
     value: Any
-    """The JSON that was sent."""
+    """The JSON that was sent. Replay compares this, and not `text`."""
     text: str = ""
-    """What a system prompt, message or tool result says."""
+    """What a system prompt, message or tool result says. It is shown, and ties a call to its attempt."""
 
 
 @dataclass(slots=True)
 class Request:
+    """A request's body, as a format has read it. `begin_request` makes one, and the format adds the rest."""
+
     model: str | None
     parts: list[Part]
     """The whole body: the model, the parameters by name, the system prompt, the tools, then the messages.
 
-    Two bodies have the same parts only if they are the same but for the order of their top-level keys.
+    A format must leave nothing out: two bodies may have the same parts only if they differ in nothing but
+    the order of their top-level keys. Replay compares the parts alone, so it would miss a change elsewhere.
     """
     tool_results: list[ToolResult]
     """All that the request holds, those of earlier turns too."""
@@ -135,18 +144,25 @@ class WireFormat(ABC):
     """One API of a vendor: where it is served, and how its requests and replies are read."""
 
     name: ClassVar[str]
+    """Its key in `formats.FORMATS`, so no other format may have it."""
     route: ClassVar[str]
-    """A pattern for the end of the paths that speak this format."""
+    """A regular expression for the end of the paths that speak this format, on any host."""
     unread_routes: ClassVar[tuple[str, ...]] = ()
     """Patterns for the end of the other addresses at which a model writes, which we cannot read."""
     hosts: ClassVar[tuple[str, ...]] = ()
     """Patterns for the whole names of the hosts that serve nothing but models."""
     address_variables: ClassVar[dict[str, str | None]] = {}
-    """The variables that SDKs take their address from, and the address when one is unset, if it is fixed."""
+    """The environment variables that SDKs take their address from, each with its default address or None.
+
+    A child process has them pointed at the gate. One with no default is redirected only if it is set.
+    """
     signs_requests: ClassVar[bool] = False
     """Whether the vendor's SDKs sign the host and the body, so that neither can be changed on the way."""
     is_turn: ClassVar[bool] = True
-    """False for embeddings and the other stateless routes. `Request.is_turn` has the last word."""
+    """Whether a model writes a reply here. False for embeddings and the other stateless routes.
+
+    This is used when a body cannot be read. `parse_request` has to set `Request.is_turn` itself.
+    """
     hosted_headers: ClassVar[frozenset[str]] = frozenset()
     """Headers, in lower case, that name something kept at the provider, as `Request.hosted_state` does."""
 
@@ -198,7 +214,10 @@ class WireFormat(ABC):
         return self.framing(body).join(frames)
 
     def with_echo(self, reply: bytes, request: Json) -> bytes:
-        """The reply, repeating `request` wherever it repeated its own. An empty request strips the echo."""
+        """For an API whose replies repeat the request: the reply with that echo taken from `request` instead.
+
+        The recorder passes an empty request, so that no prompt is stored. The player passes the present one.
+        """
         return reply
 
     def _readable_frames(self, body: bytes) -> list[Frame]:
@@ -221,18 +240,30 @@ class WireFormat(ABC):
 
     @abstractmethod
     def parse_request(self, body: Json, path: str) -> Request:
-        """As `read_request`, but raises one of `MALFORMED`."""
+        """Split a body into `Request.parts`, starting from `begin_request`.
+
+        Raises one of `MALFORMED` if the body is not in this format. Read optional keys with `get`: at an
+        address that is not known to be a provider's, a body that raises is taken for a tool's request.
+        """
 
     @abstractmethod
     def fold(self, events: Iterator[Json]) -> Json:
-        """The document that a stream's events add up to."""
+        """The document that a stream's events add up to, for `parse_reply` to read.
+
+        A closing `data: [DONE]` arrives as `{"type": END_OF_STREAM}`. An event that is an error has already
+        raised. Raises `broke_off()` if the events end before the reply does.
+        """
 
     @abstractmethod
     def parse_reply(self, document: Json) -> Completion:
-        """Raises FaultError for the provider's error, and one of `MALFORMED` for any other document."""
+        """Read a whole reply. `read_reply` fills in `id` and `model` from keys of those names, if unset.
+
+        Raises FaultError for the provider's error, and one of `MALFORMED` for a document of another shape.
+        """
 
 
 def _checked(frame: Frame) -> Json:
+    """The frame's document. Raises FaultError if it is an error, in any vendor's usual shape."""
     name, document = frame
     if document == END_OF_STREAM:
         return {"type": END_OF_STREAM}
@@ -246,7 +277,10 @@ def _checked(frame: Frame) -> Json:
 
 
 def begin_request(model: Any, body: Json, apart: Collection[str | None]) -> Request:
-    """A request with its model and its parameters. The keys in `apart` are left for the caller to add."""
+    """A request whose parts are its model, and a parameter for each key of `body` that is not in `apart`.
+
+    The caller must add parts for all that the keys in `apart` hold, or replay will not see them change.
+    """
     # An empty list of tools, say, gives the caller nothing to add, and so is listed as a parameter.
     keys = [key for key in sorted(body) if key not in apart or not body[key]]
     parts = [Part("model", "model", model), *(Part("parameter", key, body[key]) for key in keys)]

@@ -1,6 +1,14 @@
 """The wire formats that we read, and what they know together of routes, hosts and address variables.
 
-To add a vendor, put one module in this package, with its formats in a list named `FORMATS`.
+To add a vendor, put one module in this package, with an instance of each of its formats in a list named
+`FORMATS`. Every module here is imported and must have that list, so shared helpers go in the parent package.
+
+Choose the base class by what the format is to do:
+
+- `WireFormat` (wire.py): its calls are observed, recorded and replayed.
+- `ConversationFormat` (conversation.py): stubs and `add --from` work with it too.
+- `ClientFormat` (client_format.py): the judge, the simulated user and the chat target can call it too.
+- `StatelessFormat` (stateless.py): for a route with no conversation, such as embeddings.
 """
 
 import functools
