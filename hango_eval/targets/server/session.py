@@ -25,6 +25,7 @@ MAX_FILES_FROM_CALLS = 50
 # Cancelling a run and removing its agent must both fit in the five seconds that a stop may take.
 STOPPING_SECONDS = 1.5
 _VAGUE_SECONDS = 2.5
+_TOOLS_THAT_WRITE_NO_FILE = ("ls", "glob", "grep", "write_todos")
 _MEMORY_PATH = re.compile(r"(^|/)(memory|memories)/|(^|/)AGENTS\.md$")
 _MEMORY_TOOL = re.compile(
     r"remember|(save|store|write|add|update|manage)_memor|memory_(save|store|write|add)"
@@ -53,6 +54,15 @@ class SharedAgent:
     definition: dict[str, Any]
     memory_writer: str | None = None
     """The id of the first attempt that was seen to do so."""
+
+
+def _shows_every_write(transcript: Transcript) -> bool:
+    """False if a subagent, a shell or another tool may have written a file that no call names."""
+    sees_subagents = any(message.subagent for message in transcript.messages)
+    return transcript.saw_tools and all(
+        call.path or call.name in _TOOLS_THAT_WRITE_NO_FILE or (call.name == "task" and sees_subagents)
+        for call in transcript.tool_calls
+    )
 
 
 def _record_time(run: Run, turn: Turn) -> None:
@@ -166,7 +176,7 @@ class ServerSession:
             return
         # The API cannot list files, so a Python check gets those that the agent is seen to touch.
         touched = list(dict.fromkeys(filter(None, (call.path for call in transcript.tool_calls))))
-        transcript.listed_files = len(touched) <= MAX_FILES_FROM_CALLS
+        transcript.listed_files = len(touched) <= MAX_FILES_FROM_CALLS and _shows_every_write(transcript)
         for path in touched[:MAX_FILES_FROM_CALLS]:
             try:
                 if path not in transcript.files:

@@ -194,6 +194,23 @@ def test_a_file_route_that_finds_nothing_does_not_blame_the_agent(run, hango, tm
     assert "routes.file" in reason(tmp_path, "wrote")
 
 
+def test_a_python_check_cannot_call_a_file_absent_that_an_unseen_writer_may_have_made(run, tmp_path):
+    check = {"kind": "python", "value": "checks.py:tidy"}
+    for name, calls in {"alone": ["ls"], "delegates": ["task"], "shell": ["execute"]}.items():
+        write_task(tmp_path, name, check, script={"calls": calls})
+    write_task(tmp_path, "listed", check | {"files": ["/junk"]}, script={"calls": ["task"]})
+    (tmp_path / "evals/tasks/checks.py").write_text("def tidy(attempt): return '/junk' not in attempt.files")
+
+    run()
+
+    assert outcomes(tmp_path) == {
+        "alone": "passed",
+        "delegates": "error",
+        "listed": "passed",
+        "shell": "error",
+    }
+
+
 def test_without_a_file_route_the_other_tasks_all_run(run, hango, tmp_path):
     write_json(tmp_path / "p.json", {"routes": {"file": None}})
     for name in "abc":
