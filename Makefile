@@ -36,9 +36,9 @@ build/frameworks/.installed: requirements/frameworks.txt | .venv/.product
 	@touch $@
 
 test: .venv/.tools build/frameworks/.installed
-	@# Tests start many processes, each of which would compile the package if it may not write bytecode.
-	@$(BIN)/python -m compileall -q hango_eval
-	@$(BIN)/pytest --quiet --override-ini verbosity_test_cases=-2 --numprocesses auto --dist worksteal $(ARGS)
+	@# Tests start many processes, each of which compiles what it imports if it may not write bytecode.
+	@env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --quiet --override-ini verbosity_test_cases=-2 \
+		--numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from functools import cache, partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 from pydantic_core import to_json
 
@@ -138,6 +138,12 @@ def _details(view: View) -> "Details | None":
     return Details(view)
 
 
+@cache
+def _page_template() -> Template:
+    templates = Environment(autoescape=True, finalize=_shown, trim_blocks=True, undefined=StrictUndefined)
+    return templates.from_string(_template("page.html"))
+
+
 def render_html(view: View) -> str:
     details = _details(view)
     style = _template("page.css")
@@ -148,8 +154,7 @@ def render_html(view: View) -> str:
     )
     # With no `<` in it, nothing in the data can end its element.
     data = to_json(PageData(view, details).build()).decode().replace("<", "\\u003c")
-    templates = Environment(autoescape=True, finalize=_shown, trim_blocks=True, undefined=StrictUndefined)
-    page = templates.from_string(_template("page.html")).render(
+    page = _page_template().render(
         view=view,
         conversations=details.summary if details else [],
         columns=figures.COLUMNS,

@@ -4,6 +4,7 @@
 nothing that one run registers, caches or sets can reach the next.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -14,11 +15,13 @@ import runpy
 import socket
 import sys
 import tempfile
+import threading
 import time
 
 import pydantic
 
 import hango_eval
+from hango_eval.report import markdown, page
 
 NOT_PRELOADED = ("hango_eval.__main__", "hango_eval.local", "hango_eval.worker.inside")
 """The first would run, the second is large and seldom needed, and the third belongs in a worker."""
@@ -29,6 +32,7 @@ LAZY_LIBRARIES = (
     "genai_prices.data",
     "github",
     "httpcore",
+    "pathspec",
     "re2",
     "tenacity",
 )
@@ -50,11 +54,17 @@ def build_models(base):
         build_models(model)
 
 
+def compile_templates():
+    markdown._macros()
+    page._page_template()
+
+
 def warm_up():
     import_tree(hango_eval)
     for name in LAZY_LIBRARIES:
         importlib.import_module(name)
     build_models(pydantic.BaseModel)
+    compile_templates()
     for generator in gc.get_objects():
         if type(generator) is random.Random:
             os.register_at_fork(after_in_child=generator.seed)
@@ -94,10 +104,23 @@ def run(call, streams):
     tempfile.tempdir = None
 
     sys.argv = call["argv"]
-    if sys.argv[0].endswith(".py"):
-        runpy.run_path(sys.argv[0], run_name="__main__")
-    else:
-        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    try:
+        if sys.argv[0].endswith(".py"):
+            runpy.run_path(sys.argv[0], run_name="__main__")
+        else:
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    except SystemExit as ending:
+        if not isinstance(ending.code, int):
+            raise
+        exit_quickly(ending.code)
+
+
+def exit_quickly(code):
+    """End as Python does, except for freeing the modules, which takes longer than most calls."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    gc.collect()
+    os._exit(code)
 
 
 if __name__ == "__main__":
