@@ -39,7 +39,7 @@ class Option(NamedTuple):
         return self.repeatable or self.parse is names or isinstance(self.parse, some_of)
 
     def items(self, given: str | Sequence[str] | None) -> list[str]:
-        """Without blank ones, which mean that it is not set."""
+        """Split what was given into items. Blank ones are left out, since they mean that it is not set."""
         if isinstance(given, str):
             given = given.splitlines() if self.repeatable else [given]
         return [item.strip() for item in given or () if item.strip()]
@@ -58,9 +58,15 @@ def option(
     variables: tuple[str, ...] = (),
 ) -> Any:
     """Declare a field of some `Options`. Its flag, variable and action input follow from its name."""
-    unset: dict[Parser, Any] = {flag: False, names: ()}
+    value: Any = None
+    if default:
+        value = parse(default)
+    elif repeatable or parse is names:
+        value = ()
+    elif parse is flag:
+        value = False
     return dataclasses.field(
-        default=parse(default) if default else () if repeatable else unset.get(parse),
+        default=value,
         repr=parse is not secret,
         metadata={"option": Option(help, parse, metavar, default, repeatable, variables)},
     )
@@ -92,6 +98,7 @@ def variable(name: str, prefix: str = Options.prefix) -> str:
 
 
 def declared(holder: Any) -> dict[str, Option]:
+    """The options of an `Options` class by field name, each with the variables that it is read from."""
     prefix = getattr(holder, "prefix", Options.prefix)
     options: dict[str, Option] = {
         field.name: field.metadata["option"] for field in dataclasses.fields(holder)
@@ -158,7 +165,8 @@ def flag(text: str) -> bool:
 
 
 def names(text: str) -> tuple[str, ...]:
-    found = tuple(name for part in re.split("[,\n]", any_text(text)) if (name := part.strip()))
+    parts = re.split("[,\n]", any_text(text))
+    found = tuple(part.strip() for part in parts if part.strip())
     if not found:
         raise ValueError(f"{text!r} names nothing")
     return found
@@ -180,7 +188,8 @@ class some_of:
 
 def one_of(*choices: str) -> Parser:
     def parse(text: str) -> str:
-        if (word := text.lower()) not in choices:
+        word = text.lower()
+        if word not in choices:
             raise ValueError(f"{text!r} is not {' or '.join(choices)}.{did_you_mean(word, choices)}")
         return word
 
@@ -221,7 +230,8 @@ def confidence_level(text: str) -> Fraction | None:
 
 
 def duration(text: str) -> float:
-    if (seconds := parse_duration(text)) <= 0:
+    seconds = parse_duration(text)
+    if seconds <= 0:
         raise ValueError("it must be longer than zero")
     return seconds
 
@@ -234,7 +244,8 @@ def shard(text: str) -> tuple[int, int]:
 
 
 def version(text: str) -> tuple[int, int]:
-    if not (match := re.match(r"v?([0-9]{1,4})(?:\.([0-9]{1,6})|$)", text)):
+    match = re.match(r"v?([0-9]{1,4})(?:\.([0-9]{1,6})|$)", text)
+    if not match:
         raise ValueError(f"{text!r} is not a version such as 3 or 4.59")
     return int(match[1]), int(match[2] or 0)
 
@@ -260,7 +271,8 @@ def url_with_query(text: str) -> str:
 
 def header(text: str) -> tuple[str, str]:
     # The text is never repeated, since it may be a key.
-    if not (match := re.fullmatch(r"([\w-]+) *: *([ -~]+)", text, re.ASCII)):
+    match = re.fullmatch(r"([\w-]+) *: *([ -~]+)", text, re.ASCII)
+    if not match:
         raise ValueError("each line should be 'Name: value', in ASCII")
     redaction.register_named(match[2], match[1])
     return match[1], match[2]
@@ -282,8 +294,9 @@ def address(text: str) -> tuple[str, int]:
 
 
 def pattern(text: str) -> str:
+    text = any_text(text)
     try:
-        compile_pattern(text := any_text(text))
+        compile_pattern(text)
     except ValueError as cause:
         raise ValueError(f"{text!r} is not an RE2 pattern: {cause}") from None
     return text

@@ -164,7 +164,8 @@ def redact(text: str) -> str:
     # A substring search is many times quicker than the pattern, and nearly always finds nothing.
     if not any(map(text.__contains__, (*_spellings, *_words))):
         return text
-    pattern = _pattern = _pattern or _compile()
+    pattern = _pattern or _compile()
+    _pattern = pattern
     return pattern.sub(lambda found: (found.groupdict().get("label") or "") + MASK, text)
 
 

@@ -71,9 +71,8 @@ class FinalNotContains(AnswerCheck, Matching):
     def mask(self, said: str, context: GradingContext) -> str:
         forbidden = context.fill(self.value)
         said = text.masked(said, forbidden, self.ignore_case)
-        if (rendered := _EMPHASIS.sub("", said)) != said and text.contains(
-            rendered, forbidden, self.ignore_case
-        ):
+        rendered = _EMPHASIS.sub("", said)
+        if rendered != said and text.contains(rendered, forbidden, self.ignore_case):
             return text.masked(rendered, forbidden, self.ignore_case)
         return said
 
@@ -125,7 +124,8 @@ class FinalNumber(AnswerCheck):
         wanted = read_number(context.fill(self.value)) if isinstance(self.value, str) else exact(self.value)
         if wanted is None:
             raise AttemptError(f"{self.value} is not a number", owner="check")
-        if (found := last_number(context.final_text)) is None:
+        found = last_number(context.final_text)
+        if found is None:
             return Grade(False, "the answer has no number")
         close = abs(Fraction(found) - Fraction(wanted)) <= Fraction(exact(self.tolerance))
         expected = f"within {self.tolerance} of {self.value}" if self.tolerance else self.value
@@ -151,8 +151,9 @@ class FinalJson(AnswerCheck):
         from hango_eval.checks.json_schema import find_fault
 
         said = context.final_text.strip()
+        fenced = _FENCED.fullmatch(said)
         try:
-            answer = jsonio.parse(fenced[1] if (fenced := _FENCED.fullmatch(said)) else said)
+            answer = jsonio.parse(fenced[1] if fenced else said)
         except ValueError:
             return Grade(False, "the answer is not JSON")
         fault = find_fault(jsonio.map_strings(self.value, lambda part: context.fill(composed(part))), answer)
@@ -233,7 +234,8 @@ class FileContains(_FileCheck, Matching):
     value: Text
 
     def evaluate(self, context: GradingContext) -> Grade:
-        if (content := self._read(context)) is None:
+        content = self._read(context)
+        if content is None:
             return Grade(False, f"{self.path} does not exist")
         found = text.contains(content, context.fill(self.value), self.ignore_case)
         return Grade(found, f"{self.path} {'holds' if found else 'lacks'} the expected text")

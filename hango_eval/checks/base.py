@@ -25,7 +25,8 @@ def _not_blank(text: str) -> str:
 def _whole_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a whole number")
-    return number if isinstance(value, str) and (number := read_number(value)) is not None else value
+    number = read_number(value) if isinstance(value, str) else None
+    return value if number is None else number
 
 
 def as_number(value: Any) -> Any:

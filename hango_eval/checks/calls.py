@@ -116,7 +116,8 @@ class ArgumentMatcher(NamedTuple):
 
     def has(self, wanted: dict[str, Any], arguments: Any) -> bool:
         """Whether these keys have these values. Other keys may be there too."""
-        if not isinstance(given := decoded(arguments), dict):
+        given = decoded(arguments)
+        if not isinstance(given, dict):
             return False
         key_form = _spelling if self.wary else str
         return all(
@@ -134,7 +135,8 @@ class ArgumentMatcher(NamedTuple):
         if isinstance(wanted, list):
             alike = isinstance(given, list) and len(wanted) == len(given)
             return alike and all(map(self._same, wanted, given))
-        if (number := _number(wanted)) is not None:
+        number = _number(wanted)
+        if number is not None:
             return number == _number(given)
         # What is left is true, false or null, which a spreadsheet writes as TRUE.
         return _word(wanted) == _word(given)

@@ -140,7 +140,8 @@ def _follow(part: Any, resolver: Any) -> Any:
 def _check_part(part: dict[str, Any], resolver: Any) -> None:
     for pattern in filter(None, (part.get("pattern"), *part.get("patternProperties", ()))):
         compiling(pattern)
-    if isinstance(dynamic := part.get("$dynamicRef"), str):
+    dynamic = part.get("$dynamicRef")
+    if isinstance(dynamic, str):
         resolver.lookup(dynamic)
     visited = {id(part)}
     while target := _follow(part, resolver):

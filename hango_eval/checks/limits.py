@@ -89,7 +89,10 @@ class MaxDuration(Check):
             least, most = bounds
             # Every run's end is seen a little late, so only a real doubt withholds the verdict.
             doubtful = least <= limit < most and most - least > _TOLERATED_DOUBT_MS
-            used = None if doubtful else most if used is None else used
+            if doubtful:
+                used = None
+            elif used is None:
+                used = most
         return _at_most("duration", used, limit, format_duration)
 
 

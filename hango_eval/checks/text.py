@@ -122,7 +122,8 @@ def read_number(text: str) -> Decimal | None:
 
 def last_number(text: str) -> Decimal | None:
     """A comma before exactly three digits groups thousands; in `42,5` it is a decimal mark."""
-    if not (digit := re.search(r"\d", text[::-1])):
+    digit = re.search(r"\d", text[::-1])
+    if not digit:
         return None
     end = len(text) - digit.start()
     text = normalized(_GROUPING_SPACE.sub("'", text[max(end - _LONGEST, 0) : end + 1]))

@@ -34,7 +34,9 @@ def _temperature(text: str) -> float:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ServeSettings(Options):
-    api_key: str | None = option("Key that clients must send. Unset: any key.", secret, "KEY")
+    """The options of `hango-eval serve`."""
+
+    api_key: str | None = option("Key that clients must send. By default any key is accepted.", secret, "KEY")
     model_url: str | None = option(
         "An OpenAI-compatible endpoint to use in place of the scripted model, such as "
         "http://127.0.0.1:8080/v1. Its key is read from HANGO_EVAL_MODEL_KEY.",
@@ -42,7 +44,9 @@ class ServeSettings(Options):
         "URL",
     )
     model_key: str | None = option("Key for that endpoint.", secret)
-    model: str | None = option("Model to ask that endpoint for. Unset: each agent's.", any_text, "NAME")
+    model: str | None = option(
+        "Model to ask that endpoint for. By default, the one that each agent names.", any_text, "NAME"
+    )
     max_tokens: int | None = option("Longest reply of that model.", whole_number(1_000_000), "N")
     temperature: float | None = option("Temperature of that model.", _temperature, "NUMBER")
 
@@ -113,7 +117,8 @@ def demo_command(results_dir: Path) -> int:
     """Break a local agent and watch the gate catch it.
 
     It records the suite, replays it for a refactor, then switches planning off. It needs no keys and
-    ignores your settings. It exits 0 only if the refactor passes for nothing and the regression is caught.
+    ignores your settings. It exits 0 only if the refactor passes with no model call and the regression
+    is caught.
     """
     _forget_settings()
     with local_extra("demo"):
@@ -125,7 +130,7 @@ def demo_command(results_dir: Path) -> int:
 
     # The demo ignores those keys, so setting them would not help.
     log.addFilter(lambda record: record.msg != LANGFUSE_ADVICE)
-    # Nor is it news here that the server's runs fail when their replay goes astray.
+    # The server's runs fail when their replay diverges. That is expected here, so it is not logged either.
     log.addFilter(lambda record: record.module != "tenant" or "hango-eval:" not in record.getMessage())
     log.info("This demo is free: the costs that it shows are at a nominal price.")
     with (demo := Demo(results_dir)).serving():
@@ -136,7 +141,7 @@ def demo_command(results_dir: Path) -> int:
         refactor, calls = demo.run("refactor", baseline=main.path)
         click.echo(f"The refactor took {counted(calls, 'model call')}: {refactor.verdict.headline}.\n")
         if calls or refactor.exit_code:
-            log.error("the refactor did not pass for nothing")
+            log.error("the refactor did not pass without a model call")
             return 1
         log.info("3. A pull request that switches planning off.")
         change, _ = demo.run("no-planning", without={"planning"}, baseline=main.path)

@@ -47,7 +47,8 @@ def compare_command(
 ) -> int:
     """Compare two results files and exit by the verdict.
 
-    The rules that CANDIDATE was gated by are the defaults. Without any, --confidence is off.
+    If CANDIDATE was run with a baseline, the rules of that run are the defaults. Otherwise any drop fails,
+    unless you give --confidence.
 
     With three or more files, print a table of the variants that they stand for, and exit 0.
     """
@@ -58,7 +59,8 @@ def compare_command(
 
     values = parse_options(_OPTIONS, given, flags.spell)
     if more:
-        if rules := [flags.spell(name) for name, text in given.items() if text and name != "confidence"]:
+        rules = [flags.spell(name) for name, text in given.items() if text and name != "confidence"]
+        if rules:
             raise UsageError(
                 f"{', '.join(rules)}: three or more runs get a table, which only --confidence affects"
             )
@@ -86,12 +88,14 @@ def history_command(file: Path | None, **given: str | None) -> None:
     from hango_eval.report.screen import show
 
     settings = flags.settings_from(given)
-    if file := file or settings.baseline:
+    file = file or settings.baseline
+    if file:
         show(history_blocks(read_results(file)))
         return
     for path in sorted(settings.results_dir.glob("*.json"), key=lambda path: -path.stat().st_mtime):
         with suppress(UsageError):  # Reports and shards' leftovers lie there too.
-            if (results := read_results(path)).history:
+            results = read_results(path)
+            if results.history:
                 show(history_blocks(results))
                 return
     raise UsageError(
@@ -126,7 +130,7 @@ def merge_command(files: tuple[Path, ...], **given: str | None) -> None:
     "--baseline",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Results whose experiment Braintrust compares this one with.",
+    help="A results file that was pushed earlier. Braintrust compares this one with it.",
 )
 def push_command(file: Path, services: tuple[str, ...], baseline: Path | None) -> None:
     """Send a results file to Langfuse or Braintrust. Sending it twice duplicates nothing."""

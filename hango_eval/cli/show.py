@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from hango_eval.report.conversation import ShownAttempt
     from hango_eval.report.screen import Block
 
-_NO_LOGS = "This run's logs are not here. Its results file has answers, tool names and checks, but no more."
+_NO_LOGS = (
+    "This run's conversations are not on this machine, so only its answers, tool names and checks are shown."
+)
 
 
 class _Run:
@@ -93,7 +95,8 @@ class _Run:
 
 def _no_such_task(run: _Run, task: str) -> UsageError:
     tasks = {shown.task for shown in run.attempts()}
-    if row := min((each for each in tasks if each.startswith(f"{task}/")), default=None):
+    row = min((each for each in tasks if each.startswith(f"{task}/")), default=None)
+    if row:
         return UsageError(f"{task!r} is a sheet of cases: name one of its rows, such as {row!r}")
     return UsageError(
         f"the run {run.label!r} has no attempt at the task {task!r}.{did_you_mean(task, tasks)}"
@@ -126,7 +129,8 @@ def _past_runs(folder: Path) -> Iterator["Block"]:
     runs = list(read_index(folder))
     yield list_runs(runs) if runs else [f"No run has been logged in {folder}."]
     logged = {Path(run.results_file).name for run in runs}
-    if others := sorted(path.stem for path in folder.glob("*.json") if path.name not in logged):
+    others = sorted(path.stem for path in folder.glob("*.json") if path.name not in logged)
+    if others:
         yield [f"Other files here, such as fetched runs: {', '.join(others)}"]
 
 

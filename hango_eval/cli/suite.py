@@ -92,7 +92,11 @@ def _add_from_file(
     "--messages", metavar="PATH", help="Where a record of that file keeps its messages, in JMESPath."
 )
 @click.option("--from-run", metavar="RUN_ID", help="Take the inputs and tool calls from a run on the server.")
-@click.option("--target", metavar="TARGET", help="What runs the task, if not what runs its neighbours.")
+@click.option(
+    "--target",
+    metavar="TARGET",
+    help="The new task's target. By default it is that of the other tasks in the folder.",
+)
 @flags.with_settings("tasks", "base_url", "api_key", "api_profile", "retry_for")
 def add_command(
     text: str | None,
@@ -138,15 +142,21 @@ def schema_command() -> None:
 
 @click.command()
 @click.argument("task_ids", metavar="[TASK]...", nargs=-1)
-@click.option("--reason", metavar="TEXT", required=True, help="Why. It is shown in the report.")
 @click.option(
-    "--all", "everything", is_flag=True, help="Every task, and a drift or collapse as the new level."
+    "--reason", metavar="TEXT", required=True, help="Why the drop is intended. The report shows it."
+)
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Accept every task, and take the branch's lower pass rate as normal from now on.",
 )
 @flags.with_settings("tasks")
 def accept_command(task_ids: tuple[str, ...], reason: str, everything: bool, **given: str | None) -> None:
     """Accept a drop in these tasks, or their removal.
 
-    Commit the file that it writes. It serves that change and the baseline branch's next recording.
+    Commit the file that it writes. It applies to this change, and stops applying once the change is merged
+    and recorded.
     """
     from hango_eval.suite.acceptances import write_acceptance
     from hango_eval.suite.loading import load_tasks
@@ -166,7 +176,8 @@ def accept_command(task_ids: tuple[str, ...], reason: str, everything: bool, **g
             log.warning(
                 "%r is not in %s, so this accepts its removal.%s", name, folder, did_you_mean(name, suite)
             )
-    accepted = {key for name in (*named, *(suite if everything else ())) for key in suite.get(name, [name])}
+    chosen = [*named, *suite] if everything else named
+    accepted = {key for name in chosen for key in suite.get(name, [name])}
     # A sheet's own id stays, for the rows that the change has taken out of it.
     path = write_acceptance(
         folder, sorted(accepted.union(named)), any_text(reason).strip(), everything=everything

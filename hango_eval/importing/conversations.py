@@ -30,6 +30,8 @@ _TRACE_KEYS = ("gen_ai.conversation.id", "sessionId", "session_id", "traceId", "
 
 
 class Conversation(NamedTuple):
+    """One stored conversation, in the form that is common to all of the wire formats."""
+
     messages: list[ChatMessage]
     offered_tools: list[str]
     """Empty if the record does not say."""

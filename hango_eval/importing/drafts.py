@@ -148,7 +148,9 @@ def _in_turn(results: Sequence[ToolResult]) -> list[Json]:
 
 def _answer(result: ToolResult) -> Json:
     text = _literal(without_secrets(result.output))
-    return {"error": text if text.strip() else "The tool failed."} if result.failed else {"returns": text}
+    if result.failed:
+        return {"error": text if text.strip() else "The tool failed."}
+    return {"returns": text}
 
 
 def _checks(calls: Sequence[_Call]) -> list[Json]:

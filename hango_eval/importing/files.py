@@ -41,6 +41,8 @@ class Outcome:
 
 
 class _Draft(NamedTuple):
+    """A task that was drafted from one conversation, and has not been written to a file yet."""
+
     place: str
     task: Json
     digest: str
@@ -143,8 +145,12 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 
 
 def _represent_text(dumper: Any, text: str) -> Any:
-    # Only inside double quotes are the rarer line breaks escaped, and so read back as they were.
-    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+    style = None
+    if re.search("[\x85\u2028\u2029]", text):
+        # Only inside double quotes are the rarer line breaks escaped, and so read back as they were.
+        style = '"'
+    elif "\n" in text:
+        style = "|"
     return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 

@@ -19,6 +19,8 @@ _WRAPPING_KEYS = ("data", "conversations", "records", "items", "results", "obser
 
 
 class Record(NamedTuple):
+    """One JSON value of an imported file with its place there, or the reason why it cannot be read."""
+
     place: str
     """Such as `line 3`."""
     value: Any

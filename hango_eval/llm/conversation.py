@@ -34,6 +34,8 @@ class ChatMessage(NamedTuple):
 
 
 class ConversationFormat(WireFormat):
+    """A wire format whose messages can be read one by one, and added to."""
+
     messages_key: ClassVar[str] = "messages"
     tool_choice_path: ClassVar[tuple[str, ...]] = ("tool_choice",)
     """The keys that lead to the setting with which a request forces the model to call a tool."""

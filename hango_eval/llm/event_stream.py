@@ -54,7 +54,8 @@ def _read_headers(data: bytes) -> dict[str, str]:
         at += 1 + len(name)
         kind = data[at]
         at += 1
-        if (size := _HEADER_SIZES.get(kind)) is None:
+        size = _HEADER_SIZES.get(kind)
+        if size is None:
             size = int.from_bytes(data[at : at + 2])
             at += 2
         if kind == _STRING_HEADER:

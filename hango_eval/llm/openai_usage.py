@@ -63,7 +63,8 @@ def billed_dollars(usage: Json) -> float | None:
         # With the user's own key at the provider, `cost` is only OpenRouter's fee.
         upstream = _dollars((usage.get("cost_details") or {}).get("upstream_inference_cost"))
         return upstream + (_dollars(cost) or 0) if upstream else None
-    if type(ticks := usage.get("cost_in_usd_ticks")) is int and 0 < ticks < 2**63:
+    ticks = usage.get("cost_in_usd_ticks")
+    if type(ticks) is int and 0 < ticks < 2**63:
         return _dollars(ticks / _XAI_TICKS_PER_DOLLAR)
     return _dollars(cost)
 

@@ -57,12 +57,14 @@ def objects_in(reply: str) -> list[dict[str, Any]]:
     reply = re.sub(r"[\r\n\t]", " ", reply)  # Models leave these unescaped inside strings.
     if whole := _object(reply):
         return [whole]
-    return [found for match in compile_pattern(_FLAT_OBJECT).finditer(reply) if (found := _object(match[0]))]
+    objects = [_object(match[0]) for match in compile_pattern(_FLAT_OBJECT).finditer(reply)]
+    return [found for found in objects if found]
 
 
 def _object(text: str) -> dict[str, Any] | None:
     with suppress(UsageError):  # This parser refuses a repeated key, which could say two things at once.
-        if isinstance(value := jsonio.parse_document(text.encode(), "the reply"), dict):
+        value = jsonio.parse_document(text.encode(), "the reply")
+        if isinstance(value, dict):
             return value
     return None
 
@@ -79,12 +81,16 @@ def _schema_of(types: dict[str, str]) -> dict[str, Any]:
 
 
 class StructuredModel:
+    """A model that is asked for one JSON object. The judge and the simulated user are built on it."""
+
     def __init__(self, role: "ModelRole", model: str, settings: Settings) -> None:
         from hango_eval.llm.client import ModelClient  # A run that asks no model loads no HTTP code.
 
         self.model = model
-        patience = max(settings.timeout, MIN_REPLY_SECONDS)
-        self._client = ModelClient(role, settings.judge, retry_for=settings.retry_for, reply_timeout=patience)
+        reply_timeout = max(settings.timeout, MIN_REPLY_SECONDS)
+        self._client = ModelClient(
+            role, settings.judge, retry_for=settings.retry_for, reply_timeout=reply_timeout
+        )
 
     async def close(self) -> None:
         await self._client.close()
@@ -112,7 +118,8 @@ class StructuredModel:
             completion, _ = await client.complete(body)
             if completion.fault:
                 raise client.error(completion.fault)
-            if (spent := completion.tokens.total) is not None:
+            spent = completion.tokens.total
+            if spent is not None:
                 tokens = (tokens or 0) + spent
             if completion.stop == "end" and (value := read(completion.text)) is not None:
                 return value, tokens
@@ -262,7 +269,8 @@ class SimulatedUser(StructuredModel):
 
 def open_user(tasks: Sequence["Task"], settings: Settings) -> SimulatedUser | None:
     """The simulated user, if any of `tasks` has one. It uses the judge's endpoint. Makes no request."""
-    if not (played := next((task for task in tasks if task.user), None)):
+    played = next((task for task in tasks if task.user), None)
+    if not played:
         return None
     judge = settings.judge
     needed = ("base_url", "api_key") if judge.user_model else ("model", "base_url", "api_key")

@@ -13,6 +13,8 @@ from hango_eval.llm.wire import Completion, Part, Request, Tokens, WireFormat
 
 
 class StatelessFormat(WireFormat):
+    """A format with no conversation, such as embeddings. Its calls count only in tokens and cost."""
+
     is_turn = False
     input_keys: ClassVar[tuple[str, ...]]
     """The keys that hold what the model is given. A body with none of them is not in this format."""

@@ -77,7 +77,8 @@ def _logged_line(attempt: Attempt, context: "GradingContext") -> bytes:
     )
     line = LoggedAttempt.__pydantic_serializer__.to_json(logged)
     # A secret that follows an escape such as `\n` is still a whole word once that is a space.
-    if redact(text := line.decode().replace("\\n", " ").replace("\\t", " ")) == text:
+    text = line.decode().replace("\\n", " ").replace("\\t", " ")
+    if redact(text) == text:
         return line
     cleaned = jsonio.map_strings(json.loads(line), redact)
     return json.dumps(cleaned | {"task": logged.task, "secrets_removed": True}).encode()
@@ -109,7 +110,7 @@ def read_conversations(results_dir: Path, label: str, task_id: str | None = None
     path = conversations_path(results_dir, label)
     if not path.is_file():
         hint = did_you_mean(label, {entry.label for entry in read_index(results_dir)})
-        raise UsageError(f"{path}: no run labelled {label!r} has left its conversations here.{hint}")
+        raise UsageError(f"{path}: there are no conversation logs for a run labelled {label!r}.{hint}")
     for line in whole_lines(path):
         with suppress(ValidationError):
             logged = LoggedAttempt.model_validate_json(line)

@@ -118,7 +118,8 @@ def _reason(text: str | None, context: "GradingContext", *, free: bool) -> str |
 def _exception(text: str, context: "GradingContext") -> str | None:
     """Its type is kept even for a private task, once it is known to be no word of the conversation."""
     text = masked(redact_error(text), context)
-    name = found[0] if (found := _EXCEPTION_TYPE.match(text)) else ""
+    found = _EXCEPTION_TYPE.match(text)
+    name = found[0] if found else ""
     if not name.endswith(("Error", "Exception")) and any(name in said for said in _unshared(context)):
         name = ""
     if context.task.private:

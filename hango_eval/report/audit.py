@@ -159,7 +159,8 @@ def _sections(audit: Audit) -> tuple[str, list[Section]]:
     headline = (
         f"The audit of the run {audit.label} found {counted(count, 'gap') if count else 'no gap'} in {scope}."
     )
-    if unknown := [_with_reason(ids, reason) for reason, ids in _not_audited(audit).items()]:
+    unknown = [_with_reason(ids, reason) for reason, ids in _not_audited(audit).items()]
+    if unknown:
         advice = "These may have gaps too."
         if any(
             each.scored and each.offered is None and not each.task.target.functions for each in audit.tasks

@@ -31,7 +31,9 @@ def answer_caption(attempt: Attempt) -> str:
     """Which answer that is, if it needs saying. Older results name a failing step but hold only the last."""
     if attempt.failed_step:
         return f"Answer at step {attempt.failed_step}"
-    return "Last answer" if any(failed_step(check) for check in attempt.checks) else ""
+    if any(failed_step(check) for check in attempt.checks):
+        return "Last answer"
+    return ""
 
 
 def failed_step(check: CheckResult) -> int | None:
@@ -102,7 +104,8 @@ def attempt_reason(attempt: Attempt) -> str | None:
 
 def _failures(attempt: Attempt, private: bool) -> Iterator[tuple[str | None, str | None]]:
     failed = [check for check in attempt.checks if check.failed]
-    if (reason := attempt_reason(attempt)) or not failed:
+    reason = attempt_reason(attempt)
+    if reason or not failed:
         yield None, reason or _NO_REASON
     for check in failed:
         yield check.title, None if private else check.reason
@@ -131,11 +134,15 @@ def error_reasons(attempts: Iterable[Attempt]) -> Counter[str]:
 
 def signature(found: Sequence[Cause]) -> frozenset[tuple[str | None, str]]:
     """Equal for tasks that broke in the same way, whatever figure each went over its limit by."""
-    return frozenset(
-        (cause.check, re.sub(r"[\d.,]+", "", reason) if (cause.check or "").startswith("max_") else reason)
-        for cause in (found[:1] if found and found[0].check is None else found)
-        for reason in cause.reasons or [""]
-    )
+    if found and found[0].check is None:
+        found = found[:1]
+    pairs = set()
+    for cause in found:
+        is_limit = (cause.check or "").startswith("max_")
+        for reason in cause.reasons or [""]:
+            # A limit's reason quotes the amount used, which differs from one task to the next.
+            pairs.add((cause.check, re.sub(r"[\d.,]+", "", reason) if is_limit else reason))
+    return frozenset(pairs)
 
 
 def reason_lines(reasons: Counter[str]) -> list[Line]:

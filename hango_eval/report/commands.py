@@ -82,7 +82,9 @@ def _is_set_by_environment(name: str) -> bool:
 def _passing_score(task: TaskView) -> float:
     """The lowest score that an attempt can have and still pass."""
     checks = [check for check in task.failed[0].checks if check.gate] if task.failed else []
-    return fmean(check.min_score for check in checks) if checks else 1
+    if not checks:
+        return 1
+    return fmean(check.min_score for check in checks)
 
 
 def _with_more_attempts(task: TaskResult) -> TaskResult:

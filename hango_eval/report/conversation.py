@@ -109,7 +109,8 @@ def attempt_blocks(shown: ShownAttempt, number: int, full: bool) -> Iterator[Blo
     yield [title, Span(attempt.status, _STATUS_STYLES[attempt.status]), attempt_facts(attempt)]
     yield from _quoted(attempt.reason or "", 2)
     ids = (("run", attempt.run_id), ("trace", attempt.trace_id))
-    if known := [f"{kind} {brief(value, 200)}" for kind, value in ids if value]:
+    known = [f"{kind} {brief(value, 200)}" for kind, value in ids if value]
+    if known:
         yield [Span(" · ".join(known), "quiet")]
     yield []
     if shown.transcript:

@@ -126,7 +126,8 @@ class Details:
         view = self._view
         if not view.context.conversations_in:
             return []
-        if shared := [task.id for task in view.tasks if task.id in self._conversations]:
+        shared = [task.id for task in view.tasks if task.id in self._conversations]
+        if shared:
             names = listed(([name(task_id)] for task_id in shared[:_MOST_EXAMPLES]), len(shared))
             return ["Read a failing conversation: ", *names]
         if self._chosen():

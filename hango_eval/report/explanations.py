@@ -101,7 +101,8 @@ def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
     def of(task: TaskView) -> Line:
         return [" of ", code(task.id)] if len(tasks) > 1 else []
 
-    if len(changes := set(map(_agent_change, tasks))) == 1:
+    changes = set(map(_agent_change, tasks))
+    if len(changes) == 1:
         yield from filter(None, changes)
     by_path: dict[object, TaskView] = {}
     for task in tasks:

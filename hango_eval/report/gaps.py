@@ -20,7 +20,8 @@ def _uncalled_tools(base: Results, run: Results, commands: Commands) -> Line:
         return []
     parts: list[Line] = []
     for kind, verb in (("added", "adds"), ("edited", "edits")):
-        if tools := [tool for tool, change in changes.items() if change == kind]:
+        tools = [tool for tool, change in changes.items() if change == kind]
+        if tools:
             parts.append([f"{verb} ", *_some(tools)])
     request = f"A request that needs {code(next(iter(changes))).text}"
     add = typed("add", request, *commands.tasks_folder)
@@ -31,7 +32,8 @@ def _unmatched_stubs(run: Results) -> Line:
     tools: set[str] = set()
     task_ids = []
     for task in run.tasks:
-        if missed := {tool for attempt in task.attempts for tool in attempt.unmatched_stubs or ()}:
+        missed = {tool for attempt in task.attempts for tool in attempt.unmatched_stubs or ()}
+        if missed:
             tools |= missed
             task_ids.append(task.id)
     if not tools:

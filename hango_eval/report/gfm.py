@@ -5,7 +5,6 @@ them. It leaves code alone, so every word that is not plainly prose is set as co
 """
 
 import re
-from itertools import count
 
 from hango_eval._util.redaction import inert
 from hango_eval.report.prose import Line, Span
@@ -29,7 +28,9 @@ def code(text: str) -> str:
     if not text.strip():
         return text
     runs = set(re.findall("`+", text))
-    fence = next(fence for length in count(1) if (fence := "`" * length) not in runs)
+    fence = "`"
+    while fence in runs:
+        fence += "`"
     padding = " " if runs or text != text.strip() else ""
     return f"{fence}{padding}{text}{padding}{fence}"
 

@@ -153,11 +153,13 @@ def report_notes(verdict: Verdict) -> list[str]:
 
 def judge_warnings(results: Results, base: Results | None) -> list[str]:
     """Doubts about the judge. They are told whatever the verdict, since a kinder judge can hide a drop."""
-    if not (judge := results.judge_model):
+    judge = results.judge_model
+    if not judge:
         return []
     warnings = []
     judged = [task for task in results.tasks if task.judged]
-    if own := sum(base_name(judge) in map(base_name, models_of(task)) for task in judged):
+    own = sum(base_name(judge) in map(base_name, models_of(task)) for task in judged)
+    if own:
         warnings.append(
             f"The judge, {judge}, is the agent's own model in {counted(own, 'task')}, "
             "and a model tends to favour its own answers."

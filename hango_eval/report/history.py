@@ -102,7 +102,7 @@ class HistoryView:
 
 
 def _flakiest(results: Results) -> Iterator[Block]:
-    flaky = [(task.id, counts) for task in results.known_tasks if (counts := pooled(task)).flaky]
+    flaky = [(task.id, pooled(task)) for task in results.known_tasks if pooled(task).flaky]
     flaky.sort(key=lambda entry: (abs(entry[1].rate - 0.5), naturally(entry[0])))
     if not flaky:
         yield ["No task is flaky: none both passes and fails."]

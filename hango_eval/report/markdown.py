@@ -160,7 +160,8 @@ def render_markdown(view: View, limit: int | None = None) -> str:
             _macros().comment(shown, totals, view.quiet_words, compared, shortened=count < piece_count)
         )
 
-    if _size(whole := laid_out(len(pieces))) <= limit:
+    whole = laid_out(len(pieces))
+    if _size(whole) <= limit:
         return whole
     # The most pieces that fit. With no room for any, the verdict alone is left.
     count = bisect_right(range(1, len(pieces)), limit, key=lambda count: _size(laid_out(count)))
@@ -172,7 +173,8 @@ def _until_past(limit: int, pieces: Iterable[tuple[str, str]]) -> Iterator[tuple
     """Up to the first piece that cannot fit, so that thousands of rows are not rendered for nothing."""
     for part, text in pieces:
         yield part, text
-        if (limit := limit - _size(text)) < 0:
+        limit = limit - _size(text)
+        if limit < 0:
             return
 
 

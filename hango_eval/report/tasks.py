@@ -65,7 +65,9 @@ def pass_count(summary: Summary | None) -> str:
 
 
 def _with_status(task: TaskResult | None, status: str) -> list[Attempt]:
-    return [attempt for attempt in task.attempts if attempt.status == status] if task else []
+    if not task:
+        return []
+    return [attempt for attempt in task.attempts if attempt.status == status]
 
 
 def _over_all_attempts(row: Row, task: TaskResult | None) -> Summary | None:

@@ -114,7 +114,11 @@ def report_blocks(view: View, width: int | None = None) -> list[Block]:
         _table(view, width),
         [[f"{view.counts}."], *history, *([remark] for remark in view.remarks), facts, *links],
     ]
-    blocks: list[Block] = [block for paragraph in paragraphs if paragraph for block in ([], *paragraph)][1:]
+    blocks: list[Block] = []
+    for paragraph in filter(None, paragraphs):
+        if blocks:
+            blocks.append([])  # An empty line parts the paragraphs.
+        blocks += paragraph
     if len(blocks) + len(view.tasks) > _ROWS_ON_A_SCREEN + 10:
         # The first line has scrolled away by now.
         blocks.append([Span(f"Verdict: {view.label.lower()}, {view.headline}", style)])

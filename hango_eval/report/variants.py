@@ -141,12 +141,15 @@ class Variants:
         if left_out := sorted(gated.difference(self._task_ids), key=naturally):
             yield f"Left out, as not every run scored them: {named(left_out)}."
         same_task = zip(*(variant.tasks for variant in self.variants), strict=True)
-        if edited := [first.id for first, *others in same_task if any(map(first.is_edit_of, others))]:
+        edited = [first.id for first, *others in same_task if any(map(first.is_edit_of, others))]
+        if edited:
             yield f"The inputs or checks differ between the runs for {named(edited)}."
-        if len(judges := {variant.results.judge_model for variant in self.variants} - {None}) > 1:
+        judges = {variant.results.judge_model for variant in self.variants} - {None}
+        if len(judges) > 1:
             yield f"The runs had different judges: {named(sorted(map(str, judges)))}."
         for variant in self.variants:
             if not variant.results.complete:
                 yield f"The run {variant.name} is incomplete."
-            if errors := sum(attempt.status == "error" for attempt in variant.results.attempts()):
+            errors = sum(attempt.status == "error" for attempt in variant.results.attempts())
+            if errors:
                 yield f"The run {variant.name} had {counted(errors, 'error')}, which count in no rate."

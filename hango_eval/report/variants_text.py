@@ -42,11 +42,9 @@ def _standing(variant: Variant, table: Variants) -> str:
     if variant not in table.contenders:
         return "worse"
     standing = "best" if variant is table.best else "cannot be told from the best"
-    return (
-        f"{standing}; cheapest of these"
-        if variant is table.cheapest and len(table.contenders) > 1
-        else standing
-    )
+    if variant is table.cheapest and len(table.contenders) > 1:
+        return f"{standing}; cheapest of these"
+    return standing
 
 
 def _cells(each: Figures) -> list[str]:

@@ -171,7 +171,8 @@ class View:
     def counts(self) -> str:
         """The line above the table, such as `12 tasks: 1 worse, 11 with no significant change`."""
         total = counted(len(self.tasks), "task")
-        if new := sum(task.is_new for task in self.tasks):
+        new = sum(task.is_new for task in self.tasks)
+        if new:
             total += f", {new:,} of them new"
         present = {trend: count for trend, count in self.trends.items() if count}
         if not present:
@@ -360,7 +361,8 @@ class View:
         lines: list[Line] = []
         if unexplained := len(self.failures) - sum(map(len, self._alike)):
             lines.append([f"{counted(unexplained, 'more task')} failed in other ways"])
-        if unrun := [task for task in self.tasks if task.never_ran]:
+        unrun = [task for task in self.tasks if task.never_ran]
+        if unrun:
             names = listed(([name(task.id)] for task in unrun[:_MAX_HIGHLIGHTS]), len(unrun))
             lines.append([Span(f"{counted(len(unrun), 'task')} never ran:", "strong"), " ", *names])
         for (old, new), count in model_changes(self.tasks).most_common(_MAX_HIGHLIGHTS):
@@ -371,6 +373,7 @@ class View:
             better.sort(key=lambda task: -(task.row.change or 0))
             lines.append(["Improved: ", *explanations.members(better)])
         lines += list(self._move_lines.values())[:_MAX_HIGHLIGHTS]
-        if (more := len(self._move_lines) - _MAX_HIGHLIGHTS) > 0:
+        more = len(self._move_lines) - _MAX_HIGHLIGHTS
+        if more > 0:
             lines.append([f"{counted(more, 'more task')} moved in cost, turns, score or tools"])
         return [*lines, *replay.notes(self.comparison)]

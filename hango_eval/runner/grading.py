@@ -20,7 +20,9 @@ from hango_eval.worker.lease import current_lease
 
 def _offered_tools(transcript: Transcript) -> dict[str, str] | None:
     seen = [turn.offered_tools for turn in transcript.steps if turn.offered_tools is not None]
-    return {name: digest for offered in seen for name, digest in offered.items()} if seen else None
+    if not seen:
+        return None
+    return {name: digest for offered in seen for name, digest in offered.items()}
 
 
 def _tools_unmatched(transcript: Transcript) -> bool:
@@ -83,7 +85,7 @@ def _judged_despite_error(check: Check, context: GradingContext) -> GradingConte
     seen = replace(transcript, steps=list(steps))
     if seen.steps and check.stands_early(seen):
         return replace(context, transcript=seen, is_last_step=False)
-    raise AttemptError("not judged: the attempt broke off")
+    raise AttemptError("not judged: the attempt ended early")
 
 
 async def _evaluate(check: Check, context: GradingContext) -> Grade:

@@ -34,7 +34,7 @@ async def grade_again(
     if not has_same_inputs(logged, task):
         attempt = unscored(logged.transcript, "not captured: the task's input or setup has changed since")
     elif logged.seed_converted and task.has_python_check:
-        attempt = unscored(logged.transcript, "not captured: the seed, which was not plain JSON")
+        attempt = unscored(logged.transcript, "not captured: what setup returned was not plain JSON")
     else:
         attempt_id = logged.attempt.id or os.urandom(16).hex()
         attempt = await workers.undisturbed(
@@ -62,7 +62,8 @@ async def _grade_all(
             context.secrets_removed = logged.secrets_removed
             context.seed_converted = logged.seed_converted
             in_private_task.set(task.private)
-            attempt = graded[logged.attempt.id] = await grade_again(task, logged, context, workers)
+            attempt = await grade_again(task, logged, context, workers)
+            graded[logged.attempt.id] = attempt
             conversations.record([(attempt, context)])
             make_public(attempt, context)
 
@@ -77,9 +78,11 @@ async def _grade_all(
 
 def tasks_to_rescore(old: Results, suite: Sequence[Task]) -> list[Task]:
     ran = {task.id for task in old.tasks}
-    if not (tasks := [task for task in suite if task.id in ran]):
+    tasks = [task for task in suite if task.id in ran]
+    if not tasks:
         raise UsageError(f"the run {old.label!r} has none of these tasks")
-    if missed := [task.id for task in suite if task.id not in ran]:
+    missed = [task.id for task in suite if task.id not in ran]
+    if missed:
         log.warning(
             "not captured, because %r did not run them: %s", old.label, shorten(", ".join(missed), 300)
         )

@@ -118,7 +118,8 @@ class StubHandler(Handler):
             finally:
                 if not held.answered:  # The provider failed, or the agent stopped waiting.
                     self._interrupted[exchange.body] = progress
-            if not (completion := held.answered):
+            completion = held.answered
+            if not completion:
                 return _failure(held)
             body = held.reply or b""
             reply = wire_format.reply_messages(wire_format.whole_reply(body), progress.request)

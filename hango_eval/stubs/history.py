@@ -100,7 +100,8 @@ class History:
             # The latest first: after a retry, it is the last reply that the agent has kept.
             for reply in reversed(replies):
                 alike = () if reply in found else self._by_key.get((rank, reply.keys[rank]), ())
-                if withheld := next((each for each in reversed(alike) if each not in used), None):
+                withheld = next((each for each in reversed(alike) if each not in used), None)
+                if withheld:
                     found[reply] = withheld
                     used.add(withheld)
         return [(reply, found[reply]) for reply in replies if reply in found]

@@ -23,6 +23,8 @@ _MAX_MEGABYTES = 16
 
 
 class AcceptanceFile(Authored):
+    """The file that `hango-eval accept` writes, to say that a drop in some tasks is intended."""
+
     reason: Text = Field(max_length=1000)
     tasks: list[Text]
     all: bool = False

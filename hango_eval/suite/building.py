@@ -53,7 +53,9 @@ def merged(defaults: dict[str, Any], own: Any) -> Any:
 
 def _written_inputs(document: dict[str, Any]) -> list[Any]:
     steps = document.get("steps") or [document]
-    return [step.get("input") for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
+    if isinstance(steps, list):
+        return [step.get("input") for step in steps if isinstance(step, dict)]
+    return []
 
 
 def _names_a_cell(item: Any) -> bool:
@@ -178,7 +180,8 @@ class Builder:
             self._keep(task, source)
             return
         self._report(source, task)
-        if isinstance(task_id := document.get("id"), str):
+        task_id = document.get("id")
+        if isinstance(task_id, str):
             self._claim(composed(task_id).strip(), source)
 
     def _add_rows(self, document: dict[str, Any], source: Source) -> None:

@@ -56,7 +56,8 @@ def value_inside(cell: Any, path: str) -> Any:
 
 def require(wanted: Set[str], columns: Set[str]) -> None:
     """Raises ValueError unless each name in `wanted` has a column."""
-    if missing := sorted(name for name in wanted if not column_for(name, columns)):
+    missing = sorted(name for name in wanted if not column_for(name, columns))
+    if missing:
         listed = f" Its columns are: {', '.join(sorted(columns - {''}))[:200] or 'none'}."
         raise ValueError(f"there is no column {missing[0]!r}.{did_you_mean(missing[0], columns) or listed}")
 

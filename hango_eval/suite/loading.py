@@ -35,9 +35,9 @@ def _why_unread(path: Path) -> str | None:
     """What to tell someone who may think that this file runs."""
     name = path.name.lower()
     if name.startswith("_"):
-        return (
-            f"defaults are read from {' or '.join(DEFAULTS_FILES[:2])}" if name.startswith("_defau") else None
-        )
+        if name.startswith("_defau"):
+            return f"defaults are read from {' or '.join(DEFAULTS_FILES[:2])}"
+        return None
     if name.endswith(_SPREADSHEETS):
         return f"no task names it in 'cases', which takes {sheets.KINDS}"
     if name.endswith(YAML_SUFFIXES):
@@ -99,7 +99,8 @@ class _Loader:
             if path.resolve() not in used
             for fault in faults
         ]
-        unread = [(p, why) for p in self._unread if (why := _why_unread(p)) and p.resolve() not in used]
+        reasons = [(path, _why_unread(path)) for path in self._unread]
+        unread = [(path, why) for path, why in reasons if why and path.resolve() not in used]
         for path, why in unread[:_MOST_WARNINGS]:
             log.warning("%s is not read: %s. If that is meant, start its name with _", path, why)
         if len(unread) > _MOST_WARNINGS:
@@ -107,7 +108,8 @@ class _Loader:
         return self._builder.finish()
 
     def _walk(self, folder: Path, defaults: dict[str, Any]) -> None:
-        if (real := folder.resolve()) in self._visited:
+        real = folder.resolve()
+        if real in self._visited:
             return
         self._visited.add(real)
         try:
@@ -192,7 +194,8 @@ def _as_in_a_file(document: Any) -> Any:
     keys = ("value",) if document.get("kind") == "python" else ("target", "setup", "teardown")
     kept = {key: document[key] for key in keys if is_live(document.get(key))}
     for key in ("checks", "steps"):
-        if isinstance(items := document.get(key), list | tuple):
+        items = document.get(key)
+        if isinstance(items, list | tuple):
             kept[key] = [_as_in_a_file(item) for item in items]
     return _as_json({key: value for key, value in document.items() if key not in kept}) | kept
 
@@ -203,7 +206,8 @@ def generated_tasks(documents: Iterable[Task | Mapping[str, Any]]) -> list[Task]
     for index, document in enumerate(documents):
         plain = document if isinstance(document, Task) else _as_in_a_file(document)
         builder.add(plain, Source(TaskFile(f"tasks[{index}]", plain)), {})
-    if not (tasks := builder.finish()):
+    tasks = builder.finish()
+    if not tasks:
         raise UsageError("there are no tasks")
     return tasks
 

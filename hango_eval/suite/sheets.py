@@ -69,7 +69,8 @@ class Sheet:
         """Make `turns.0` a column of its own, which is empty in a row that has no such value."""
         column = column_for(name, self.columns) or ""
         for row in self.rows:
-            if (cell := _cell(value_inside(row.cells.get(column), name[len(column) :]))) is not None:
+            cell = _cell(value_inside(row.cells.get(column), name[len(column) :]))
+            if cell is not None:
                 row.cells[name] = cell
         # A mistyped path would otherwise leave its check out of every row.
         if not any(name in row.cells for row in self.rows):
@@ -78,7 +79,8 @@ class Sheet:
 
     def as_number(self, column: str, cell: str) -> str:
         """The cell, with a mark that could be read two ways made plain. Raises ValueError if it cannot be."""
-        if not (found := _EITHER_WAY.fullmatch(cell)) or read_number(cell) is None:
+        found = _EITHER_WAY.fullmatch(cell)
+        if not found or read_number(cell) is None:
             return cell
         mark = found[1]
         decimal = self._decimal_marks(column)
@@ -97,13 +99,16 @@ class Sheet:
         """The marks that the column's other numbers show to be decimal ones."""
         if column not in self._marks:
             cells = {cell for row in self.rows if isinstance(cell := row.cells.get(column), str)}
-            self._marks[column] = {
-                found[1] if cell.count(found[1]) == 1 else {".": ",", ",": "."}[found[1]]
-                for cell in cells
-                if read_number(cell) is not None
-                and (found := _DECIMAL_MARK.search(cell))
-                and not _EITHER_WAY.fullmatch(cell)
-            }
+            marks = set()
+            for cell in cells:
+                found = _DECIMAL_MARK.search(cell) if read_number(cell) is not None else None
+                if not found or _EITHER_WAY.fullmatch(cell):
+                    continue
+                mark = found[1]
+                if cell.count(mark) > 1:  # It groups thousands, so the decimal mark is the other one.
+                    mark = "," if mark == "." else "."
+                marks.add(mark)
+            self._marks[column] = marks
         return self._marks[column]
 
 

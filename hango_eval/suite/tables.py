@@ -66,13 +66,15 @@ def _joins_rows(cells: list[str], lines: list[str], header: Header, *, quotes_ce
 def _records(text: str, delimiter: str, header: Header | None = None) -> Iterator[_Record]:
     """From `header` on. Without one, quotes are read leniently, since a title may come before the table."""
     number = header.line if header else 1
-    start = position = header.start if header else 0
+    start = header.start if header else 0
+    position = start
     lines: list[str] = []
     quotes_cells = delimiter == "\t" and '"' in text and _QUOTED_CELL.search(text) is not None
 
     def next_line() -> str:
         nonlocal position
-        if not (found := _LINE.match(text, position)):
+        found = _LINE.match(text, position)
+        if not found:
             return ""
         position = found.end()
         lines.append(found[0])
@@ -132,7 +134,8 @@ def find_headers(text: str, wanted: Set[str], usual_delimiter: str) -> list[Head
     candidates: list[Header] = []
     for delimiter in dict.fromkeys(usual_delimiter + _DELIMITERS):
         for record in islice(_records(text, delimiter), _ROWS_ABOVE_HEADER):
-            if any(names := [column_name(cell[:200]) for cell in record.cells]):
+            names = [column_name(cell[:200]) for cell in record.cells]
+            if any(names):
                 candidates.append(Header(record.line, record.start, names, delimiter))
                 if fit(candidates[-1])[0] == len(wanted):
                     break

@@ -149,7 +149,9 @@ def _kind(target: Any) -> str | None:
     if is_live(target):
         return "python"
     if isinstance(target, dict):
-        return "command" if "command" in target else "http" if "url" in target else None
+        if "command" in target:
+            return "command"
+        return "http" if "url" in target else None
     if target in _NAMED:
         return str(target)
     return "python" if isinstance(target, str) and ":" in target else None

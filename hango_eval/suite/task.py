@@ -239,7 +239,10 @@ class Task(Defaults):
 
     @property
     def model(self) -> str | None:
-        return model if isinstance(model := self.agent.get("model"), str) else None
+        model = self.agent.get("model")
+        if isinstance(model, str):
+            return model
+        return None
 
     @cached_property
     def all_steps(self) -> list[Step]:

@@ -63,13 +63,15 @@ def _takes_a_file(location: Location, kind: Any) -> bool:
 
 
 def _is_pattern(location: Location, kind: Any) -> bool:
-    if not (key := _within_check(location)):
+    key = _within_check(location)
+    if not key:
         return False
     return key == ("matching",) or (kind, key[-1]) in (("final_matches", "value"), ("final_json", "pattern"))
 
 
 def _is_number(location: Location, kind: Any) -> bool:
-    if not (key := _within_check(location)):
+    key = _within_check(location)
+    if not key:
         return False
     return key[0] in _NUMBER_KEYS or (key == ("value",) and str(kind).startswith(("max_", "final_number")))
 
@@ -149,7 +151,8 @@ class Template:
     def refuse_near_misses(self, columns: Set[str]) -> None:
         """`{{question}}` is how other tools name a cell. Here it would be sent, or sought, as it is."""
         for name, location in self._literal_names.items():
-            if (column := column_name(name.rpartition(".")[2])) in columns:
+            column = column_name(name.rpartition(".")[2])
+            if column in columns:
                 raise InvalidValueError(
                     location, f"{{{{{name}}}}} is not a cell. Did you mean {{{{case.{column}}}}}?"
                 )
@@ -192,7 +195,8 @@ class Template:
         if text.startswith(PREFIX) and _takes_a_file(location, kind):
             if not CELL.search(text):
                 return self._with_cells(self._read(text, location), location, kind)
-            if isinstance(name := self._with_cells(text, location, kind), _PerRow):
+            name = self._with_cells(text, location, kind)
+            if isinstance(name, _PerRow):
                 return _PerRow(lambda row: self._row_file(name.fill(row), location, row), name.columns)
         return self._with_cells(text, location, kind)
 
@@ -251,7 +255,8 @@ class Template:
         protect = placeholders.as_literal if location[0] in _FILLED_PER_ATTEMPT else str
 
         def fill(row: SheetRow) -> Any:
-            if (cell := row.cells.get(column)) is None:
+            cell = row.cells.get(column)
+            if cell is None:
                 return empty
             self._charge(len(text := as_text(cell)))
             if structured:
@@ -304,9 +309,13 @@ def _columns_of(parts: Any) -> set[str]:
 def _list_of(items: list[Any]) -> Any:
     def fill(row: SheetRow) -> list[Any]:
         filled = [item.fill(row) if type(item) is _PerRow else item for item in items]
-        return _Thinned(filled) if any(item is _LEFT_OUT for item in filled) else filled
+        if any(item is _LEFT_OUT for item in filled):
+            return _Thinned(filled)
+        return filled
 
-    return _PerRow(fill, columns) if (columns := _columns_of(items)) else items
+    if columns := _columns_of(items):
+        return _PerRow(fill, columns)
+    return items
 
 
 def _mapping_of(parts: dict[str, Any]) -> Any:

@@ -77,7 +77,8 @@ class _Builder:
         return node
 
     def _alias(self, event: Any) -> _Node:
-        if not (node := self._anchors.get(event.anchor)):
+        node = self._anchors.get(event.anchor)
+        if not node:
             raise _refusal(
                 event, f"no &{event.anchor} ends before this alias; if it is text, put it in quotes"
             )

@@ -62,7 +62,8 @@ class CommandTarget:
     def __init__(self, tasks: Sequence[Task]) -> None:
         users = {tuple(_command(task)): task for task in tasks}
         faults = [(task, _fault(*command)) for command, task in users.items()]
-        if lines := [f"{task.source}: target.command: {fault}" for task, fault in faults if fault]:
+        lines = [f"{task.source}: target.command: {fault}" for task, fault in faults if fault]
+        if lines:
             raise UsageError("\n".join(lines))
 
     def observes(self, task: Task) -> frozenset[Observation]:

@@ -46,7 +46,8 @@ def _files(folder: Path, attempt: AttemptContext) -> dict[str, str | None]:
         files.update(dict.fromkeys(inside, UNREAD))
         files.update({name: _read(inside[name]) for name in small[:MAX_FILES]})
     for name in attempt.paths:
-        if not (path := inside.get(Path(name).as_posix().lstrip("/"))):
+        path = inside.get(Path(name).as_posix().lstrip("/"))
+        if not path:
             files[name] = None
         elif path.stat().st_size > MAX_FILE_MEGABYTES * jsonio.MEGABYTE and not _is_read(name, attempt):
             files[name] = f"[not read: larger than {MAX_FILE_MEGABYTES} MB]"

@@ -89,7 +89,8 @@ def _joined(calls: Iterator[Any]) -> list[Any]:
             continue
         first = begun.get(index)
         if first is None or call.get("id") not in (None, "", first["id"]):
-            first = begun[index] = {"id": call.get("id"), "name": "", "arguments": ""}
+            first = {"id": call.get("id"), "name": "", "arguments": ""}
+            begun[index] = first
             whole.append(first)
         if piece.get("name") != first["name"]:  # Some servers repeat the name in every piece.
             first["name"] += json_text(piece.get("name") or "")
@@ -133,7 +134,8 @@ class ReplyReader:
 
     def read(self, reply: Reply, turn: Turn) -> None:
         """Raises AttemptError if the reply lacks what the task's target says it has."""
-        if (events := _events(reply)) is None:
+        events = _events(reply)
+        if events is None:
             self._read_document(reply, turn)
         else:
             self._read_stream(events, turn)
@@ -181,7 +183,8 @@ class ReplyReader:
             self._record("".join(pieces), None, documents, turn)
             return
         found = self._find_all(documents, "tool_calls", list, dict, str)
-        calls = _joined(call for each in found if each for call in (each if type(each) is list else [each]))
+        lists = [each if type(each) is list else [each] for each in found if each]
+        calls = _joined(call for each in lists for call in each)
         self._record("".join(pieces), calls, documents, turn)
         turn.tools_unmatched = not calls and not (found and self._trusts_empty_list)
 

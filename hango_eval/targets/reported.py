@@ -26,8 +26,10 @@ class ReportedCall(Authored):
     def as_call(self) -> ToolCall:
         arguments = jsonio.parsed_if_json(self.arguments)
         output = None if self.output is None else json_text(self.output)
-        outcome = None if self.is_error is None else "error" if self.is_error else "ok"
-        return ToolCall(self.name, arguments, output, outcome, id=self.id)  # type: ignore[arg-type]
+        call = ToolCall(self.name, arguments, output, id=self.id)
+        if self.is_error is not None:
+            call.outcome = "error" if self.is_error else "ok"
+        return call
 
 
 class Report(Authored):

@@ -56,9 +56,11 @@ class Workers:
         self._functions: dict[type[Worker], dict[Use, Task]] = {}
         self._private = False
         for task in tasks:
-            if functions := [use for use in task.functions if use.role == "check" or not only_checks]:
+            functions = [use for use in task.functions if use.role == "check" or not only_checks]
+            if functions:
                 is_live = any(isinstance(use.reference, LiveReference) for use in functions)
-                kind = self._kinds[task.id] = WorkerThread if is_live else WorkerProcess
+                kind = WorkerThread if is_live else WorkerProcess
+                self._kinds[task.id] = kind
                 self._functions.setdefault(kind, {}).update(dict.fromkeys(functions, task))
                 self._private |= task.private
                 if task.target.kind == "python" and task.needs_own_agent and not (is_live or only_checks):
@@ -75,7 +77,8 @@ class Workers:
         """Start them. They import while the gate goes on; `ready` waits for that."""
         try:
             for kind in self._functions:
-                worker = self._shared[kind] = self._start(kind)
+                worker = self._start(kind)
+                self._shared[kind] = worker
                 await asyncio.wait([self._loading[worker], worker.launched], return_when="FIRST_COMPLETED")
         except BaseException:
             await self.__aexit__()
@@ -125,7 +128,9 @@ class Workers:
                     return await run(attempt)
             except DisturbedError as error:
                 placement = _further(placement, error.placement)
-                log.debug("%s: retrying an attempt that was disturbed; its worker is %s", task.id, placement)
+                log.debug(
+                    "%s: retrying an attempt that was disturbed, in a worker that is %s", task.id, placement
+                )
                 if isinstance(error, WorkerLostError):
                     self._warn_of_a_lost_worker()
             attempt = new_attempt()
@@ -216,9 +221,11 @@ class Workers:
         kinds = set()
         for use, pending in replies.items():
             fault = f"{functions[use].source}: {use.reference} cannot be loaded"
-            if not (reply := pending.done() and pending.result()):
+            reply = pending.done() and pending.result()
+            if not reply:
                 raise UsageError(f"{fault}: the process {ending} while importing it")
-            if not (failure := reply.get("failure")):
+            failure = reply.get("failure")
+            if not failure:
                 self.takes[use] = reply["takes"]
                 continue
             log.debug("%s: %s", fault, redaction.redact_error(failure["traceback"]))
@@ -235,7 +242,10 @@ class Workers:
             unready = loading.cancel()
             with suppress(asyncio.CancelledError, UsageError):
                 await loading
-            await worker.close(0 if unready else 1 if worker.running else _SECONDS_TO_EXIT)
+            if unready:
+                await worker.close(0)
+            else:
+                await worker.close(1 if worker.running else _SECONDS_TO_EXIT)
 
         if loading := self._loading.pop(worker, None):
             self._closing.add(closing := asyncio.create_task(close(loading)))

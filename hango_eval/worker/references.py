@@ -95,7 +95,8 @@ def _version(reference: str, *, whole_file: bool) -> str:
             return f"{name}@{digest(inspect.getsource(reference.value))}"
         except (OSError, TypeError):
             return name
-    if not (file := _find(place, _HERE, _SOURCES)):
+    file = _find(place, _HERE, _SOURCES)
+    if not file:
         return reference
     status = file.stat()
     only = None if whole_file else name.partition(".")[0]

@@ -58,6 +58,8 @@ class _OnBedrock(WireFormat):
 
 
 class Converse(_OnBedrock, ConversationFormat):
+    """Amazon Bedrock's Converse API."""
+
     name = "bedrock-converse"
     route = "/model/.+/converse(-stream)?"
     unread_routes = (
@@ -84,7 +86,8 @@ class Converse(_OnBedrock, ConversationFormat):
         tools = config.get("tools") or []
         if tools:
             body = {key: value for key, value in body.items() if key != "toolConfig"}
-            if settings := {key: value for key, value in config.items() if key != "tools"}:
+            settings = {key: value for key, value in config.items() if key != "tools"}
+            if settings:
                 body["toolConfig"] = settings
         request = wire.begin_request(self.model_in(path), body, ("system", "messages"))
         if system := body.get("system"):
@@ -117,7 +120,8 @@ class Converse(_OnBedrock, ConversationFormat):
         block_at: dict[Any, _StreamedBlock] = {}
         for event in events:
             document |= event.get("messageStop") or event.get("metadata") or {}
-            if not (piece := event.get("contentBlockStart") or event.get("contentBlockDelta")):
+            piece = event.get("contentBlockStart") or event.get("contentBlockDelta")
+            if not piece:
                 continue
             # A block of text has no event for its start.
             if "start" in piece or piece.get("contentBlockIndex") not in block_at:
@@ -338,7 +342,8 @@ class InvokeModel(_OnBedrock):
         return request
 
     def fold(self, events: Iterator[Json]) -> Json:
-        if (first := next(events, None)) is None:
+        first = next(events, None)
+        if first is None:
             raise wire.broke_off()
         return _format_of_reply(first).fold(itertools.chain([first], events))
 

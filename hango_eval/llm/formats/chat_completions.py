@@ -25,6 +25,8 @@ _CALL_KEYS = ("index", "id", "type", "function", "custom")
 
 
 class ChatCompletions(ClientFormat):
+    """OpenAI's Chat Completions API, which most other hosts serve too."""
+
     name = "openai"
     path = "/chat/completions"
     route = "/chat/completions"
@@ -134,12 +136,14 @@ class ChatCompletions(ClientFormat):
         return with_usage(Completion(text, calls, stop=stop), document)
 
     def read_messages(self, messages: Sequence[Json]) -> list[ChatMessage]:
-        return [
-            ChatMessage("user", results=[result])
-            if (result := _result(message))
-            else ChatMessage(role_of(message["role"]), wire.text_of(message.get("content")), _calls(message))
-            for message in messages
-        ]
+        read = []
+        for message in messages:
+            if result := _result(message):
+                read.append(ChatMessage("user", results=[result]))
+            else:
+                role = role_of(message["role"])
+                read.append(ChatMessage(role, wire.text_of(message.get("content")), _calls(message)))
+        return read
 
     def reply_messages(self, reply: Json, request: Json) -> list[Json]:
         written = reply["choices"][0]["message"]
@@ -197,9 +201,11 @@ def _calls(message: Json) -> list[ToolUse]:
     calls = []
     for call in _listed_calls(message):
         if function := call.get("function"):
-            name, arguments = function["name"], wire.arguments_of(function.get("arguments"))
+            name = function["name"]
+            arguments = wire.arguments_of(function.get("arguments"))
         else:
-            name, arguments = call["custom"]["name"], call["custom"].get("input")
+            name = call["custom"]["name"]
+            arguments = call["custom"].get("input")
         # The older `function_call` has no id, and its result names the function.
         calls.append(ToolUse(str(call.get("id") or name), str(name), arguments))
     return calls
@@ -297,7 +303,8 @@ class _StreamedChoice:
         for piece in _listed_calls(delta):
             call = self._call_at.get(piece.get("index"))
             if call is None or call.ends_before(piece):
-                call = self._call_at[piece.get("index")] = _StreamedCall()
+                call = _StreamedCall()
+                self._call_at[piece.get("index")] = call
                 self._calls.append(call)
             call.add(piece)
 

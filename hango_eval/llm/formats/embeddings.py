@@ -11,6 +11,8 @@ from hango_eval.records.transcript import count
 
 
 class Embeddings(StatelessFormat):
+    """The embedding routes of OpenAI, and of the vendors whose routes are like it."""
+
     name = "embeddings"
     route = r"/embeddings|/(v\d|api)/embed"
     unread_routes = (r"cohere\.\w+/v\d/(chat|generate)",)

@@ -39,6 +39,8 @@ def _model_in(path: str) -> str | None:
 
 
 class Gemini(ConversationFormat):
+    """Google's generateContent API, as served by the Gemini API and by Vertex AI."""
+
     name = "gemini"
     route = f"{_MODEL}(stream)?generateContent"
     unread_routes = (
@@ -291,7 +293,9 @@ def _get(mapping: Json, key: str) -> Any:
 
 
 def _listed(value: Any) -> list[Json]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def _parts(candidate: Json) -> list[Json]:
@@ -316,7 +320,8 @@ def _with_whole_calls(parts: list[Json]) -> list[Json]:
     streamed: list[tuple[Json, list[Json]]] = []
     continues = False
     for part in parts:
-        if (call := part.get("functionCall")) is None:
+        call = part.get("functionCall")
+        if call is None:
             whole.append(part)
             continue
         if call.get("name") and not (continues and call["name"] == streamed[-1][0]["name"]):
@@ -379,7 +384,8 @@ def _add_hosted_calls(candidate: Json, completion: Completion) -> None:
         completion.web_searches = 1 if (completion.model or "").startswith("gemini-2") else len(queries)
     if queries := grounding.get("retrievalQueries"):
         add("retrieval", {"queries": queries})
-    if fetched := (candidate.get("urlContextMetadata") or {}).get("urlMetadata"):
+    fetched = (candidate.get("urlContextMetadata") or {}).get("urlMetadata")
+    if fetched:
         add("url_context", {"urls": [each.get("retrievedUrl") for each in fetched]})
 
 
@@ -435,6 +441,8 @@ class GeminiTokenCount(TokenCount):
 
 
 class ClaudeOnVertex(Messages):
+    """Anthropic's Messages API as Vertex AI serves it, with the model's name in the path."""
+
     name = "vertex-anthropic"
     route = f"/publishers/anthropic/models/(?!count-tokens)[^/]+{_COLON}(stream)?rawPredict"
     address_variables: ClassVar = {"ANTHROPIC_VERTEX_BASE_URL": None}

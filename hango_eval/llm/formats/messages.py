@@ -32,6 +32,8 @@ _STOPS: dict[Any, Stop] = {
 
 
 class Messages(ClientFormat):
+    """Anthropic's Messages API."""
+
     name = "anthropic"
     path = "/messages"
     system_key = "system"
@@ -80,7 +82,8 @@ class Messages(ClientFormat):
         tools: dict[str, str] = {}
         for message in body["messages"]:
             role = str(message["role"])
-            if not isinstance(content := message["content"], list):
+            content = message["content"]
+            if not isinstance(content, list):
                 request.parts.append(wire.message_part(role, message, wire.text_of(content)))
                 continue
             tools.update((call.id, call.name) for call in _calls(content))
@@ -98,7 +101,8 @@ class Messages(ClientFormat):
         blocks: list[_StreamedBlock] = []
         block_at: dict[Any, _StreamedBlock] = {}
         for event in events:
-            if (kind := event.get("type")) in ("message_start", "message_delta"):
+            kind = event.get("type")
+            if kind in ("message_start", "message_delta"):
                 message |= event.get("message") or event["delta"]
                 # Counts are totals so far, and one that has not changed may be null.
                 counts = event.get("message", event).get("usage") or {}
@@ -116,7 +120,8 @@ class Messages(ClientFormat):
     def parse_reply(self, document: Json) -> Completion:
         if document.get("stop_reason") == "server_timeout":
             raise FaultError("the provider ran out of time")
-        blocks, usage = document["content"], document.get("usage") or {}
+        blocks = document["content"]
+        usage = document.get("usage") or {}
         if not isinstance(blocks, list):
             raise TypeError
         return Completion(
@@ -227,7 +232,8 @@ def _is_result(block: Json) -> bool:
 
 
 def _result(block: Json) -> ToolResult:
-    content, failed = block.get("content"), block.get("is_error")
+    content = block.get("content")
+    failed = block.get("is_error")
     if block["type"] not in ("tool_result", "mcp_tool_result"):
         failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
     return ToolResult(
@@ -240,9 +246,11 @@ def _tokens(usage: Json) -> Tokens:
     rounds = [usage, *(each for each in usage.get("iterations") or () if each.get("type") == "compaction")]
 
     def total(key: str, inside: str | None = None) -> int:
-        return sum(count(((each.get(inside) or {}) if inside else each).get(key)) or 0 for each in rounds)
+        holders = [each.get(inside) or {} for each in rounds] if inside else rounds
+        return sum(count(holder.get(key)) or 0 for holder in holders)
 
-    cache_read, cache_write = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+    cache_read = total("cache_read_input_tokens")
+    cache_write = total("cache_creation_input_tokens")
     return Tokens(
         None
         if count(usage.get("input_tokens")) is None

@@ -33,6 +33,8 @@ _ECHOED: Json = {
 
 
 class Responses(ClientFormat):
+    """OpenAI's Responses API."""
+
     name = "responses"
     path = "/responses"
     route = "/responses"
@@ -104,7 +106,8 @@ class Responses(ClientFormat):
     def fold(self, events: Iterator[Json]) -> Json:
         items = []
         for event in events:
-            if (kind := event.get("type")) == "response.output_item.done":
+            kind = event.get("type")
+            if kind == "response.output_item.done":
                 items.append(event["item"])
             elif kind in ("response.completed", "response.incomplete", "response.failed"):
                 response: Json = event["response"]
@@ -112,7 +115,8 @@ class Responses(ClientFormat):
         raise wire.broke_off()
 
     def parse_reply(self, document: Json) -> Completion:
-        if (status := document.get("status")) in ("failed", "cancelled"):
+        status = document.get("status")
+        if status in ("failed", "cancelled"):
             raise FaultError(document.get("error") or f"the response's status is {status}")
         if status in ("queued", "in_progress"):  # In the background, so the reply comes by another route.
             raise ValueError(status)
@@ -121,14 +125,17 @@ class Responses(ClientFormat):
             if call := _call(item):
                 completion.tool_calls.append(call)
                 completion.web_searches += item["type"] == "web_search_call"
-            if result := _result(item) or (call and _hosted_result(call, item)):
+            result = _result(item) or (call and _hosted_result(call, item))
+            if result:
                 completion.tool_results.append(result)
         messages = [item for item in document["output"] if item.get("type") == "message"]
         answers = [message for message in messages if message.get("phase") != "commentary"] or messages
         completion.text = "\n\n".join(filter(None, (wire.text_of(answer["content"]) for answer in answers)))
         parts = (part for answer in answers for part in answer["content"])
-        if refusal := "".join(part["refusal"] for part in parts if part.get("type") == "refusal"):
-            completion.text, completion.stop = completion.text or refusal, "refusal"
+        refusal = "".join(part["refusal"] for part in parts if part.get("type") == "refusal")
+        if refusal:
+            completion.text = completion.text or refusal
+            completion.stop = "refusal"
         if status == "incomplete":
             completion.stop = _CUT_SHORT.get(
                 (document.get("incomplete_details") or {}).get("reason"), "other"

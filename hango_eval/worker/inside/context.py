@@ -50,11 +50,13 @@ class CapturedFiles(Mapping[str, str]):
     def __getitem__(self, path: str) -> str:
         if path not in self._transcript.files and not self._transcript.listed_files:
             raise AttemptError(f"{path} was not captured when the agent ran")
-        if (content := self._transcript.files.get(path)) is None:
+        content = self._transcript.files.get(path)
+        if content is None:
             raise KeyError(path)
         if content == UNREAD:
             raise AttemptError(
-                f"{path} was too large, or one too many, to be read. List it in the check's 'files'"
+                f"{path} was not read, because it is too large or there are too many files. "
+                "List it in the check's 'files'"
             )
         return content
 

@@ -170,7 +170,13 @@ def _messages(result: Any) -> list[Any] | None:
 
 def _text_of(message: Any) -> str:
     blocks = [message.content] if isinstance(message.content, str) else message.content
-    return "".join(b if isinstance(b, str) else b["text"] if b.get("type") == "text" else "" for b in blocks)
+    texts = []
+    for block in blocks:
+        if isinstance(block, str):
+            texts.append(block)
+        elif block.get("type") == "text":
+            texts.append(block["text"])
+    return "".join(texts)
 
 
 async def _run_langchain(agent: Any, text: str, conversation: SessionState) -> Any:
@@ -194,7 +200,8 @@ async def _read_langchain(result: Any, text: str, conversation: SessionState) ->
     messages = _messages(result) or []
     # Earlier turns come back too.
     asked = [place for place, m in enumerate(messages) if m.type == "human" and _text_of(m) == text]
-    new = [m for m in messages[asked[-1] if asked else 0 :] if m.id not in conversation.seen_messages]
+    start = asked[-1] if asked else 0
+    new = [message for message in messages[start:] if message.id not in conversation.seen_messages]
     conversation.seen_messages.update(message.id for message in new if message.id)
     run = _Run()
     usages = []
@@ -261,7 +268,8 @@ def share_loop(loop: asyncio.AbstractEventLoop) -> None:
     """
     _this_thread.loop = loop
     for module, name in _HAVE_RUN_SYNC.items():
-        if hasattr(owner := getattr(sys.modules.get(module), name, None), "run_sync"):
+        owner = getattr(sys.modules.get(module), name, None)
+        if hasattr(owner, "run_sync"):
             _redirect_run_sync(owner)
 
 
@@ -303,7 +311,9 @@ def _output_of(returned: Any) -> str | None:
     if _is_a(returned, "langchain_core", "BaseMessage"):
         return _text_of(returned)
     keys = [key for key in ("output", "answer") if isinstance(returned, dict) and key in returned]
-    return _output_of(returned[keys[0]]) if keys else None if returned is None else as_text(returned)
+    if keys:
+        return _output_of(returned[keys[0]])
+    return None if returned is None else as_text(returned)
 
 
 async def answer(returned: Any, text: str, conversation: SessionState) -> dict[str, Any]:
@@ -313,7 +323,8 @@ async def answer(returned: Any, text: str, conversation: SessionState) -> dict[s
         if framework.is_agent(returned):
             agent = returned
             try:
-                returned = conversation.last_result = await framework.run(agent, text, conversation)
+                returned = await framework.run(agent, text, conversation)
+                conversation.last_result = returned
             except Exception as error:
                 glue.check_crash(agent, error)
                 raise

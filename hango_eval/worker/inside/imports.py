@@ -123,7 +123,8 @@ class Importer:
         name = f"{file.stem.replace('.', '_')}_{digest(str(file), 8)}"
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec and spec.loader
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = importlib.util.module_from_spec(spec)
+        sys.modules[name] = module
         spec.loader.exec_module(module)
         return module
 
@@ -135,7 +136,8 @@ class Importer:
             for name in _imported_names(source):
                 if name in sys.stdlib_module_names or not (meant := _find(name, own)):
                     continue
-                if (found := _find(name, self._folders)) != meant:
+                found = _find(name, self._folders)
+                if found != meant:
                     raise ImportError(f"{meant} and {found} would both be the module {name!r}; rename one")
                 if meant.is_relative_to(file.parent) and meant not in sources:
                     sources.append(meant)

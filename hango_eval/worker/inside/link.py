@@ -88,7 +88,8 @@ def forked() -> None:
 
 
 def _current() -> Channel | None:
-    return current.channel if (current := caller.get()) else channel
+    current = caller.get()
+    return current.channel if current else channel
 
 
 def notify(topic: str, payload: Any) -> None:

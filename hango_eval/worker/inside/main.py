@@ -20,7 +20,8 @@ def _mount_package() -> None:
         folder = os.path.dirname(folder)  # noqa: PTH120
     spec = importlib.util.spec_from_file_location("hango_eval", f"{folder}/__init__.py")
     assert spec and spec.loader
-    package = sys.modules["hango_eval"] = importlib.util.module_from_spec(spec)
+    package = importlib.util.module_from_spec(spec)
+    sys.modules["hango_eval"] = package
     spec.loader.exec_module(package)
 
     from hango_eval.errors import AttemptError, EvalError
@@ -88,7 +89,8 @@ def main() -> None:
         channel.stop_waiting()
         server.stop()
 
-    channel = link.channel = link.Channel(write)
+    channel = link.Channel(write)
+    link.channel = channel
     server = WorkerServer(channel)
     if os.name == "posix":
         os.register_at_fork(after_in_child=link.forked)

@@ -145,7 +145,8 @@ class WorkerServer:
         try:
             given = self._callables.get(reference)
             found = self._importer.load(reference) if given is None else given
-            function = self._functions[reference, role] = Function(found, role, keywords)
+            function = Function(found, role, keywords)
+            self._functions[reference, role] = function
             return {"takes": function.takes}
         except BaseException as error:
             return {"failure": failures.describe(error)}
@@ -165,9 +166,8 @@ class WorkerServer:
             self._beat_due = time.monotonic()
             for_loop.append(self._beat)
         function = self._functions[fields["reference"], fields["role"]]
-        call = self._calls[number] = _Call(
-            number, self._attempts[fields["attempt"]], function, fields, self._stalled
-        )
+        call = _Call(number, self._attempts[fields["attempt"]], function, fields, self._stalled)
+        self._calls[number] = call
         context = self._imported_context.copy()
         caller = link.Caller(fields["attempt"], fields["role"], self._channel)
         context.run(link.caller.set, caller)
@@ -269,7 +269,8 @@ class WorkerServer:
     def _beat(self) -> None:
         """Add up the time for which something held the loop, or the whole interpreter."""
         now = time.monotonic()
-        if (late := now - self._beat_due) > _HEARTBEAT_SECONDS:
+        late = now - self._beat_due
+        if late > _HEARTBEAT_SECONDS:
             self._stalled += late
         self._beat_due = now + _HEARTBEAT_SECONDS
         self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)

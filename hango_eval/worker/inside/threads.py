@@ -86,7 +86,8 @@ def _watch_sqlite() -> None:
 
     def watched(error: Exception, *arguments: object) -> None:
         Exception.__init__(error, *arguments)
-        if (trouble := current_trouble.get()) and "same thread" in str(error):
+        trouble = current_trouble.get()
+        if trouble and "same thread" in str(error):
             trouble.was_refused = True
 
     ProgrammingError.__init__ = watched  # type: ignore[method-assign, assignment]
