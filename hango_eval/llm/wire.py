@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
@@ -63,8 +63,7 @@ class ToolUse:
     """JSON, or the model's text where that is not JSON."""
 
 
-@dataclass(frozen=True, slots=True)
-class ToolResult:
+class ToolResult(NamedTuple):
     """What a tool returned, as the model is told it."""
 
     call_id: str
@@ -97,8 +96,7 @@ class Completion:
     fault: Fault | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     """A piece of a request that a person would name when saying what changed."""
 
     kind: _PartKind
@@ -312,14 +310,18 @@ def split_at_results(
 
 def text_of(content: Any) -> str:
     """The text in a message's content, which is a string or a list of blocks."""
+    if isinstance(content, str):
+        return content
     if not isinstance(content, list):
-        return string(content) or ""
+        return ""
     blocks = (block for block in content if block.get("type") in ("text", "input_text", "output_text"))
     return "".join(block["text"] for block in blocks)
 
 
 def output_of(content: Any) -> str:
     """A tool's output: its text, or its JSON if it has none."""
+    if isinstance(content, str):
+        return content
     with suppress(*MALFORMED):
         if (text := text_of(content)) or not content:
             return text
