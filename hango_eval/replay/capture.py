@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from hango_eval._util.text import digest
 from hango_eval.replay import clock as clocks
 from hango_eval.replay import variation
 from hango_eval.replay.clock import Clock
@@ -87,13 +88,13 @@ class _Builder:
         if (index, surroundings) not in self._places:
             part = self._capture.parts[index]
             variables = self._variables_in[index]
-            digest = full_digest(part, variables, surroundings)[:DIGEST_LENGTH]
+            short = full_digest(part, variables, surroundings)[:DIGEST_LENGTH]
             numbers = {
                 at: self._number(variation.tokens(part.text)[at][0], each) for at, each in variables.items()
             }
             self._places[index, surroundings] = len(self.parts)
-            self.parts.append(RecordedPart(kind=part.kind, name=part.name, digest=digest, variables=numbers))
-            self.texts[digest] = part.readable
+            self.parts.append(RecordedPart(kind=part.kind, name=part.name, digest=short, variables=numbers))
+            self.texts[short] = part.readable
         return self._places[index, surroundings]
 
     def _number(self, token: str, variable: Variable) -> int:
@@ -102,6 +103,8 @@ class _Builder:
         if key not in self._numbers:
             is_repeated = variable.kind != "duration" and token in self._capture.replies
             self._numbers[key] = len(self.variables)
+            if variable.kind == "id":
+                variable = variable.model_copy(update={"tag": digest(token, 2)})
             self.variables.append(variable.model_copy(update={"was": token}) if is_repeated else variable)
         return self._numbers[key]
 

@@ -122,6 +122,8 @@ def agree(first: Offset, second: Offset) -> bool:
 
 def layout(token: str) -> str:
     """What stays the same as the time goes on: its punctuation, its zone and the order of its fields."""
+    if _EPOCH.fullmatch(token):  # Its length is all that tells seconds from milliseconds.
+        return "9" * len(token.partition(".")[0])
     zone = re.search(rf"{_ZONE}$", token) if _TIMESTAMP.fullmatch(token) else None
     fields = token[: zone.start()] if zone else token
     fields = re.sub(r"\d+(?:\.\d+$|st|nd|rd|th)?", "9", re.sub(r"(?<!\d)[A-Za-z]{2,}", "a", fields))

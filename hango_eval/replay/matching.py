@@ -249,6 +249,18 @@ class RecordingMatcher(Matcher):
         return self.recorded.parts[index].digest
 
     @property
+    def present_ids(self) -> dict[str, Variable]:
+        """Each id of the attempt that is being replayed, with the variable that it stands for."""
+        variables = {value: self.recorded.variables[int(name)] for name, value in self._values.items()}
+        return {value: variable for value, variable in variables.items() if variable.kind == "id"}
+
+    def place_of(self, variable: Variable) -> Difference:
+        """The first part in which the variable stands."""
+        number = self.recorded.variables.index(variable)
+        part = next(part for part in self.recorded.parts if number in part.variables.values())
+        return Difference(part=part.kind, name=part.name)
+
+    @property
     def present_values(self) -> dict[str, str]:
         variables = ((self.recorded.variables[int(name)], value) for name, value in self._values.items())
         # A reply's "Monday" or "14:05" is as likely to be about something else as about the clock.

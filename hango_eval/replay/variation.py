@@ -22,13 +22,20 @@ _TOKEN = re.compile(
 
 _DURATION = re.compile(r"(\d{1,18}(?:\.\d+)?(?:e-\d+)?)([mµun]?s)?")
 _DURATION_KEY = re.compile(r"(?i:time|duration|latency|elapsed|took|seconds|millis)|(^|[_-])(ms|secs?)$|Ms$")
-_ID_KEY = re.compile(
-    r"(?i:(^|[_-])(id|uuid|number|no|ref|reference|code|token|ticket|case|confirmation))$|Id$"
+_ID_KEY = re.compile(r"(?i:(^|[_-])(id|uuid|ref|reference|token|ticket|case|confirmation))$|Id$")
+_NUMBERED_THING = re.compile(
+    r"(?i)(order|ticket|case|confirmation|reference|booking|invoice|tracking)[ _-]?(number|no|code)$"
 )
-_QUANTITY = re.compile(r"-?[\d._]+(?:e-?\d+)?[^\W\d]{0,4}")
+_QUANTITY_KEY = re.compile(r"(?i)(^|[_-])(amount|price|cost|total|count|balance|size|stock|quantity|fee)s?$")
+_QUANTITY = re.compile(
+    r"-?[\d._]+(?:e-?\d+)?[^\W\d]{0,4}|\d+x\d+|(USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY)-?[\d.]+"
+)
 _WORD_BEFORE = re.compile(r"(?:[^\W\d_]+[-_])*")
 _SHORTEST_ID = 6
 _SHORTEST_NUMERIC_ID = 4
+_SHORTEST_HEX = 8
+"""Two shorter ids of a larger alphabet might both look like hex by chance."""
+_ALPHABETS = {"digits": re.compile(r"\d+"), "hex": re.compile(r"[0-9a-fA-F-]+")}
 
 
 class Variable(Record):
@@ -38,7 +45,7 @@ class Variable(Record):
 
     kind: Literal["id", "time", "duration"]
     shape: str = optional("")
-    """A time's layout, a duration's unit, or `digits` for an id that is a number."""
+    """A time's layout, a duration's unit, or an id's alphabet if that is `digits` or `hex`."""
     lengths: tuple[int, int] = optional((0, 0))
     """The least and the most characters in the part of an id that varies, or digits in a whole duration."""
     fixed: tuple[int, int] = optional((0, 0))
@@ -47,6 +54,8 @@ class Variable(Record):
     """How far a time lay from the attempt's clock. None if it was the clock's own reading."""
     was: str | None = optional()
     """Its recorded value, kept only where a reply repeats it or it `may_stay`."""
+    tag: str = optional("")
+    """One byte of an id's digest. It tells whether two attempts had the same id, and no more."""
     may_stay: bool = optional(False)
     """It matched the clock, but that may have been by chance, so the recorded value is as good."""
 
@@ -83,12 +92,13 @@ def differing_tokens(old: str, new: str) -> list[int] | None:
 
 
 def words_before(text: str, index: int) -> list[str]:
-    """The tokens that may name the one at `index`, as a key in JSON or a label in prose does."""
+    """The words that may name the token at `index`, as a key in JSON or a label in prose does."""
     found = tokens(text)
-    words = [token[0] for token in found[max(0, index - 2) : index]]
-    # In `ticket 12 price 34`, the first label is not the price's.
-    words = words if words[-1:] in (["is"], ["was"], ["of"]) else words[-1:]
-    return [*words, "id"] if text[: found[index].start()].endswith("#") else words
+    words = [token[0] for token in found[max(0, index - 3) : index]]
+    if words[-1:] in (["is"], ["was"], ["of"]):
+        words.pop()
+    is_an_id = text[: found[index].start()].endswith("#") or _NUMBERED_THING.search(" ".join(words))
+    return ["id"] if is_an_id else words[-1:]
 
 
 def learn(old: str, new: str, keys: Sequence[str], then: Clock, now: Clock) -> Variable | None:
@@ -135,6 +145,8 @@ def _looks_like_an_id(token: str) -> bool:
 
 
 def _as_id(old: str, new: str, keys: Sequence[str]) -> Variable | None:
+    if any(map(_QUANTITY_KEY.search, keys)):
+        return None
     head = _common_words(old, new)
     tail = _common_words(old[head:][::-1], new[head:][::-1])
     cores = [token[head : len(token) - tail] for token in (old, new)]
@@ -157,7 +169,8 @@ def _as_id(old: str, new: str, keys: Sequence[str]) -> Variable | None:
         and _is_unspeakable(old + new)
     )
     if shortest and (all(alike) or (shortest == longest and (any(alike) or is_a_code))):
-        return Variable(kind="id", lengths=(shortest, longest), fixed=(head, tail))
+        shape = "hex" if shortest >= _SHORTEST_HEX and all(map(_ALPHABETS["hex"].fullmatch, cores)) else ""
+        return Variable(kind="id", shape=shape, lengths=(shortest, longest), fixed=(head, tail))
     return None
 
 
@@ -177,8 +190,9 @@ def fits(variable: Variable, token: str, now: Clock) -> bool:
         return _is_duration(variable, token)
     if variable.kind == "id":
         core = token[variable.varying_part(token)]
+        alphabet = _ALPHABETS.get(variable.shape)
         has_the_length = max(1, variable.lengths[0]) <= len(core) <= variable.lengths[1]
-        return has_the_length and (core.isdigit() or variable.shape != "digits")
+        return has_the_length and (not alphabet or alphabet.fullmatch(core) is not None)
     if variable.may_stay and token == variable.was:
         return True
     if clocks.layout(token) != variable.shape:

@@ -32,14 +32,17 @@ _OUTAGE = (
     r"|ECONN(RESET|REFUSED)|(provider|upstream) (is )?unavailable"
     r"|Client\.Timeout|TLS handshake timeout|i/o timeout"
 )
-_NAMES_A_PROVIDER = (
-    r"(?i:\b(openai|anthropic|claude|gemini|vertex|bedrock|litellm|openrouter|llm)|\bgpt-\d"
-    r"|\b(the model|model (call|provider|request)|provider (returned|error|is|unavailable|overloaded))\b"
-    r"|/chat/completions|/v1/(messages|responses))"
-    # The exceptions of the vendors' SDKs, and the types in their error objects.
-    r"|Error code: \d{3} - |\bModel(HTTP|API)Error|\bAPI(Status|Connection|Timeout)Error"
+_SDK_ERROR = (
+    r"Error code: \d{3} - |\bModel(HTTP|API)Error|\bAPI(Status|Connection|Timeout)Error|\bOpenAIError"
     r"|\b(overloaded|rate_limit|authentication|api)_error\b|\brate_limit_exceeded\b"
+    r"|/chat/completions|/v1/(messages|responses)"
 )
+"""The exceptions of the vendors' SDKs, the types in their error objects, and their routes."""
+_NAMES_A_PROVIDER = (
+    r"(?i)\b(openai|anthropic|gemini|vertex|bedrock|litellm|openrouter)"
+    r"|\b(model (call|provider|request)|provider (returned|error|is|unavailable|overloaded))\b"
+)
+"""How a server, which is not the code under test, says that its call of a model failed."""
 
 
 def _looks_like_an_outage(failure: str) -> bool:
@@ -64,9 +67,10 @@ def _error_in_text(failure: str, target_kind: str) -> Exception | None:
     if not _looks_like_an_outage(failure):
         return None
     cause = excerpt(failure, 400)
-    if re.search(_NAMES_A_PROVIDER, failure, re.ASCII):
+    is_a_server = target_kind != "command"
+    if re.search(_SDK_ERROR, failure) or (is_a_server and re.search(_NAMES_A_PROVIDER, failure)):
         return _provider_error("quota" if re.search(NO_QUOTA, failure) else "transient", cause)
-    if target_kind == "command":  # Its model calls would have been seen.
+    if not is_a_server:  # Its model calls would have been seen.
         return None
     # The gate lets an error with this owner neither pass nor fail a run.
     return AttemptError(

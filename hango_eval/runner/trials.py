@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from hango_eval.checks.base import GradingContext
 from hango_eval.records.replay import Difference, Reason
 from hango_eval.records.results import Attempt
-from hango_eval.replay.matching import RecordingMatcher
+from hango_eval.replay.matching import Matcher, RecordingMatcher
 from hango_eval.replay.recording import Entry
 from hango_eval.runner.replayer import PlannedReplay, Replayer
 from hango_eval.suite.task import Task
@@ -30,6 +30,9 @@ class Trial:
     live_because: Reason | None = None
     """None for as long as every replay has repeated the recording."""
     differences: list[Difference] = field(default_factory=list)
+    _shared_ids: dict[str, set[str]] | None = None
+    """The ids that every replay so far has had, each with the tags of the recorded ids that it stood for."""
+    _constant_id: Difference | None = None
 
     @property
     def limits_duration(self) -> bool:
@@ -37,7 +40,22 @@ class Trial:
 
     def plan(self, number: int, *, is_paced: bool = False) -> PlannedReplay:
         matcher = functools.partial(_matcher_for, self.entry, number % self.entry.size)
-        return PlannedReplay(self.task, matcher, is_paced=is_paced, is_regraded=self.is_regraded)
+        return PlannedReplay(
+            self.task, matcher, is_paced=is_paced, is_regraded=self.is_regraded, on_repeat=self._note_ids
+        )
+
+    def _note_ids(self, matcher: Matcher) -> None:
+        """An id that was fresh in each attempt may have become a constant, such as `undefined`."""
+        assert isinstance(matcher, RecordingMatcher)
+        ids = matcher.present_ids
+        earlier = {value: set[str]() for value in ids} if self._shared_ids is None else self._shared_ids
+        self._shared_ids = {value: tags | {ids[value].tag} for value, tags in earlier.items() if value in ids}
+        constants = [ids[value] for value, tags in self._shared_ids.items() if len(tags) > 1]
+        self._constant_id = matcher.place_of(constants[0]) if constants else None
+
+    def finish(self) -> None:
+        if self._constant_id:
+            self.fail("differs", [self._constant_id])
 
     def take(self, replay: PlannedReplay) -> None:
         if replay.graded:
@@ -133,3 +151,5 @@ async def hold_trials(trials: Sequence[Trial], replayer: Replayer, concurrency: 
         already_paced.update(places)
         rest = []
         spare_slots = 0
+    for trial in trials:
+        trial.finish()

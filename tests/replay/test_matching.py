@@ -192,6 +192,11 @@ def test_a_time_keeps_its_distance_from_the_clock():
         ('{"price": 1234}', '{"price": 5678}', '{"price": 1234}', "never"),
         ('{"id": 7}', '{"id": 8}', '{"id": 9}', "never"),
         ("weighs 1200kg", "weighs 1300kg", "weighs 1200kg", "never"),
+        ("the total number is 5001", "the total number is 5002", "the total number is 5003", "never"),
+        ('{"amount": "USD4211"}', '{"amount": "USD9930"}', '{"amount": "USD1000"}', "never"),
+        ("1280x1024", "1920x1080", "1280x1024", "never"),
+        ("order number is 5001", "order number is 8842", "order number is 3127", True),
+        ("id 3fa27b9c1", "id 77e0d12ab", "id undefined", False),
         ("code ACTIVE", "code CLOSED", "code ACTIVE", "never"),
         ("confirmation XKQPLM", "confirmation BRTWZA", "confirmation 7HGT2K", True),
         ("POL-2041 CMP-1111", "POL-2041 CMP-2222", "POL-2042 CMP-3333", False),
@@ -214,6 +219,18 @@ def test_a_short_result_has_another_digest_under_another_prompt():
         return capture.recorded({})[0].parts[1].digest
 
     assert digest_under("Be kind.") == digest_under("Be kind.") != digest_under("Be brief.")
+
+
+def test_seconds_are_not_milliseconds():
+    later = int(NOW) + 40 * DAY + 4000
+    assert replays(f"at {int(NOW)}", f"at {int(NOW) + 7}", f"at {later}000") is False
+
+
+def test_a_date_is_mapped_only_where_it_stands_by_itself():
+    text = "On 2031-03-09, not 2031-03-09T10:00 or 2031-03-09 10:00 or log-2031-03-09."
+    body = json.dumps({"choices": [{"message": {"content": text}}]}).encode()
+    mapped = replies.with_values(FORMATS["openai"], body, {"2031-03-09": "2031-04-18"})
+    assert FORMATS["openai"].read_reply(200, mapped).text == text.replace("On 2031-03-09", "On 2031-04-18")
 
 
 def test_an_id_is_mapped_wherever_a_stream_cuts_it():

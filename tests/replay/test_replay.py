@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+import uuid
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -252,7 +253,7 @@ def test_ids_and_times_need_no_setting_and_other_variation_is_named_on_main(shop
     varying = {
         "clock": {"system": "It is {now}."},
         "date": {"system": "{today} at {home}"},
-        "ids": {"result": "{uuid}", "body": {"stream": False}},
+        "ids": {"result": "{uuid}"},
         "command": {"result": "{uuid} in {folder}"},
     }
     counting = {f"rows{number}": {"result": "{rows} rows"} for number in range(4)}
@@ -269,6 +270,11 @@ def test_ids_and_times_need_no_setting_and_other_variation_is_named_on_main(shop
     assert shop.cleared == set(varying) and {shop.reasons[name] for name in counting} == {"varies"}
     assert shop.attempt("ids")["final_text"] != first
 
+    shop.knobs(varying | {"ids": {"result": str(uuid.UUID(int=0))}})
+    shop.gate(*TWO, "--only", "ids", "--repeat", 3, env={"HOME": "/home/after"})
+    assert shop.differences("ids") == [("tool_result", "lookup_order")]
+
+    shop.knobs(counting)
     ignoring = ("--replay-ignore", r"\d+ rows", "--only", "rows0")
     shop.model.script = lambda asked: "It is shipped." if asked.results else script(asked)
     shop.record(*TWO, *ignoring)

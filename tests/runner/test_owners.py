@@ -49,11 +49,10 @@ def endings(tmp_path, label="local"):
         "AuthenticationError: Error code: 401 - invalid x-api-key",
         'POST "https://api.example/v1/messages": 529 ',
         "provider unavailable",
-        "429 from the model",
     ],
 )
 def test_a_providers_fault_is_known_by_its_text(failure):
-    assert owner(failure) == owner(failure, "command") == "provider"
+    assert owner(failure) == "provider"
     assert owner(failure, offered_tools={}) == "agent", "every model call was seen, and none failed"
 
 
@@ -63,6 +62,7 @@ def test_a_providers_fault_is_known_by_its_text(failure):
         "read tcp 10.0.0.2:4431: connection reset by peer",
         "context deadline exceeded (Client.Timeout exceeded while awaiting headers)",
         "upstream 503",
+        "llm-cache: connection refused",
         "orders: rate limit exceeded",
     ],
 )
@@ -227,3 +227,8 @@ def test_a_python_exception_is_the_providers_only_if_its_sdk_raised_it(cli, tmp_
 )
 def test_only_a_fault_of_the_account_stops_the_run(status, body, kind):
     assert classify(status, {"error": body}).kind == kind
+
+
+def test_a_command_whose_calls_were_not_seen_needs_its_sdks_own_words():
+    assert owner("RateLimitError: Error code: 429 - {}", "command") == "provider"
+    assert owner("RuntimeError: OpenAI rate limit 429 overloaded", "command") == "agent"
