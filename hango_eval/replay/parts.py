@@ -1,5 +1,6 @@
 """An attempt as replay compares it: each request, and the attempt's ending, as a list of named texts."""
 
+import functools
 import json
 import re
 import time
@@ -128,12 +129,13 @@ class PartReader:
         self._parts: dict[tuple[str, str, str], Part] = {}
         self._previous: list[tuple[Any, Part]] = []
         self._sources: dict[str, list[str]] = {}
-        self._names: dict[str, str] = {}
-        self._own_pattern: re.Pattern[str] | None = None
 
-    @property
+    @functools.cached_property
     def own_values(self) -> dict[str, str]:
-        """By name, the texts that are known to differ from run to run, because they are the gate's own."""
+        """By name, the texts that are known to differ from run to run, because they are the gate's own.
+
+        It is first read during the attempt, by when the attempt's folder has been made.
+        """
         attempt = self._attempt
         nonce = attempt.nonce
         values = {"nonce": nonce, "NONCE": nonce.upper(), "Nonce": nonce.capitalize(), "attempt": attempt.id}
@@ -218,9 +220,11 @@ class PartReader:
         return self._parts[key]
 
     def _with_lasting_names(self, text: str) -> str:
-        if not self._own_pattern:  # The attempt's folder is not made until it has begun.
-            self._names = {value: name for name, value in self.own_values.items()}
-            self._own_pattern = pattern_for(list(self._names))
-        if not any(value in text for value in self._names):
-            return text
-        return self._own_pattern.sub(lambda found: f"{{{{hango-eval:{self._names[found[0]]}}}}}", text)
+        # The longest first, since one directory may lie in another.
+        for name, value in sorted(self.own_values.items(), key=lambda item: -len(item[1])):
+            if value not in text:
+                continue
+            lasting = f"{{{{hango-eval:{name}}}}}"
+            is_random = name not in self._directories
+            text = text.replace(value, lasting) if is_random else pattern_for([value]).sub(lasting, text)
+        return text
