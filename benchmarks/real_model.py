@@ -11,9 +11,8 @@ from pathlib import Path
 
 import click
 
-from benchmarks.runs import Run
+from benchmarks.runs import Run, run_as_a_user
 from tests.support.docs import ROOT
-from tests.support.process import Cli
 
 EXAMPLE = ROOT / "examples" / "small-model"
 
@@ -68,8 +67,8 @@ class Project:
             (self.folder / "agent.py").write_text(source.replace(*edit) if edit else source, "utf-8")
             options = ("--python", self.python, "--concurrency", 1, "--report", f"{label}.md")
             began = time.perf_counter()
-            done = Cli(self.folder)(
-                "run", "--label", label, "--replay", *options, *arguments, env=self.env, timeout=None
+            done = run_as_a_user(
+                self.folder, "run", "--label", label, "--replay", *options, *arguments, env=self.env
             )
             seconds = time.perf_counter() - began
             Run.read(self.folder, label, done)  # One that did not finish is not kept.

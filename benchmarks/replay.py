@@ -15,9 +15,9 @@ from pathlib import Path
 
 import click
 
+from benchmarks.runs import run_as_a_user
 from tests.support.builders import write_json
 from tests.support.model_replies import Say
-from tests.support.process import Cli
 from tests.support.scripted_model import ScriptedModel
 
 TASKS = 80
@@ -78,7 +78,7 @@ class Project:
         self.model.requests.clear()
         against = ("--baseline", f"evals/results/{baseline}.json") if baseline else ()
         env = self.model.env | {"PYTHONDONTWRITEBYTECODE": "1"}
-        done = Cli(self.folder)("run", "--label", label, *against, *arguments, env=env, timeout=3600)
+        done = run_as_a_user(self.folder, "run", "--label", label, *against, *arguments, env=env)
         assert done.returncode in (0, 1, 3), done.stderr
         return done.returncode, sum(not asked.results for asked in self.model.asked) / TASKS
 

@@ -1,11 +1,20 @@
 """What a finished run with `--replay` paid for, and why."""
 
+import subprocess
 from collections import Counter
 from dataclasses import dataclass
 
 import click
 
 from hango_eval.records.results import Results
+from tests.support.process import Cli
+
+
+def run_as_a_user(folder, *arguments, env):
+    """In a new interpreter, so that its time includes starting up."""
+    with Cli(folder).start(*arguments, env=env) as process:
+        stdout, stderr = process.communicate()
+    return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
 
 def _named(difference):
@@ -37,11 +46,11 @@ class Run:
 
     @property
     def live_attempts(self):
-        return sum(not attempt.replayed for attempt in self.results.attempts())
+        return sum(attempt.origin == "live" for attempt in self.results.attempts())
 
     @property
     def live_calls(self):
-        return sum(attempt.turns or 0 for attempt in self.results.attempts() if not attempt.replayed)
+        return sum(attempt.turns or 0 for attempt in self.results.attempts() if attempt.origin == "live")
 
     @property
     def differences(self):
