@@ -13,7 +13,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def is_this_machine(host: str | None) -> bool:
-    """Also true for `0.0.0.0`, since servers print that address and people then connect to it."""
+    """Whether the host is loopback or `0.0.0.0`, which servers print and people then connect to."""
     return host in ("0.0.0.0", "::") or is_loopback(host)
 
 

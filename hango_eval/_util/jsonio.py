@@ -41,12 +41,15 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def refuse_repeated_keys(data: bytes) -> None:
-    """For JSON that pydantic parses, which would keep the last of them. Raises ValueError."""
+    """Raise ValueError if an object repeats a key. Pydantic's parser would silently keep the last."""
     json.loads(data, object_pairs_hook=lambda pairs: not _refuse_repeats(pairs))  # It keeps no object.
 
 
 def strict_decoder(number: Callable[[str], Any] | None = None) -> json.JSONDecoder:
-    """For what a person typed, where a repeated key is a mistake. `number` reads each number's digits."""
+    """A decoder for JSON that a person typed, which refuses a repeated key.
+
+    `number`, if given, is called with each number's digits.
+    """
     return json.JSONDecoder(
         parse_float=number or _finite,
         parse_int=number,
@@ -119,7 +122,7 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 def map_leaves(value: Any, change: Callable[[str], Any]) -> Any:
-    """As `map_strings`, but the keys stay as they are."""
+    """Apply `change` to every string value. Unlike `map_strings`, it leaves the keys as they are."""
     if isinstance(value, list):
         return [map_leaves(item, change) for item in value]
     if isinstance(value, dict):

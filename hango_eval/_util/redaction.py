@@ -174,7 +174,7 @@ def _host_only(url: re.Match[str]) -> str:
 
 
 def redact_error(text: str) -> str:
-    """For an exception or a server's error: without secrets, or anything that could be one."""
+    """Remove secrets from the text of an error, and also whatever could be one, such as a URL's query."""
     # Known secrets go first, since one that is cut in two would not be recognised.
     text = _BARE_PATH_OR_QUERY.sub("…", _URL.sub(_host_only, redact(text)))
     for part in sorted(filter(text.__contains__, _secret_in_errors), key=len, reverse=True):

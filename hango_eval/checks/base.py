@@ -247,7 +247,10 @@ class AnswerCheck(Check):
         return self.every_step or super().stands_early(transcript)
 
     async def grade(self, context: GradingContext) -> Grade:
-        """With `every_step`, the worst step's. A step that fails outranks one that cannot be judged."""
+        """Grade the answer, or with `every_step` each step's answer, and return the worst grade.
+
+        A step that fails outranks one that cannot be judged.
+        """
         if not self.every_step or len(context.transcript.steps) < 2:
             return await super().grade(context)
         outcomes = []

@@ -46,7 +46,7 @@ class _Call:
 
     @cached_property
     def stable_arguments(self) -> Json:
-        """Those that a model would write alike again: not its own prose, nor what had to be masked."""
+        """The arguments that a model would write the same again: no prose, and nothing masked."""
         stable = {}
         for key, value in self.arguments.items() if isinstance(self.arguments, dict) else ():
             written = json.dumps(value, ensure_ascii=False)

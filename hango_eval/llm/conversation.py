@@ -91,7 +91,7 @@ def in_order_of(calls: Sequence[ToolUse], answers: Iterable[tuple[str | None, Js
 
 
 def as_text(result: ToolResult) -> str:
-    """For the formats that have no way to mark a result as failed."""
+    """Write a tool's result as text, for the formats that have no way to mark a result as failed."""
     return f"Error: {result.output}" if result.failed else result.output
 
 

@@ -21,6 +21,8 @@ UNNAMED = "message"
 
 
 class Frame(NamedTuple):
+    """One document of a reply: the whole body, or one event of a stream."""
+
     name: str
     """The event's name. `error` marks an error, whatever its document looks like."""
     document: Any
@@ -28,6 +30,8 @@ class Frame(NamedTuple):
 
 
 class Framing(ABC):
+    """Splits a reply's body into frames, and joins them again. Each wire format picks its own."""
+
     content_type: ClassVar[str] = "application/json"
     is_stream: ClassVar[bool] = True
 

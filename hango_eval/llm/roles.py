@@ -241,10 +241,10 @@ def _read_move(reply: str, answer: str) -> Move | None:
 
 
 class SimulatedUser(StructuredModel):
-    """It goes on talking to the agent until its goal is met or given up."""
+    """A model that plays the user, and goes on talking to the agent until its goal is met or given up."""
 
     async def next_move(self, goal: str, transcript: Transcript) -> Move:
-        """Like a person, it sees no tool calls."""
+        """Ask for the user's next message. Like a person, the model is shown no tool calls."""
         exhibits: list[Exhibit] = []
         for turn in transcript.steps:
             exhibits += [("you", turn.input), ("agent", turn.answer)]

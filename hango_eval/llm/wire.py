@@ -35,6 +35,8 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
+    """The tokens that one call used, as its provider reports them. A total that it omits is None."""
+
     input: int | None = None
     """Including those read from and written to the cache. None if the reply does not say."""
     output: int | None = None
@@ -64,7 +66,7 @@ class ToolUse:
 
 
 class ToolResult(NamedTuple):
-    """What a tool returned, as the model is told it."""
+    """What a tool returned for one of the model's calls."""
 
     call_id: str
     """The `id` of the `ToolUse` that it answers."""
@@ -113,7 +115,7 @@ class Part(NamedTuple):
 
 @dataclass(slots=True)
 class Request:
-    """A request's body, as a format has read it. `begin_request` makes one, and the format adds the rest."""
+    """A request to a model, in the form that is common to all formats. `read_request` makes it."""
 
     model: str | None
     parts: list[Part]

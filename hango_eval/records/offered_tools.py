@@ -22,7 +22,10 @@ def _was_observed(task: TaskResult) -> bool:
 
 
 def uncalled_changes(base: Results, candidate: Results) -> dict[str, Literal["added", "edited"]]:
-    """By the tool's name, in order. Empty if the offered tools were not seen on both sides."""
+    """The tools that were added or edited and that no attempt called, in order of name.
+
+    It is empty if the offered tools were not seen on both sides.
+    """
     observed_before = {task.id for task in base.known_tasks if _was_observed(task)}
     # A new task may reach tools that have long been there, so only the shared tasks show what has changed.
     now = _definitions(task for task in candidate.tasks if task.id in observed_before)

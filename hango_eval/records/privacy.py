@@ -99,7 +99,7 @@ def without_quotes(reason: str, context: "GradingContext") -> str:
 
 
 def masked(text: str, context: "GradingContext") -> str:
-    """Without secrets, and without whatever one of the task's checks forbids."""
+    """Return the text without secrets, and without whatever one of the task's checks forbids."""
     text = redact(text)
     for check in context.task.checks:
         if check.forbids:
@@ -116,7 +116,10 @@ def _reason(text: str | None, context: "GradingContext", *, free: bool) -> str |
 
 
 def _exception(text: str, context: "GradingContext") -> str | None:
-    """Its type is kept even for a private task, once it is known to be no word of the conversation."""
+    """Return what may be published of an exception.
+
+    Its type is kept even for a private task, once it is known to be no word of the conversation.
+    """
     text = masked(redact_error(text), context)
     found = _EXCEPTION_TYPE.match(text)
     name = found[0] if found else ""

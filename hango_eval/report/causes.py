@@ -53,7 +53,7 @@ def first_difference(old: ToolPath, new: ToolPath) -> int | None:
 
 
 def _steps(path: ToolPath) -> ToolPath:
-    """With repeated calls folded, as in `read_file ×3`."""
+    """Name each step of a tool path, folding repeated calls as in `read_file ×3`."""
     runs = ((brief(tool, 60), len(list(calls))) for tool, calls in groupby(path))
     return tuple(tool if count == 1 else f"{tool} ×{count}" for tool, count in runs)
 
@@ -156,7 +156,7 @@ def reason_lines(reasons: Counter[str]) -> list[Line]:
 
 
 def describe(cause: Cause, scored: int) -> Point:
-    """Such as `tool_called failed in 3 of 4 attempts: lookup was never called`."""
+    """Word a cause, as in `tool_called failed in 3 of 4 attempts: lookup was never called`."""
     share = f"{cause.attempts:,} of {counted(scored, 'attempt')}"
     lead: Line = [code(cause.check), f" failed in {share}"] if cause.check else [f"Run outcome in {share}"]
     if len(cause.reasons) == 1:

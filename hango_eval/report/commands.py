@@ -137,7 +137,7 @@ class Commands:
 
     @cached_property
     def agent_options(self) -> list[str]:
-        """Those that say where the tasks are, and how to reach and watch the agent."""
+        """The options that say where the tasks are, and how to reach and watch the agent."""
         settings = self._settings
         options = self.tasks_folder
         if settings.api_profile:
@@ -273,6 +273,6 @@ def _score(task: TaskView) -> float:
 
 
 def _usual_score(task: TaskView) -> float:
-    """Its mean score on the baseline. A new task has only its own."""
+    """The task's mean score on the baseline, or in this run if the task is new."""
     before = task.row.before
     return before.score if before and before.score is not None else _score(task)

@@ -138,7 +138,7 @@ def list_runs(entries: Iterable[IndexEntry]) -> Table:
 
 
 def list_tasks(attempts: Iterable[ShownAttempt]) -> Table:
-    """With the numbers of the attempts that did not pass, as `--attempt` takes them."""
+    """List the tasks, each with the numbers of its attempts that did not pass, for `--attempt`."""
     statuses: dict[str, list[str]] = {}
     for shown in attempts:
         statuses.setdefault(shown.task, []).append(shown.attempt.status)

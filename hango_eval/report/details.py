@@ -141,7 +141,7 @@ class Details:
         return [f"No conversation is shown, because {reason}."]
 
     def of(self, task_id: str) -> dict[str, Any] | None:
-        """For the page's script."""
+        """The details of one task, as data for the page's script."""
         task = self._tasks.get(task_id)
         if not task:
             return None

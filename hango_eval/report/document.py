@@ -149,7 +149,7 @@ def render_json(view: View) -> str:
 
 
 def as_json(document: dict[str, Any]) -> str:
-    """With no secret in it, and nothing that a terminal or a job's log would act on."""
+    """Write the document with no secret in it, and nothing that a terminal or a job's log would act on."""
     document = map_strings(document, cache(lambda text: well_formed(redact(text))))
     text = to_json(document, indent=2, ensure_ascii=True).decode()
     # Both can occur only inside a string, where these escapes keep the value and disarm it in a job's log.

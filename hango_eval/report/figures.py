@@ -103,7 +103,10 @@ def cells(before: Summary | None, after: Summary | None) -> list[Cell]:
 
 
 def rate_cell(estimate: Estimate, outage: bool) -> Cell:
-    """With the move in points and its 95% margin, which means nothing if attempts were lost to an outage."""
+    """A table cell with the pass rates, the move in points, and the move's 95% margin.
+
+    The margin means nothing if attempts were lost to an outage.
+    """
     move = 100 * (estimate.after - estimate.before)
     margin = 100 * estimate.margin
     decimals = 0 if margin >= 2 else 1
@@ -138,7 +141,7 @@ def check_sign(check: CheckResult) -> str:
 
 
 def attempt_facts(attempt: Attempt) -> str:
-    """Its turns, tokens, cost and duration, as far as they are known. The text follows its status."""
+    """The attempt's turns, tokens, cost and duration, where known, as text to follow its status."""
     facts = (
         attempt.turns is not None and counted(attempt.turns, "turn"),
         attempt.tokens is not None and counted(attempt.tokens, "token"),

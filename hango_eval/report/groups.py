@@ -125,7 +125,7 @@ def _checks(comparison: Comparison, outage: bool) -> Iterator[Group]:
 
 
 def groups_of(comparison: Comparison, tasks: Sequence[TaskView], *, outage: bool) -> list[Group]:
-    """Those that fell come first, and then those that rose, each with the largest move first."""
+    """Group the results. Groups that fell come first and then those that rose, by size of move."""
 
     def order(group: Group) -> tuple[object, ...]:
         size = 0 if group.trend == "same" else round(abs(group.drop), 9)

@@ -19,7 +19,7 @@ _WHOLE_REASON_LENGTH = 1000
 
 
 def _in_brief(finding: Finding) -> str:
-    """For the headline: without a reason, a list of tasks or a server's words. A note has those."""
+    """Word a finding for the headline. Reasons, lists of tasks and a server's words go in a note."""
     match finding:
         case findings.Unfit("unscored", errors=errors) if errors and len(finding.task_ids) > 1:
             return f"{side(finding)}no scored attempt for {len(finding.task_ids):,} tasks"

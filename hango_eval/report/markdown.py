@@ -62,7 +62,7 @@ def _size(text: str) -> int:
 
 
 def _explanation(told: Explanation, *, titled: bool = True) -> str:
-    """With fewer reasons, if all of them would crowd out the rest of the comment."""
+    """Render an explanation, with fewer reasons if all of them would crowd out the rest of the comment."""
     texts = (_macros().explanation(told, most, titled) for most in (None, 5))
     fitting = next((text for text in texts if _size(text) <= _MAX_EXPLANATION_BYTES), None)
     return str(fitting or _macros().explanation(told, 1, titled))
@@ -170,10 +170,10 @@ def render_markdown(view: View, limit: int | None = None) -> str:
 
 
 def _until_past(limit: int, pieces: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """Up to the first piece that cannot fit, so that thousands of rows are not rendered for nothing."""
+    """Yield pieces up to the first that cannot fit, so that rows that will be cut are never rendered."""
     for part, text in pieces:
         yield part, text
-        limit = limit - _size(text)
+        limit -= _size(text)
         if limit < 0:
             return
 

@@ -92,7 +92,7 @@ class NextSteps:
         return [task for task in self._tasks if task.id in wanted]
 
     def _accept(self, task_ids: Sequence[str] = (), most: int = MOST_TASKS_BY_NAME) -> Line:
-        """With no tasks, or too many to type, it accepts the whole suite's new pass rate."""
+        """Suggest the `accept` command. With no tasks, or too many to type, it has `--all`."""
         which = task_ids if 0 < len(task_ids) <= most else ["--all"]
         accept = command("accept", *which, *self._commands.tasks_folder)
         return ["On purpose? ", Span(f"{accept} --reason …", "command")]

@@ -129,7 +129,7 @@ def _draw(block: Block, console: "Console") -> None:
 
 
 def as_text(blocks: Iterable[Block], *, width: int | None = None, colour: bool = False) -> str:
-    """For a pipe, unless the `width` of a window is given."""
+    """Render the blocks as text. They are laid out for a pipe, unless the `width` of a window is given."""
     lines: Iterable[str] = (line for block in blocks for line in _plain_lines(block))
     if width:
         from rich.console import Console

@@ -59,7 +59,7 @@ def _figures(cells: Sequence[figures.Cell], compact: bool) -> list[str]:
 
 
 def _aside(task: TaskView, no_reason: set[str]) -> Span:
-    """Its marks, and why it fails if there is room and nothing above the table says so."""
+    """The task's marks, and why it fails if there is room and nothing above the table says so."""
     parts = [mark.text for mark in task.marks]
     if task.failed and task.id not in no_reason:
         point = describe(task.causes[0], task.counts.scored)

@@ -74,7 +74,7 @@ def _footnotes(table: Variants) -> list[Line]:
 
 
 def blocks(table: Variants) -> list[Block]:
-    """For a terminal or a pipe."""
+    """Lay out the table of variants for a terminal or a pipe."""
     return [*_conclusions(table), [], Table(_TITLES, list(_rows(table))), [], *_footnotes(table)]
 
 

@@ -211,7 +211,7 @@ class View:
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:
-        """Of the overall pass rate, for a run with nothing to compare."""
+        """The 95% interval of the overall pass rate, for a run with nothing to compare."""
         rows = [row for row in self.comparison.rows if row.gated] or self.comparison.rows
         tallies = [row.after.rated for row in rows if row.after and row.after.rated.scored]
         return rate_interval(tallies) if tallies else None

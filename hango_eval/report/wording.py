@@ -34,7 +34,7 @@ _MOST_NAMED = 3
 
 
 def number(value: Fraction, decimals: int = _MOST_DECIMALS) -> str:
-    """In decimal notation, with no trailing zeros."""
+    """Write a number in decimal notation, with no trailing zeros."""
     whole, part = divmod(round(value * 10**decimals), 10**decimals)
     return f"{whole}.{part:0{decimals}d}".rstrip("0").rstrip(".")
 
@@ -48,14 +48,14 @@ def decimals_apart(*values: Fraction, fewest: int) -> int:
 
 
 def percents(*rates: Fraction) -> list[str]:
-    """Only a perfect rate reads as 100%, and only an empty one as 0%."""
+    """Write rates as percentages. Only a perfect rate reads as 100%, and only zero as 0%."""
     points = [rate * 100 for rate in rates]
     decimals = decimals_apart(*points, Fraction(0), Fraction(100), fewest=1)
     return [f"{number(value, decimals)}%" for value in points]
 
 
 def named(task_ids: Iterable[str], most: int = _MOST_NAMED) -> str:
-    """Such as `a, b, c and 5 others`."""
+    """List tasks in a sentence, as in `a, b, c and 5 others`."""
     names = list(task_ids)
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most:,} others"]
@@ -71,7 +71,7 @@ def _level(confidence: Fraction) -> str:
 
 
 def movement(overall: findings.PassRate) -> str:
-    """It rose or fell only where that is significant, or where the exact rule fails on it."""
+    """Say how the pass rate moved. "Rose" and "fell" are kept for a significant move, or a failed gate."""
     old, new = percents(overall.before, overall.after)
     if overall.before == overall.after:
         return f"pass rate held at {new}"
@@ -95,7 +95,7 @@ def drifted(drift: Drift) -> str:
 
 
 def _decline(drift: Drift) -> str:
-    """Such as `from 95% to 75%, between commits 4f1c09e and a41c7d2`."""
+    """Word a drift, as in `from 95% to 75%, between commits 4f1c09e and a41c7d2`."""
     old, new = percents(Fraction(drift.before), Fraction(drift.after))
     good = short_commit(drift.last_good)
     bad = short_commit(drift.first_bad)
@@ -125,7 +125,7 @@ def side(finding: findings.Unfit) -> str:
 
 
 def how_many(change: findings.SuiteChange) -> str:
-    """Such as `3 tasks edited`."""
+    """Count a change to the suite, as in `3 tasks edited`."""
     noun, what = _SUITE_CHANGES[change.kind]
     return f"{counted(len(change.task_ids), noun)} {what}"
 

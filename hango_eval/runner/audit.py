@@ -149,7 +149,7 @@ def _doing_nothing(task: Task, sample: LoggedAttempt) -> Transcript:
 
 
 def _with_answer(transcript: Transcript, answer: str) -> Transcript:
-    """The same calls and files, but each step ends with this answer."""
+    """Copy the transcript with its calls and files, and end each step with this answer."""
     said = Message("assistant", answer)
     return replace(transcript, steps=[replace(t, replies=[*t.replies, said]) for t in transcript.steps])
 

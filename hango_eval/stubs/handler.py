@@ -89,7 +89,10 @@ class StubHandler(Handler):
         exchange.answer_with(answer)
 
     async def _pass_on(self, exchange: Exchange, send: Send) -> None:
-        """For a call in which no tool can be called. A compaction must still get the whole conversation."""
+        """Pass on a request in which no tool can be called.
+
+        It may ask for a summary of the conversation, so it must still get the calls that stubs answered.
+        """
         self.passed_unread_call |= exchange.kind == "unread"
         for history in self._histories.values():
             if (

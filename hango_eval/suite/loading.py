@@ -51,7 +51,7 @@ def _why_unread(path: Path) -> str | None:
 
 
 def _is_other_yaml(file: TaskFile) -> bool:
-    """Such as a compose file, or the agent's own settings."""
+    """Whether the file is YAML that holds no task, such as a compose file or the agent's settings."""
     holds_a_task = any(isinstance(each, dict) and each.keys() & _TASK_KEYS for each in file.documents)
     return file.is_yaml and not holds_a_task
 

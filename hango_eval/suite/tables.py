@@ -64,7 +64,10 @@ def _joins_rows(cells: list[str], lines: list[str], header: Header, *, quotes_ce
 
 
 def _records(text: str, delimiter: str, header: Header | None = None) -> Iterator[_Record]:
-    """From `header` on. Without one, quotes are read leniently, since a title may come before the table."""
+    """Read the table's records, starting at `header`.
+
+    Without a header, quotes are read leniently, since a title may come before the table.
+    """
     number = header.line if header else 1
     start = header.start if header else 0
     position = start

@@ -158,7 +158,10 @@ class Template:
                 )
 
     def row_id(self, row: SheetRow) -> str:
-        """Without an id, a row is known by what it asks: not by its place, nor by the wording around it."""
+        """The row's `id` cell, or else a digest of the cells that it asks the agent with.
+
+        So a row keeps its id when it is moved, or when the wording around its cells is edited.
+        """
         if "id" in row.cells:
             return as_text(row.cells["id"]).strip()
         columns = sorted(self._asking or self.columns)
@@ -286,7 +289,10 @@ def _join(literals: list[str], cells: list[str]) -> str:
 
 
 def _join_inert(literals: list[str], cells: list[str]) -> str:
-    """Only the placeholders that the task itself has are left for each attempt to fill."""
+    """Join a text's pieces so that a `{{placeholder}}` inside a cell stays plain text.
+
+    Only the placeholders that the task itself has are left for each attempt to fill.
+    """
     text = _join(literals, cells)
     if "{{" not in text:
         return text

@@ -202,4 +202,4 @@ class _HttpSession:
         self._messages.append({"role": "assistant", "content": turn.answer})
 
     async def read_files(self, transcript: Transcript) -> None:
-        """They cannot be seen."""
+        """Do nothing, since the files behind a route cannot be seen."""

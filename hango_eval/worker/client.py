@@ -116,7 +116,7 @@ class Worker:
                 reply.set_result(None)
 
     def abandon(self) -> None:
-        """It is stuck, so nothing waits for it any longer."""
+        """Give up on a worker that is stuck, so that nothing waits for it any longer."""
         self._end("was stuck")
 
     async def start(self) -> None:
@@ -179,7 +179,10 @@ class WorkerProcess(Worker):
 
 
 class WorkerThread(Worker):
-    """For callables, which exist only in the caller's process. What hangs in it can only be abandoned."""
+    """A worker in the gate's own process, for tasks whose functions were passed in as callables.
+
+    A thread cannot be killed, so a call that hangs in it can only be abandoned.
+    """
 
     def __init__(self, handlers: Handlers, references: Iterable[str]) -> None:
         from hango_eval.worker.inside.server import WorkerServer

@@ -207,7 +207,7 @@ class Lease:
         return reply
 
     async def _stop(self, worker: "Worker", number: int, patience: float) -> float | None:
-        """For how long the worker was held up during the call; None if it still is."""
+        """Stop a call, and return for how long the worker was held up during it. None if it still is."""
         answer = worker.request("stop", {"call": number})[1]
         await asyncio.wait([answer], timeout=patience)
         stopped = answer.result() if answer.done() else None

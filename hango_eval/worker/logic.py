@@ -22,7 +22,7 @@ def _is_docstring(node: ast.AST) -> bool:
 
 
 def _statements(module: ast.Module) -> list[ast.stmt]:
-    """Those that run on import, with one name to each import and no docstrings."""
+    """The statements that run on import, with one name to each import and no docstrings."""
     for node in ast.walk(module):
         if isinstance(node, _Definition | ast.Module):
             node.body = [each for each in node.body if not _is_docstring(each)]

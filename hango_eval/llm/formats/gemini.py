@@ -237,7 +237,7 @@ class _CallIds:
         return calls
 
     def calls_in_message(self, role: str, parts: list[Json]) -> list[ToolUse]:
-        """For each message of a conversation in turn. A reply that was streamed may fill several in a row."""
+        """Read the calls in a conversation's next message. A streamed reply may fill several."""
         if role != "assistant":
             self._seen.clear()
             return []

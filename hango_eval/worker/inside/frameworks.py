@@ -160,7 +160,7 @@ async def _read_agents_sdk(result: Any, text: str, conversation: SessionState) -
 
 
 def _messages(result: Any) -> list[Any] | None:
-    """Those of a graph's state."""
+    """The messages in a LangGraph graph's state, or None if the result is no such state."""
     state = result.value if _is_a(result, "langgraph", "GraphOutput") else result
     messages = _member(state, "messages")
     if isinstance(messages, list) and messages and _is_a(messages[-1], "langchain_core", "BaseMessage"):

@@ -66,7 +66,11 @@ def _is_from(module: object, file: Path) -> bool:
 
 
 class Importer:
-    """Also a finder for `sys.meta_path`, so that a task's file is one module under whatever name."""
+    """Loads the functions that tasks refer to. The worker's server has one.
+
+    It is also a finder on `sys.meta_path`, so that a task's file is one module under whatever name it is
+    imported.
+    """
 
     def __init__(self, references: Iterable[str]) -> None:
         self._project = Path.cwd()
