@@ -78,7 +78,9 @@ def test_a_plain_install_has_every_library_that_the_package_imports():
         )
     }
     providers = packages_distributions()
-    libraries = imported - sys.stdlib_module_names - {"hango_eval"}
+    # Zstandard is in the standard library from Python 3.14 on, and in a backport before that.
+    other_pythons = "backports" if sys.version_info >= (3, 14) else "compression"
+    libraries = imported - sys.stdlib_module_names - {"hango_eval", other_pythons}
 
     assert "yaml" in libraries
     assert [name for name in libraries if locked.isdisjoint(map(canonicalize_name, providers[name]))] == []
