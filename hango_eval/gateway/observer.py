@@ -143,12 +143,17 @@ class Observer(Handler):
             return "a model call was made in a format, or through a client, that the gate cannot read"
         return self.unseen_because
 
+    def _may_still_call_a_tool(self, call: "Exchange") -> bool:
+        return bool(self._offered_tools.get(call)) and not call.completion and call.closed_at is None
+
     def _add_totals(self, turn: Turn, calls: "Sequence[Exchange]") -> None:
         """What was seen replaces the target's own totals, since a framework leaves its subagents out."""
         reported = turn.usage
         seen = sum((usage_of(call, self.prices) for call in calls if call.is_readable), Usage(0, 0, 0))
         reports_more = seen.tokens is not None and (reported.tokens or 0) > seen.tokens * _REPORT_TOLERANCE
         gap = self._gap_in_view(calls)
+        if turn.state == "succeeded" and any(map(self._may_still_call_a_tool, calls)):
+            gap = gap or "the agent answered while a model call was still under way"
         if reports_more:
             gap = gap or f"the agent reports {reported.tokens:,} tokens, and the gate saw {seen.tokens:,}"
         if gap:

@@ -112,7 +112,7 @@ class _Builder:
         capture = self._capture
         variables = {}
         for at, token in variation.clock_readings(capture.parts[index].text, capture.clocks[index]):
-            may_stay = clocks.is_commonplace(token) or token in capture.replies or token in capture.inputs
-            was = token if may_stay else None
-            variables[at] = Variable(kind="time", shape=clocks.layout(token), may_stay=may_stay, was=was)
+            variables[at] = variation.clock_variable(token, capture.clocks[index])
+            if clocks.is_commonplace(token) or token in capture.replies or token in capture.inputs:
+                variables[at] = variables[at].model_copy(update={"may_stay": True, "was": token})
         return variables | dict(learnt)

@@ -121,13 +121,25 @@ def agree(first: Offset, second: Offset) -> bool:
 
 
 def layout(token: str) -> str:
-    """What stays the same as the time goes on: its punctuation, its zone and the order of its fields."""
+    """What stays the same as the time goes on: its punctuation, its zone, and where it has words."""
     if _EPOCH.fullmatch(token):  # Its length is all that tells seconds from milliseconds.
         return "9" * len(token.partition(".")[0])
     zone = re.search(rf"{_ZONE}$", token) if _TIMESTAMP.fullmatch(token) else None
     fields = token[: zone.start()] if zone else token
     fields = re.sub(r"\d+(?:\.\d+$|st|nd|rd|th)?", "9", re.sub(r"(?<!\d)[A-Za-z]{2,}", "a", fields))
     return " ".join(fields.split()) + (zone[0] if zone else "")
+
+
+def field_order(token: str, clock: Clock) -> str:
+    """Whether today's date in numbers has its `day` or its `month` first. Empty if that cannot be told."""
+    numbers = [int(number) for number in re.findall(r"\b\d\d?\b", token)] if is_date(token) else []
+    orders = set()
+    for day in _days(clock.run_started, clock.sent):
+        if numbers == [day.day, day.month]:
+            orders.add("day")
+        if numbers == [day.month, day.day]:
+            orders.add("month")
+    return orders.pop() if len(orders) == 1 else ""
 
 
 def is_date(token: str) -> bool:

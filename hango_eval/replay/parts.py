@@ -33,7 +33,7 @@ CONVERSATION: frozenset[PartKind] = frozenset({"message", "tool_result"})
 _INCIDENTAL_HEADER = re.compile(
     r"(request|correlation|invocation|client|device|installation|agent)[-_]id$|trace|baggage|session|cookie"
     r"|date$|referer$|^(host|connection|te|expect|priority|x-title|x-goog-api-client)$|user-agent$"
-    r"|^(accept|content-|transfer-|keep-|proxy-|sec-|x-forwarded-|x-stainless-|x-b3-|x-datadog-|amz-sdk-|x-amz-content-)"
+    r"|^(accept$|accept-encoding|content-(length|md5)|transfer-|keep-|proxy-|sec-|x-forwarded-|x-stainless-|x-b3-|x-datadog-|amz-sdk-|x-amz-content-)"
 )
 _LABELS = frozenset({"user", "metadata", "safety_identifier", "labels", "requestMetadata"})
 """Parameters that no model reads. They may name the machine, so they count only for a router."""
@@ -50,7 +50,7 @@ class Part(NamedTuple):
     kind: PartKind
     name: str
     text: str
-    """Its JSON, which is what is compared."""
+    """Its JSON, which is what is compared. A wire format's `Part` has the value that this is written from."""
     prose: str = ""
     """What a prompt, message or tool result says, for a person to read."""
 
@@ -198,6 +198,8 @@ class PartReader:
         for name, value in sorted(exchange.headers.items()):
             if _is_malformed(name, value, exchange):
                 yield self._part("header", name, "a value that a client or a server would refuse")
+            elif name == "content-type":
+                yield self._part("header", name, value.partition(";")[0].lower())
             elif not CREDENTIAL.search(name) and not _INCIDENTAL_HEADER.search(name):
                 yield self._part("header", name, value, masked="model" not in name)
 

@@ -118,7 +118,7 @@ class Recorder(Handler):
         if obstacle := next(self._obstacles(observer, context), None):
             return obstacle
         if graded.status == "error" or transcript.error or transcript.timed_out:
-            return "too_few"
+            return "too_few"  # It is only left out. The report gives this reason if too few others remain.
         for exchange in self._exchanges:
             self._read_request(exchange, self._reader.clock())
         # A call that failed and was then made again is left out. Any other error may be gone tomorrow.
@@ -133,7 +133,11 @@ class Recorder(Handler):
         bodies = [_without_echo(exchange) for exchange in kept]
         texts = [each for exchange, body in zip(kept, bodies, strict=True) for each in _texts(exchange, body)]
         said = "\n".join(text for _, text in texts)
-        if self._holds_a_secret(said) or _holds_what_is_forbidden(kept, texts, graded, context):
+        # A secret may also be a key of a tool's arguments, which only the raw body shows.
+        raw = [body.decode(errors="replace") for body in bodies]
+        if any(map(self._holds_a_secret, [said, *raw])) or _holds_what_is_forbidden(
+            kept, texts, graded, context
+        ):
             return "secret"
         calls = [
             self._recorded_call(exchange, body, observer) for exchange, body in zip(kept, bodies, strict=True)

@@ -52,6 +52,8 @@ class Variable(Record):
     """How many characters at an id's start and end do not vary, as in `CMP-4066`."""
     offset: Offset | None = optional()
     """How far a time lay from the attempt's clock. None if it was the clock's own reading."""
+    first_field: str = optional("")
+    """For a date in numbers, whether the day or the month came first."""
     was: str | None = optional()
     """Its recorded value, kept only where a reply repeats it or it `may_stay`."""
     tag: str = optional("")
@@ -106,12 +108,16 @@ def learn(old: str, new: str, keys: Sequence[str], then: Clock, now: Clock) -> V
     return _as_time(old, new, then, now) or _as_duration(old, new, keys) or _as_id(old, new, keys)
 
 
+def clock_variable(token: str, clock: Clock) -> Variable:
+    """For a token that shows the attempt's own clock."""
+    return Variable(kind="time", shape=clocks.layout(token), first_field=clocks.field_order(token, clock))
+
+
 def _as_time(old: str, new: str, then: Clock, now: Clock) -> Variable | None:
-    shape = clocks.layout(old)
     if clocks.is_between(old, then.run_started, then.sent):
-        variable = Variable(kind="time", shape=shape)
+        variable = clock_variable(old, then)
     elif offset := clocks.offset(old, then):
-        variable = Variable(kind="time", shape=shape, offset=offset)
+        variable = Variable(kind="time", shape=clocks.layout(old), offset=offset)
     else:
         return None
     return variable if fits(variable, new, now) else None
@@ -196,6 +202,8 @@ def fits(variable: Variable, token: str, now: Clock) -> bool:
     if variable.may_stay and token == variable.was:
         return True
     if clocks.layout(token) != variable.shape:
+        return False
+    if {variable.first_field, clocks.field_order(token, now)} == {"day", "month"}:
         return False
     if not variable.offset:
         return clocks.is_between(token, now.run_started, now.sent)

@@ -1,6 +1,7 @@
 """One seen call is never taken for all of them, and a failed call is laid on whoever failed it."""
 
 import json
+import threading
 import time
 
 from tests.gateway.shop import COMMAND, SHIPPED, script
@@ -14,9 +15,13 @@ FEW_TOKENS = {"kind": "max_tokens", "value": 1000}
 NO_TOOLS = {"tools": dict.fromkeys(("lookup_order", "issue_refund", "delegate"))}
 
 GLUE = """
-import agent
+import agent, contextvars, threading, time
 def ask(text):
     return agent.converse(text, {}, "")
+def hasty(text):
+    threading.Thread(target=contextvars.copy_context().run, args=(ask, "Find late")).start()
+    time.sleep(0.5)
+    return ask(text)
 def reporting(text):
     return {"text": ask(text), "input_tokens": 90_000 if "more" in text else 60, "output_tokens": 14}
 """
@@ -33,10 +38,16 @@ def test_a_call_that_was_not_read_leaves_never_rules_and_totals_unknown(shop):
         shop.task(name, NO_REFUND, FEW_TOKENS)
     for name in ("more", "same"):
         shop.task(name, NO_REFUND, FEW_TOKENS, target="glue.py:reporting")
+    shop.task("hasty", NO_REFUND, FEW_TOKENS, target="glue.py:hasty")
+    finished = threading.Event()
+    shop.model.script = lambda asked: (
+        "Late." if finished.wait(60 * (asked.input == "Find late")) else script(asked)
+    )
     shop.knobs({name: {"also": route} for name, route in routes.items()})
     shop.run("--replay", "--repeat", 2, exits=None)
+    finished.set()
 
-    assert scores(shop, "interactions") == scores(shop, "unknown") == [None, None]
+    assert scores(shop, "interactions") == scores(shop, "unknown") == scores(shop, "hasty") == [None, None]
     assert "view of the agent is incomplete" in shop.attempt("unknown")["reason"]
     assert scores(shop, "same") == scores(shop, "storage") == [1, 1]
     assert (scores(shop, "more"), shop.attempt("more")["tokens"]) == ([None, 0], 90_014)

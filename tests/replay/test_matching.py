@@ -97,7 +97,14 @@ def test_the_parts_have_no_credential_or_request_id():
     incidental = "authorization x-api-key idempotency-key x-request-id traceparent x-stainless-retry-count"
     assert sent(f"{path}?key=1&beta=true", body, dict.fromkeys(incidental.split(), "1")) == parts
     assert sent(path, body) != parts
-    for name in ("anthropic-beta", "anthropic-version", "x-portkey-config", "x-tenant-id"):
+    for name in (
+        "anthropic-beta",
+        "anthropic-version",
+        "x-portkey-config",
+        "x-tenant-id",
+        "content-type",
+        "accept-language",
+    ):
         assert sent(f"{path}?beta=true", body, {name: "1"}) != parts
 
 
@@ -219,6 +226,11 @@ def test_a_short_result_has_another_digest_under_another_prompt():
         return capture.recorded({})[0].parts[1].digest
 
     assert digest_under("Be kind.") == digest_under("Be kind.") != digest_under("Be brief.")
+
+
+def test_a_date_keeps_the_order_of_its_day_and_month():
+    outcomes = [replays("03/09/2031", "03/09/2031", later) for later in ("04/18/2031", "18/04/2031")]
+    assert outcomes == [True, False]
 
 
 def test_seconds_are_not_milliseconds():

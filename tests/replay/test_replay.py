@@ -190,6 +190,7 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
                 render("openai", asked.body, Say("It is shipped.")), headers={"x-litellm-model-id": "1"}
             ),
             "card": Say(calls=[("lookup_order", {"card": "4111"})]) if not asked.results else None,
+            "keyed": Say(calls=[("lookup_order", {KEY: True})]) if not asked.results else None,
             "dated": Say("It is shipped.", model="gpt-4o-2024-08-06"),
             "secret": f"It is shipped by {KEY}.",
             "critical": next(outcomes) if name == "critical" else None,
@@ -202,6 +203,7 @@ def test_what_replay_cannot_vouch_for_is_never_cleared(shop):
         "alias": "alias",
         "router": "alias",
         "card": "secret",
+        "keyed": "secret",
         "hosted": "hosted",
         "silent": "unobserved",
         "stores": "other_route",
