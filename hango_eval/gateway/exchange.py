@@ -116,6 +116,7 @@ class Exchange:
     def held(self, body: bytes) -> "Exchange":
         """The same request with another body, for a handler to send in this one's place."""
         headers = self.headers | {"content-length": str(len(body))}
+        headers.pop("content-encoding", None)
         held = Exchange(self.method, self.url, headers, body, self.at_provider, self.role, is_held=True)
         held.connection_settings = self.connection_settings
         return held
@@ -135,7 +136,8 @@ class Exchange:
         """The body as JSON, or None."""
         if self.format and self.body and len(self.body) <= MAX_BODY_MEGABYTES * jsonio.MEGABYTE:
             with suppress(ValueError):
-                return jsonio.parse(self.body)
+                encoding = self.headers.get("content-encoding")
+                return jsonio.parse(_decompressed(self.body, encoding) if encoding else self.body)
         return None
 
     @cached_property
@@ -150,7 +152,8 @@ class Exchange:
             return "unread"
         if self.method == "POST" and is_generating(self.url.partition("?")[0]):
             # A tool's own API may have a route such as `/responses`, and then its body is no model's.
-            is_a_tools = self.format and self.body is not None and not self.at_provider
+            names_no_model = isinstance(self.document, dict) and "model" not in self.document
+            is_a_tools = names_no_model and not self.at_provider
             return "unrelated" if is_a_tools else "unread"
         if not self.at_provider or routes.is_catalogue(self.method, self.path):
             return "unrelated"

@@ -32,7 +32,7 @@ class OpenAttempt:
     handlers: list[Handler]
     """In order, with the observer among them."""
     is_replayed: bool
-    """If so, none of its calls may reach a provider."""
+    """If so, the agent's own model calls may not reach a provider."""
 
 
 class CallRouter:

@@ -11,6 +11,7 @@ The worker makes each call itself, with the agent's own client, and asks what to
             {send: body}              make the call with this body, report all of its reply, and keep that
                                       from the agent; then ask again with model_next {id}
     worker: model_reply {id, status, headers, chunked}, then {id, data} for each piece, then {id, end, error}
+    worker: model_cancelled {id}, if the agent gives up while it waits for the gate
 """
 
 import asyncio
@@ -35,6 +36,7 @@ class _Call:
     def __init__(self) -> None:
         self.instruction: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         """The worker is waiting for this."""
+        self.routing: asyncio.Task[None] | None = None
         self._sent: Exchange | None = None
         self._reply_is_over = asyncio.Event()
 
@@ -44,13 +46,21 @@ class _Call:
         self._reply_is_over.clear()
         body = (exchange.body or b"").decode(AS_TEXT) if exchange.is_held else None
         self.instruction.set_result({"send": body} if exchange.is_held else True)
-        await self._reply_is_over.wait()
+        try:
+            await self._reply_is_over.wait()
+        finally:
+            if not exchange.closed_at:
+                exchange.end_reply(whole=False)
 
-    def time_out(self, routing: asyncio.Task[None]) -> None:
+    def hang_up(self) -> None:
+        if self.routing:
+            self.routing.cancel()
+
+    def time_out(self) -> None:
         """The agent hangs up, as it would have on a provider that took so long."""
         if not self.instruction.done():
             self.instruction.set_result({"timed_out": True})
-            routing.cancel()
+            self.hang_up()
 
     def take_news(self, news: dict[str, Any]) -> None:
         exchange = self._sent
@@ -82,6 +92,7 @@ class WorkerEntrance:
             "model_call": self._on_call,
             "model_reply": self._on_reply,
             "model_next": self._on_next,
+            "model_cancelled": self._on_cancelled,
         }
 
     async def close(self) -> None:
@@ -92,12 +103,12 @@ class WorkerEntrance:
 
     def _on_call(self, message: dict[str, Any]) -> asyncio.Future[Any]:
         call = self._calls[message["id"]] = _Call()
-        task = asyncio.create_task(self._route(call, message))
+        task = call.routing = asyncio.create_task(self._route(call, message))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         # A live call waits for the gate only for a moment, and its timeout starts when it is sent.
         if message["timeout"] and self._router.may_be_replayed(message["attempt"], "worker"):
-            timer = asyncio.get_running_loop().call_later(message["timeout"], call.time_out, task)
+            timer = asyncio.get_running_loop().call_later(message["timeout"], call.time_out)
             task.add_done_callback(lambda _: timer.cancel())
         return call.instruction
 
@@ -118,6 +129,8 @@ class WorkerEntrance:
             self._router.lose_sight(message["attempt"], "worker", "the gate crashed on it; see the run's log")
         finally:
             del self._calls[message["id"]]
+            if not exchange.closed_at:
+                exchange.end_reply(whole=False)
             if not call.instruction.done():
                 answer = exchange.answer or Answer.refusal("the gate could not pass this call on")
                 call.instruction.set_result(_as_instruction(answer))
@@ -125,6 +138,11 @@ class WorkerEntrance:
     def _on_reply(self, message: dict[str, Any]) -> None:
         if call := self._calls.get(message["id"]):
             call.take_news(message)
+
+    def _on_cancelled(self, message: dict[str, Any]) -> None:
+        if call := self._calls.get(message["id"]):
+            # Not at once: a task that is cancelled before it has begun runs none of its clean-up.
+            asyncio.get_running_loop().call_soon(call.hang_up)
 
     def _on_next(self, message: dict[str, Any]) -> asyncio.Future[Any] | None:
         call = self._calls.get(message["id"])

@@ -1,6 +1,7 @@
 """The hook, with each client, against handlers that change, delay and watch its calls."""
 
 import asyncio
+import gzip
 import json
 import random
 import sys
@@ -10,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from hango_eval.gateway.exchange import Answer
+from hango_eval.gateway.exchange import Answer, Exchange
 from hango_eval.gateway.gateway import Gateway
 from hango_eval.gateway.handlers import Handler
 from hango_eval.gateway.hook.aiohttp_client import _CopiedConnection
@@ -137,6 +138,55 @@ def test_only_a_clients_tight_limits_are_told(attempt_each, monkeypatch):
     assert [told[f"{client}-generous"] for client in CLIENTS] == [{}] * len(CLIENTS)
     assert told["httpx-tight"] == {"connect timeout": 0.9, "write timeout": 0.9, "pool timeout": 0.9}
     assert told["requests-tight"] == told["urllib-tight"] == {"connect timeout": 0.9}
+
+
+IMPATIENT = """
+import asyncio, os, httpx
+async def answer(text):
+    body = {"model": "gpt-4o", "messages": [{"role": "user", "content": text}]}
+    async with httpx.AsyncClient() as client:
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        call = asyncio.create_task(client.post(url, json=body))
+        while not os.path.exists(text):
+            await asyncio.sleep(0.01)
+        call.cancel()
+        while os.path.exists(text):
+            await asyncio.sleep(0.01)
+    return "shipped"
+"""
+
+
+@pytest.mark.process
+def test_a_call_that_is_cancelled_while_it_waits_for_the_gate_is_ended(shop, attempt_each):
+    (shop.root / "clients.py").write_text(IMPATIENT)
+
+    class Waiting(Handler):
+        async def handle(self, exchange, send):
+            marker = shop.root / exchange.texts[0]
+            marker.touch()
+            try:
+                await asyncio.sleep(600)
+            finally:
+                marker.unlink()
+
+    steps = attempt_each(Waiting, "cancelled")
+
+    assert {step.state for step in steps.values()} == {"succeeded"} and not shop.model.requests
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "kind"),
+    [
+        (gzip.compress(b'{"model": "m", "messages": []}'), {"content-encoding": "gzip"}, "understood"),
+        (b"packed in some other way", {"content-encoding": "unknown"}, "unread"),
+        (b'{"survey": 7}', {}, "unrelated"),
+    ],
+    ids=["gzip", "unknown", "tool"],
+)
+def test_only_json_that_names_no_model_is_taken_for_a_tools(body, headers, kind):
+    exchange = Exchange("POST", "https://own.example/chat/completions", headers, body, at_provider=False)
+
+    assert exchange.kind == kind
 
 
 class Slow(Handler):

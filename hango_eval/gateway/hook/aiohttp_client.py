@@ -9,7 +9,7 @@ import socket
 import sys
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, without_length, wrap
+from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, for_another_body, wrap
 
 _END_OF_HEAD = b"\r\n\r\n"
 _LAST_CHUNK = b"0\r\n\r\n"
@@ -110,7 +110,7 @@ def patch(connectors: Any) -> None:
                 connector=connector, connector_owner=False, auto_decompress=False, timeout=timeout
             )
             way = {name: getattr(req, name) for name in ("proxy", "proxy_auth", "proxy_headers", "ssl")}
-            headers = without_length(req.headers.items())
+            headers = for_another_body(req.headers.items())
             async with session, session.post(req.url, data=other_body, headers=headers, **way) as reply:
                 call.begin_reply(reply.status, reply.headers.items())
                 call.copy(await reply.read())

@@ -11,7 +11,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, without_length, wrap
+from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, for_another_body, wrap
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -105,7 +105,7 @@ def _request(
 
     def send_held(other_body: bytes) -> None:
         with closing(connection):  # urllib has the server close it. It opens again by itself.
-            original(connection, method, url, other_body, without_length(headers.items()))
+            original(connection, method, url, other_body, for_another_body(headers.items()))
             response = connection.getresponse()
             _copy_from(response, call)
             response.read()
@@ -180,7 +180,7 @@ def patch_urllib3(pools: Any) -> None:
             _copy_from(response._original_response, call)
             return response
 
-        if answer := call.answer(lambda other_body: send(other_body, without_length(sent.items())).read()):
+        if answer := call.answer(lambda other_body: send(other_body, for_another_body(sent.items())).read()):
             return sys.modules["urllib3"].HTTPResponse(
                 io.BytesIO(answer.body), answer.headers, answer.status, preload_content=preload
             )

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
-from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, without_length, wrap
+from hango_eval.gateway.hook.reporting import HookedCall, Limits, RawAnswer, begin, for_another_body, wrap
 
 
 class _CopiedStream:
@@ -95,7 +95,7 @@ class _TransportObserver:
         return begin(request.method, str(request.url), request.headers.items(), body, limits)
 
     def _with_body(self, request: Any, body: bytes) -> Any:
-        headers = without_length(request.headers.items())
+        headers = for_another_body(request.headers.items())
         return self._httpx.Request(
             request.method, request.url, headers=headers, content=body, extensions=request.extensions
         )

@@ -50,9 +50,10 @@ def as_text(value: object) -> str:
     return value.decode(routes.AS_TEXT) if isinstance(value, bytes) else str(value)
 
 
-def without_length(headers: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-    """A request's headers, for sending it with another body."""
-    return {name: value for name, value in headers if as_text(name).lower() != "content-length"}
+def for_another_body(headers: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """A request's headers, less those that describe how its own body was packed."""
+    packing = ("content-length", "content-encoding")
+    return {name: value for name, value in headers if as_text(name).lower() not in packing}
 
 
 def _is_set(limit: object) -> bool:
@@ -90,7 +91,7 @@ class RawAnswer(NamedTuple):
     """How long the recorded reply took to arrive, once it had begun."""
 
     def as_http(self) -> bytes:
-        headers = without_length(self.headers.items()) | {"content-length": len(self.body)}
+        headers = self.headers | {"content-length": str(len(self.body))}
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"HTTP/1.1 {self.status} -\r\n{lines}connection: close\r\n\r\n".encode() + self.body
 
@@ -123,13 +124,17 @@ class HookedCall:
         return answer
 
     async def answer_async(self, send_held: Callable[[bytes], Awaitable[object]]) -> RawAnswer | None:
-        while True:
-            with suppress(RuntimeError):  # Under trio there is no such loop, and the short wait blocks.
-                await asyncio.wrap_future(self._asked, loop=asyncio.get_running_loop())
-            if (body := self._body_to_send()) is None:
-                break
-            with self._holding():
-                await send_held(body)
+        try:
+            while True:
+                with suppress(RuntimeError):  # Under trio there is no such loop, and the short wait blocks.
+                    await asyncio.wrap_future(self._asked, loop=asyncio.get_running_loop())
+                if (body := self._body_to_send()) is None:
+                    break
+                with self._holding():
+                    await send_held(body)
+        except asyncio.CancelledError:
+            link.notify("model_cancelled", {"id": self._id})
+            raise
         answer = self._final_answer()
         if answer and answer.seconds:
             try:

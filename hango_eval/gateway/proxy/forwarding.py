@@ -147,7 +147,7 @@ class Forwarding:
         if not self._proxied:
             left_out.add("host")
         if is_changed:
-            left_out.add("content-length")
+            left_out |= {"content-length", "content-encoding"}
         headers = [pair for pair in self._request.raw_headers if pair[0].decode().lower() not in left_out]
         outgoing = httpx.Request(self._request.method, _parsed(self._url), headers=headers, content=body)
         outgoing.headers.pop("transfer-encoding", None)  # The transport frames the body itself.
