@@ -199,8 +199,11 @@ class Job:
         return _Ending(evaluation.exit_code, verdict.outcome, summary, comment, kept)
 
     def _earlier_runs(self, settings: Settings) -> EarlierRuns:
-        found = self._host.earlier_runs(settings)
         counted = counts.runs_in(self._host.kept_counts()) if self._inputs.comment else []
+        # Without replay only blamed tasks are carried, and a comment says whether there are any.
+        is_known_clear = self._inputs.comment and not any(run.results.tasks for run in counted)
+        needs_files = settings.replay or self._host.change.is_rerun or not is_known_clear
+        found = self._host.earlier_runs(settings) if needs_files else EarlierRuns()
         # The sort is stable, so a run's files come before its own counts.
         runs = sorted([*found.runs, *counted], key=lambda run: run.results.created_at or "", reverse=True)
         return EarlierRuns(runs, found.notes, self._host.change.is_rerun)

@@ -23,7 +23,7 @@ from hango_eval.runner.resume import ResumedAttempts
 from hango_eval.runner.scheduler import Budget, Cohort, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets import AttemptContext, open_targets
+from hango_eval.targets import AttemptContext, Target, open_targets
 from hango_eval.worker.lease import DisturbedError
 from hango_eval.worker.pool import Workers
 
@@ -48,14 +48,20 @@ class Runner:
         self.user_model = self._user.model if self._user else None
         self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
         self._gateway = Gateway(settings)
-        self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._gateway.around)
-        self._server = cast("ServerTarget | None", self._targets.get("hango"))
+        self._server: ServerTarget | None = None
+        self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._watched)
         self._workers = Workers(tasks, settings.python, settings.timeout)
         self._workers.handlers |= self._gateway.worker_entrance.topics
         self._replay = replay
         self._unstored: list[tuple[Attempt, GradingContext]] = []
         self._erring: set[str] = set()
         """Tasks whose latest round had an error, which a resumed run could make up for."""
+
+    def _watched(self, kind: str, target: Target) -> Target:
+        """A server is noted before anything wraps it, since only the bare target knows its build."""
+        if kind == "hango":
+            self._server = cast("ServerTarget", target)
+        return self._gateway.around(kind, target)
 
     def run(
         self,

@@ -4,19 +4,19 @@ import json
 import os
 import re
 import subprocess
-import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
+from tests.support import forking
 from tests.support.fake_github import FORK_ID, REPOSITORY, REPOSITORY_ID, TOKEN, WORKFLOW, sha, zipped
 from tests.support.fake_hango import Answer
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
-ENTRYPOINT = [sys.executable, "-I", "-u", str(ROOT / "entrypoint.py")]
+ENTRYPOINT = forking.ENTRYPOINT
 OWNER = (1001, 118)
 
 
@@ -93,7 +93,7 @@ class Runner:
         self.inputs = {"base_url": server.url, "api_key": server.key}
 
     def __call__(self, trigger=None, **options):
-        return self.start(trigger, **options).wait()
+        return self.start(trigger, popen=forking.popen, **options).wait()
 
     def begin(self, trigger, run_id):
         """The run's id, and the folder of the files that the runner gives a step."""
@@ -110,18 +110,17 @@ class Runner:
             (files / name).touch()
         return run_id, files
 
-    def start(self, trigger=None, *, run_id=None, env=None, **inputs):
+    def start(self, trigger=None, *, run_id=None, env=None, popen=forking.new_process, **inputs):
         trigger = trigger or pull_request()
         run_id, files = self.begin(trigger, run_id)
         given = {f"INPUT_{name.upper()}": text for name, text in self.input_texts(inputs).items()}
         command, variables = self.launch(self.variables(trigger, run_id, files) | given | (env or {}))
-        process = subprocess.Popen(
+        process = popen(
             command,
             cwd=self.workspace,
             env={"PATH": os.environ["PATH"]} | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            encoding="utf-8",
         )
         return Step(trigger, run_id, files, process)
 

@@ -75,6 +75,8 @@ def find_baseline(api: GitHubApi, name: str, branch: str) -> Download:
     for note in search.notes():
         log.warning("%s", note)
     if found:
+        if found.results.ci_job:
+            log.info("This baseline was recorded by the job %s.", found.results.ci_job)
         return found
     missing = f"there is no baseline: {branch} has no usable artifact named {name}"
     if commit and search.newest_on(branch) and not search.notes():
