@@ -111,10 +111,10 @@ def test_the_api_example_passes_under_pytest(shell, tmp_path):
 
 
 def test_the_dice_exercise_is_noisy(shell, tmp_path):
-    write_files("docs/concepts.md", tmp_path)
+    write_files("docs/local-server.md", tmp_path)
 
     # The dice decide the verdicts, so only bad usage is a fault.
-    script = files_in("docs/concepts.md")["noise.sh"].replace("--repeat 20", "--repeat 200")
+    script = files_in("docs/local-server.md")["noise.sh"].replace("--repeat 20", "--repeat 200")
     shell(script.replace("\n", " || [ $? != 2 ]\n"))
 
     statuses = {attempt["status"] for attempt in attempts_by_task(tmp_path, "dice")["dice"]}
