@@ -1,6 +1,7 @@
 """One request to a model's provider and its reply, whichever entrance it came through."""
 
 import json
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,9 +9,8 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
-import httpx
-
 from hango_eval._util import jsonio
+from hango_eval._util.content_encoding import decompressed
 from hango_eval.gateway import routes
 from hango_eval.llm import prices
 from hango_eval.llm.faults import Fault
@@ -19,6 +19,9 @@ from hango_eval.llm.wire import Completion, Request, ToolResult, WireFormat, bro
 
 MAX_BODY_MEGABYTES = 64
 """Of a request or a reply. A larger one is passed on, and not read."""
+
+_KEEP_ALIVE_LINE = re.compile(rb'|:.*|event: ?ping|data: ?\{ ?"type": ?"ping" ?\}')
+_CHUNK_SIZE_LINE = re.compile(rb"[0-9a-fA-F]+")
 
 ExchangeKind = Literal["understood", "unread", "storage", "unrelated"]
 """
@@ -61,16 +64,6 @@ def _without_chunk_framing(body: bytes) -> tuple[bytes, bool]:
     return b"".join(chunks), False
 
 
-def _decompressed(body: bytes, encoding: str) -> bytes:
-    """As far as it goes: SDKs hang up at a stream's last event, which is before its encoding ends."""
-    pieces: list[bytes] = []
-    with suppress(httpx.DecodingError):
-        pieces += httpx.Response(200, headers={"content-encoding": encoding}, content=[body]).iter_bytes()
-    if not pieces:
-        raise ValueError(encoding)
-    return b"".join(pieces)
-
-
 @dataclass(eq=False, repr=False)  # Its headers hold a key, so it has no repr.
 class Exchange:
     """A request and what has arrived of its reply.
@@ -103,6 +96,8 @@ class Exchange:
     """How the connection failed."""
     started_at: float = field(default_factory=time.monotonic)
     last_data_at: float | None = None
+    last_progress_at: float | None = None
+    """When data last came that was more than a keep-alive. Providers send those while they are stalled."""
     longest_silence: float = 0.0
     """The longest wait for data, in seconds: for the first piece, or between two."""
     closed_at: float | None = None
@@ -137,7 +132,7 @@ class Exchange:
         if self.format and self.body and len(self.body) <= MAX_BODY_MEGABYTES * jsonio.MEGABYTE:
             with suppress(ValueError):
                 encoding = self.headers.get("content-encoding")
-                return jsonio.parse(_decompressed(self.body, encoding) if encoding else self.body)
+                return jsonio.parse(decompressed(self.body, encoding) if encoding else self.body)
         return None
 
     @cached_property
@@ -193,8 +188,14 @@ class Exchange:
         now = time.monotonic()
         self.longest_silence = max(self.longest_silence, now - (self.last_data_at or self.started_at))
         self.last_data_at = now
+        if not all(map(self._is_keep_alive, data.splitlines())):
+            self.last_progress_at = now
         if len(self._received) <= MAX_BODY_MEGABYTES * jsonio.MEGABYTE:
             self._received += data
+
+    def _is_keep_alive(self, line: bytes) -> bool:
+        is_framing = self._is_chunked and _CHUNK_SIZE_LINE.fullmatch(line)
+        return bool(is_framing or _KEEP_ALIVE_LINE.fullmatch(line.strip()))
 
     def end_reply(self, *, whole: bool, error: str | None = None) -> None:
         """`whole` is False if the agent stopped reading first."""
@@ -228,7 +229,7 @@ class Exchange:
         try:
             if self._is_chunked:
                 body, _ = _without_chunk_framing(body)
-            return _decompressed(body, encoding) if encoding and body else body
+            return decompressed(body, encoding) if encoding and body else body
         except ValueError:
             return None
 

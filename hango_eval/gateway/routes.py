@@ -25,7 +25,7 @@ _STORAGE = re.compile(r"/(files|uploads|conversations|vector_stores|containers|c
 _HOUSEKEEPING = re.compile(
     r"(/traces/ingest|/oauth/token|/api/hello|/api/(claude_code|event_logging|oauth)/.*|anthropic\.com/api/.*)$"
 )
-_API_ROOTS = ("/v1/", "/v1alpha/", "/v1beta/", "/v1beta1/", "/openai/", "/model/")
+_API_ROOTS = ("/v1/", "/v1alpha/", "/v1beta/", "/v1beta1/", "/v2/", "/openai/", "/model/")
 
 
 def is_keyless(url: str, headers: Mapping[str, str]) -> bool:

@@ -11,6 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from hango_eval.gateway import routes
 from hango_eval.gateway.exchange import Answer, Exchange
 from hango_eval.gateway.gateway import Gateway
 from hango_eval.gateway.handlers import Handler
@@ -187,6 +188,32 @@ def test_only_json_that_names_no_model_is_taken_for_a_tools(body, headers, kind)
     exchange = Exchange("POST", "https://own.example/chat/completions", headers, body, at_provider=False)
 
     assert exchange.kind == kind
+
+
+@pytest.mark.parametrize(
+    ("piece", "is_progress"),
+    [
+        (b"\n\n", False),
+        (b"19\r\n: OPENROUTER PROCESSING\n\n\r\n", False),
+        (b'event: ping\ndata: {"type": "ping"}\n\n', False),
+        (b': keep-alive\n\ndata: {"choices": []}\n\n', True),
+    ],
+)
+def test_a_keep_alive_is_no_progress(piece, is_progress):
+    exchange = Exchange("POST", "https://own.example/chat/completions", {}, b"{}")
+    exchange.begin_reply(200, {}, chunked=True)
+    exchange.receive(piece)
+
+    assert exchange.last_data_at and bool(exchange.last_progress_at) == is_progress
+
+
+def test_a_named_host_without_a_path_is_a_providers_only_under_its_api():
+    environment = {"CO_API_URL": "http://own.example"}
+    paths = ("/v1/x", "/v2/chat", "/tools/find")
+
+    found = [routes.providers().at_provider(f"http://own.example{path}", environment) for path in paths]
+
+    assert found == [True, True, False]
 
 
 class Slow(Handler):
