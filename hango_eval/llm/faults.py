@@ -31,6 +31,8 @@ _STATUS_OF = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
+_MALFORMED_REQUEST = frozenset({400, 406, 411, 414, 415, 422, 431})
+"""The statuses that find fault with a request's body, its headers or the length of its address."""
 # No pattern here is compiled until a call has failed, since every worker imports them.
 _BAD_IMAGE = r"invalid_\w*image|image_too|image_parse|unsupported_image|empty_image"
 
@@ -140,5 +142,7 @@ def _kind(status: int, words: str) -> FaultKind:
         or (status == 403 and re.search(_ABOUT_THE_ACCOUNT, words))
     ):
         return "key"
-    by_status: dict[int, FaultKind] = {0: "transient", 400: "invalid", 413: "overlong", 422: "invalid"}
+    if status in _MALFORMED_REQUEST:
+        return "invalid"
+    by_status: dict[int, FaultKind] = {0: "transient", 413: "overlong"}
     return by_status.get(status, "declined")

@@ -4,6 +4,8 @@ import pytest
 
 from hango_eval.llm.formats import FORMATS
 
+CUT_OFF = {"message": {"content": "Hel"}}
+
 
 def error(message="", **fields):
     return {"error": {"message": message} | fields}
@@ -51,6 +53,7 @@ def google(code, status, message, quota=None):
         (400, error("Unknown parameter: 'moderation'."), "invalid"),
         (400, error("Invalid schema for function 'set_rate_limit'"), "invalid"),
         (422, {"detail": [{"msg": "field required"}]}, "invalid"),
+        *((status, "", "invalid") for status in (406, 411, 414, 415, 431)),
         (200, error("Bad", type="invalid_request_error"), "invalid"),
         (200, "<html>Sign in</html>", "unreadable"),
         (200, {"id": "1"}, "unreadable"),
@@ -81,6 +84,8 @@ def test_whose_fault_it_is(status, body, kind):
     ("api", "document", "kind"),
     [
         ("openai", {"choices": [{"finish_reason": "error", "message": {"content": "Hel"}}]}, "transient"),
+        ("openai", {"choices": [CUT_OFF | {"finish_reason": "insufficient_system_resource"}]}, "transient"),
+        ("openai", {"choices": [CUT_OFF], "x_groq": {"error": "over_capacity"}}, "transient"),
         ("openai", {"choices": [error("No credit", code=402)]}, "quota"),
         ("responses", {"status": "failed", "output": []} | error(code="rate_limit_exceeded"), "transient"),
         ("responses", {"status": "failed", "output": []} | error(code="invalid_image"), "invalid"),

@@ -8,6 +8,7 @@ import pytest
 
 from hango_eval.llm import formats
 from hango_eval.llm.formats import FORMATS
+from hango_eval.llm.stateless import StatelessFormat
 from hango_eval.llm.wire import Tokens
 from tests.llm.test_formats import CHAT, MESSAGES, RESPONSES, read, stream
 from tests.llm.test_fuzz import SAMPLES, reshaped
@@ -76,16 +77,27 @@ def test_an_address_that_is_signed_is_never_redirected():
     assert signed == {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"}
 
 
-@pytest.mark.parametrize(("api", "sample"), SAMPLES)
-def test_requests_that_differ_have_parts_that_differ(api, sample):
+def sample_requests(wire_format):
+    if isinstance(wire_format, StatelessFormat):
+        inputs = {key: ["a", {"text": "b"}] for key in wire_format.input_keys}
+        return [{"model": "m", "dimensions": 8} | inputs]
+    own = [sample for api, sample in SAMPLES if api == wire_format.name]
+    return own or [sample for api, sample in SAMPLES if isinstance(wire_format, type(FORMATS[api]))]
+
+
+@pytest.mark.parametrize("api", FORMATS)
+def test_requests_that_differ_have_parts_that_differ(api):
+    samples = sample_requests(FORMATS[api])
+    assert samples, f"add a request in the format {api} to SAMPLES"
     rng = random.Random(24)
-    seen = {}
-    for _ in range(1000):
-        body = reshaped(sample, rng)
-        if request := FORMATS[api].read_request(body, "/model/m/invoke"):
-            parts = json.dumps([(part.kind, part.name, part.value) for part in request.parts])
-            assert seen.setdefault(parts, body) == body
-    assert len(seen) > 50
+    for sample in samples:
+        seen = {}
+        for _ in range(1000):
+            body = reshaped(sample, rng)
+            if request := FORMATS[api].read_request(body, "/model/m/invoke"):
+                parts = json.dumps([(part.kind, part.name, part.value) for part in request.parts])
+                assert seen.setdefault(parts, body) == body
+        assert len(seen) > 50
 
 
 def test_where_a_message_ends_is_in_its_parts():

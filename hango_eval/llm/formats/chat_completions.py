@@ -123,8 +123,10 @@ class ChatCompletions(ClientFormat):
     def parse_reply(self, document: Json) -> Completion:
         choice, *others = document["choices"]
         finish = choice.get("finish_reason")
-        if finish == "error" or choice.get("error"):  # A router's way to say that its provider broke off.
-            raise FaultError(choice.get("error") or "the provider broke off")
+        # Routers, DeepSeek and Groq each have a way to say that the reply was cut off on their side.
+        error = choice.get("error") or (document.get("x_groq") or {}).get("error")
+        if error or finish in ("error", "insufficient_system_resource"):
+            raise FaultError(error or "the provider broke off")
         message = choice["message"]
         refusal = wire.string(message.get("refusal"))
         calls = _calls(message)
