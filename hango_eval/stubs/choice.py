@@ -38,9 +38,13 @@ class StubChoice:
                 return False
         return bool(own)
 
-    def answer(self, call: ToolUse) -> ToolResult | None:
+    def answer(self, call: ToolUse, offered: Collection[str]) -> ToolResult | None:
         """None if the real tool is to run."""
-        own = [(place, stub) for place, stub in enumerate(self._stubs) if stub.is_for(call.name, self._fill)]
+        tool = call.name
+        if tool not in offered:
+            # Some frameworks forgive a model that writes `IssueRefund`, and would run the real tool.
+            tool = next((name for name in self.names if is_tool(tool, name, wary=True)), tool)
+        own = [(place, stub) for place, stub in enumerate(self._stubs) if stub.is_for(tool, self._fill)]
         for place, stub in own:
             if self._uses[place] != stub.times and stub.takes(call.arguments, self._fill):
                 self._uses[place] += 1
@@ -62,9 +66,17 @@ class StubChoice:
         typos = {}
         for name in self.not_offered(offered):
             for tool in unnamed:
-                bare = tool.rpartition("__")[2].casefold()
-                if is_tool(tool, name, wary=True) or get_close_matches(
-                    name.casefold(), [bare], 1, _NEAR_NAME
-                ):
+                bare = tool.rpartition("__")[2]
+                if is_tool(tool, name, wary=True) or _is_near(name.casefold(), bare.casefold()):
                     typos[tool] = name
         return typos
+
+
+def _is_near(name: str, tool: str) -> bool:
+    """One slip of the fingers is too much of a short name for the ratio to find it."""
+    if len(name) == len(tool):
+        typed = [letter for letter, meant in zip(name, tool, strict=True) if letter != meant]
+        has_swapped_letters = len(typed) == 2 and sorted(name) == sorted(tool)
+        if len(typed) == 1 or has_swapped_letters:
+            return True
+    return bool(get_close_matches(name, [tool], 1, _NEAR_NAME))

@@ -195,7 +195,7 @@ class StubHandler(Handler):
                 raise CannotStubError(typo(typos[call.name], call.name))
         results = {}
         for call in calls:
-            result = self.choice.answer(call)
+            result = self.choice.answer(call, self.offered)
             self._answers[call.id].append(result)
             if result:
                 results[call.id] = result
