@@ -33,11 +33,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _documenting_options(function: Function) -> Function:
     """Add the meaning of each keyword to the docstring, from the one place that declares it."""
     options = declared(Settings if function.__name__ == "run" else Rules)
-    lines = [
-        f"        {name}: {option.help}" + (f" Default: {option.default}." if option.default else "")
-        for name in function.__kwdefaults__ or ()
-        if (option := options.get(name))
-    ]
+    lines = []
+    for name in function.__kwdefaults__ or ():
+        if option := options.get(name):
+            default = f" Default: {option.default}." if option.default else ""
+            lines.append(f"        {name}: {option.help}{default}")
     heading = (
         "    Keywords (one that is None comes from its HANGO_EVAL_ variable or `.env`, else its default):"
     )
@@ -53,7 +53,10 @@ def _read_environment() -> None:
 
 
 def _as_typed(keywords: Mapping[str, Any]) -> Given:
-    """As a user would type them, so that one parser checks every range, and 0.1 is exactly a tenth."""
+    """Turn keywords into the text that a user would type.
+
+    One parser then checks every range, and 0.1 is exactly a tenth.
+    """
     return {
         name: list(map(str, value)) if isinstance(value, list | tuple | set) else str(value)
         for name, value in keywords.items()
@@ -62,7 +65,11 @@ def _as_typed(keywords: Mapping[str, Any]) -> Given:
 
 
 def load(tasks: Suite = Settings.tasks) -> list[Task]:
-    """Validated tasks in order of id, from a folder or from dicts in the form of task files."""
+    """Read and validate tasks, and return them in order of id.
+
+    `tasks` is a folder of task files, or dicts in the form that those files have. The result can be filtered
+    and passed to `run`. A task that is not valid raises `EvalError`, which names the file and the cause.
+    """
     return load_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else generated_tasks(tasks)
 
 
@@ -107,9 +114,13 @@ def run(
     fail_on_drift: bool | None = None,
     confidence: Confidence | None = None,
 ) -> Evaluation:
-    """Run tasks and judge the results, as `hango-eval run` does. A failed gate does not raise.
+    """Run tasks and judge the results, as `hango-eval run` does.
 
-    `tasks` is a folder, or what `load` takes or returns. Bad input raises `EvalError`.
+        evaluation = hango_eval.run("evals/tasks", baseline="main.json")
+        assert evaluation.exit_code == 0, hango_eval.render(evaluation)
+
+    `tasks` is a folder, or what `load` takes or returns. The results are written to a file, and returned in
+    an `Evaluation` with the verdict. A failed gate does not raise. Bad input raises `EvalError`.
     """
     in_folder = tasks is None or isinstance(tasks, str | os.PathLike)
     given = _as_typed(locals() | {"tasks": tasks if in_folder else None})
@@ -131,18 +142,28 @@ def compare(
     fail_on_drift: bool | None = None,
     confidence: Confidence | None = None,
 ) -> Verdict:
-    """Judge one run against another, as `hango-eval compare` does. Each is results, or their file.
+    """Judge one finished run against another, as `hango-eval compare` does. No agent is run.
 
-    The rules that the candidate was gated by are the defaults. Without any, `confidence` is off.
+        verdict = hango_eval.compare("main.json", "pr-12.json", max_regression=2)
+        print(verdict.outcome, verdict.headline)
+
+    Each run is a `Results`, or the path of a results file. If the candidate was run with a baseline, the
+    rules of that run are the defaults. Otherwise `confidence` is off, so any drop fails. A file that cannot
+    be read raises `EvalError`.
     """
     given = _as_typed(locals())
     _read_environment()
-    before, after = (side if isinstance(side, Results) else Path(side) for side in (base, candidate))
+    before = base if isinstance(base, Results) else Path(base)
+    after = candidate if isinstance(candidate, Results) else Path(candidate)
     return baselines.compare_runs(before, after, parse_options(declared(Rules), given, str)).verdict
 
 
 def render(judged: Evaluation | Verdict, format: str = "text") -> str:
-    """The report, in one of the formats of `hango-eval compare`."""
+    """Return the report on what `run` or `compare` returned.
+
+    `format` is one of the formats of `hango-eval compare`, such as `text`, `markdown` or `json`. Any other
+    raises `EvalError`.
+    """
     if format not in REPORT_FORMATS:
         raise UsageError(f"the format {format!r} is not one of {', '.join(REPORT_FORMATS)}")
     if isinstance(judged, Evaluation):

@@ -38,7 +38,8 @@ class AttemptError(Exception):
     def __init__(self, *args: object, owner: Owner = "harness", tokens: int | None = None) -> None:
         """`tokens` are what the judge or the simulated user spent on getting nowhere."""
         super().__init__(*args)
-        self.owner, self.tokens = owner, tokens
+        self.owner = owner
+        self.tokens = tokens
 
 
 class RepeatAttemptError(BaseException):

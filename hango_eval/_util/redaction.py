@@ -170,7 +170,8 @@ def redact(text: str) -> str:
 
 
 def _host_only(url: re.Match[str]) -> str:
-    return url["slashes"] + url["host"] + ("/…" if len(url["rest"] or "") > 1 else url["rest"] or "")
+    rest = url["rest"] or ""
+    return url["slashes"] + url["host"] + ("/…" if len(rest) > 1 else rest)
 
 
 def redact_error(text: str) -> str:

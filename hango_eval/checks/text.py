@@ -80,9 +80,8 @@ def masked(text: str, forbidden: str, ignore_case: bool = False) -> str:
     pattern = compile_pattern(r"[\s\v\x1c-\x1f\pZ]+".join(map(escaped, forbidden.split(" "))), ignore_case)
     rest: list[str] = pattern.split(text)
     # RE2 does not know that ß is ss in upper case.
-    return (
-        "[masked]".join("" if contains(part, forbidden, ignore_case) else part for part in rest) or "[masked]"
-    )
+    kept = ["" if contains(part, forbidden, ignore_case) else part for part in rest]
+    return "[masked]".join(kept) or "[masked]"
 
 
 def _plain_part(part: re.Match[str]) -> str:

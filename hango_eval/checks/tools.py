@@ -164,7 +164,8 @@ class ToolCalled(_CallCheck):
         matcher = ArgumentMatcher(self.ignore_case)
         wanted = jsonio.map_strings(self.arguments, context.fill)
         wrong = ([key for key in wanted if not matcher.has({key: wanted[key]}, c.arguments)] for c in calls)
-        return f": {', '.join(keys)} differed" if (keys := min(wrong, key=len, default=[])) else ""
+        closest = min(wrong, key=len, default=[])
+        return f": {', '.join(closest)} differed" if closest else ""
 
 
 class ToolNotCalled(_CallCheck):
@@ -231,7 +232,8 @@ class LastToolNot(_ToolCheck):
             self._require_all_calls(context)
         context.require_tool_calls()
         self._require_no_call_in_text(name, context.transcript.steps)
-        if not (replies := self._replies(context)):
+        replies = self._replies(context)
+        if not replies:
             return Grade(True, "no tool was called")
         # A subagent's last call is as much the end of the work as the call that delegated to it.
         own = next((reply for reply in reversed(replies) if not reply.subagent), replies[-1])

@@ -29,6 +29,8 @@ def known(**fields: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ExportScore:
+    """One check's score, or the whole attempt's, as the services store it."""
+
     name: str
     value: float | None
     reason: str | None
@@ -37,7 +39,7 @@ class ExportScore:
 
 @dataclass(frozen=True)
 class ExportRow:
-    """One attempt."""
+    """One live attempt, with only the text that may leave the machine."""
 
     id: str
     task: str
@@ -89,10 +91,12 @@ class ExportRow:
         """One per check, then the task's. An error has none, so that it stays out of every average."""
         if self.error:
             return []
-        scores, taken = [], {TASK_SCORE}
+        scores = []
+        taken = {TASK_SCORE}
         suffixes: dict[str, Iterator[int]] = {}
         for check in self.attempt.checks:
-            name = stem = outbound(check.title or "check", 200)
+            stem = outbound(check.title or "check", 200)
+            name = stem
             while name in taken:
                 name = f"{stem}_{next(suffixes.setdefault(stem, count(2)))}"
             taken.add(name)
@@ -102,6 +106,8 @@ class ExportRow:
 
 @dataclass(frozen=True)
 class ExportedRun:
+    """A run's rows. `delivery` makes it once, and hands it to each exporter."""
+
     id: str
     """The same each time that one run is sent, and different for two runs under one label."""
     label: str

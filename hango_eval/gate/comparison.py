@@ -23,6 +23,8 @@ from hango_eval.stats.total import Estimate, Trend, estimate, trend_of
 
 @dataclass(frozen=True)
 class Baseline:
+    """The results that a run is compared with, and where they came from, for the report."""
+
     results: Results
     source: str
     """Completes "compared with …": a branch such as `main`, or `the file base.json`."""
@@ -58,6 +60,8 @@ class Summary:
 
 @dataclass(slots=True)
 class Row:
+    """One task's figures on both sides. `compare` makes it, and the rules and the reports read it."""
+
     id: str
     presence: Presence
     base: TaskResult | None
@@ -88,6 +92,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
+    """A run beside its baseline. `compare` makes it, and the rules and the reports read it."""
+
     base: Results | None
     candidate: Results
     rules: Rules
@@ -117,7 +123,10 @@ class Comparison:
 
     def estimate(self, rows: Iterable[Row], among: int = 1) -> Estimate | None:
         """The rates of the compared ones of these tasks. `among` is how many such groups are looked at."""
-        even, live, unchanged, tested = self.sampling.assessment.counts.even, [], [], []
+        even = self.sampling.assessment.counts.even
+        live = []
+        unchanged = []
+        tested = []
         for row in rows:
             if row.in_total and row.before and row.after:
                 if row.cleared:
@@ -153,8 +162,9 @@ def _move(before: Tally, after: Tally) -> Fraction:
 
 
 def _summary(task: TaskResult, rated: Sequence[Attempt], pool: Tally | None = None) -> Summary:
-    """`pool` takes the place of the task's own counts."""
-    scored, counts = task.scored, pool or tally(outcomes(rated))
+    """Sum up one task. Its pass rate is that of the `rated` attempts, or of `pool` if one is given."""
+    scored = task.scored
+    counts = pool or tally(outcomes(rated))
     everything = counts if pool or len(rated) == len(scored) else tally(outcomes(scored))
     return Summary(
         attempts=everything.scored + len(task.attempts) - len(scored),
@@ -190,8 +200,12 @@ def _total(summaries: Iterable[Summary | None]) -> Summary:
 
 
 def _row(pair: Pair, unselected: set[str], trend: Trend, tested: Change | None, pools: bool) -> Row:
-    """`tested` has the counts to rate the task by, if not the planned ones."""
-    base, task, before, after, change = pair.base, pair.candidate, None, None, None
+    """Make a task's row. `tested` has the counts to rate the task by, if not the planned ones."""
+    base = pair.base
+    task = pair.candidate
+    before = None
+    after = None
+    change = None
     cleared = bool(task and task.cleared)
     if base:
         # An outage may have left the newest run without a score.
@@ -201,9 +215,8 @@ def _row(pair: Pair, unselected: set[str], trend: Trend, tested: Change | None, 
             before.rated = tested.before if tested else pair.before_as_planned
             before.pass_rate = _rate(before.rated) if before.rated.scored else None
     if task:
-        after = _summary(
-            task, in_starting_order(task)[: tested.after.scored] if tested else planned_attempts(task)
-        )
+        rated = in_starting_order(task)[: tested.after.scored] if tested else planned_attempts(task)
+        after = _summary(task, rated)
         if cleared and before and before.rated.scored:
             after = replace(after, rated=before.rated, pass_rate=before.pass_rate)
     presence: Presence = "shared" if base else "new"
@@ -213,8 +226,21 @@ def _row(pair: Pair, unselected: set[str], trend: Trend, tested: Change | None, 
         change = _move(before.rated, after.rated)
     newest = task or base
     assert newest
-    facts = pair.accepted, newest.gate, newest.critical, cleared
-    return Row(pair.id, presence, base, task, before, after, pair.edited, change, trend, *facts)
+    return Row(
+        id=pair.id,
+        presence=presence,
+        base=base,
+        candidate=task,
+        before=before,
+        after=after,
+        edited=pair.edited,
+        change=change,
+        trend=trend,
+        accepted=pair.accepted,
+        gated=newest.gate,
+        critical=newest.critical,
+        cleared=cleared,
+    )
 
 
 def has_collapsed(base: Results | None) -> bool:
@@ -224,26 +250,31 @@ def has_collapsed(base: Results | None) -> bool:
 def compare(base: Results | None, candidate: Results, rules: Rules) -> Comparison:
     pairs = pair_up(base, candidate)
     sampling = Sampling(pairs, rules)
-    assessment, counts = sampling.assessment, sampling.assessment.counts
+    assessment = sampling.assessment
+    counts = sampling.assessment.counts
     trend = trend_of(list(counts.even.values()), sampling.bar)
     trends: dict[str, Trend] = dict.fromkeys(assessment.worse, "worse")
     trends.update(dict.fromkeys(counts.better(sampling.bar), "better"))
 
+    # A task that the report names is rated by the attempts that the test read, so that the figures agree.
     tested = {}
     if trend != "same" or assessment.total_is_suspect:
         tested = dict(counts.even)
-    told = [*trends, *assessment.suspects]
+    named = [*trends, *assessment.suspects]
     if rules.confidence and not assessment.fails and not assessment.undecided:
-        told += counts.unsettled()
-    tested |= {key: counts.whole[key] for key in told}
+        named += counts.unsettled()
+    tested |= {key: counts.whole[key] for key in named}
     for pair in pairs:
-        if (task := pair.candidate) and task.critical and task.passes < len(task.scored):
+        task = pair.candidate
+        if task and task.critical and task.passes < len(task.scored):
             tested[pair.id] = Change(pair.before, Tally(task.passes, len(task.scored)))
     # The exact rule compares two runs as they are.
-    pools, unselected = bool(rules.confidence) or has_collapsed(base), set(candidate.unselected)
+    pools = bool(rules.confidence) or has_collapsed(base)
+    unselected = set(candidate.unselected)
     rows = [_row(pair, unselected, trends.get(pair.id, "same"), tested.get(pair.id), pools) for pair in pairs]
     rows.sort(key=lambda row: min(float(row.change or 0), 0))
     compared = [row for row in rows if row.in_total]
     before = _total(row.before for row in compared) if compared else None
-    after = _total(row.after for row in compared or [row for row in rows if row.gated] or rows)
+    gated = [row for row in rows if row.gated]
+    after = _total(row.after for row in compared or gated or rows)
     return Comparison(base, candidate, rules, pairs, sampling, rows, before, after, trend)

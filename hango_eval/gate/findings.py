@@ -17,6 +17,8 @@ TaskChanges = Mapping[str, Change]
 
 @dataclass
 class Finding:
+    """One fact about a run. The rules make findings, the verdict ranks them, and the report words them."""
+
     _: KW_ONLY
     outcome: Outcome | None = None
     """What this finding alone would make the verdict. None for one that only informs."""
@@ -75,6 +77,8 @@ class Unfit(Finding):
 
 @dataclass
 class NoBaseline(Finding):
+    """There is no baseline, so the run only has a pass rate of its own."""
+
     pass_rate: Fraction | None
     """None for a shard with no tasks."""
 
@@ -95,6 +99,8 @@ class PassRate(Finding):
 
 @dataclass
 class TasksNowFailing(Finding):
+    """Tasks that mostly passed on the baseline and no longer do."""
+
     tasks: TaskChanges
 
 
@@ -105,11 +111,15 @@ class NothingToCompare(Finding):
 
 @dataclass
 class AllReplayed(Finding):
+    """Replay showed every task to be unchanged."""
+
     tasks: int
 
 
 @dataclass
 class CriticalFailure(Finding):
+    """Critical tasks that failed at least one attempt."""
+
     tasks: Mapping[str, Tally]
 
 
@@ -123,6 +133,8 @@ class NeedsAcceptance(Finding):
 
 @dataclass
 class ScoreFloor(Finding):
+    """The suite's mean score, against the least that `fail_under` allows."""
+
     score: Fraction
     floor: Fraction
 
@@ -139,6 +151,8 @@ class CostRise(Finding):
 
 @dataclass
 class CostUnknown(Finding):
+    """There is a limit on cost, but these tasks have attempts that did not report theirs."""
+
     task_ids: tuple[str, ...]
     in_baseline: bool = False
 
@@ -159,6 +173,8 @@ SuiteChangeKind = Literal[
 
 @dataclass
 class SuiteChange(Finding):
+    """Tasks that differ from the baseline's in one way, which the pass rate does not show."""
+
     in_headline = True
     kind: SuiteChangeKind
     task_ids: tuple[str, ...]
@@ -167,12 +183,14 @@ class SuiteChange(Finding):
 
 @dataclass
 class TasksRenamed(Finding):
+    """Tasks that are compared under a new id. `new_ids` is keyed by the old one."""
+
     new_ids: Mapping[str, str]
 
 
 @dataclass
 class SetupChanged(Finding):
-    """Each is the baseline's and the run's, where they differ."""
+    """The time limit or the simulated user's model differs. Each pair is the baseline's, then the run's."""
 
     timeouts: tuple[float, float] | None
     users: tuple[str, str] | None = None
@@ -226,6 +244,8 @@ class Undecided(Finding):
 
 @dataclass
 class MoreAttemptsNeeded(Finding):
+    """About how many more attempts at each task would decide the run."""
+
     per_task: int
     in_baseline: bool = False
     """The baseline is too shallow for any number here to help, and needs this many in all."""
@@ -240,6 +260,8 @@ class StillInDoubt(Finding):
 
 @dataclass
 class ShallowBaseline(Finding):
+    """How many tasks have too few attempts on the baseline to show a halved pass rate."""
+
     tasks: int
     depth_needed: int
 
@@ -254,4 +276,6 @@ class Rerun(Finding):
 
 @dataclass
 class Drifted(Finding):
+    """The baseline branch's pass rate has fallen below its own earlier level."""
+
     drift: Drift

@@ -60,16 +60,15 @@ def assuming_the_worst(results: Results) -> Results:
 
 def _too_many_errors(tasks: Sequence[TaskResult]) -> Unfit | None:
     errors = errors_in([task for task in tasks if task.planned is None and not task.cleared])
-    return (
-        Unfit("too_many_errors", errors=errors)
-        if errors and errors.count > MOST_ERRORS * errors.attempts
-        else None
-    )
+    if errors and errors.count > MOST_ERRORS * errors.attempts:
+        return Unfit("too_many_errors", errors=errors)
+    return None
 
 
 def scoring_trouble(tasks: Sequence[TaskResult]) -> Unfit | None:
     tasks = [task for task in tasks if task.gate]
-    if unscored := [task for task in tasks if not task.scored]:
+    unscored = [task for task in tasks if not task.scored]
+    if unscored:
         return _for_errors("unscored", unscored)
     if trouble := _too_many_errors(tasks):
         return trouble
@@ -111,7 +110,8 @@ def baseline_trouble(base: Results, pairs: Sequence[Pair]) -> Unfit | None:
         return Unfit("nothing_passed", in_baseline=True)
     needed = [task for task in needed if task.gate and not task.history]
     trouble: Unfit | None
-    if unscored := [task for task in needed if not task.scored]:
+    unscored = [task for task in needed if not task.scored]
+    if unscored:
         trouble = _for_errors("unscored", unscored)
     else:
         # One error is a large share of a small selection's attempts, yet no reason to distrust a sound run.

@@ -32,7 +32,7 @@ MOST_RUNS = 100
 
 
 def live_counts(task: TaskResult) -> tuple[Tally, Tally]:
-    """Of its planned attempts, and of its follow-ups. A replayed attempt is no new evidence."""
+    """Count a task's planned attempts, and its follow-ups. A replayed attempt is no new evidence."""
     live = outcomes(attempt for attempt in in_starting_order(task) if attempt.origin != "replayed")
     planned = task.planned or (0 if task.cleared else len(live))
     return tally(live[:planned]), tally(live[planned:])
@@ -106,7 +106,8 @@ def _without_texts(attempt: Attempt) -> Attempt:
 def carry(base: Results, run: Results, left_out: Mapping[str, bool], *, replay: bool) -> None:
     """Keep the baseline's results for the tasks in `left_out`, which says whether each is private now."""
     accepted = {task_id for acceptance in new_acceptances(base, run) for task_id in acceptance.tasks}
-    newest, tracks = history_of(base).runs[-1].number, {}
+    newest = history_of(base).runs[-1].number
+    tracks = {}
     for old in base.known_tasks:
         # The history of these starts again, as it would have if they had been run.
         if old.id not in left_out or old.id in accepted or _is_measured_anew(old, base, run):
@@ -115,9 +116,11 @@ def carry(base: Results, run: Results, left_out: Mapping[str, bool], *, replay: 
             if not pooled(old).scored:
                 continue
             tracks[old.id] = _track_of(old, newest)
-        run.carried.append(task := old.model_copy(update={"replay": None}))
+        task = old.model_copy(update={"replay": None})
+        run.carried.append(task)
         if left_out[old.id] and not old.private:
-            task.private, task.attempts = True, list(map(_without_texts, old.attempts))
+            task.private = True
+            task.attempts = list(map(_without_texts, old.attempts))
         elif replay and old.replay:
             task.replay = TaskReplay(recording=old.replay.recording, not_recorded=old.replay.not_recorded)
     _store(tracks, run.carried)
@@ -152,7 +155,8 @@ def _store(tracks: Tracks, tasks: list[TaskResult]) -> None:
 
 def extend(run: Results) -> None:
     """Add a whole run to the history that it carries."""
-    runs, drift = (run.history.runs, run.history.drift) if run.history else ([], None)
+    runs = run.history.runs if run.history else []
+    drift = run.history.drift if run.history else None
     number = runs[-1].number + 1 if runs else 1
     live = {task.id: live_counts(task) for task in run.tasks if task.gate}
     planned = {task_id: counts for task_id, (counts, _) in live.items() if counts.scored}

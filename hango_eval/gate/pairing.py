@@ -15,7 +15,10 @@ def outcomes(attempts: Iterable[Attempt]) -> list[bool]:
 
 
 def in_starting_order(task: TaskResult) -> list[Attempt]:
-    """Its scored attempts. They are stored as they end, and failures may end sooner or later than passes."""
+    """The task's scored attempts, in the order in which they began.
+
+    They are stored as they end, and failures may end sooner or later than passes.
+    """
     scored = task.scored
     if task.planned is None or len(scored) <= task.planned:
         return scored
@@ -23,7 +26,7 @@ def in_starting_order(task: TaskResult) -> list[Attempt]:
 
 
 def planned_attempts(task: TaskResult) -> list[Attempt]:
-    """Those that give an unbiased figure: the scored ones, without follow-ups."""
+    """The attempts that give an unbiased figure: the scored ones, without follow-ups."""
     return task.scored if task.planned is None or task.cleared else in_starting_order(task)[: task.planned]
 
 
@@ -33,12 +36,14 @@ def pooled(task: TaskResult) -> Tally:
 
 
 def pooled_as_planned(task: TaskResult) -> Tally:
-    """The same without follow-ups, which would bias a total."""
+    """A task's counts as a baseline without its follow-ups, which would bias a total."""
     return Tally(*task.history.planned_pool) if task.history and task.history.planned_pool else pooled(task)
 
 
 @dataclass
 class Pair:
+    """One task on the baseline and in the run. `pair_up` makes one for each task that either side has."""
+
     id: str
     base: TaskResult | None
     candidate: TaskResult | None
@@ -69,7 +74,10 @@ class Pair:
 
 def spent_acceptances(base: Results) -> set[str]:
     """An acceptance is spent, for good, once a run of the baseline branch has seen it."""
-    return {*(base.history.spent if base.history else ()), *(each.id for each in base.acceptances)}
+    spent = {acceptance.id for acceptance in base.acceptances}
+    if base.history:
+        spent.update(base.history.spent)
+    return spent
 
 
 def has_accepted_level(base: Results) -> bool:
@@ -84,6 +92,7 @@ def new_acceptances(base: Results | None, candidate: Results) -> list[Acceptance
 
 
 def _unique(tasks: Iterable[TaskResult], key: Callable[[TaskResult], Hashable]) -> dict[Hashable, TaskResult]:
+    """Index the tasks by `key`, leaving out any that share their key with another."""
     groups = defaultdict(list)
     for task in tasks:
         if task.fingerprint:
@@ -92,7 +101,10 @@ def _unique(tasks: Iterable[TaskResult], key: Callable[[TaskResult], Hashable]) 
 
 
 def _renames(gone: dict[str, TaskResult], new: dict[str, TaskResult]) -> dict[str, TaskResult]:
-    """For each new id, the one task that has gone with the same inputs and checks. Both lose their match."""
+    """For each new id, find the one task that has gone with the same inputs and checks.
+
+    Each match is removed from both `gone` and `new`.
+    """
     found = {}
     keys: list[Callable[[TaskResult], Hashable]] = [
         lambda task: (task.fingerprint, task.agent_fingerprint),
@@ -111,10 +123,14 @@ def pair_up(base: Results | None, candidate: Results) -> list[Pair]:
     """Every task that either side has, in order of id. A renamed task is one pair, under its new id."""
     unselected = set(candidate.unselected)
     # What neither run selected is no part of the comparison.
-    known = [*(task for task in base.carried if task.id not in unselected), *base.tasks] if base else []
-    old, new = ({task.id: task for task in tasks} for tasks in (known, candidate.tasks))
+    old: dict[str, TaskResult] = {}
+    if base:
+        old |= {task.id: task for task in base.carried if task.id not in unselected}
+        old |= {task.id: task for task in base.tasks}
+    new = {task.id: task for task in candidate.tasks}
     gone = {key: old[key] for key in old.keys() - new.keys() - unselected}
-    for task_id, task in _renames(gone, {key: new[key] for key in new.keys() - old.keys()}).items():
+    added = {key: new[key] for key in new.keys() - old.keys()}
+    for task_id, task in _renames(gone, added).items():
         old[task_id] = old.pop(task.id)
     accepted = {task_id: each for each in new_acceptances(base, candidate) for task_id in each.tasks}
 

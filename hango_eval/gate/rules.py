@@ -57,7 +57,7 @@ def critical_failures(results: Results) -> Finding | None:
 
 
 def score_floor(tasks: Sequence[TaskResult], floor: Fraction) -> Finding | None:
-    """Over every gated task of the run, new ones too."""
+    """Hold the mean score of every gated task, new ones too, to the floor."""
     scores = [_mean(list(map(_score, planned_attempts(task)))) for task in tasks if task.gate]
     if not scores:
         return None
@@ -74,7 +74,8 @@ def _costed_attempts(task: TaskResult) -> list[Attempt]:
 
 def cost_increase(comparison: Comparison, percent: Fraction) -> Finding | None:
     """A suite's cost is that of one average attempt at each gated task that both sides have."""
-    before = after = Fraction()
+    before = Fraction()
+    after = Fraction()
     unknown = []
     for row in comparison.rows:
         if row.change is None or not row.gated or not row.base or not row.candidate:
@@ -162,7 +163,8 @@ def suite_changes(comparison: Comparison) -> Iterator[Finding]:
         ]
         if known:
             yield findings.SuiteChange("accepted", tuple(sorted(known)), acceptance)
-    if renamed := {row.renamed_from: row.id for row in comparison.rows if row.renamed_from}:
+    renamed = {row.renamed_from: row.id for row in comparison.rows if row.renamed_from}
+    if renamed:
         yield findings.TasksRenamed(renamed)
 
 

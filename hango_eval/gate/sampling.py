@@ -23,6 +23,8 @@ USUAL_CONFIDENCE = Fraction("0.95")
 
 
 class Skips(NamedTuple):
+    """The checks that one task skipped in this run, although they usually applied on the baseline."""
+
     checks: list[str]
     """The names of those that usually applied on the baseline, and were skipped here."""
     strict: Sample
@@ -41,7 +43,7 @@ def _skipped(attempt: Attempt) -> set[str]:
 
 def _skips_in(pair: Pair) -> Skips | None:
     assert pair.base and pair.candidate
-    if not [check for attempt in pair.candidate.attempts for check in attempt.checks if check.score is None]:
+    if all(check.score is not None for attempt in pair.candidate.attempts for check in attempt.checks):
         return None
     skipped = Counter(name for attempt in pair.candidate.attempts for name in _skipped(attempt))
     old = pair.base.scored
@@ -89,7 +91,8 @@ class Sampling:
 
     @cached_property
     def skips(self) -> dict[str, Skips]:
-        return {pair.id: skips for pair in self._live if (skips := _skips_in(pair))}
+        by_task = {pair.id: _skips_in(pair) for pair in self._live}
+        return {task_id: skips for task_id, skips in by_task.items() if skips}
 
     @cached_property
     def strict(self) -> Assessment | None:

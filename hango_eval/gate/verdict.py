@@ -24,6 +24,8 @@ _PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline", None)
 
 @dataclass(frozen=True)
 class Verdict:
+    """What the gate decided about a run, and the findings behind that. `decide` makes it."""
+
     findings: tuple[Finding, ...]
     """The one that decides comes first, and the rest follow in order of importance."""
     comparison: Comparison
@@ -78,25 +80,31 @@ def _changes(task_ids: Iterable[str], comparison: Comparison) -> findings.TaskCh
 
 def _significance(comparison: Comparison, ruled: Finding) -> Ruling:
     """The exact rule does not test a drop, so the report says what a test would."""
-    worse, (before, after) = tuple(comparison.sampling.assessment.worse), comparison.pass_rates
+    worse = tuple(comparison.sampling.assessment.worse)
+    before, after = comparison.pass_rates
     if worse:
         significance = findings.Significance(True, USUAL_CONFIDENCE, worse)
         return [significance, findings.ClearestTasks(worse)] if ruled.outcome == "fail" else []
     if comparison.trend == "worse":
         return [findings.Significance(True, USUAL_CONFIDENCE)]
     lower = tuple(row.id for row in comparison.compared if (row.change or 0) < 0)
-    return [findings.Significance(False, USUAL_CONFIDENCE, () if after < before else lower)] if lower else []
+    if not lower:
+        return []
+    return [findings.Significance(False, USUAL_CONFIDENCE, () if after < before else lower)]
 
 
-def _exactly(comparison: Comparison) -> Iterator[Ruling]:
+def _exact_rulings(comparison: Comparison) -> Iterator[Ruling]:
+    """Apply the rules that compare the pass rates as they are, when `confidence` is off."""
     ruled = exact.exact_total(comparison)
     yield [ruled, *_significance(comparison, ruled)]
     if comparison.rules.fail_on_task_regression and (flips := exact.exact_flips(comparison)):
         yield [flips]
 
 
-def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
-    overall, assessment = exact.overall(comparison), comparison.sampling.assessment
+def _statistical_ruling(comparison: Comparison, confidence: Fraction) -> Ruling:
+    """Apply the statistical test: the run fails, is undecided, or passes."""
+    overall = exact.overall(comparison)
+    assessment = comparison.sampling.assessment
     if assessment.fails:
         blamed = tuple(assessment.culprits())
         found: Ruling = [
@@ -114,16 +122,20 @@ def _tested(comparison: Comparison, confidence: Fraction) -> Ruling:
             return [undecided, findings.MoreAttemptsNeeded(extra)]
         depth = min(change.before.scored for change in (undecided.tasks or assessment.counts.whole).values())
         return [undecided, findings.MoreAttemptsNeeded(max(DEEP, 2 * depth), in_baseline=True)]
-    found, counts = [replace(overall, outcome="pass")], assessment.counts
-    if doubted := [key for key in counts.unsettled() if key not in assessment.worse]:
+    found = [replace(overall, outcome="pass")]
+    counts = assessment.counts
+    doubted = [key for key in counts.unsettled() if key not in assessment.worse]
+    if doubted:
         found.append(findings.StillInDoubt(_changes(doubted, comparison)))
-    if shallow := sum(needs_depth(change.before) for change in counts.whole.values()):
+    shallow = sum(needs_depth(change.before) for change in counts.whole.values())
+    if shallow:
         found.append(findings.ShallowBaseline(shallow, DEEP))
     return found
 
 
 def _skipped_checks(comparison: Comparison) -> Iterator[Ruling]:
-    sampling, strict = comparison.sampling, comparison.sampling.strict
+    sampling = comparison.sampling
+    strict = comparison.sampling.strict
     if not comparison.rules.confidence:
         task_ids = [key for key, skips in sampling.skips.items() if skips.always_applied]
     elif strict and (strict.fails or strict.undecided):
@@ -136,16 +148,17 @@ def _skipped_checks(comparison: Comparison) -> Iterator[Ruling]:
 
 
 def _on_rates(comparison: Comparison, *, has_errors: bool) -> Iterator[Ruling]:
-    confidence, rows = comparison.rules.confidence, comparison.compared
+    confidence = comparison.rules.confidence
+    rows = comparison.compared
     yield from _skipped_checks(comparison)
     if not rows:
         yield [findings.NothingToCompare(outcome="pass")]
     elif all(task.cleared for task in comparison.candidate.tasks):
         yield [findings.AllReplayed(len(comparison.candidate.tasks), outcome="pass")]
     elif confidence:
-        yield _tested(comparison, confidence)
+        yield _statistical_ruling(comparison, confidence)
     elif not has_errors or comparison.sampling.assessment.worse:
-        yield from _exactly(comparison)
+        yield from _exact_rulings(comparison)
 
 
 def _low_baseline(comparison: Comparison, base: Results) -> Finding | None:
@@ -184,7 +197,8 @@ def _against_baseline(comparison: Comparison, base: Results, *, has_errors: bool
 
 def _drift(comparison: Comparison) -> Drift | None:
     """A recording run knows the branch's present state. Any other run passes on what its baseline knew."""
-    base, run = comparison.base, comparison.candidate
+    base = comparison.base
+    run = comparison.candidate
     if run.history:
         return run.history.drift
     if not base or not base.history or any(acceptance.all for acceptance in new_acceptances(base, run)):
@@ -193,7 +207,10 @@ def _drift(comparison: Comparison) -> Drift | None:
 
 
 def _rulings(comparison: Comparison) -> Iterator[Ruling]:
-    base, run, rules = comparison.base, comparison.candidate, comparison.rules
+    """Apply every rule that bears on this run. `decide` ranks what they find."""
+    base = comparison.base
+    run = comparison.candidate
+    rules = comparison.rules
     if critical := exact.critical_failures(run):
         yield [critical]
     if trouble := health.run_trouble(run):
@@ -201,7 +218,8 @@ def _rulings(comparison: Comparison) -> Iterator[Ruling]:
     if not run.complete or (trouble and trouble.reason == "no_tasks"):
         return
     if base is None:
-        if crashes := None if trouble or run.shard else health.always_crashes(run):
+        crashes = None if trouble or run.shard else health.always_crashes(run)
+        if crashes:
             yield [crashes]
         elif not trouble:
             yield [findings.NoBaseline(comparison.after.pass_rate, outcome="no-baseline")]
@@ -211,16 +229,14 @@ def _rulings(comparison: Comparison) -> Iterator[Ruling]:
         yield from ([finding] for finding in exact.unaccepted_edits(comparison))
         yield from _against_baseline(comparison, base, has_errors=trouble is not None)
         yield from ([finding] for finding in exact.suite_changes(comparison))
-    if (
-        rules.fail_under is not None
-        and not trouble
-        and (floor := exact.score_floor(run.tasks, rules.fail_under))
-    ):
-        yield [floor]
+    if rules.fail_under is not None and not trouble:
+        floor = exact.score_floor(run.tasks, rules.fail_under)
+        if floor:
+            yield [floor]
 
 
 def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
-    """What no rule has said yet."""
+    """Find what is worth telling, and what no rule has said yet."""
     named = {task_id for finding in found for task_id in finding.blamed}
     named.update(key for each in found if isinstance(each, findings.Undecided) for key in each.tasks)
     is_silent = any(
@@ -237,7 +253,8 @@ def _remarks(comparison: Comparison, found: list[Finding]) -> Iterator[Finding]:
 
 def cleared_elsewhere(base: Results | None, run: Results) -> list[TaskResult]:
     """The tasks that repeated a recording which is not this baseline's."""
-    recordings = {t.id: t.replay.recording for t in (base.known_tasks if base else ()) if t.replay}
+    known = base.known_tasks if base else []
+    recordings = {task.id: task.replay.recording for task in known if task.replay}
     return [task for task in run.tasks if task.cleared_by and task.cleared_by != recordings.get(task.id)]
 
 
@@ -247,7 +264,9 @@ def _as_seen_from(base: Results | None, run: Results) -> Results:
     for task in cleared_elsewhere(base, run) if base else ():
         attempts = [replace(attempt, replayed=False) for attempt in task.attempts]
         sampled[task.id] = task.model_copy(update={"attempts": attempts})
-    return run.model_copy(update={"tasks": [sampled.get(t.id, t) for t in run.tasks]}) if sampled else run
+    if not sampled:
+        return run
+    return run.model_copy(update={"tasks": [sampled.get(t.id, t) for t in run.tasks]})
 
 
 def decide(base: Results | None, candidate: Results, rules: Rules) -> Verdict:

@@ -23,6 +23,8 @@ ModelRole = Literal["chat", "judge", "user"]
 SMALL_OUTPUT_LIMIT = 4096
 """What any model can write, for those that refuse to be offered more."""
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+_LARGE_OUTPUT = "large output limit"
+"""Stands among the names of refused parameters when the server refused the size of the output limit."""
 
 _ROLES: dict[ModelRole, tuple[str, Owner]] = {
     "chat": ("the chat endpoint", "provider"),
@@ -33,6 +35,8 @@ _ROLES: dict[ModelRole, tuple[str, Owner]] = {
 
 @dataclass(frozen=True, slots=True)
 class OwnCall:
+    """A request that the gate itself makes of a model, as it is shown to the code that records it."""
+
     role: ModelRole
     url: str
     format: WireFormat
@@ -49,12 +53,20 @@ all its retries."""
 
 
 class Answered(NamedTuple):
+    """What `ModelClient.complete` returns: the model's reply, and how long it took."""
+
     completion: Completion
     seconds: float
     """Of the try that was answered. Failed tries and the waits between them are not the model's time."""
 
 
 class ModelClient:
+    """Calls one model endpoint, with retries, for the chat target, the judge or the simulated user.
+
+    For the judge and the simulated user, it remembers which parameters the server has refused, and leaves
+    them out of later requests.
+    """
+
     def __init__(
         self,
         role: ModelRole,
@@ -65,7 +77,8 @@ class ModelClient:
         connect_timeout: float = CONNECT_SECONDS,
         on_throttle: Callable[[], None] = lambda: None,
     ) -> None:
-        self._role, self._prefix = role, settings.prefix
+        self._role = role
+        self._prefix = settings.prefix
         self._title, self.owner = _ROLES[role]
         address, _, query = (settings.base_url or "").partition("?")
         self.format = client_format(settings.api, urlsplit(address).path)
@@ -88,9 +101,11 @@ class ModelClient:
         await self._service.close()
 
     async def complete(self, body: Json, within: float | None = None) -> Answered:
-        """Raises for a fault of the provider or the account. One of the request's own is in the completion.
+        """Send one request and read its reply.
 
-        TimeoutError means that the model was reached, and had not answered after `within` seconds.
+        A fault of the provider or the account is raised. A fault of the request itself is returned in the
+        completion. TimeoutError means that the model was reached, and had not answered after `within`
+        seconds.
         """
         read = functools.cache(self.format.read_reply)
 
@@ -103,7 +118,8 @@ class ModelClient:
             )
         else:
             reply = await send()
-        seconds, completion = time.monotonic() - reply.sent_at, read(reply.status, reply.body)
+        seconds = time.monotonic() - reply.sent_at
+        completion = read(reply.status, reply.body)
         if completion.fault and not completion.fault.is_callers:
             raise self.error(completion.fault)
         if within is not None and seconds > within:
@@ -111,8 +127,9 @@ class ModelClient:
         return Answered(completion, seconds)
 
     def error(self, fault: Fault) -> Exception:
-        """What to raise: the whole run ends where no later call would fare better."""
-        endpoint, cause = f"{self._title} at {self.base_url}", str(fault)
+        """The exception for a fault. It ends the whole run if no later call would fare better."""
+        endpoint = f"{self._title} at {self.base_url}"
+        cause = str(fault)
         if fault.kind == "key":
             return NoVerdictError(f"{endpoint} refused the key ({cause}); check {self._prefix}API_KEY")
         if fault.kind == "quota":
@@ -129,7 +146,8 @@ class ModelClient:
         self, request: Json, within: float | None, fault_in: Callable[[Reply], Fault | None]
     ) -> Reply:
         def is_transient(reply: Reply) -> bool:
-            return bool((fault := fault_in(reply)) and fault.kind == "transient")
+            fault = fault_in(reply)
+            return fault is not None and fault.kind == "transient"
 
         async def one_try() -> Reply:
             # A connection that cannot be made has to fail first, or it would pass for a slow model.
@@ -144,25 +162,35 @@ class ModelClient:
                 error.owner = self.owner
                 raise
             # A chat task's parameters are the thing under test, and are never changed.
-            if self._role == "chat" or not (fault := fault_in(reply)) or not fault.is_callers:
+            if self._role == "chat":
                 return reply
-            if (plainer := self._plainer(body, fault, reply)) == body:
+            fault = fault_in(reply)
+            if not fault or not fault.is_callers:
+                return reply
+            adapted = self._adapt_to_refusal(body, fault, reply)
+            if adapted == body:
                 return reply
             log.debug("%s refused a parameter (%s)", self._title, reply.describe())
-            body = plainer
+            body = adapted
 
-    def _plainer(self, body: Json, fault: Fault, reply: Reply) -> Json:
-        """Do without what the server has said that it does not take, from now on."""
+    def _adapt_to_refusal(self, body: Json, fault: Fault, reply: Reply) -> Json:
+        """Learn from a refusal which parameter the server does not take, and return the body without it."""
         named = {name for name in (*self.format.substitutes, *_OUTPUT_LIMITS) if name.encode() in reply.body}
         if fault.kind == "overlong":  # The prompt may yet fit, with less room kept for the reply.
-            return self._without({"room"}, body)
+            return self._without({_LARGE_OUTPUT}, body)
         if unknown := named & body.keys() & self.format.substitutes.keys():
             self._refused |= unknown
         elif named.intersection(_OUTPUT_LIMITS):
-            self._refused.add("room")
+            self._refused.add(_LARGE_OUTPUT)
         return self._without(self._refused, body)
 
     def _without(self, refused: set[str], body: Json) -> Json:
-        renamed = {name: self.format.substitutes[name] for name in refused - {"room"}}
-        small = {name: SMALL_OUTPUT_LIMIT for name in _OUTPUT_LIMITS if name in body and "room" in refused}
-        return {sent: value for name, value in (body | small).items() if (sent := renamed.get(name, name))}
+        """The body with each refused parameter left out, or renamed if the format has a substitute for it."""
+        adapted = {}
+        for name, value in body.items():
+            if name in _OUTPUT_LIMITS and _LARGE_OUTPUT in refused:
+                value = SMALL_OUTPUT_LIMIT
+            sent_as = self.format.substitutes[name] if name in refused else name
+            if sent_as:
+                adapted[sent_as] = value
+        return adapted

@@ -325,7 +325,8 @@ def output_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     with suppress(*MALFORMED):
-        if (text := text_of(content)) or not content:
+        text = text_of(content)
+        if text or not content:
             return text
     return json.dumps(content, ensure_ascii=False)
 

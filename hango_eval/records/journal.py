@@ -17,7 +17,8 @@ from hango_eval._util.log import log
 from hango_eval._util.text import counted, safe_name
 from hango_eval.records.results import Attempt, Record, optional
 
-LOGS, PREVIOUS = "logs", "previous"
+LOGS = "logs"
+PREVIOUS = "previous"
 """Folders in the results folder."""
 
 SCORED = re.compile(rb'"status": ?"(?:passed|failed)"')
@@ -57,6 +58,8 @@ def whole_lines(path: Path) -> Iterator[bytes]:
 
 
 class LineFile:
+    """A file that grows by whole lines, each flushed at once. The journals and the logs are kept in one."""
+
     def __init__(self, path: Path, keep: Callable[[bytes], bool] | None) -> None:
         """Open for appending, after the lines that `keep` accepts; with None, after nothing."""
         if keep:
@@ -82,7 +85,8 @@ def set_aside(results_dir: Path, label: str, *, copy: bool = False) -> None:
     if not any(SCORED.search(line) for place in places for line in whole_lines(place(results_dir, label))):
         return
     for place in (*places, takes_path, _finished_marker):
-        current, saved = place(results_dir, label), place(previous_folder(results_dir), label)
+        current = place(results_dir, label)
+        saved = place(previous_folder(results_dir), label)
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.unlink(missing_ok=True)
         if current.exists():
@@ -90,6 +94,8 @@ def set_aside(results_dir: Path, label: str, *, copy: bool = False) -> None:
 
 
 class _Entry(Record):
+    """One line of the journal: a finished attempt, and the digest under which it may count again."""
+
     task: str
     key: str
     attempt: Attempt
@@ -102,7 +108,8 @@ class Journal:
 
     def __init__(self, results_dir: Path, label: str, keys: Mapping[str, str], *, resume: bool) -> None:
         """`keys` has, for each task, a digest of all that must be unchanged for an attempt to count again."""
-        self._keys, self._finished = keys, _finished_marker(results_dir, label)
+        self._keys = keys
+        self._finished = _finished_marker(results_dir, label)
         self.resumed: defaultdict[str, list[Attempt]] = defaultdict(list)
         self.builds: dict[str | None, str | None] = {}
         """By the id of each resumed attempt."""
@@ -118,16 +125,19 @@ class Journal:
             set_aside(results_dir, label)
             self._finished.unlink(missing_ok=True)
         self._path = _journal_path(results_dir, label)
-        self._file = LineFile(self._path, self._take if resume else None)
+        self._file = LineFile(self._path, self._resume_line if resume else None)
         if resume:
             log.info("Resuming with %s.", counted(sum(map(len, self.resumed.values())), "finished attempt"))
         if self._outdated:
             set_aside(results_dir, label, copy=True)
             changed = "the task, the code, the server, the judge or --timeout has changed"
-            log.info("Left out %s, since which %s.", counted(self._outdated, "attempt"), changed)
+            log.info("Left out %s, because %s.", counted(self._outdated, "attempt"), changed)
 
-    def _take(self, line: bytes) -> bool:
-        """An attempt that does not count now stays in the file: the next resume may be the right one."""
+    def _resume_line(self, line: bytes) -> bool:
+        """Read one line for a resume, and return whether it stays in the file.
+
+        An attempt that does not count now still stays, since it may count for the next resume.
+        """
         try:
             entry = _Entry.model_validate_json(line)
         except ValidationError:
@@ -145,7 +155,7 @@ class Journal:
         return True
 
     def record(self, attempts: Iterable[tuple[str, Attempt]], build: str | None = None) -> None:
-        """Each with the id of its task."""
+        """Append finished attempts, each paired with the id of its task."""
         entries = [
             _Entry(task=task, key=self._keys[task], attempt=attempt, build=build)
             for task, attempt in attempts

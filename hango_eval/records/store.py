@@ -86,7 +86,8 @@ def set_results_aside(path: Path) -> None:
     if saved.exists():
         written = datetime.fromtimestamp(saved.stat().st_mtime, UTC)
         names = (f"{saved.stem}.{written:%Y%m%dT%H%M%S}-{number}.json" for number in itertools.count(1))
-        older = saved.rename(next(free for name in names if not (free := saved.with_name(name)).exists()))
+        free = next(path for path in map(saved.with_name, names) if not path.exists())
+        older = saved.rename(free)
         with suppress(FileNotFoundError):
             recording_path(saved).rename(recording_path(older))
     shutil.copy2(path, saved)
@@ -164,7 +165,8 @@ def _refuse_unless_whole(parts: Sequence[Results]) -> None:
             "cannot merge: mismatched shards. They were split from different tasks, selections or baselines; "
             "run all of them again."
         )
-    seen, count = Counter(shard.index for shard in shards), shards[0].count
+    seen = Counter(shard.index for shard in shards)
+    count = shards[0].count
     faults = [
         f"shard {index}/{count} is {'repeated' if seen[index] else 'missing'}"
         for index in range(1, count + 1)

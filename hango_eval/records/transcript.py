@@ -30,6 +30,8 @@ def count(value: Any) -> int | None:
 
 @dataclass(slots=True)
 class ToolCall:
+    """One call of a tool that the agent made, with its result if that was seen."""
+
     name: str
     arguments: Any = None
     output: str | None = None
@@ -56,7 +58,7 @@ class ToolCall:
 
 @dataclass(slots=True)
 class Message:
-    """Tool replies are not messages here: each is on the call that it answers."""
+    """One message of a conversation. A tool's result is not a message: it is on the call that it answers."""
 
     role: Literal["user", "assistant"]
     content: str
@@ -68,7 +70,7 @@ class Message:
 
 @dataclass(slots=True)
 class Usage:
-    """What is unknown is None, never 0."""
+    """The tokens and cost of some model calls. What is unknown is None, never 0."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -141,12 +143,15 @@ class Turn:
 
     def record(self, replies: list[Message]) -> None:
         """For a target that sees every reply of the model."""
-        self.replies, self.saw_tools = replies, True
+        self.replies = replies
+        self.saw_tools = True
         self.reply_count = sum(reply.role == "assistant" for reply in replies)
 
     def time_out(self, seconds: float) -> None:
         """The gate stopped it after that long."""
-        self.state, self.timed_out, self.duration_ms = "cancelled", True, round(seconds * 1000)
+        self.state = "cancelled"
+        self.timed_out = True
+        self.duration_ms = round(seconds * 1000)
 
     @property
     def answer(self) -> str:
@@ -157,7 +162,8 @@ class Turn:
     @property
     def seconds(self) -> float:
         """What it has used of the timeout."""
-        return (self.duration_ms or (self.duration_range_ms or (0, 0))[0]) / 1000
+        least_ms = self.duration_range_ms[0] if self.duration_range_ms else 0
+        return (self.duration_ms or least_ms) / 1000
 
 
 _NOTHING_SENT = Turn("")
@@ -169,7 +175,10 @@ def _total(amounts: list[int | None]) -> int | None:
 
 @dataclass(slots=True)
 class Transcript:
-    """The answer and the state are the last turn's; everything else covers all of them."""
+    """All that one attempt did. The runner builds it step by step, and the checks read it.
+
+    The answer and the state are the last step's. Everything else covers all of the steps.
+    """
 
     steps: list[Turn]
     files: dict[str, str | None] = field(default_factory=dict)
@@ -245,4 +254,6 @@ class Transcript:
     @property
     def duration_range_ms(self) -> tuple[int, int] | None:
         ranges = [turn.duration_range_ms for turn in self.steps if turn.duration_range_ms]
-        return (sum(least for least, _ in ranges), sum(most for _, most in ranges)) if ranges else None
+        if not ranges:
+            return None
+        return (sum(least for least, _ in ranges), sum(most for _, most in ranges))

@@ -29,7 +29,9 @@ def _quoted(text: str, indent: int, *, whole: bool = True) -> Iterator[Block]:
     """Behind a bar, so that no text can pass for a message or a check of its own."""
     text = inert(text).strip("\n")
     bar = " " * indent + "│ "
-    yield from (Item(bar, [line]) for line in (text if whole else text[:_SHORT_LENGTH]).splitlines())
+    shown = text if whole else text[:_SHORT_LENGTH]
+    for line in shown.splitlines():
+        yield Item(bar, [line])
     if not whole and (cut := len(text) - _SHORT_LENGTH) > 0:
         yield Item(bar, [Span(f"… {counted(cut, 'more character')}; see --full", "quiet")])
 

@@ -123,7 +123,8 @@ def _conduct(tasks: Sequence[TaskView]) -> Iterator[Line]:
 def _traces(tasks: Sequence[TaskView]) -> Line:
     if len(tasks) == 1:
         return link("Trace", tasks[0].trace_url)
-    links = [trace for task in tasks[:_MAX_NAMED_TASKS] if (trace := link(task.id, task.trace_url))]
+    traces = [link(task.id, task.trace_url) for task in tasks[:_MAX_NAMED_TASKS]]
+    links = [trace for trace in traces if trace]
     return ["Traces: ", *joined(links, ", ")] if links else []
 
 

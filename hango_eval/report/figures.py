@@ -218,4 +218,5 @@ def provenance(base: Results | None, candidate: Results, context: Context) -> tu
 
 def context_links(context: Context) -> list[Line]:
     pairs = [*context.links, ("Baseline run", context.baseline.url if context.baseline else None)]
-    return [line for title, url in pairs if (line := link(title, url))]
+    lines = [link(title, url) for title, url in pairs]
+    return [line for line in lines if line]

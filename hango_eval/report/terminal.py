@@ -122,7 +122,9 @@ def report_blocks(view: View, width: int | None = None) -> list[Block]:
     if len(blocks) + len(view.tasks) > _ROWS_ON_A_SCREEN + 10:
         # The first line has scrolled away by now.
         blocks.append([Span(f"Verdict: {view.label.lower()}, {view.headline}", style)])
-    return [*blocks, *([[], *view.next_steps] if view.next_steps else []), *view.last_lines]
+    if view.next_steps:
+        blocks += [[], *view.next_steps]
+    return [*blocks, *view.last_lines]
 
 
 def print_report(verdict: Verdict, context: Context) -> None:

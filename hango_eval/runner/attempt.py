@@ -112,7 +112,8 @@ async def run_attempt(
     cohort: Cohort | None = None,
 ) -> None:
     """`store` gets the graded attempt before any clean-up, so that a stop in there loses nothing."""
-    task, started_at = attempt.task, now()
+    task = attempt.task
+    started_at = now()
     context = GradingContext(task, attempt.transcript, attempt.nonce, judge=judge, timeout=timeout)
     in_private_task.set(task.private)  # Each attempt has an asyncio task, and so a context, of its own.
     async with AsyncExitStack() as stack:
@@ -127,9 +128,11 @@ async def run_attempt(
                 lease.refuse_cached_answers()
         except AttemptError as error:
             context.transcript.error = str(error), error.owner
-        context.seed, context.seed_converted = attempt.seed, attempt.seed_converted
+        context.seed = attempt.seed
+        context.seed_converted = attempt.seed_converted
         if cohort:
             await cohort.join()
         graded = await grade(context)
-        graded.id, graded.started_at = attempt.id, started_at
+        graded.id = attempt.id
+        graded.started_at = started_at
         store(graded, context)

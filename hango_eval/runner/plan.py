@@ -108,7 +108,8 @@ def start(
     if settings.shard:
         index, count = settings.shard
         shards = split(selected, count, _usual(base, "duration_ms"))
-        selected, shard = shards[index - 1], Shard(index=index, count=count, plan=plan_digest(shards))
+        selected = shards[index - 1]
+        shard = Shard(index=index, count=count, plan=plan_digest(shards))
     return selected, Results(
         format_version=FORMAT_VERSION,
         label=settings.label,

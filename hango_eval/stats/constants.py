@@ -9,7 +9,8 @@ factor: how many times likelier the counts are after a drop than without one.
 PRIOR_SHAPES = (0.05, 0.15, 0.5, 2.0, 8.0)
 """Values of a and b in Beta(a, b). They span suites from "always or never" to "every task is flaky"."""
 
-CEILING, CEILING_POWER = 8.0, 1.5
+CEILING = 8.0
+CEILING_POWER = 1.5
 """A task's evidence is at most 8 × R ** 1.5, where R is the most that its counts could show with no prior.
 So the prior may strengthen a sign of a drop, but cannot make one: else the one flaky task in a steady suite
 would look halved whenever a shallow baseline saw it pass."""
@@ -19,16 +20,20 @@ TASK_LOSSES = {0.98: 0.41, 0.75: 0.02, 0.5: 0.56, 0.25: 0.01}
 they are what a few attempts can catch."""
 
 TOTAL_LOSSES = {0.5: 0.05, 0.2: 0.72, 0.1: 0.15, 0.05: 0.06, 0.02: 0.015, 0.005: 0.005}
-"""The same for a suite. The slightest weigh little, as only very large runs can show them."""
+"""Shares of its pass rate that a whole suite may have lost. The slightest weigh little, as only
+very large runs can show them."""
 
 # The verdict.
 
 SUSPICIOUS = 5.0
 """Evidence from which an undecided run is not green. Much lower, and harmless changes are blocked."""
 
-SUSPICIOUS_IF_PARTIAL, NEARLY_ALL = 10.0, 0.9
-"""The same for a task that has not lost nearly all of its rate. Against a shallow baseline, some flaky
-task often looks halved for good."""
+NEARLY_ALL = 0.9
+"""The share of its pass rate that a task must have lost to count as broken."""
+
+SUSPICIOUS_IF_PARTIAL = 10.0
+"""Replaces `SUSPICIOUS` for a task that has lost less than that. It is higher because, against a shallow
+baseline, some flaky task often looks halved however many attempts it gets."""
 
 NEVER_PASSES = 10
 """Failures in a row after which a task that always passed is suspect, however shallow its baseline."""
@@ -45,30 +50,37 @@ FOLLOW_UP_BIAS = 4.0
 times over."""
 
 CLOSE_ENOUGH = 0.15
-"""In tasks. A net drop this near the allowance is not chased: the baseline's own noise is as large."""
+"""A net drop within this many tasks of the allowance is not followed up. The baseline's noise is as large."""
 
 # Attempts on a change.
 
-SMALL_SUITE, LARGE_SUITE = 20, 200
-"""In tasks. In a large suite one attempt each already pins down the total."""
+SMALL_SUITE = 20
+LARGE_SUITE = 200
+"""Numbers of tasks. In a large suite, one attempt at each task already pins down the total."""
 
-OPENING, STEADY_OPENING = 3, 4
-"""A halved task passes three attempts unnoticed one time in eight. A small suite can afford a fourth at
-its steady tasks, where an attempt says most."""
+OPENING = 3
+STEADY_OPENING = 4
+"""Attempts at each task in the first round. A halved task passes three attempts unnoticed one time in eight.
+A small suite can afford a fourth at its steady tasks, where an attempt says most."""
 
-STEADY_RATE, LOW_RATE = 0.95, 0.25
+STEADY_RATE = 0.95
+LOW_RATE = 0.25
 """Baseline pass rates. A task below the low one has little to lose, and is not tested by itself."""
 
-DOUBT_PER_ATTEMPT, DOUBT_PER_FLAKINESS, MOST_DOUBT = 0.025, 15.0, 2.0
+DOUBT_PER_ATTEMPT = 0.025
+DOUBT_PER_FLAKINESS = 15.0
+MOST_DOUBT = 2.0
 """The futility bound: a task is let go once its evidence is under a level that rises with each attempt,
 so that none is chased for ever. It rises faster, by the square of its failure rate, for a flaky task,
 whose attempts say little."""
 
-TOTAL_DOUBT, DOUBT_OVER_ALLOWANCE = 0.9, 0.2
+TOTAL_DOUBT = 0.9
+DOUBT_OVER_ALLOWANCE = 0.2
 """Evidence for the total above which the whole suite gets another round. Less is enough while the drop
 measures more than an allowance above zero, which a harmless change seldom does."""
 
-GAIN, POSSIBLE_TOTAL_GAIN = 20.0, 3.0
+GAIN = 20.0
+POSSIBLE_TOTAL_GAIN = 3.0
 """Evidence of a rise that can make up for a loss, and evidence of one in the total that is followed up.
 They do not follow the confidence level, so that a higher level is never the harsher."""
 
@@ -82,7 +94,8 @@ reach the bar and then fall back, so this halves them, and costs a harmless chan
 GROWTH = 0.5
 """Each round adds this share of the attempts so far. More wastes attempts, and less wastes time."""
 
-USEFUL_FOR_SUITE, USEFUL_FOR_TASK = (10, 5), (40, 10)
+USEFUL_FOR_SUITE = (10, 5)
+USEFUL_FOR_TASK = (40, 10)
 """Attempts end at the first number, or at the second times the baseline's if that is more. Past that,
 nearly all of the doubt that is left is the baseline's."""
 
@@ -91,7 +104,8 @@ FEW_SUSPECTS = 3
 
 # The baseline branch.
 
-RECORDED, RECORDED_IN_LARGE_SUITE = 6, 2
+RECORDED = 6
+RECORDED_IN_LARGE_SUITE = 2
 """Planned attempts at each task in a recording run. They are fixed, so that the branch's rate is unbiased."""
 
 MOSTLY_PASSES = 0.65
@@ -106,7 +120,8 @@ DEEP = 20
 RUNS_KEPT = 20
 """Runs whose counts are kept apart for each task. It is enough to pool `DEEP` single attempts."""
 
-CUT_ON_DROP, CUT_ON_RISE = 4.0, 30.0
+CUT_ON_DROP = 4.0
+CUT_ON_RISE = 30.0
 """Evidence of a change in behaviour at which older runs leave the pool. A needless cut only makes the
 baseline shallower, whereas a missed drop is blamed on the next pull request."""
 

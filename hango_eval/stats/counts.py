@@ -9,6 +9,8 @@ Z_95 = 1.959964
 
 
 class Tally(NamedTuple):
+    """How many of some attempts passed. Errors are not scored, so they are in neither count."""
+
     passes: int
     scored: int
 
@@ -64,14 +66,19 @@ def tally(outcomes: Sequence[bool]) -> Tally:
 
 
 def combined(tallies: Iterable[Tally]) -> Tally:
-    passes = scored = 0
+    passes = 0
+    scored = 0
     for counts in tallies:
-        passes, scored = passes + counts.passes, scored + counts.scored
+        passes += counts.passes
+        scored += counts.scored
     return Tally(passes, scored)
 
 
 def wilson_interval(rate: float, attempts: float) -> tuple[float, float]:
     """The 95% interval of a rate. Unlike rate ± margin, it is right near 0 and 1."""
     spread = Z_95 * sqrt(attempts * rate * (1 - rate) + Z_95**2 / 4)
-    centre, scale = attempts * rate + Z_95**2 / 2, attempts + Z_95**2
-    return (centre - spread) / scale if rate > 0 else 0, (centre + spread) / scale if rate < 1 else 1
+    centre = attempts * rate + Z_95**2 / 2
+    scale = attempts + Z_95**2
+    low = (centre - spread) / scale if rate > 0 else 0
+    high = (centre + spread) / scale if rate < 1 else 1
+    return low, high

@@ -25,7 +25,7 @@ _FURTHER_FALL = 1.8
 
 
 class Track(NamedTuple):
-    """One task's history."""
+    """One task's counts in the branch's runs. `gate/history.py` stores it, and `advance` extends it."""
 
     runs: Mapping[int, Tally]
     """Planned attempts by the run's number, oldest first. A run that planned none is not here."""
@@ -71,14 +71,17 @@ def needs_depth(pool: Tally) -> bool:
 
 
 def _between(track: Track, start: int, stop: float = float("inf")) -> Tally:
+    """Sum the task's runs from number `start` up to, but not including, number `stop`."""
     return combined(counts for run, counts in track.runs.items() if start <= run < stop)
 
 
 def _level(track: Track, stop: int) -> Tally:
+    """Sum all of the task's runs before number `stop`."""
     return combined((track.earlier, _between(track, 0, stop)))
 
 
 def _paired(tracks: Tracks, sides: Callable[[Track], tuple[Tally, Tally]]) -> list[Change]:
+    """Compare two stretches of each task's history, where the task has attempts in both."""
     return [Change(old, new) for old, new in map(sides, tracks.values()) if old.scored and new.scored]
 
 
@@ -89,14 +92,19 @@ def _run_numbers(tracks: Tracks) -> list[int]:
 def _splits(tracks: Tracks) -> dict[int, list[Change]]:
     """For each recent run, every task's counts before it and from it on."""
     splits: dict[int, list[Change]] = {run: [] for run in _run_numbers(tracks)}
-    for track in tracks.values() if splits else ():
-        first = next(iter(splits))
-        old, new = _level(track, first), _between(track, first)
+    if not splits:
+        return {}
+    first = next(iter(splits))
+    for track in tracks.values():
+        old = _level(track, first)
+        new = _between(track, first)
         for run, changes in splits.items():
             if old.scored and new.scored:
                 changes.append(Change(old, new))
+            # For the next split, this run moves from the newer side to the older.
             passes, scored = track.runs.get(run, NOTHING)
-            old, new = Tally(old[0] + passes, old[1] + scored), Tally(new[0] - passes, new[1] - scored)
+            old = Tally(old.passes + passes, old.scored + scored)
+            new = Tally(new.passes - passes, new.scored - scored)
     return {run: changes for run, changes in splits.items() if changes}
 
 
@@ -106,26 +114,34 @@ def _newest(runs: Mapping[int, Tally], attempts: int, start: int = 0) -> dict[in
     for run in reversed(list(runs)):
         if attempts <= 0 or (taken and run < start):
             break
-        taken[run], attempts = runs[run], attempts - runs[run].scored
+        taken[run] = runs[run]
+        attempts -= runs[run].scored
     return taken
 
 
 def _task_cut(window: Mapping[int, Tally], prior: Prior) -> int:
-    """The run at which a task's behaviour likeliest changed, or 0."""
-    everything, newer, cuts = combined(window.values()), NOTHING, [(1.0, 0)]
-    for run in list(window)[:-1] if everything.flaky else ():
+    """Find the change point: the run at which the task's behaviour most likely changed. 0 if it did not."""
+    everything = combined(window.values())
+    if not everything.flaky:
+        return 0
+    newer = NOTHING
+    cuts = [(1.0, 0)]  # A cut is made only if its evidence reaches its threshold, which is a ratio of 1.
+    for run in list(window)[:-1]:
         newer = combined((newer, window[run]))
-        change = Change(Tally(everything.passes - newer.passes, everything.scored - newer.scored), newer)
+        older = Tally(everything.passes - newer.passes, everything.scored - newer.scored)
+        change = Change(older, newer)
         rose = change.drop < 0
-        cuts.append((prior.evidence(change, rise=rose) / (c.CUT_ON_RISE if rose else c.CUT_ON_DROP), run))
+        threshold = c.CUT_ON_RISE if rose else c.CUT_ON_DROP
+        cuts.append((prior.evidence(change, rise=rose) / threshold, run))
     return max(cuts)[1]
 
 
 def _suite_cut(windows: Tracks) -> int:
-    """The same for a change that is too slight to see in any one task."""
+    """Find the suite's change point, for a change too slight to see in any one task. 0 if none."""
     cuts = [(1.0, 0)]
     for run, changes in _splits(windows).items():
-        fell, rose = total_evidence(changes), total_evidence(changes, rise=True)
+        fell = total_evidence(changes)
+        rose = total_evidence(changes, rise=True)
         cuts.append((max(fell / c.CUT_ON_DROP, rose / c.CUT_ON_RISE), run))
     return max(cuts)[1]
 
@@ -136,23 +152,24 @@ def _pooled_runs(tracks: Tracks, start: int) -> dict[str, dict[int, Tally]]:
     prior = Prior(combined(tracks[key].with_follow_ups(window).values()) for key, window in windows.items())
     for key, window in windows.items():
         while cut := _task_cut(tracks[key].with_follow_ups(window), prior):
-            window = windows[key] = {run: counts for run, counts in window.items() if run >= cut}
+            window = {run: counts for run, counts in window.items() if run >= cut}
+        windows[key] = window
     start = _suite_cut({key: Track(window) for key, window in windows.items()})
     oldest_first = {key: dict(reversed(window.items())) for key, window in windows.items()}
     return {key: _newest(runs, c.DEEP, start) for key, runs in oldest_first.items()}
 
 
 def _without(tracks: Tracks, start: int, stop: int) -> Tracks:
-    """Leave out these runs, and from a `start` of 0 the earlier sum too. A task keeps its newest run."""
-    return {
-        key: track._replace(
-            runs={
-                run: each for run, each in track.runs.items() if not start <= run < min(stop, max(track.runs))
-            },
-            earlier=track.earlier if start else NOTHING,
-        )
-        for key, track in tracks.items()
-    }
+    """Leave out the runs from `start` up to `stop`, but never a task's newest run.
+
+    A `start` of 0 also leaves out the sum of the runs that are too old to keep apart.
+    """
+    trimmed = {}
+    for key, track in tracks.items():
+        end = min(stop, max(track.runs, default=stop))
+        runs = {run: counts for run, counts in track.runs.items() if not start <= run < end}
+        trimmed[key] = track._replace(runs=runs, earlier=track.earlier if start else NOTHING)
+    return trimmed
 
 
 def _further_falls(tracks: Tracks) -> list[int]:
@@ -185,6 +202,7 @@ def _rate_since(tracks: Tracks, start: int) -> float:
 
 
 def _before(tracks: Tracks, stop: int) -> Tracks:
+    """Keep only the runs before number `stop`."""
     return {
         key: track._replace(runs={run: counts for run, counts in track.runs.items() if run < stop})
         for key, track in tracks.items()
@@ -256,7 +274,8 @@ def advance(
     tracks = grown
 
     if decline and (back := _recovery(tracks, decline.since)) is not None:
-        tracks, decline = _without(tracks, decline.since, back), None
+        tracks = _without(tracks, decline.since, back)
+        decline = None
     elif not decline and counts:
         splits = _splits(tracks)
         if fall := _shift(splits, rise=False):

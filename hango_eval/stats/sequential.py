@@ -47,7 +47,11 @@ class Sample(NamedTuple):
 
 
 class Counts:
-    """A suite's counts, and which tasks they show to have moved."""
+    """A suite's counts, and which tasks they show to have moved. `Assessment` applies the rules to it.
+
+    `whole` has all of each task's attempts, for that task's own test. `even` has only those that every task
+    was given, for the test of the total.
+    """
 
     def __init__(self, samples: Mapping[str, Sample]) -> None:
         self.whole = {key: Change(sample.before, tally(sample.outcomes)) for key, sample in samples.items()}
@@ -104,7 +108,7 @@ class Counts:
         return [key for key, evidence in self.drops.items() if evidence >= c.SUSPICIOUS]
 
     def unsettled(self) -> list[str]:
-        """Those, and the tasks whose follow-ups ended in doubt: they have had all that they may."""
+        """The tasks that are likely worse, and those still in doubt after all of their follow-ups."""
         followed_up = [key for key in self.in_doubt() if self.whole[key].after != self.even[key].after]
         return self.likely_worse() + followed_up
 
@@ -127,7 +131,11 @@ class _NetDrop(NamedTuple):
 
 @dataclass(frozen=True)
 class Assessment:
-    """The counts, read against the rules."""
+    """The counts, read against the rules.
+
+    The policy asks it which tasks need more attempts (`wanted`), and the verdict asks it whether the gate
+    `fails` or is `undecided`.
+    """
 
     counts: Counts
     bar: float
@@ -143,7 +151,8 @@ class Assessment:
 
         They are biased, since they went to tasks that began well. But they do show when that was luck.
         """
-        whole, even = self.counts.whole, self.counts.even
+        whole = self.counts.whole
+        even = self.counts.even
         evidence = total_evidence(even.values(), self.allowance)
         if all(whole[key].before == change.before for key, change in even.items()):
             return evidence
@@ -160,6 +169,7 @@ class Assessment:
 
     @cached_property
     def _rest(self) -> list[Change]:
+        """The counts of the tasks that are neither suspect nor significantly better."""
         moved = {*self.counts.suspects(self.bar), *self._better}
         return [change for key, change in self.counts.even.items() if key not in moved]
 
@@ -239,14 +249,16 @@ class Assessment:
         return self.total >= self.bar or bool(self._flipped(self.worse))
 
     def _open_tasks(self) -> list[str]:
-        counts, settled = self.counts, {*self.worse, *self._better}
+        """The tasks at which more attempts could change the verdict, or whom it names."""
+        counts = self.counts
+        settled = {*self.worse, *self._better}
         gains = [key for key, rise in counts.rises.items() if rise >= c.GAIN and key not in settled]
         if self.fails:
             likely = [key for key in counts.likely_worse() if key not in settled]
-            offsets = (
-                [] if self._is_final else [key for key in counts.possible_offsets() if key not in settled]
-            )
-            return (likely if len(likely) <= c.FEW_SUSPECTS else []) + offsets
+            open_tasks = likely if len(likely) <= c.FEW_SUSPECTS else []
+            if not self._is_final:
+                open_tasks += [key for key in counts.possible_offsets() if key not in settled]
+            return open_tasks
         doubted = [key for key in counts.in_doubt() if key not in settled]
         # The size of a drop matters too, when there is an allowance or a gain to set against it.
         return [*doubted, *gains, *self.suspects, *(self._better if self.suspects else ())]
@@ -260,10 +272,9 @@ class Assessment:
             is_open = self.total > (c.DOUBT_OVER_ALLOWANCE if looks_over else c.TOTAL_DOUBT)
         if not is_open:
             return 0
-        before, after = (
-            median_high(side.scored for side in sides)
-            for sides in zip(*self.counts.even.values(), strict=True)
-        )
+        changes = self.counts.even.values()
+        before = median_high(change.before.scored for change in changes)
+        after = median_high(change.after.scored for change in changes)
         return min(_grown(after), _useful(before, *c.USEFUL_FOR_SUITE))
 
     def wanted(self, shards: int = 1) -> dict[str, int]:
@@ -276,22 +287,24 @@ class Assessment:
         wanted = dict.fromkeys(whole, stricter._next_depth() if shards == 1 else 0)
         for key in stricter._open_tasks():
             before, after = whole[key]
-            wanted[key] = max(
-                wanted[key], min(_grown(after.scored), _useful(before.scored, *c.USEFUL_FOR_TASK))
-            )
+            most = _useful(before.scored, *c.USEFUL_FOR_TASK)
+            wanted[key] = max(wanted[key], min(_grown(after.scored), most))
         return {key: depth for key, depth in wanted.items() if depth > whole[key].after.scored}
 
 
 @lru_cache(maxsize=1024)
 def _extended(change: Change, before_as_planned: Tally, extra: int) -> Sample:
+    """The sample that a task would have after `extra` more attempts at its present pass rate."""
     scored = change.after.scored + extra
     passes = round(change.after.rate * scored)
     return Sample(change.before, [True] * passes + [False] * (scored - passes), scored, before_as_planned)
 
 
 def _grown(attempts: int) -> int:
+    """How many attempts there should be after one more round."""
     return attempts + max(1, int(attempts * c.GROWTH))
 
 
 def _useful(baseline_attempts: int, least: int, times: int) -> int:
+    """The number of attempts past which the remaining doubt is the baseline's."""
     return max(least, times * baseline_attempts)

@@ -19,7 +19,8 @@ Samples = tuple[Sequence[float], Sequence[float]]
 
 def _spread(samples: Iterable[Sequence[float]]) -> tuple[float, int]:
     """The variance within the samples, and its degrees of freedom."""
-    squares, freedom = 0.0, 0
+    squares = 0.0
+    freedom = 0
     for values in samples:
         if len(values) > 1:
             mean = fmean(values)

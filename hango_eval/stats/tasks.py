@@ -39,7 +39,7 @@ def _log_likelihoods(passes: int, scored: int) -> tuple[float, ...]:
 
 
 def _factor(change: Change, a: float, b: float, lost: float) -> float:
-    """For one prior and one size of loss, averaged over the true rate p.
+    """Compute the Bayes factor for one prior and one size of loss, averaged over the true rate p.
 
     After the loss a failure has chance (1 − p) + lost × p. Expanding its power leaves a sum of beta
     functions, each a simple multiple of the one before; the first is the chance of the counts with no loss.
@@ -59,7 +59,10 @@ def _factor(change: Change, a: float, b: float, lost: float) -> float:
 @lru_cache(maxsize=_CACHED)
 def _factors(change: Change, rise: bool) -> tuple[float, ...]:
     """The Bayes factor under each prior. A rise is a drop with passes and failures swapped."""
-    change, betas = (change.inverse, [(b, a) for a, b in _BETAS]) if rise else (change, list(_BETAS))
+    betas = list(_BETAS)
+    if rise:
+        change = change.inverse
+        betas = [(b, a) for a, b in _BETAS]
     return tuple(
         sum(weight * _factor(change, a, b, lost) for lost, weight in TASK_LOSSES.items()) for a, b in betas
     )
@@ -67,14 +70,13 @@ def _factors(change: Change, rise: bool) -> tuple[float, ...]:
 
 @lru_cache(maxsize=_CACHED)
 def _ceiling(change: Change) -> float:
-    """It grows with how much better two rates can fit the counts than one, which needs no prior."""
+    """Cap a task's evidence by the likelihood ratio of two rates against one, which needs no prior."""
 
     def fit(counts: Tally) -> float:
         return sum(n * log(n / counts.scored) for n in (counts.passes, counts.inverse.passes) if n)
 
-    return CEILING * capped_exp(
-        CEILING_POWER * (fit(change.before) + fit(change.after) - fit(combined(change)))
-    )
+    log_ratio = fit(change.before) + fit(change.after) - fit(combined(change))
+    return CEILING * capped_exp(CEILING_POWER * log_ratio)
 
 
 @lru_cache(maxsize=_CACHED)
@@ -116,7 +118,7 @@ class Prior:
         return self._known[change, rise]
 
     def variance(self, counts: Tally) -> float:
-        """Of a measured rate. The prior gives one even for a single attempt, or for 20 of 20."""
+        """The variance of a measured rate. The prior gives one even for one attempt, or for 20 of 20."""
         total: float = sum(map(mul, self._weights, _variances(counts)))
         return total / counts.scored
 

@@ -23,7 +23,8 @@ Trend = Literal["worse", "better", "same"]
 def _moments(change: Change) -> tuple[float, float, float, float]:
     """The baseline's rate, the drop, and the drop's variance and third moment under random dealing."""
     before, after = change
-    scored, passes = before.scored + after.scored, before.passes + after.passes
+    scored = before.scored + after.scored
+    passes = before.passes + after.passes
     pairs = before.scored * after.scored
     variance = passes * (scored - passes) / ((scored - 1) * pairs)
     skew = (2 * passes - scored) * (before.scored - after.scored) / (max(scored - 2, 1) * pairs)
@@ -37,13 +38,16 @@ def total_evidence(changes: Iterable[Change], allowance: float = 0, *, rise: boo
     single failure for proof. So the sum is modelled as a Poisson count of steps, whose size matches its
     skew. With no skew that is the normal curve.
     """
-    at_stake = excess = variance = third = 0.0
+    at_stake = 0.0
+    excess = 0.0
+    variance = 0.0
+    third = 0.0
     for change, tasks in Counter(changes).items():
-        moments = _moments(change.inverse if rise else change)
-        at_stake += tasks * moments[0]
-        excess += tasks * moments[1]
-        variance += tasks * moments[2]
-        third += tasks * moments[3]
+        rate, task_drop, task_variance, task_third = _moments(change.inverse if rise else change)
+        at_stake += tasks * rate
+        excess += tasks * task_drop
+        variance += tasks * task_variance
+        third += tasks * task_third
     if at_stake <= allowance or not variance:
         return 0
     excess -= allowance
@@ -80,7 +84,7 @@ def _mean_and_variance(tallies: Sequence[Tally], prior: Prior, tasks: int) -> tu
 
 
 def _interval(rate: float, variance: float, attempts: int) -> tuple[float, float]:
-    """Wilson's, for as many attempts at one task as would give this variance."""
+    """Wilson's interval, for as many attempts at one task as would give this variance."""
     return wilson_interval(rate, max(attempts, rate * (1 - rate) / variance) if variance else attempts)
 
 
@@ -98,17 +102,21 @@ def estimate(
     unchanged: Sequence[Tally] = (),
     tested: Sequence[Change] | None = None,
 ) -> Estimate:
-    """`among` is how many groups are looked at. `unchanged` tasks are known to be as on the baseline.
+    """Estimate the mean pass rate of some tasks, before and after.
 
-    The trend comes from `tested`, where a test may read more attempts than an unbiased rate can.
+    `among` is how many groups are looked at. `unchanged` tasks are known to be as on the baseline. The trend
+    comes from `tested`, since a test may read more attempts than an unbiased rate can.
     """
     tasks = len(changes) + len(unchanged)
     prior = Prior([*unchanged, *(side for change in changes for side in change)])
     shared, shared_variance = _mean_and_variance(unchanged, prior, tasks)
-    rates, intervals, variance = [], [], 0.0
+    rates = []
+    intervals = []
+    variance = 0.0
     for side in ([change.before for change in changes], [change.after for change in changes]):
         own, own_variance = _mean_and_variance(side, prior, tasks)
-        rate, attempts = min(shared + own, 1), tasks * min(counts.scored for counts in (*side, *unchanged))
+        rate = min(shared + own, 1)
+        attempts = tasks * min(counts.scored for counts in (*side, *unchanged))
         rates.append(rate)
         intervals.append(_interval(rate, shared_variance + own_variance, attempts))
         variance += own_variance

@@ -165,9 +165,8 @@ def rows_below(header: Header, text: str, wanted: Set[str]) -> Iterator[tuple[st
         is_header = width > 1 and len(record) == len(names) and all(map(_is_heading, record, names))
         if is_header or record == ["```"]:
             continue
-        cells = {
-            name: cell for name, raw in zip(names, record, strict=False) if name and (cell := raw.strip())
-        }
+        stripped = map(str.strip, record)
+        cells = {name: cell for name, cell in zip(names, stripped, strict=False) if name and cell}
         if width > 1 and cells and (what := _other_than_a_case(record, cells, used)):
             raise ValueError(f"line {line}: {what}")
         yield f"line {line}", cells

@@ -115,7 +115,8 @@ def open_targets(
         own = [task for task in tasks if task.target.kind == kind]
         bare = _open(kind, own, settings, on_throttle)
         targets[kind] = watched(kind, bare)
-        if stubbed := [task for task in own if task.stubs]:
+        stubbed = [task for task in own if task.stubs]
+        if stubbed:
             from hango_eval.stubs.target import with_stubs
 
             targets[kind] = with_stubs(targets[kind], stubbed, is_watched=targets[kind] is not bare)

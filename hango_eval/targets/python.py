@@ -27,11 +27,9 @@ class PythonTarget:
         lease = current_lease.get()
         # A folder costs more than all else in a quick attempt, so it is made only for code that can reach it.
         wanted = (value for function in attempt.task.functions for value in lease.takes(function))
-        return (
-            nullcontext(session)
-            if {"folder", "case"}.isdisjoint(wanted)
-            else in_fresh_folder(attempt, session)
-        )
+        if {"folder", "case"}.isdisjoint(wanted):
+            return nullcontext(session)
+        return in_fresh_folder(attempt, session)
 
     async def close(self) -> None:
         pass

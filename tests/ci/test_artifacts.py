@@ -7,8 +7,10 @@ import zipfile
 import pytest
 
 from hango_eval.ci.github import artifacts
+from hango_eval.ci.github.api import GitHubApi
 from tests.support import builders
 from tests.support.fake_github import zipped
+from tests.support.http_server import Response, StandIn
 
 GOOD = builders.results({"first": "P", "second": "P"})
 MEGABYTE = 1024 * 1024
@@ -99,3 +101,19 @@ def test_any_corruption_of_a_zip_is_damage_or_harmless():
         except artifacts.DamagedError:
             refused += 1
     assert refused > 4000
+
+
+@pytest.mark.parametrize(("no_proxy", "is_proxied"), [("127.1.0.0/16", True), ("127.0.0.0/8", False)])
+def test_a_download_follows_the_same_proxy_rules_as_other_requests(monkeypatch, no_proxy, is_proxied):
+    class Storage(StandIn):
+        def handle(self, request):
+            return Response(200, b"{}")
+
+    with Storage() as storage, Storage() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", no_proxy)
+        api = GitHubApi("acme/shop", "token", storage.url)
+        artifact = artifacts.Artifact(1, 2, None, "", False, 1, "main", "abc", 1, False)
+
+        assert artifacts.download(api, artifact) == (b"{}", None)
+        assert (len(proxy.requests), len(storage.requests)) == (is_proxied, not is_proxied)

@@ -32,7 +32,8 @@ class GitHubError(NoVerdictError):
 
     def __init__(self, message: str, status: int | None, *, transient: bool = False) -> None:
         super().__init__(message)
-        self.status, self.transient = status, transient
+        self.status = status
+        self.transient = transient
 
     @property
     def forbidden(self) -> bool:

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 import httpx
 
 from hango_eval._util.jsonio import MEGABYTE
-from hango_eval._util.network import tls_context
+from hango_eval._util.network import proxy_for, tls_context
 from hango_eval._util.text import digest
 from hango_eval.ci.github.api import REPLY_TIMEOUT_SECONDS, GitHubApi, failure, retrying
 from hango_eval.errors import UsageError
@@ -95,9 +95,30 @@ def _check_size(size: int) -> None:
 
 
 @functools.cache
+def _transport_to(origin: httpx.URL) -> httpx.HTTPTransport:
+    try:
+        return httpx.HTTPTransport(verify=tls_context(), proxy=proxy_for(origin))
+    except ImportError:
+        raise httpx.ProxyError(
+            f"artifacts cannot be downloaded through a SOCKS proxy; add {origin.host} to NO_PROXY"
+        ) from None
+
+
+class _ByOrigin(httpx.BaseTransport):
+    """Picks the proxy for each host as the gate's other requests do. httpx reads NO_PROXY in its own way."""
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        origin = request.url.copy_with(raw_path=b"/")
+        return _transport_to(origin).handle_request(request)
+
+
+@functools.cache
 def _client() -> httpx.Client:
-    """PyGithub refuses the redirect to the storage host. httpx follows it, and leaves the token behind."""
-    return httpx.Client(follow_redirects=True, verify=tls_context(), timeout=REPLY_TIMEOUT_SECONDS)
+    """Downloads use httpx, since PyGithub refuses the redirect to the storage host.
+
+    httpx follows it, and does not send the token there.
+    """
+    return httpx.Client(transport=_ByOrigin(), follow_redirects=True, timeout=REPLY_TIMEOUT_SECONDS)
 
 
 def _download_archive(api: GitHubApi, artifact: Artifact) -> bytes:

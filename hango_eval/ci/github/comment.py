@@ -28,6 +28,8 @@ _SHARED_NAME = (
 
 
 class _Posted(NamedTuple):
+    """A comment that the gate posted earlier, with what its hidden marker says about the run."""
+
     id: int
     url: str
     run_id: int
@@ -98,7 +100,8 @@ class Comment:
 
     def _find(self, sent: list[str] | None = None) -> tuple[list[_Posted], bool]:
         """The comments that this step may replace, and whether another gate has one under our name."""
-        free, has_rival = [], False
+        free = []
+        has_rival = False
         for page in self.api.pages(f"/issues/{self.event.pull_request}/comments"):
             for comment in page:
                 for gate, run_id, commit, step, attempt in _MARKER.findall(comment.get("body") or "")[-1:]:

@@ -14,6 +14,8 @@ BASELINE_EVENTS = ("push", "schedule", "workflow_dispatch")
 
 @dataclass(frozen=True)
 class Event:
+    """What started the workflow run, and where this job stands in it. `parse` reads it from GitHub."""
+
     name: str
     repository: str
     server_url: str
@@ -47,9 +49,12 @@ class Event:
     def parse(
         cls, variables: Mapping[str, str], payload: Mapping[str, Any], chosen_branch: str | None
     ) -> Self:
-        name, repository = variables["GITHUB_EVENT_NAME"], variables["GITHUB_REPOSITORY"]
-        pull, group = payload.get("pull_request") or {}, payload.get("merge_group") or {}
-        head, base = pull.get("head", {}), pull.get("base", {})
+        name = variables["GITHUB_EVENT_NAME"]
+        repository = variables["GITHUB_REPOSITORY"]
+        pull = payload.get("pull_request") or {}
+        group = payload.get("merge_group") or {}
+        head = pull.get("head", {})
+        base = pull.get("base", {})
         branch = _branch(variables.get("GITHUB_REF", ""))
         # A schedule always runs on the default branch, and its payload may not name the repository.
         default = branch if name == "schedule" else payload.get("repository", {}).get("default_branch")

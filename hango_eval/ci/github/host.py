@@ -54,6 +54,8 @@ def main(flags: Given, *, in_container: bool = False) -> int:
 
 
 class GitHub:
+    """GitHub Actions as the job's host. `ci/job.py` asks it for the baseline, and reports through it."""
+
     max_summary_bytes = 1_000_000
     """The runner drops a summary of over 1 MiB whole."""
     max_comment_bytes = COMMENT_LIMIT
@@ -62,7 +64,8 @@ class GitHub:
         payload = jsonio.parse(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
         self._event = Event.parse(os.environ, payload, inputs.baseline_branch)
         self._api = GitHubApi(self._event.repository, inputs.github_token)
-        self._artifact, self._in_container = inputs.baseline_artifact, in_container
+        self._artifact = inputs.baseline_artifact
+        self._in_container = in_container
         self._comment = Comment(self._api, self._event, self._artifact) if self._event.pull_request else None
         self._workspace = Path(os.environ["GITHUB_WORKSPACE"]).resolve()
         self.change = self._event.change

@@ -53,7 +53,8 @@ class ArtifactStore:
             if self._settings.shard:
                 # The split follows the baseline, so all shards must see the same one, whenever they start.
                 started = self._api.get(f"/actions/runs/{self._event.run_id}")["created_at"]
-                if (baseline := self._find(task_ids, made_before=started)) or self._find(task_ids):
+                baseline = self._find(task_ids, made_before=started)
+                if baseline or self._find(task_ids):
                     return baseline
             elif baseline := self._find(task_ids):
                 return baseline
@@ -140,7 +141,8 @@ class ArtifactStore:
             candidates = self._nearest_first(branch, made_before)
             second_best = None
             for artifact, baseline in self._own_jobs_first(islice(candidates, MAX_CANDIDATES)):
-                if not (gap := gap_reason(baseline.results, task_ids)):
+                gap = gap_reason(baseline.results, task_ids)
+                if not gap:
                     return baseline
                 # As when a change brings one more task into the workflow's selection.
                 if 2 * len(task_ids & set(baseline.results.unselected)) < len(task_ids):
@@ -159,7 +161,8 @@ class ArtifactStore:
         """
         others: list[tuple[Artifact, Baseline]] = []
         for artifact in artifacts:
-            if not (baseline := self._read(artifact)):
+            baseline = self._read(artifact)
+            if not baseline:
                 continue
             job = baseline.results.ci_job
             # A shard's baseline is recorded by the job that merges.
@@ -240,7 +243,7 @@ class ArtifactStore:
             notes += (
                 f"The base commit {short_commit(self._base_commit)} has no usable run, so the baseline is "
                 f"that of its nearest ancestor with one, {short_commit(artifact.commit)}. "
-                "What was merged between them counts too.",
+                "So the comparison also includes what was merged between them.",
             )
         found.results.git_commit = artifact.commit
         url = self._event.run_url(artifact.run_id)
