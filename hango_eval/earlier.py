@@ -7,6 +7,7 @@ from pathlib import Path
 from hango_eval._util.redaction import brief
 from hango_eval.errors import UsageError
 from hango_eval.gate.reuse import EarlierRun, EarlierRuns
+from hango_eval.records.journal import PREVIOUS
 from hango_eval.records.store import read_recording, read_results, results_path
 from hango_eval.settings import Settings
 
@@ -46,4 +47,11 @@ def find_earlier_runs(settings: Settings, job: CiJob | None, *, has_baseline: bo
     if job:
         return job.find_earlier_runs()
     last = results_path(settings.results_dir, settings.label)
-    return _read([last] if settings.replay and last.exists() else [], settings)
+    if not settings.replay or not last.exists():
+        return EarlierRuns()
+    found = _read([last], settings)
+    # A run that was stopped may not have got as far as taking over the attempts of the one before it.
+    before_it = results_path(settings.results_dir / PREVIOUS, settings.label)
+    if found.runs and not found.runs[0].results.complete and before_it.exists():
+        return _read([last, before_it], settings)
+    return found

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from hango_eval._util.units import MICRO_CENTS_PER_DOLLAR
 from hango_eval.gate import fixes, health
 from hango_eval.gate.history import kept_history, live_counts
 from hango_eval.gate.pairing import Pair, pair_up
@@ -68,7 +69,7 @@ class Policy:
         if more := self._round(self._first_round):
             return more
         if self.deepens:
-            return self._round(self._deepening())
+            return self._within_budget(self._round(self._deepening()))
         critical = (task for _, task in self._tasks if task.critical)
         if not self.follows_up or any(task.passes < len(task.scored) for task in critical):
             return {}
@@ -193,6 +194,22 @@ class Policy:
                 # If the task fell and its pool is not cut, the next changes are blamed for the fall.
                 wanted[task_id] = 2 * change.after.scored
         return wanted
+
+    def _within_budget(self, more: dict[str, int]) -> dict[str, int]:
+        """A baseline serves without its full depth, so deepening ends before `--budget` stops the run."""
+        costs = [attempt.cost_micro_cents for attempt in self._run.attempts() if attempt.origin == "live"]
+        dearest = max(filter(None, costs), default=0)
+        if self._settings.budget is None or not dearest:
+            return more
+        spent = sum(dearest if cost is None else cost for cost in costs)
+        # Each round takes half of what is left, since its attempts may cost more than any so far.
+        room = int((self._settings.budget * MICRO_CENTS_PER_DOLLAR - spent) / dearest / 2)
+        affordable = {}
+        for task_id, count in more.items():
+            if room > 0:
+                affordable[task_id] = min(count, room)
+                room -= count
+        return affordable
 
     def most_deepening(self, first_round: Mapping[str, int]) -> dict[str, int]:
         """For the forecast: how many attempts each task could get after the first round, if it passes."""

@@ -85,12 +85,15 @@ class Offer:
     task: TaskResult
     attempts: list[Attempt]
     is_same_commit: bool
-    is_edited: bool
-    """Whether the task has been edited since, so that only a replay could grade these attempts."""
+    """False also if the task or its agent has been edited, which needs no new commit on a laptop."""
 
     @property
     def ids(self) -> set[str | None]:
         return {attempt.id for attempt in self.attempts if attempt.id}
+
+    def replaces(self, older: "Offer") -> bool:
+        """Whether this run took over all of the older one's attempts, and so speaks for them."""
+        return bool(older.ids) and older.ids <= self.ids and (self.is_same_commit or not older.is_same_commit)
 
     @property
     def failures(self) -> list[Attempt]:
@@ -156,11 +159,10 @@ class Reuse:
                     has_aged = True
                     continue
                 is_same_agent = old.agent_fingerprint in (None, task.agent_fingerprint)
-                is_edited = task.is_edit_of(old)
-                is_same_commit = self._is_same_commit(earlier) and is_same_agent and not is_edited
-                offer = Offer(earlier, old, attempts, is_same_commit, is_edited)
-                if offer.ids and any(offer.ids <= newer.ids for newer in offers[task.id]):
-                    continue  # A newer run took these attempts over, and speaks for them.
+                is_same_commit = self._is_same_commit(earlier) and is_same_agent and not task.is_edit_of(old)
+                offer = Offer(earlier, old, attempts, is_same_commit)
+                if any(newer.replaces(offer) for newer in offers[task.id]):
+                    continue
                 # Errors are not carried, and the attempts that escaped them may be the ones that pass.
                 is_biased = health.has_persistent_errors(old) or any(map(health.is_unexplained, old.attempts))
                 if not is_biased or self.is_blamed(offer):

@@ -96,7 +96,10 @@ class EarlierRecordings:
                     self._take(result, offer, trial, log_attempt)
                     while queue and not queue[-1][0].is_same_commit:
                         queue.pop()
-                elif not _is_configured_differently(offer, trial):
+                elif _is_configured_differently(offer, trial):
+                    # The counts in the comment are of that configuration too.
+                    unproven[result.id] = [each for each in unproven[result.id] if each.ids]
+                else:
                     unproven[result.id].append(offer)
 
         for _, result in tasks:

@@ -62,6 +62,16 @@ def test_only_a_behaviour_that_is_new_is_paid_for(main):
     assert main.paid == {"one", "two"}
 
 
+def test_a_run_that_was_stopped_early_loses_nothing_of_the_one_before(main):
+    main.knobs({"*": BRIEF})
+    main.gate()
+    main.knobs({"*": {"system": "Be kind."}})
+    main.gate("--budget", 0, exits=3)
+    main.knobs({"*": BRIEF})
+    main.gate()
+    assert not main.paid
+
+
 def test_a_red_task_is_doubled_and_a_fix_starts_it_afresh(main):
     main.knobs({"two": BRIEF})
     failing(main, "two", "F")
