@@ -80,7 +80,8 @@ def test_an_agent_that_hangs_up_on_a_stream_is_not_at_fault_and_is_told_why_it_i
     assert {(sdk.attempt(name)["status"], sdk.attempt(name)["tokens"]) for name in sdk.tasks} == {
         ("passed", None)
     }
-    assert "Not recorded: fewer than two attempts read a whole reply to each model call" in sdk.said
+    assert "Not recorded: fewer than two attempts could be recorded" in sdk.said
+    assert "closed the connection before the model had finished" in sdk.said
 
 
 def in_front(model, handle):

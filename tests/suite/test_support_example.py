@@ -39,7 +39,8 @@ def models(*faults):
             return agent(asked, faults)
         said = {kind: " ".join(text for each, text in asked.parts if each == kind) for kind, _ in asked.parts}
         if "goal" in said:
-            return json.dumps({"done": "Refunded" in said["agent"], "message": "It is A-1001."})
+            is_done = "Refunded" in said["agent"]
+            return json.dumps({"done": is_done, "message": "" if is_done else "It is A-1001."})
         return verdict("tool_result" in said and "gold" not in said["answer"])
 
     return script
