@@ -36,6 +36,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a timeout or a retry, so a few more workers than cores keep the cores busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores + 2
+
+
 def pytest_configure(config):
     forking.is_enabled = not config.option.no_fork
 

@@ -1,23 +1,22 @@
 """`hango-eval ci`: the action's job, with flags and variables in place of inputs and no container."""
 
-import sys
-
 import pytest
 
 from tests.ci.runner import break_agent, push
 from tests.support import builders
 from tests.support.fake_github import TOKEN
+from tests.support.forking import COMMAND_LINE
 
 
 @pytest.fixture
 def ci(action, hango):
-    def run(*flags, trigger=None, folder="."):
+    def run(*flags, trigger=None, folder=None):
         def launch(variables):
             kept = {name: text for name, text in variables.items() if not name.startswith("INPUT_")}
-            command = [sys.executable, "-P", "-m", "hango_eval", "ci", *map(str, flags)]
-            return ["sh", "-c", 'cd "$0" && exec "$@"', folder, *command], kept | hango.env | {
-                "GITHUB_TOKEN": TOKEN
-            }
+            command = [*COMMAND_LINE, "ci", *map(str, flags)]
+            if folder:
+                command = ["sh", "-c", 'cd "$0" && exec "$@"', folder, *command]
+            return command, kept | hango.env | {"GITHUB_TOKEN": TOKEN}
 
         action.launch = launch
         return action(trigger)

@@ -7,13 +7,14 @@ import sys
 import pytest
 
 from tests.local.client import Client
+from tests.support import forking
 from tests.support.local_server import local_server
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.process
 def test_it_says_what_it_is_takes_any_key_when_given_none_and_stops_cleanly(stop):
-    with local_server(key=None) as server, Client(server) as api:
+    with local_server(key=None, popen=forking.new_process) as server, Client(server) as api:
         assert server.url.startswith("http://127.0.0.1:")
         assert api.ask(api.session(), "Say hello.") == "hello"
         server.process.send_signal(stop)

@@ -5,6 +5,8 @@ could not serve faithfully gets a new interpreter.
 """
 
 import atexit
+import functools
+import itertools
 import json
 import os
 import selectors
@@ -12,8 +14,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,20 +27,21 @@ READ_AT_START_UP = ("PYTHON", "LC_", "LANG=", "LD_")
 
 _FIRST_ENVIRONMENT = dict(os.environ)
 
-is_enabled = True
+is_enabled = False
+"""pytest turns it on. The benchmarks share these helpers, and must time what a user would wait for."""
 
 
 def new_process(command, **options):
     return subprocess.Popen(command, encoding="utf-8", **options)
 
 
-def popen(command, *, cwd, env, stdout, stderr, **options):
-    """Like `new_process`, but quick, for a caller that only waits for the output."""
+def popen(command, *, cwd, env, stdout, stderr, stdin=subprocess.DEVNULL, **options):
+    """Like `new_process`, but quick where it can be."""
     is_ours = command[:4] in (COMMAND_LINE, ENTRYPOINT)
-    is_piped = stdout == subprocess.PIPE and stderr in (subprocess.PIPE, subprocess.STDOUT)
-    if is_enabled and is_ours and is_piped and not options and not _changes_start_up(env):
-        return Fork(command[3:], cwd, env, merges_output=stderr == subprocess.STDOUT)
-    return new_process(command, cwd=cwd, env=env, stdout=stdout, stderr=stderr, **options)
+    is_plain = stdin == subprocess.DEVNULL and stdout == subprocess.PIPE and not options
+    if is_enabled and is_ours and is_plain and not _changes_start_up(env):
+        return Fork(command[3:], cwd, env, stderr)
+    return new_process(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, **options)
 
 
 def _changes_start_up(env):
@@ -47,14 +50,15 @@ def _changes_start_up(env):
 
 
 class WarmProcess:
-    """A running `warm_process.py`, which serves one call at a time."""
+    """A running `warm_process.py`, and the socket on which it takes requests."""
 
-    def __init__(self):
-        self.channel, theirs = socket.socketpair()
+    def __init__(self, *more_modules):
+        self._channel, theirs = socket.socketpair()
+        self._lock = threading.Lock()
         script = Path(__file__).with_name("warm_process.py")
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", script, str(theirs.fileno())],
+                [sys.executable, "-P", "-u", script, str(theirs.fileno()), *more_modules],
                 pass_fds=[theirs.fileno()],
                 env=_FIRST_ENVIRONMENT,
                 # Python sets up its standard streams for the kind of file that they are at the start.
@@ -62,20 +66,15 @@ class WarmProcess:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
-        self.lines = self.channel.makefile("rb")
         atexit.register(self.close)
 
-    def fork(self, call, streams):
-        """The fork's process id."""
-        socket.send_fds(self.channel, [b"!"], streams)
-        self.read_line()
-        self.channel.sendall(json.dumps(call).encode() + b"\n")
-        return int(self.read_line())
-
-    def read_line(self):
-        with suppress(ConnectionError):
-            if line := self.lines.readline():
-                return line
+    def ask(self, request, streams=()):
+        with self._lock, suppress(ConnectionError):
+            socket.send_fds(self._channel, [b"!"], streams)
+            self._channel.sendall(json.dumps(request).encode() + b"\n")
+            with self._channel.makefile("rb") as replies:
+                if reply := replies.readline():
+                    return json.loads(reply)
         raise RuntimeError(f"the warm process ended:\n{self.process.stderr.read().decode()}")
 
     def close(self):
@@ -83,68 +82,79 @@ class WarmProcess:
         self.process.wait()
 
 
-_idle = deque()
+@functools.cache
+def _warm_process(name):
+    return WarmProcess("hango_eval.local.demo") if name == "local server" else WarmProcess()
 
 
-def _take_warm_process():
-    """Two take turns, so that a run and the next one order their sets differently, as real processes do."""
-    return _idle.popleft() if len(_idle) >= 2 else WarmProcess()
+# Two take turns, so that a run and the next one order their sets differently, as real processes do.
+_turns = itertools.cycle(("first", "second"))
 
 
 class Fork:
-    """One call, with the part of `subprocess.Popen` that waiting for it needs."""
+    """One call, with the part of `subprocess.Popen` that tests use."""
 
-    def __init__(self, argv, cwd, env, merges_output):
-        self.argv = argv
+    def __init__(self, argv, cwd, env, stderr):
+        self.args = argv
         self.returncode = None
-        self.warm = _take_warm_process()
-        pipes = [os.pipe() for _ in range(1 if merges_output else 2)]
-        self.output = {reading: bytearray() for reading, _ in pipes}
-        writing = [end for _, end in pipes]
-        call = {"argv": argv, "cwd": os.path.abspath(cwd), "env": env}  # noqa: PTH100
-        with Path(os.devnull).open() as nothing:
-            self.pid = self.warm.fork(call, [nothing.fileno(), writing[0], writing[-1]])
-        for end in writing:
-            os.close(end)
+        self.stderr = None
+        self._warm = _warm_process("local server" if argv[1:2] in (["serve"], ["demo"]) else next(_turns))
+
+        self.stdout, their_stdout = _pipe()
+        if stderr == subprocess.PIPE:
+            self.stderr, their_stderr = _pipe()
+        else:
+            their_stderr = os.dup(their_stdout if stderr == subprocess.STDOUT else stderr.fileno())
+        streams = [os.open(os.devnull, os.O_RDONLY), their_stdout, their_stderr]
+        self.pid = self._warm.ask({"argv": argv, "cwd": str(Path(cwd).absolute()), "env": env}, streams)
+        for stream in streams:
+            os.close(stream)
 
     def communicate(self, timeout):
-        try:
-            self._read_output(timeout)
-        except BaseException:
-            self.kill()
-            raise
-        finally:
-            for pipe in self.output:
-                os.close(pipe)
-            self.returncode = int(self.warm.read_line())
-            _idle.append(self.warm)
-        texts = [_as_text(data) for data in self.output.values()]
-        return texts[0], texts[1] if len(texts) > 1 else None
-
-    def _read_output(self, timeout):
+        output = {pipe: bytearray() for pipe in (self.stdout, self.stderr) if pipe}
         deadline = time.monotonic() + timeout
         with selectors.DefaultSelector() as selector:
-            for pipe in self.output:
+            for pipe in output:
                 selector.register(pipe, selectors.EVENT_READ)
             while selector.get_map():
                 if time.monotonic() > deadline:
-                    raise subprocess.TimeoutExpired(self.argv, timeout)
+                    self.kill()
+                    raise subprocess.TimeoutExpired(self.args, timeout, *map(bytes, output.values()))
                 for key, _ in selector.select(deadline - time.monotonic()):
                     if data := os.read(key.fd, 65536):
-                        self.output[key.fd] += data
+                        output[key.fileobj] += data
                     else:
-                        selector.unregister(key.fd)
+                        selector.unregister(key.fileobj)
+        self._finish()
+        return _as_text(output[self.stdout]), _as_text(output[self.stderr]) if self.stderr else None
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
 
     def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def _finish(self):
+        for pipe in filter(None, (self.stdout, self.stderr)):
+            pipe.close()
         if self.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+            self.returncode = self._warm.ask({"wait_for": self.pid})
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.kill()
+        self._finish()
+
+
+def _pipe():
+    """Our end as a text file, and the descriptor of the other."""
+    reading, writing = os.pipe()
+    return os.fdopen(reading, encoding="utf-8"), writing
 
 
 def _as_text(data):

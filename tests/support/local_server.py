@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support import forking
 from tests.support.process import Cli
 
 KEY = "local-server-key-5f3a9c"
@@ -17,7 +18,7 @@ class LocalServer:
     url: str
     key: str | None
     log_file: Path
-    process: subprocess.Popen
+    process: subprocess.Popen | forking.Fork
 
     @property
     def env(self):
@@ -26,12 +27,12 @@ class LocalServer:
 
 
 @contextmanager
-def local_server(*options, key=KEY, env=None):
+def local_server(*options, key=KEY, env=None, popen=forking.popen):
     """Run `serve` on a free port, as in `with local_server("--without", "planning") as server`."""
     env = {"HANGO_EVAL_API_KEY": key or "", **(env or {})}
     with tempfile.TemporaryDirectory() as folder, (Path(folder) / "serve.log").open("w") as log:
         log_file = Path(log.name)
-        with Cli(folder).start("serve", "--port", "0", *options, env=env, stderr=log) as process:
+        with Cli(folder).start("serve", "--port", "0", *options, env=env, stderr=log, popen=popen) as process:
             try:
                 url = process.stdout.readline().strip()
                 assert url, f"serve did not start:\n{log_file.read_text()}"

@@ -25,16 +25,13 @@ class Cli:
     def __init__(self, folder):
         self.folder = folder
 
-    def start(self, *arguments, **options):
-        """A new interpreter, for a test of start-up, signals or the terminal."""
-        return self._open(forking.new_process, arguments, **options)
-
-    def _open(self, popen, arguments, env=None, **options):
+    def start(self, *arguments, env=None, popen=forking.new_process, **options):
+        """By default in a new interpreter, as a test of start-up, signals or the terminal needs."""
         options = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         return popen([*forking.COMMAND_LINE, *map(str, arguments)], env=clean_environment(env), **options)
 
-    def __call__(self, *arguments, timeout=180, **options):
-        with self._open(forking.popen, arguments, **options) as process:
+    def __call__(self, *arguments, timeout=300, **options):
+        with self.start(*arguments, popen=forking.popen, **options) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)
             finally:

@@ -1,7 +1,7 @@
 """A script that imports the package once, and then runs each program that it is sent in a fork of itself.
 
-`forking.py` starts it, and gives it a socket. A fork has the state of a process that has only imported, so
-nothing that one run registers, caches or sets can reach the next.
+`forking.py` starts it, with a socket and any more modules to import. A fork has the state of a process that
+has only imported, so nothing that one run registers, caches or sets can reach the next.
 """
 
 import atexit
@@ -59,9 +59,9 @@ def compile_templates():
     page._page_template()
 
 
-def warm_up():
+def warm_up(more_modules):
     import_tree(hango_eval)
-    for name in LAZY_LIBRARIES:
+    for name in (*LAZY_LIBRARIES, *more_modules):
         importlib.import_module(name)
     build_models(pydantic.BaseModel)
     compile_templates()
@@ -72,25 +72,26 @@ def warm_up():
     gc.freeze()
 
 
-def fork_for_each_call(channel):
-    """Returns only in a fork, with the call to make and its standard streams."""
-    lines = channel.makefile("rb")
+def serve(channel):
+    """Answers a call with its fork's id, and `wait_for` with a fork's exit code.
+
+    It returns only in a fork, with the call to make and its standard streams.
+    """
     while True:
         marker, streams, _, _ = socket.recv_fds(channel, 1, 3)
         if not marker:
             sys.exit()
-        channel.sendall(b"ready\n")
-        call = json.loads(lines.readline())
-        pid = os.fork()
-        if pid == 0:
-            lines.close()
+        with channel.makefile("rb") as lines:
+            request = json.loads(lines.readline())
+        if "wait_for" in request:
+            _, status = os.waitpid(request["wait_for"], 0)
+            reply = os.waitstatus_to_exitcode(status)
+        elif (reply := os.fork()) == 0:
             channel.close()
-            return call, streams
+            return request, streams
         for stream in streams:
             os.close(stream)
-        channel.sendall(b"%d\n" % pid)
-        _, status = os.waitpid(pid, 0)
-        channel.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
+        channel.sendall(b"%d\n" % reply)
 
 
 def run(call, streams):
@@ -124,5 +125,5 @@ def exit_quickly(code):
 
 
 if __name__ == "__main__":
-    warm_up()
-    run(*fork_for_each_call(socket.socket(fileno=int(sys.argv[1]))))
+    warm_up(sys.argv[2:])
+    run(*serve(socket.socket(fileno=int(sys.argv[1]))))
