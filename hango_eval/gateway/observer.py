@@ -190,7 +190,7 @@ class Observer(Handler):
 
 def _silence(call: "Exchange") -> float:
     """For how many seconds the agent waited in vain for more of this reply."""
-    return (call.closed_at or time.monotonic()) - (call.last_data_at or call.started_at)
+    return (call.closed_at or time.monotonic()) - (call.last_progress_at or call.started_at)
 
 
 def _partial_reply(call: "Exchange") -> str:

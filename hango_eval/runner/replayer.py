@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from hango_eval._util import children
 from hango_eval.checks.base import GradingContext
 from hango_eval.gateway.gateway import Gateway
+from hango_eval.gateway.router import OpenAttempt
 from hango_eval.records.logs import RequestLog
 from hango_eval.records.replay import Difference
 from hango_eval.records.results import Attempt
@@ -38,11 +39,23 @@ class PlannedReplay:
     """Whether each reply takes as long as it did live."""
     is_regraded: bool = False
     """Whether the task's checks have been edited since, so that only the status need be the same."""
+    keeps_a_crash: bool = False
+    """Whether a server's crash before its first model call counts as a live attempt."""
     on_repeat: Callable[[Matcher], object] = lambda matcher: None
 
     differences: list[Difference] = field(default_factory=list)
     graded: tuple[Attempt, GradingContext] | None = None
     """Set only if it repeated the recording. With no differences either, a call could not be attributed."""
+
+
+def _crashed_cold(attempt: OpenAttempt, graded: Attempt, context: GradingContext) -> bool:
+    """Such an attempt was given nothing from the recording, so it is as live as any other.
+
+    A worker is restarted before the live attempts, which then meet a fault of its first request themselves.
+    A server cannot be, so the replay would be the only attempt to meet it.
+    """
+    has_crashed = graded.status == "failed" and context.transcript.state == "failed"
+    return has_crashed and attempt.mode == "server" and not attempt.observer.exchanges
 
 
 class Replayer:
@@ -86,8 +99,11 @@ class Replayer:
         await self._run_round([replay.task for replay in replays])
 
     @asynccontextmanager
-    async def around(self, attempt: AttemptContext) -> AsyncIterator[Store]:
-        """Around an attempt at a task that `is_planned`. It gives what to call with the outcome."""
+    async def around(self, attempt: AttemptContext, store: Store | None = None) -> AsyncIterator[Store]:
+        """Around an attempt at a task that `is_planned`. It gives what to call with the outcome.
+
+        `store` is where a live attempt would go.
+        """
         waiting = self._waiting[attempt.task.id]
         replay = waiting.popleft()
         if not waiting:
@@ -108,6 +124,8 @@ class Replayer:
                 if not replay.differences:
                     replay.graded = (graded, context)
                     replay.on_repeat(matcher)
+                elif store and replay.keeps_a_crash and _crashed_cold(opened, graded, context):
+                    store(graded, context)
 
         try:
             async with asyncio.timeout(None) as limit:

@@ -41,7 +41,12 @@ class Trial:
     def plan(self, number: int, *, is_paced: bool = False) -> PlannedReplay:
         matcher = functools.partial(_matcher_for, self.entry, number % self.entry.size)
         return PlannedReplay(
-            self.task, matcher, is_paced=is_paced, is_regraded=self.is_regraded, on_repeat=self._note_ids
+            self.task,
+            matcher,
+            is_paced=is_paced,
+            is_regraded=self.is_regraded,
+            keeps_a_crash=True,
+            on_repeat=self._note_ids,
         )
 
     def _note_ids(self, matcher: Matcher) -> None:
