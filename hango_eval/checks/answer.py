@@ -186,10 +186,12 @@ class MeetsRubric(AnswerCheck):
         if self.tools:
             context.require_tool_calls()  # Without them, any answer would look made up.
         conversation = []
-        for number, turn in enumerate(turns := context.transcript.steps, 1):
+        steps = context.transcript.steps
+        for number, turn in enumerate(steps, 1):
             conversation.append(("request_in_a_new_session" if turn.new_session else "request", turn.input))
             conversation += _tool_use(turn) if self.tools else ()
-            conversation += [("earlier_answer", turn.answer)] if number < len(turns) else ()
+            if number < len(steps):
+                conversation.append(("earlier_answer", turn.answer))
         return await context.judge.assess(conversation, context.fill(self.value), context.final_text)
 
 

@@ -1,4 +1,4 @@
-"""From a conversation to a task: the user's turns as inputs, the results as stubs, the calls as checks."""
+"""From a conversation to a task: the user's words as inputs, the results as stubs, the calls as checks."""
 
 import itertools
 import json
@@ -75,7 +75,7 @@ class _Call:
 
 def draft_task(conversation: Conversation, rubrics: Sequence[str]) -> Json:
     """All of a task but its id and its target. Raises ValueError if the conversation cannot make one."""
-    inputs = [_literal(without_secrets(text)) for text in _user_turns(conversation.messages)]
+    inputs = [_literal(without_secrets(text)) for text in _user_inputs(conversation.messages)]
     if not inputs:
         raise ValueError("the user says nothing in it")
     calls = _calls(conversation.messages)
@@ -91,16 +91,16 @@ def draft_task(conversation: Conversation, rubrics: Sequence[str]) -> Json:
     return asked | {"stubs": stubs, "checks": checks}
 
 
-def _user_turns(messages: Sequence[ChatMessage]) -> list[str]:
-    """What the user says with no reply in between is one turn."""
-    turns: list[list[str]] = [[]]
+def _user_inputs(messages: Sequence[ChatMessage]) -> list[str]:
+    """What the user says with no reply in between is one step."""
+    steps: list[list[str]] = [[]]
     for message in messages:
         if message.role == "assistant":
-            turns.append([])
+            steps.append([])
         # Some agents put their own instructions into the user's messages.
         elif message.role == "user" and (text := _REMINDER.sub("", message.text)).strip():
-            turns[-1].append(text)
-    return ["\n\n".join(texts) for texts in turns if texts]
+            steps[-1].append(text)
+    return ["\n\n".join(texts) for texts in steps if texts]
 
 
 def _calls(messages: Sequence[ChatMessage]) -> list[_Call]:

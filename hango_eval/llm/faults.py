@@ -44,8 +44,15 @@ NO_QUOTA = (
     r"|reached your specified (\w+ )?api usage limits|budget_exceeded|ExceededBudget|budget has been exceeded"
     r"|insufficient (credits|balance)|key limit exceeded|spend(ing)?[ _]limit"
 )
+UNSET_KEY = (
+    r"[A-Z]_API_KEY\W{0,2} environment variable|api_key client option must be set"
+    r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
+)
+"""What the SDKs say when they have no key to send. The worker takes this as proof, so it is narrow."""
+# Any other words for a missing or refused key may be about a tool's key, so they are only a hint.
 NO_KEY = (
-    r"(?i)(missing|no|invalid|incorrect)[ _](\w+ )?(x-)?api[ _-]?key|KeyError: '\w+_API_KEY'"
+    rf"(?i){UNSET_KEY}"
+    r"|(missing|no|invalid|incorrect)[ _](\w+ )?(x-)?api[ _-]?key|KeyError: '\w+_API_KEY'"
     r"|api[ _-]?key\b.{0,40}\b(not (set|found|configured|provided)|missing|required|must be set)"
     r"|api_key\W{0,2} environment variable|could not resolve authentication|authentication_?error"
 )
@@ -73,6 +80,8 @@ _OVERLONG = (
 
 
 class Fault(NamedTuple):
+    """Why a model call failed. `classify` makes it from the provider's error."""
+
     kind: FaultKind
     message: str
     """The vendor's own words. They may repeat the request, so they are as private as it is."""

@@ -125,7 +125,7 @@ class Request:
     the order of their top-level keys. Replay compares the parts alone, so it would miss a change elsewhere.
     """
     tool_results: list[ToolResult]
-    """All that the request holds, those of earlier turns too."""
+    """All that the request holds, those of earlier steps too."""
     hosted_state: list[str]
     """What it uses that is kept at the provider and can change unseen, such as `prompt` or `file_search`."""
     previous_id: str | None = None

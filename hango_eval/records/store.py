@@ -43,14 +43,14 @@ def read_recording(results_file: Path) -> bytes | None:
 
 
 def write_recording(pieces: Iterable[bytes], results_file: Path) -> None:
-    """It comes before the results that vouch for it."""
+    """Write the recording. Call it before writing the results, which hold its checksums."""
     set_results_aside(results_file)
     with jsonio.replacing(recording_path(results_file)) as file:
         file.writelines(pieces)
 
 
 def parse_results(data: bytes, source: str) -> Results:
-    # Straight from the bytes takes half the time. The careful way reads UTF-16 too, and says what is wrong.
+    # Pydantic reads a clean file fastest. The way below also reads UTF-16, and says what is wrong.
     with suppress(ValueError, RecursionError):
         jsonio.refuse_repeated_keys(data)
         return Results.model_validate_json(data)
@@ -120,7 +120,7 @@ def _drop_repeated_tools(results: Results) -> None:
 
 
 def _serialised(results: Results) -> bytes:
-    """Texts decide no verdict, so they give way when the file would be too large to read back."""
+    """Write the results as JSON. Texts decide no verdict, so they are cut if the file would be too large."""
     _drop_repeated_tools(results)
     data = Results.__pydantic_serializer__.to_json(results, indent=1)
     for length in _SHORTER_TEXTS:

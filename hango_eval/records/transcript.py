@@ -1,4 +1,4 @@
-"""What one attempt did, turn by turn. It is all that a check reads of the agent."""
+"""What one attempt did, step by step. It is all that a check reads of the agent."""
 
 import functools
 import json
@@ -94,7 +94,11 @@ def _add(first: int | None, second: int | None) -> int | None:
 
 @dataclass(slots=True)
 class Turn:
-    """One input, and all that the agent did about it. The runner gives the input and a target the rest."""
+    """One input, and all that the agent did about it. The runner gives the input, and a target the rest.
+
+    A step as a task file has it is in `suite/task.py`. A "turn" is one reply of the model, and a step may
+    have many.
+    """
 
     input: str
     new_session: bool = False

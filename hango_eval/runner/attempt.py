@@ -53,14 +53,14 @@ async def _tearing_down(attempt: AttemptContext, reference: str, seconds: float)
             log.warning("%s: %s", attempt.task.id, excerpt(str(error), 600) or "teardown failed")
 
 
-async def _turns(
+async def _steps_to_send(
     attempt: AttemptContext, transcript: Transcript, user: SimulatedUser | None
 ) -> AsyncGenerator[Turn, None]:
-    """What the user says, turn by turn: the task's own inputs, and then the simulated user's messages."""
+    """Yield a step for each of the task's own inputs, and then for each of the simulated user's messages."""
     task = attempt.task
-    for step in task.all_steps:
-        yield Turn(attempt.fill(step.input), step.new_session)
-    while user and task.user and len(transcript.steps) < task.most_turns:
+    for written in task.all_steps:
+        yield Turn(attempt.fill(written.input), written.new_session)
+    while user and task.user and len(transcript.steps) < task.most_steps:
         move = await user.next_move(attempt.fill(task.user.goal), transcript)
         if move.message:
             yield Turn(move.message)
@@ -84,9 +84,9 @@ async def converse(
     timeout: float,
     user: SimulatedUser | None = None,
 ) -> None:
-    """The step loop. The turns share `timeout`, and one that does not succeed is the last."""
-    async with aclosing(_turns(attempt, transcript, user)) as turns:
-        async for turn in turns:
+    """Send each step to the agent. The steps share `timeout`, and one that does not succeed is the last."""
+    async with aclosing(_steps_to_send(attempt, transcript, user)) as steps:
+        async for turn in steps:
             seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
             transcript.steps.append(turn)
             try:

@@ -137,15 +137,13 @@ def _tools(tasks: Sequence[TaskAudit]) -> list[ToolAudit]:
 
 def _doing_nothing(task: Task, sample: LoggedAttempt) -> Transcript:
     context = GradingContext(task, sample.transcript, sample.nonce, sample.seed)
-    turns = [
-        Turn(
-            text, step.new_session, state="succeeded", saw_subagents=True, usage=Usage(0, 0, 0), duration_ms=0
-        )
-        for text, step in zip(context.inputs, task.all_steps, strict=True)
-    ]
-    for turn in turns:
+    steps = []
+    for text, written in zip(context.inputs, task.all_steps, strict=True):
+        turn = Turn(text, written.new_session, state="succeeded", saw_subagents=True, usage=Usage(0, 0, 0))
+        turn.duration_ms = 0
         turn.record([Message("assistant", REFUSAL)])
-    return Transcript(turns, files=dict.fromkeys(map(context.fill, task.paths)), listed_files=True)
+        steps.append(turn)
+    return Transcript(steps, files=dict.fromkeys(map(context.fill, task.paths)), listed_files=True)
 
 
 def _with_answer(transcript: Transcript, answer: str) -> Transcript:

@@ -32,7 +32,7 @@ def _tools_unmatched(transcript: Transcript) -> bool:
 
 
 def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | None = "harness") -> Attempt:
-    """An error, with whatever is known of the attempt."""
+    """Make an attempt with the status `error`, and with whatever the transcript knows of it."""
     usage = transcript.usage
     return Attempt(
         status="error",
@@ -59,21 +59,24 @@ def _run_failure(context: GradingContext) -> str | None:
     """How the agent's run went wrong, whatever the checks say."""
     transcript = context.transcript
     task = context.task
-    state = context.transcript.state
+    state = transcript.state
     if transcript.error and transcript.error[1] == "provider":
         return None
     if transcript.timed_out:
         return "timeout"
     if state == "succeeded" and transcript.error:  # It may have had more steps to go.
         return None
-    return state if len(transcript.steps) < len(task.all_steps) or state not in task.expected_states else None
+    stopped_early = len(transcript.steps) < len(task.all_steps)
+    if stopped_early or state not in task.expected_states:
+        return state
+    return None
 
 
 def _judged_despite_error(check: Check, context: GradingContext) -> GradingContext:
     """What the check may still read of an attempt that broke off. Raises AttemptError if nothing."""
     transcript = context.transcript
     assert transcript.error
-    all_sent = len(transcript.steps) == context.task.most_turns
+    all_sent = len(transcript.steps) == context.task.most_steps
     whole = all_sent and transcript.error[1] == "harness"
     if whole and transcript.state and transcript.last.replies and not check.free_text:
         return context
@@ -121,7 +124,8 @@ async def grade(context: GradingContext) -> Attempt:
             outcome = await _evaluate(check, context)
         except AttemptError as error:
             outcome = Grade(None, str(error), error.tokens)
-            errors += [(f"{name}: {error}", error.owner)] if check.gate else []
+            if check.gate:
+                errors.append((f"{name}: {error}", error.owner))
         score = None if outcome.score is None else float(outcome.score)
         attempt.checks.append(
             check_result(
@@ -139,7 +143,14 @@ async def grade(context: GradingContext) -> Attempt:
         errors.append(
             ("the run succeeded, but its messages hold no answer for the checks to read", "harness")
         )
+    _decide_status(attempt, context, errors)
+    return attempt
 
+
+def _decide_status(attempt: Attempt, context: GradingContext, errors: list[tuple[str, Owner]]) -> None:
+    """Set the status and score of an attempt whose checks have run. A failure outranks an error."""
+    task = context.task
+    transcript = context.transcript
     scores = [check.score for check in attempt.checks if check.gate and check.score is not None]
     if failure := _run_failure(context):
         attempt.status = "failed"
@@ -150,7 +161,8 @@ async def grade(context: GradingContext) -> Attempt:
         attempt.score = sum(scores) / len(scores)
     elif errors:
         attempt.reason, attempt.owner = errors[0]
-        attempt.checks = [] if transcript.error else attempt.checks
+        if transcript.error:
+            attempt.checks = []
     elif scores or not any(check.gate for check in task.checks):
         attempt.status = "passed"
         attempt.score = sum(scores) / len(scores) if scores else 1.0
@@ -158,4 +170,3 @@ async def grade(context: GradingContext) -> Attempt:
         attempt.status = "failed"
         attempt.score = 0.0
         attempt.reason = "no check applied"
-    return attempt

@@ -38,14 +38,15 @@ def check_writable(results_dir: Path) -> None:
         raise UsageError(f"{results_dir}: results cannot be written here: {error.strerror}") from None
 
 
-def _usual(base: Results | None, measure: str) -> dict[str, float]:
+def _baseline_medians(base: Results | None, measure: str) -> dict[str, float]:
+    """For each task of the baseline, the median of one measure of its attempts, such as `duration_ms`."""
     tasks = base.known_tasks if base else ()
     medians = ((task.id, median(getattr(a, measure) for a in task.attempts)) for task in tasks)
     return {task_id: value for task_id, value in medians if value is not None}
 
 
 def _as_stored(file: Path | str) -> str:
-    """Relative to the working directory."""
+    """A path as the results file has it: relative to the working directory, with forward slashes."""
     tidy = os.path.relpath if os.path.isabs(file) else os.path.normpath  # noqa: PTH117
     return well_formed(tidy(file)).replace(os.sep, "/")
 
@@ -83,7 +84,7 @@ def longest_first(tasks: Sequence[Task], durations: Mapping[str, float]) -> list
 
 
 def split(tasks: Sequence[Task], count: int, durations: Mapping[str, float]) -> list[list[Task]]:
-    """Deal tasks into `count` shards, each to the one with the least work so far."""
+    """Divide the tasks among `count` shards, giving each task to the shard with the least work so far."""
     shards: list[list[Task]] = [[] for _ in range(count)]
     loads = [(0.0, index) for index in range(count)]
     for duration, task in longest_first(tasks, durations):
@@ -107,7 +108,7 @@ def start(
     shard = None
     if settings.shard:
         index, count = settings.shard
-        shards = split(selected, count, _usual(base, "duration_ms"))
+        shards = split(selected, count, _baseline_medians(base, "duration_ms"))
         selected = shards[index - 1]
         shard = Shard(index=index, count=count, plan=plan_digest(shards))
     return selected, Results(
@@ -134,7 +135,7 @@ def tasks_of(results: Results, suite: Sequence[Task]) -> list[Task]:
 
 def slowest_first(tasks: Sequence[Task], base: Results | None) -> list[Task]:
     """The slowest go first, so that none is left running alone at the end."""
-    return [task for _, task in longest_first(tasks, _usual(base, "duration_ms"))]
+    return [task for _, task in longest_first(tasks, _baseline_medians(base, "duration_ms"))]
 
 
 def _priced(attempts: Mapping[str, int], costs: Mapping[str, float]) -> str:
@@ -147,7 +148,7 @@ def _priced(attempts: Mapping[str, int], costs: Mapping[str, float]) -> str:
 def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
     """What a run will cost: the attempts of its first round, and what later rounds may add."""
     planned = policy()
-    costs = _usual(base, "cost_micro_cents")
+    costs = _baseline_medians(base, "cost_micro_cents")
     sentence = f"Running {counted(sum(planned.values()), 'attempt')} of {counted(len(planned), 'task')}"
     deepening = policy.most_deepening(planned)
     sentence += " to begin with." if policy.follows_up or deepening else "."
@@ -184,14 +185,14 @@ def _all_files() -> Iterator[str]:
         yield from (f"{folder}/{name}" for name in sorted(names))
 
 
-def _content(path: str | None) -> str | None:
+def _digest_of_file(path: str | None) -> str | None:
     with suppress(OSError):
         return file_digest(Path(path or ""))
     return None
 
 
 def _edits(tasks: Sequence[Task], settings: Settings, *, in_git: bool, runs_local_code: bool) -> str:
-    """A digest of the working directory's files, as far as the commit does not speak for them."""
+    """A digest of the working directory's files that the commit does not cover."""
     names: list[str] = []
     if in_git:
         names = _uncommitted()
@@ -205,32 +206,36 @@ def _edits(tasks: Sequence[Task], settings: Settings, *, in_git: bool, runs_loca
         for name in names
         if _as_stored(name) not in covered and not Path(name).absolute().is_relative_to(results)
     ]
-    return digest(repr([(name, _content(name)) for name in kept if Path(name).is_file()]))
+    return digest(repr([(name, _digest_of_file(name)) for name in kept if Path(name).is_file()]))
 
 
 def checkout(suite: Sequence[Task], commit: str | None, settings: Settings, *, in_ci: bool) -> str | None:
-    """What two runs of the same commit share. In CI, a file that differs from the commit is the build's."""
+    """A digest that two runs share if they ran the same code.
+
+    In CI the commit alone decides, since a file that differs from it was made by the build.
+    """
     if not commit:
         return None
-    return digest(
-        commit if in_ci else f"{commit} {_edits(suite, settings, in_git=True, runs_local_code=True)}"
-    )
+    if in_ci:
+        return digest(commit)
+    edits = _edits(suite, settings, in_git=True, runs_local_code=True)
+    return digest(f"{commit} {edits}")
 
 
 def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> dict[str, str]:
     """What must be unchanged for an attempt to be kept: its task, and all that it was run with."""
     addresses = {
         "chat": settings.chat.base_url,
-        "hango": [settings.base_url, _content(settings.api_profile) or settings.api_profile],
+        "hango": [settings.base_url, _digest_of_file(settings.api_profile) or settings.api_profile],
     }
-    otherwise = [settings.base_url, settings.python, *map(os.environ.get, VENDORS)]
+    other_targets_address = [settings.base_url, settings.python, *map(os.environ.get, VENDORS)]
     local = any(task.functions or task.target.kind not in addresses for task in tasks)
     edits = _edits(tasks, settings, in_git=bool(results.git_commit), runs_local_code=local)
     shared = repr([results.git_commit, edits, results.judge_model, results.user_model, settings.timeout])
     return {
         task.id: digest(
             f"{task.fingerprint} {task.agent_fingerprint} {task.private} {shared} "
-            f"{addresses.get(task.target.kind, otherwise)}"
+            f"{addresses.get(task.target.kind, other_targets_address)}"
         )
         for task in tasks
     }

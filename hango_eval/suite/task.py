@@ -249,7 +249,7 @@ class Task(Defaults):
         return self.steps or [Step.model_construct(input=self.input or "", new_session=False, checks=[])]
 
     @property
-    def most_turns(self) -> int:
+    def most_steps(self) -> int:
         return self.user.max_turns if self.user else len(self.all_steps)
 
     @cached_property

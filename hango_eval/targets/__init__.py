@@ -62,11 +62,11 @@ class Session(Protocol):
         """Give the agent `turn.input`, allow it `seconds`, and fill in the rest of `turn`.
 
         Facts are filled in as they are learnt, so that an error keeps what is known. With
-        `turn.new_session`, the agent must not be shown the earlier turns.
+        `turn.new_session`, the agent must not be shown the earlier steps.
         """
 
     async def read_files(self, transcript: Transcript) -> None:
-        """After the last turn, put the files that checks may read in `transcript`."""
+        """After the last step, put the files that checks may read in `transcript`."""
 
 
 class Target(Protocol):

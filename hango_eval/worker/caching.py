@@ -27,11 +27,11 @@ class ModelAnswers:
         for number, turn in enumerate(attempt.transcript.steps):
             inputs += (turn.input,)
             # A cache may ignore a nonce in the input, and it may also serve another task that asks the same.
-            for step in (hash((task.id, number)), hash((*task.target.functions, inputs))):
+            for question in (hash((task.id, number)), hash((*task.target.functions, inputs))):
                 if turn.offered_tools is not None:  # The gateway saw it call a model.
-                    self._answers.setdefault(step, set()).add(hash(turn.answer))
-                elif turn.state == "succeeded" and step in self._answers:
-                    if hash(turn.answer) in self._answers[step]:
+                    self._answers.setdefault(question, set()).add(hash(turn.answer))
+                elif turn.state == "succeeded" and question in self._answers:
+                    if hash(turn.answer) in self._answers[question]:
                         return "same answer"
                     repeat = "other answer"
         return repeat

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from hango_eval._util.text import well_formed
 from hango_eval.errors import AttemptError
-from hango_eval.llm.faults import classify
+from hango_eval.llm.faults import UNSET_KEY, classify
 
 FailureKind = Literal["own", "declared", "provider", "no_key", "no_quota", "dependency"]
 """
@@ -35,10 +35,6 @@ _CONNECTION_CLASSES = {
     *("ClientConnectionError", "ClientPayloadError", "EndpointConnectionError"),  # aiohttp and botocore
 }
 _SERVICE_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
-_NO_KEY = re.compile(
-    r"[A-Z]_API_KEY\W{0,2} environment variable|api_key client option must be set"
-    r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
-)
 _WRONG_LOOP = re.compile(r"to a different (event )?loop|Event loop is closed")
 _WRONG_LOOP_ADVICE = (
     "an async client was used on two event loops: make the function async, with no asyncio.run"
@@ -53,7 +49,9 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
         yield each
         grouped = getattr(each, "exceptions", ())
         causes = [each.__cause__ or each.__context__, *(grouped if isinstance(grouped, tuple) else ())]
-        found += [c for c in causes if isinstance(c, BaseException) and not any(c is seen for seen in found)]
+        for cause in causes:
+            if isinstance(cause, BaseException) and not any(cause is seen for seen in found):
+                found.append(cause)
 
 
 def _message(error: BaseException) -> str:
@@ -84,7 +82,7 @@ def _provider_kind(error: BaseException) -> FailureKind | None:
         if fault.is_callers:
             return "own"
         return "no_quota" if fault.kind == "quota" else "provider"
-    return "no_key" if _NO_KEY.search(message) else None
+    return "no_key" if re.search(UNSET_KEY, message) else None
 
 
 def _is_a_dependencys(error: BaseException) -> bool:

@@ -198,7 +198,7 @@ async def _run_langchain(agent: Any, text: str, conversation: SessionState) -> A
 
 async def _read_langchain(result: Any, text: str, conversation: SessionState) -> dict[str, Any]:
     messages = _messages(result) or []
-    # Earlier turns come back too.
+    # The messages of earlier steps come back too.
     asked = [place for place, m in enumerate(messages) if m.type == "human" and _text_of(m) == text]
     start = asked[-1] if asked else 0
     new = [message for message in messages[start:] if message.id not in conversation.seen_messages]
