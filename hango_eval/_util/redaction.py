@@ -72,7 +72,8 @@ _pattern: re.Pattern[str] | None = None
 def register(secret: str | None) -> None:
     """Hide `secret`, and its usual encodings, in everything written from now on."""
     global _pattern
-    if not secret or not (secret := secret.strip()) or secret in _spellings or secret in _words:
+    secret = (secret or "").strip()
+    if not secret or secret in _spellings or secret in _words:
         return
     _pattern = None
     if _ORDINARY.fullmatch(secret):
@@ -140,7 +141,8 @@ def register_environment(variables: Mapping[str, str] = os.environ) -> None:
     register_named(variables)
     for name, value in variables.items():
         is_webhook = "HOOK" in name.upper()
-        if is_webhook and (url := _URL.search(value)) and len(url["rest"] or "") >= _SHORTEST_WEBHOOK_PATH:
+        url = _URL.search(value) if is_webhook else None
+        if url and len(url["rest"] or "") >= _SHORTEST_WEBHOOK_PATH:
             register(url["rest"].lstrip("/"))  # Whoever has the address can post to it.
         for part in _random_parts(value):
             if _COMMIT.fullmatch(part) or (_PUBLIC_NAME.search(name) and not is_webhook):
@@ -161,7 +163,7 @@ def _compile() -> re.Pattern[str]:
 
 def redact(text: str) -> str:
     global _pattern
-    # A substring search is many times quicker than the pattern, and nearly always finds nothing.
+    # Nearly all text holds no secret, and a substring search shows that sooner than the pattern does.
     if not any(map(text.__contains__, (*_spellings, *_words))):
         return text
     pattern = _pattern or _compile()
@@ -184,7 +186,7 @@ def redact_error(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """Fit to be shown anywhere: with no secret, control character or workflow command."""
+    """Make text safe to show anywhere, with no secret, control character or workflow command."""
     return printable(redact(text))
 
 
@@ -194,5 +196,5 @@ def brief(text: str, limit: int) -> str:
 
 
 def short_commit(commit: str | None) -> str:
-    """Any other name than a hash is kept, since a results file may hold anything there."""
+    """Cut a commit's hash to seven digits. Other text is kept, since a results file may hold anything."""
     return re.sub("(?<=^[0-9a-f]{7})[0-9a-f]+", "", brief(commit or "", 64))

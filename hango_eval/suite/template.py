@@ -38,7 +38,7 @@ class _PerRow(NamedTuple):
     columns: Set[str]
 
 
-class _Thinned(list[Any]):
+class _ListWithGaps(list[Any]):
     """A list from which items were left out."""
 
     def __init__(self, items: list[Any]) -> None:
@@ -125,9 +125,9 @@ class Template:
         self._folders = folders
         self._shared_check = shared_check
         self.left_out_a_check = False
-        """Whether the last `fill` did."""
+        """Whether the last `fill` left out a check, because its row had no cell for it."""
         self._filled = 0
-        self._asking: set[str] = set()
+        self._input_columns: set[str] = set()
         """The columns that the agent is shown. A row without an id is known by them."""
         self._literal_names: dict[str, Location] = {}
         """Each `{{name}}` that is neither a cell nor a placeholder."""
@@ -164,7 +164,7 @@ class Template:
         """
         if "id" in row.cells:
             return as_text(row.cells["id"]).strip()
-        columns = sorted(self._asking or self.columns)
+        columns = sorted(self._input_columns or self.columns)
         asked = [as_text(row.cells.get(column, "")).strip() for column in columns]
         return digest(composed("\0".join(asked)), 10)
 
@@ -233,7 +233,7 @@ class Template:
             and location[0] in ("input", "steps", "user", "agent")
             and _within_check(location) is None
         ):
-            self._asking.update(columns)
+            self._input_columns.update(columns)
         escape = escaped if _is_pattern(location, kind) else str
         if literals == ["", ""] and escape is str:
             return self._whole_cell(columns[0], location, kind)
@@ -243,7 +243,7 @@ class Template:
 
         def fill_text(row: SheetRow) -> str:
             cells = [escape(trim(as_text(row.cells.get(column, "")))) for column in columns]
-            self._charge(size + sum(map(len, cells)))
+            self._count_filled(size + sum(map(len, cells)))
             return join(literals, cells)
 
         return _PerRow(fill_text, set(columns))
@@ -261,7 +261,8 @@ class Template:
             cell = row.cells.get(column)
             if cell is None:
                 return empty
-            self._charge(len(text := as_text(cell)))
+            text = as_text(cell)
+            self._count_filled(len(text))
             if structured:
                 cell = as_structure(cell)
             if not isinstance(cell, str) and not textual:
@@ -276,7 +277,8 @@ class Template:
 
         return _PerRow(fill, {column})
 
-    def _charge(self, characters: int) -> None:
+    def _count_filled(self, characters: int) -> None:
+        """Count the text that rows have filled in, and refuse a sheet that would fill too much."""
         self._filled += characters
         if self._filled > MAX_FILLED_MEGABYTES * MEGABYTE:
             raise InvalidValueError(
@@ -316,7 +318,7 @@ def _list_of(items: list[Any]) -> Any:
     def fill(row: SheetRow) -> list[Any]:
         filled = [item.fill(row) if type(item) is _PerRow else item for item in items]
         if any(item is _LEFT_OUT for item in filled):
-            return _Thinned(filled)
+            return _ListWithGaps(filled)
         return filled
 
     if columns := _columns_of(items):
@@ -343,7 +345,7 @@ def as_written(fault: InvalidValueError, fields: Any) -> InvalidValueError:
     location = []
     for part in fault.path:
         location.append(
-            fields.indexes[part] if isinstance(fields, _Thinned) and isinstance(part, int) else part
+            fields.indexes[part] if isinstance(fields, _ListWithGaps) and isinstance(part, int) else part
         )
         with suppress(LookupError, TypeError):
             fields = fields[part]

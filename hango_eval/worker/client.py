@@ -68,6 +68,7 @@ class Worker:
         return number, reply
 
     def tell(self, operation: str, fields: dict[str, Any], number: int = 0) -> None:
+        """Queue a message. All that is queued in one pass of the event loop is sent as one batch."""
         if not self._batch:
             self._loop.call_soon(self._flush)
         self._batch.append((operation, number, fields))
@@ -80,7 +81,7 @@ class Worker:
         if not self.launched.done():
             self.launched.set_result(None)
 
-    def _take(self, messages: list[Any]) -> None:
+    def _dispatch(self, messages: list[Any]) -> None:
         for topic, number, payload in messages:
             if topic != "reply":
                 self._handle(topic, number, payload)
@@ -120,7 +121,7 @@ class Worker:
         self._end("was stuck")
 
     async def start(self) -> None:
-        """Raises OSError."""
+        """Start the worker. Raises OSError if that cannot be done."""
         raise NotImplementedError
 
     def _transmit(self, batch: list[Any]) -> None:
@@ -162,7 +163,7 @@ class WorkerProcess(Worker):
     def _read(self, lines: bytes) -> None:
         for line in lines.split(b"\n"):
             if line.startswith(b'[["'):
-                self._take(json.loads(line))
+                self._dispatch(json.loads(line))
             elif line and not self.ending:  # What the interpreter printed as it started.
                 self._show(line)
 
@@ -201,7 +202,7 @@ class WorkerThread(Worker):
 
     def _write(self, line: bytes) -> None:
         if not self.ending:
-            self._loop.call_soon_threadsafe(self._take, json.loads(line))
+            self._loop.call_soon_threadsafe(self._dispatch, json.loads(line))
 
     def _transmit(self, batch: list[Any]) -> None:
         self._server.receive(batch)

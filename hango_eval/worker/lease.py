@@ -38,7 +38,7 @@ fresh: in a worker that serves no other attempt, before or after.
 """
 
 current_lease: ContextVar["Lease"] = ContextVar("current_lease")
-"""Through which an attempt's target, setup and checks call their functions."""
+"""The running attempt's lease. Its target, setup and checks call their functions through it."""
 
 
 class DisturbedError(BaseException):
@@ -103,7 +103,7 @@ class Lease:
         return self.placement == "shared"
 
     def takes(self, function: Use) -> list[str]:
-        """Which of the values that its role offers it asks for."""
+        """The names of the arguments that the function asks for, among those that its role offers."""
         return self._workers.takes[function]
 
     async def call(self, function: Use, seconds: float | None, **fields: Any) -> dict[str, Any]:
@@ -160,7 +160,7 @@ class Lease:
     async def _enter(self, function: Use) -> "Worker":
         if self._worker and self._worker.ending:
             if self._holds_state and function.role != "teardown":
-                raise self._death(self._worker, alone=False)
+                raise self._error_for_dead_worker(self._worker, alone=False)
             self._leave()
         self._worker = self._worker or await self._workers.acquire(self._attempt.task, self.placement)
         return self._worker
@@ -176,13 +176,13 @@ class Lease:
     async def _exchange(
         self, worker: "Worker", fields: dict[str, Any], seconds: float | None
     ) -> dict[str, Any]:
-        had_company = worker.running > 0
+        others_were_running = worker.running > 0
         began = time.monotonic()
         worker.running += 1
         worker.started += 1
         place = worker.started
         number, pending = worker.request("call", fields)
-        # Half the cost of `asyncio.timeout`, which shows when the agent is instant.
+        # A plain timer is cheaper than `asyncio.timeout`, and every call needs one.
         timer = pending.get_loop().call_later(math.inf if seconds is None else seconds, _expire, pending)
         try:
             reply: dict[str, Any] | None = await pending
@@ -195,13 +195,13 @@ class Lease:
             if stalled is None:
                 worker.abandon()
             if stalled is None or stalled > max(_HARMLESS_STALL * self.seconds, 0.25):
-                self._take_blame(alone=not had_company and worker.started == place)
+                self._blame_this_attempt(alone=not others_were_running and worker.started == place)
             raise
         finally:
             timer.cancel()
         self.seconds = time.monotonic() - began
         if reply is None:
-            raise self._death(worker, alone=worker.running == 1)
+            raise self._error_for_dead_worker(worker, alone=worker.running == 1)
         worker.running -= 1
         self.seconds = reply["seconds"]  # By the worker's clock, which a busy gate does not hold up.
         return reply
@@ -214,14 +214,15 @@ class Lease:
         if stopped and stopped["ended"]:
             worker.running -= 1
         else:
-            worker.retired = True  # The only way to stop a thread.
+            worker.retired = True  # A thread can be stopped only by ending its process.
         return float(stopped["stalled"]) if stopped else None
 
-    def _death(self, worker: "Worker", *, alone: bool) -> UserCodeError:
-        self._take_blame(alone=alone)
+    def _error_for_dead_worker(self, worker: "Worker", *, alone: bool) -> UserCodeError:
+        """The error for a worker that died. Raises DisturbedError if another attempt may be the cause."""
+        self._blame_this_attempt(alone=alone)
         return UserCodeError(f"the process {worker.ending}", None)
 
-    def _take_blame(self, *, alone: bool) -> None:
+    def _blame_this_attempt(self, *, alone: bool) -> None:
         """Raises DisturbedError if another attempt may have been the cause."""
         if not alone and self.is_shared:
             raise WorkerLostError

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hango_eval.targets import AttemptContext
 
 _SEPARATION: tuple[Placement, ...] = ("shared", "alone", "fresh")
-"""From the least to the most."""
+"""The placements, from the least separate to the most."""
 _MOST_SEPARATE_WORKERS = 4
 """Each worker holds a copy of the agent, which can take hundreds of megabytes."""
 _LEAST_SECONDS_TO_IMPORT = 120
@@ -29,7 +29,7 @@ _SECONDS_TO_EXIT = 5
 Result = TypeVar("Result")
 
 
-def _further(first: Placement, second: Placement) -> Placement:
+def _more_separate(first: Placement, second: Placement) -> Placement:
     return max(first, second, key=_SEPARATION.index)
 
 
@@ -49,7 +49,7 @@ class Workers:
         self._placements: dict[str, Placement] = {}
         """The tasks whose attempts do not use the shared worker."""
         self.main_thread_functions: set[Use] = set()
-        """Those that have failed to run in a thread."""
+        """The functions that have failed to run in any thread but the main one."""
         self.answers = ModelAnswers()
         self._seconds_to_import = max(timeout, _LEAST_SECONDS_TO_IMPORT)
         self._kinds: dict[str, type[Worker]] = {}
@@ -66,7 +66,7 @@ class Workers:
                 if task.target.kind == "python" and task.needs_own_agent and not (is_live or only_checks):
                     self._placements[task.id] = "fresh"
         self._loading: dict[Worker, asyncio.Task[None]] = {}
-        """Each worker that is not being closed."""
+        """For each worker that is not being closed, the task that loads its functions."""
         self._closing: set[asyncio.Task[None]] = set()
         self._shared: dict[type[Worker], Worker] = {}
         self._spare: dict[type[Worker], list[Worker]] = {kind: [] for kind in self._functions}
@@ -74,7 +74,7 @@ class Workers:
         self._warned = False
 
     async def __aenter__(self) -> Self:
-        """Start them. They import while the gate goes on; `ready` waits for that."""
+        """Start the shared workers. They import while the gate goes on, and `ready` waits for them."""
         try:
             for kind in self._functions:
                 worker = self._start(kind)
@@ -121,13 +121,13 @@ class Workers:
             return await run(attempt)
         placement = self._placements.get(task.id, "shared")
         if self.needs_main_thread(task):
-            placement = _further(placement, "alone")
+            placement = _more_separate(placement, "alone")
         while True:
             try:
                 with Lease(self, attempt, placement):
                     return await run(attempt)
             except DisturbedError as error:
-                placement = _further(placement, error.placement)
+                placement = _more_separate(placement, error.placement)
                 log.debug(
                     "%s: retrying an attempt that was disturbed, in a worker that is %s", task.id, placement
                 )
@@ -145,7 +145,7 @@ class Workers:
 
     def separate(self, task: "Task", placement: Placement) -> None:
         """Keep the task's later attempts at least this far from the others."""
-        self._placements[task.id] = _further(self._placements.get(task.id, "shared"), placement)
+        self._placements[task.id] = _more_separate(self._placements.get(task.id, "shared"), placement)
 
     def can_isolate(self, task: "Task") -> bool:
         """Callables that were given to the Python API have no process but the caller's."""
@@ -248,7 +248,8 @@ class Workers:
                 await worker.close(1 if worker.running else _SECONDS_TO_EXIT)
 
         if loading := self._loading.pop(worker, None):
-            self._closing.add(closing := asyncio.create_task(close(loading)))
+            closing = asyncio.create_task(close(loading))
+            self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)
 
 
