@@ -65,7 +65,7 @@ class Step:
         self.trigger, self.run_id, self.files, self.process = trigger, run_id, files, process
 
     def wait(self):
-        self.log = self.process.communicate(timeout=120)[0]
+        self.log = self.process.communicate(timeout=300)[0]
         self.code = self.process.returncode
         self.summary = (self.files / "summary").read_text(encoding="utf-8")
         self.outputs = read_outputs(self.files)

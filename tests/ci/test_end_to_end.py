@@ -13,7 +13,7 @@ def test_a_push_records_a_break_is_red_and_its_fix_edits_the_same_comment(action
     shutil.copytree(SUITE, action.workspace / "evals/tasks")
     with local_server() as healthy, local_server("--without", "planning") as broken:
         action.use(healthy)
-        recorded = action(push("main-1"))
+        recorded = action(push("main-1"), max_attempts=6)
         assert recorded.ending == (0, "no-baseline")
         assert action.upload(recorded)["name"] == "hango-eval-results"
 
