@@ -70,7 +70,8 @@ class Reply:
             text = str(jsonio.parse(text)["error"]["message"])
         if 300 <= self.status < 400:
             text = f"a redirect to {self.headers.get('location')}"
-        return f"HTTP {self.status}" + (f": {gist}" if (gist := excerpt(text)) else "")
+        gist = excerpt(text)
+        return f"HTTP {self.status}" + (f": {gist}" if gist else "")
 
 
 def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
@@ -231,7 +232,8 @@ class Service:
 
     async def retrying(self, route: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
         """Repeat `one_try` while it raises TransientError, as the retry policy allows."""
-        began = sent_at = time.monotonic()
+        began = time.monotonic()
+        sent_at = began
         first_sent_at = None
         throttled = False
 

@@ -134,7 +134,8 @@ def doctor_command(**given: str | None) -> None:
         click.echo(
             printable(f"{counted(len(untried), 'more target')} untried; next: --only {untried[0][0].id}")
         )
-    if problems := sum(diagnosis.status == "problem" for diagnosis in diagnoses):
+    problems = sum(diagnosis.status == "problem" for diagnosis in diagnoses)
+    if problems:
         raise NoVerdictError(f"found {counted(problems, 'problem')}")
     unsure = sum(diagnosis.status == "unsure" for diagnosis in diagnoses)
     on_server = all(tasks[0].target.kind == "hango" for tasks in groups)

@@ -76,14 +76,20 @@ _NotEmpty = Annotated[str, Field(min_length=1)]
 
 
 class AgentBody(BaseModel, extra="allow"):
+    """The body of a request that creates or replaces an agent."""
+
     slug: str = ""
 
 
 class SessionBody(BaseModel):
+    """The body of a request that opens a session."""
+
     agent_id: _NotEmpty
 
 
 class RunBody(BaseModel):
+    """The body of a request that starts a run."""
+
     input: _NotEmpty
 
 

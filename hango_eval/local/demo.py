@@ -41,7 +41,8 @@ class Demo:
 
     def serving(self) -> AbstractContextManager[None]:
         """The server is the provider too: its agents call the gateway, which calls its scripted model."""
-        os.environ["OPENAI_BASE_URL"] = os.environ["ANTHROPIC_BASE_URL"] = f"{self._server.url}/v1"
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+            os.environ[name] = f"{self._server.url}/v1"
         return self._server.in_background()
 
     def run(

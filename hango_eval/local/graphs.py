@@ -77,6 +77,8 @@ ALL_TOOLS: frozenset[str] = frozenset(get_args(Tool))
 
 
 class SubagentDefinition(BaseModel, frozen=True):
+    """A subagent that the main agent may hand work to."""
+
     name: str
     description: str
     system_prompt: str = ""
@@ -85,6 +87,8 @@ class SubagentDefinition(BaseModel, frozen=True):
 
 
 class AgentDefinition(BaseModel, frozen=True):
+    """The fields of a task's `agent` from which the local server builds a graph."""
+
     model: str | None = None
     system_prompt: str | None = None
     tools: tuple[Tool, ...] = ()

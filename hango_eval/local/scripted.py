@@ -263,7 +263,7 @@ def _reply_to(messages: list[BaseMessage], tools: list[str]) -> AIMessage:
 
 
 def chat_completion(request: dict[str, Any]) -> dict[str, Any]:
-    """The same model behind OpenAI's chat completions, where the gateway can see it."""
+    """Answer a chat completions request as the scripted model, so that the gateway can see the call."""
     tools = [tool["function"]["name"] for tool in request.get("tools") or ()]
     message = _reply_to(convert_to_messages(request["messages"]), tools)
     usage = message.usage_metadata

@@ -136,7 +136,8 @@ class Tenant:
         """An agent that is replaced keeps its id, and with it its memory."""
         definition = AgentDefinition.model_validate(body)
         agent_id = self.agent_ids.setdefault(slug, new_id("agent"))
-        agent = self.agents[agent_id] = HostedAgent(agent_id, slug, body, definition)
+        agent = HostedAgent(agent_id, slug, body, definition)
+        self.agents[agent_id] = agent
         return agent
 
     def delete_agent(self, agent: HostedAgent) -> None:
@@ -145,7 +146,8 @@ class Tenant:
     def open_session(self, agent: HostedAgent) -> HostedSession:
         owner = FileOwner(agent.id, new_id("session"))
         self.files.start_memory(owner)
-        session = self.sessions[owner.session_id] = HostedSession(owner)
+        session = HostedSession(owner)
+        self.sessions[owner.session_id] = session
         return session
 
     def start_run(self, session: HostedSession, text: str, idempotency_key: str | None) -> HostedRun:
@@ -158,5 +160,6 @@ class Tenant:
             raise HTTPException(404, "this session's agent was deleted")
         run = HostedRun(session.owner)
         run.start(self._graphs.get(agent.definition), text)
-        self.runs[run.id] = session.runs[idempotency_key or run.id] = run
+        self.runs[run.id] = run
+        session.runs[idempotency_key or run.id] = run
         return run

@@ -84,7 +84,7 @@ def create_session() -> Groups:
 
 
 def start_run(session: str | None) -> Groups:
-    """With no `session`, the first run has to make one."""
+    """The routes at which a run may be started. With no `session`, the first run has to make one."""
     in_session = {"session_id": "{session_id}"}
     places: list[tuple[str, Json]] = []
     if session:

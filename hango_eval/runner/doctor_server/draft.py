@@ -38,7 +38,7 @@ def _merged(base: Json, changes: Json) -> Json:
 
 
 def _without_usual(changes: Json, usual: Json) -> Json:
-    """Only what differs from the built-in profile."""
+    """Keep only the settings that differ from the built-in profile."""
     kept = {}
     for key, value in changes.items():
         if key not in ("auth", "headers", "body") and isinstance(value, dict):
@@ -101,7 +101,8 @@ class ProfileDraft:
         before = self.changes
         tried: dict[str, str] = {}
         for group in [*self._resets(name), *self._applied(alternatives)]:
-            if (detail := await self._search_group(name, prove, group, tried)) is not None:
+            detail = await self._search_group(name, prove, group, tried)
+            if detail is not None:
                 self.is_needed |= needed
                 return "; ".join(filter(None, [detail, f"by {self._request(name)}"]))
         await self.use(before)

@@ -48,9 +48,8 @@ class Experiments:
     async def _say(self, text: str) -> Conversation:
         """Make one more run in the session."""
         self._runs_made += 1
-        run = self._last_run = await self._api.start_run(
-            self._walk.agent, self._walk.run.session_id, text, self._key, {}
-        )
+        run = await self._api.start_run(self._walk.agent, self._walk.run.session_id, text, self._key, {})
+        self._last_run = run
         await self._api.wait(run, self._walk.timeout)
         if run.state is None:
             await self._api.cancel(run)

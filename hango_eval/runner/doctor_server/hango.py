@@ -193,7 +193,8 @@ class HangoWalk(ServerWalk):
         async def read_in_any_encoding() -> str:
             detail = await read()
             assert self.api.files
-            if (encoding := self.api.files.encoding) in ("base64", "raw"):
+            encoding = self.api.files.encoding
+            if encoding in ("base64", "raw"):
                 await self._draft.adopt({"file_encoding": encoding})
             return detail
 

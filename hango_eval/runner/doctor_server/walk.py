@@ -52,7 +52,7 @@ class ServerWalk(ABC):
 
     @abstractmethod
     def further_steps(self) -> list[Step]:
-        """Those for this kind of server alone."""
+        """The steps that only this kind of server has."""
 
     def steps(self) -> list[Step]:
         return [
@@ -119,7 +119,8 @@ class ServerWalk(ABC):
         return f"{self.run.state}; trace id {self.run.trace_id or 'unknown, so traces cannot be linked'}"
 
     async def read_messages(self) -> str:
-        conversation = self.conversation = await self.api.conversation(self.run)
+        conversation = await self.api.conversation(self.run)
+        self.conversation = conversation
         calls = conversation.tool_calls
         if kind := conversation.unknown_content:
             raise AttemptError(

@@ -121,7 +121,8 @@ class Conversation:
             if message.role == "user" and message.content.strip() == inputs[-1].strip()
         ]
         # Compaction may have removed earlier messages, so the input is a surer mark than the count.
-        if later := [index for index in places if index >= seen]:
+        later = [index for index in places if index >= seen]
+        if later:
             return later[0]
         # An input that was sent twice may be the earlier run's, if nothing has been stored since.
         is_its_own = inputs[-1] not in inputs[:-1] or len(self.messages) != seen

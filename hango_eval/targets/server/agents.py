@@ -100,7 +100,7 @@ class Agents:
         )
 
     async def find(self, slug: str, *, afresh: bool = False) -> Agent | None:
-        """With `afresh`, an agent that was not in the server's last list is looked for again."""
+        """Find an agent by its slug. With `afresh`, one that was not in the last list is asked for again."""
         if not self._find:
             return None
         if self._listed is not None and (slug in self._listed or not afresh):
@@ -150,7 +150,8 @@ class Agents:
 
     async def delete(self, agent: Agent) -> bool:
         """Whether the server deleted it."""
-        if not (endpoint := self._delete):
+        endpoint = self._delete
+        if not endpoint:
             return False
         reply = await endpoint.send(slug=agent.slug, agent_id=agent.id)
         if reply.status == 404 and reply.first_sent_at:

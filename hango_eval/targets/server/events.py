@@ -73,7 +73,8 @@ class EventStream:
         if self._last_id and self._last_id.isprintable():
             headers["Last-Event-ID"] = self._last_id
         try:
-            response = self._response = await self._service.open("GET", self._path, headers=headers)
+            response = await self._service.open("GET", self._path, headers=headers)
+            self._response = response
             if response.status_code != 200:
                 reply = await self._service.read(response)
                 raise StreamError(reply.describe(), reply.retry_after)
@@ -85,7 +86,8 @@ class EventStream:
                 async for event in events:
                     metered.pending = 0
                     self._last_id = event.id or self._last_id
-                    if (news := self._news_in(event)) == "ended":
+                    news = self._news_in(event)
+                    if news == "ended":
                         return
                     if news == "started" and run.queued:
                         if (now := time.monotonic()) - opened_at > _CATCHING_UP_SECONDS:
@@ -119,7 +121,8 @@ class EventStream:
         """Update `run` through `refresh` until it has ended, or has been out of the queue for `seconds`."""
         look_after = _FIRST_LOOK_SECONDS
         pause = 0.0
-        sent_at = seen_live = run.started_at
+        sent_at = run.started_at
+        seen_live = run.started_at
         while True:
             began = time.monotonic()
             # The moment when a run leaves the queue is known only as well as the last look.

@@ -139,7 +139,8 @@ class Files:
             return "\n".join(content)
         if not content or self._encoding_of(document, content, path, writes) != "base64":
             return str(content)
-        if (decoded := _from_base64(content)) is None:
+        decoded = _from_base64(content)
+        if decoded is None:
             raise fields.fault(document, "content", "does not have base64 at")
         return decoded.decode(errors="replace")
 

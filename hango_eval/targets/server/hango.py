@@ -94,7 +94,8 @@ class HangoApi:
         await self.agents.retire(agent, definition)
 
     async def open_session(self, agent: Agent) -> str:
-        if not (endpoint := self.routes.get("create_session")):
+        endpoint = self.routes.get("create_session")
+        if not endpoint:
             return ""
         document = await endpoint.fetch(agent_id=agent.id, slug=agent.slug)
         if isinstance(document, dict) and document.get("agent_id", agent.id) in (None, ""):
@@ -186,7 +187,8 @@ class HangoApi:
         fields = endpoint.fields
         name = next(filter(None, fields.values(document, "state", str)), None)
         name = name or fields.read(document, "state", str)
-        if (state := self._states.get(name)) is None:
+        state = self._states.get(name)
+        if state is None:
             raise AttemptError(f"{endpoint.title} gave the unknown state {name[:40]!r}.{advice('states')}")
         fields.read(document, "state", str, meaning=lambda other: self._states.get(other) or state)
         return state
@@ -206,7 +208,8 @@ class HangoApi:
                 run.failure = failure_text(next(filter(None, accounts), None))
 
     async def cancel(self, run: Run) -> None:
-        if not (endpoint := self.routes.get("cancel_run")):
+        endpoint = self.routes.get("cancel_run")
+        if not endpoint:
             raise AttemptError("the server has no route for that")
         reply = await endpoint.send(**run.variables)
         if reply.status != 409:  # It had just ended.

@@ -131,7 +131,8 @@ class Starter:
         endpoint = self._routes.list_runs
         reply = await self._send("GET", endpoint.path(thread_id=thread_id))
         for run in listed(endpoint, endpoint.document(reply)):  # Newest first.
-            if isinstance(metadata := run.get("metadata"), dict) and metadata.get(_KEY) == key:
+            metadata = run.get("metadata")
+            if isinstance(metadata, dict) and metadata.get(_KEY) == key:
                 return run
         return None
 
@@ -231,7 +232,8 @@ class LangGraphApi:
         run.seen(queued=status == "pending", at=reply.sent_at)
         if status in ("pending", "running"):
             return
-        if (state := _ENDED.get(status)) is None:
+        state = _ENDED.get(status)
+        if state is None:
             raise AttemptError(f"{endpoint.title} gave the unknown status {status[:40]!r}")
         thread = await self._threads.fetch(run.session_id)
         if state == "succeeded" and thread.status == "busy":
@@ -253,7 +255,7 @@ class LangGraphApi:
             raise AttemptError(f"{endpoint.title} gave an unreadable created_at or updated_at") from None
 
     async def check_stream(self, run: Run) -> None:
-        """For `doctor`: raise unless the run's stream can be read."""
+        """Raise unless the run's stream can be read. Only `doctor` calls this."""
         endpoint = self._routes.events
         endpoint.expect_success(await endpoint.send(thread_id=run.session_id, run_id=run.id))
 

@@ -125,7 +125,8 @@ class Thread:
         path = absolute(path)
         if not isinstance(files, dict):
             raise AttemptError("'files' in the thread's state does not map paths to files")
-        if (stored := files.get(path, files.get(path[1:]))) is not None:
+        stored = files.get(path, files.get(path[1:]))
+        if stored is not None:
             return _content(stored, path)
         # A run that failed or was stopped stays the agent's failure, whatever became of its files.
         cut_short = self.status in ("busy", "error") or self.error is not None
@@ -174,8 +175,9 @@ MAX_CHECKPOINTS = 1000  # The most that the server gives at once.
 
 
 def _values(document: dict[str, Any]) -> dict[str, Any]:
-    """There are none until the graph has taken a step."""
-    return values if isinstance(values := document.get("values"), dict) else {}
+    """A thread's state. It is empty until the graph has taken a step."""
+    values = document.get("values")
+    return values if isinstance(values, dict) else {}
 
 
 class Threads:

@@ -1,4 +1,4 @@
-"""One attempt on an agent server: a session, a run for each turn, and what they left behind."""
+"""One attempt on an agent server: a session, a run for each step, and what they left behind."""
 
 import asyncio
 import functools
@@ -75,7 +75,7 @@ def _record_time(run: Run, turn: Turn) -> None:
 
 
 class ServerSession:
-    """One attempt on the server: a run for each turn, in one session until a turn asks for a new one."""
+    """One attempt on the server: a run for each step, in one session until a step asks for a new one."""
 
     def __init__(
         self,
@@ -103,7 +103,8 @@ class ServerSession:
             self._conversation = Conversation([])
         self._run_count += 1
         self._inputs.append(turn.input)
-        run = self._last_run = await self._run_to_end(turn, seconds)
+        run = await self._run_to_end(turn, seconds)
+        self._last_run = run
         self._session_id = run.session_id
         _record_time(run, turn)
         await self._read_replies(run, turn)
@@ -116,7 +117,8 @@ class ServerSession:
 
     async def _read_replies(self, run: Run, turn: Turn) -> None:
         seen = len(self._conversation.messages)
-        conversation = self._conversation = await self._api.conversation(run)
+        conversation = await self._api.conversation(run)
+        self._conversation = conversation
         replies = conversation.replies(seen, self._inputs)
         if replies is not None:
             turn.record(replies)

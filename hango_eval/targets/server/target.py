@@ -29,7 +29,8 @@ _BUILD_HEADER = re.compile(r"^server$|(^|-)(version|build|commit|revision|releas
 def require_settings(settings: Settings, profile: Profile | None) -> None:
     """Every server needs an address, and one whose profile has `auth` needs a key."""
     needed = ["base_url", "api_key"] if profile and profile.auth else ["base_url"]
-    if missing := [name for name in needed if not getattr(settings, name)]:
+    missing = [name for name in needed if not getattr(settings, name)]
+    if missing:
         inputs = " and ".join(name.replace("_", "-") for name in missing)
         raise MissingSettingError(
             f"set {' and '.join(map(variable, missing))} in the environment or in .env "

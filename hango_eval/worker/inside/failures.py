@@ -67,7 +67,8 @@ def _status(error: BaseException) -> int | None:
         return response.get("ResponseMetadata", {}).get("HTTPStatusCode")  # type: ignore[no-any-return]
     for holder in (error, response):
         for name in ("status_code", "status", "code"):
-            if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
+            status = getattr(holder, name, None)
+            if isinstance(status, int) and 400 <= status < 600:
                 return status
     return None
 
@@ -105,9 +106,11 @@ def _kind(error: BaseException) -> FailureKind:
 def describe(error: BaseException) -> dict[str, Any]:
     kind: FailureKind
     if isinstance(error, AttemptError):
-        kind, summary = "declared", _message(error)
+        kind = "declared"
+        summary = _message(error)
     elif any(isinstance(each, RuntimeError) and _WRONG_LOOP.search(_message(each)) for each in _chain(error)):
-        kind, summary = "declared", _WRONG_LOOP_ADVICE
+        kind = "declared"
+        summary = _WRONG_LOOP_ADVICE
     else:
         kind = _kind(error)
         summary = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")
