@@ -49,6 +49,10 @@ UNSET_KEY = (
     r"|Could not resolve authentication method|Missing credentials\. Please|^'\w+_API_KEY'$"
 )
 """What the SDKs say when they have no key to send. The worker takes this as proof, so it is narrow."""
+_MODEL_KEY_WORDS = (
+    "OPENAI|ANTHROPIC|CLAUDE|AZURE|GOOGLE|GEMINI|GROQ|MISTRAL|CO|COHERE|DEEPSEEK|OPENROUTER|TOGETHER|XAI"
+    "|FIREWORKS|CEREBRAS|LITELLM|LLM|MODEL"
+)
 # Any other words for a missing or refused key may be about a tool's key, so they are only a hint.
 NO_KEY = (
     rf"(?i){UNSET_KEY}"
@@ -120,6 +124,13 @@ def classify(status: int | None, error: Any) -> Fault:
     if "RESOURCE_EXHAUSTED" in names and "PerDay" in str(fields.get("details")):
         return Fault("quota", message, status)
     return Fault(_kind(status or _implied_status(names), words), message, status)
+
+
+def names_a_tools_key(message: str) -> bool:
+    """Whether the key variables in a message are all like `TAVILY_API_KEY`, which is no model's."""
+    owners = re.findall(r"\b([A-Z\d_]+)_API_KEY\b", message)
+    words = [word for owner in owners for word in owner.split("_")]
+    return bool(words) and not any(re.fullmatch(_MODEL_KEY_WORDS, word) for word in words)
 
 
 def _implied_status(names: list[str]) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError
+from hango_eval.llm.faults import names_a_tools_key
 from hango_eval.records.transcript import Message, Observation, Transcript, Turn
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, Session
@@ -80,6 +81,7 @@ class _PythonSession:
             raise AttemptError(str(error))
         turn.failure = str(error)
         turn.state = "failed"
-        if error.kind in ("provider", "no_key", "no_quota"):
+        lacks_a_models_key = error.kind == "no_key" and not names_a_tools_key(str(error))
+        if lacks_a_models_key or error.kind in ("provider", "no_quota"):
             kind = "quota" if error.kind == "no_quota" else "transient"
             turn.provider_fault = (kind, excerpt(str(error), 400))

@@ -195,7 +195,8 @@ def wrapped(text):
     try: limited(text)
     except Exception as error: raise RuntimeError("no answer") from error
 def grouped(text): raise ExceptionGroup("tools", [ValueError(), sdk_error(openai.InternalServerError, 500)])
-def keyless(text): return os.environ["NO_SUCH_API_KEY"]
+def keyless(text): return os.environ["SHOP_OPENAI_API_KEY"]
+def tool_key(text): return os.environ["SHOP_SEARCH_API_KEY"]
 def invalid(text): raise sdk_error(openai.BadRequestError, 400)
 def amount(text): raise ValueError("refund exceeds limit: 500")
 def database(text): raise ConnectionRefusedError("orders database at the wrong port")
@@ -206,7 +207,7 @@ def shop_api(text): raise RateLimitError("OpenAI is not who said this")
 def test_a_python_exception_is_the_providers_only_if_its_sdk_raised_it(cli, tmp_path):
     (tmp_path / "crashes.py").write_text(CRASHES)
     expected = dict.fromkeys(("limited", "wrapped", "grouped", "keyless"), ("error", None, "provider"))
-    expected |= dict.fromkeys(("invalid", "amount", "database", "shop_api"), ("failed", 0, None))
+    expected |= dict.fromkeys(("invalid", "amount", "database", "shop_api", "tool_key"), ("failed", 0, None))
     for name in expected:
         write_task(tmp_path, name, target=f"crashes.py:{name}")
 
