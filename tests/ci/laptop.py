@@ -1,14 +1,16 @@
 """A developer's clone, with a shell in which the commands of a report can be typed."""
 
 import os
+import re
 import subprocess
 import sys
 import uuid
 
 from tests.support.fake_github import REPOSITORY, TOKEN
-from tests.support.process import clean_environment
+from tests.support.process import Cli, clean_environment
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+NEEDS_NO_SHELL = re.compile(r"hango-eval [\w ./-]+")
 
 
 class Laptop:
@@ -43,8 +45,14 @@ class Laptop:
         return self.git("rev-parse", "HEAD")
 
     def __call__(self, command, **variables):
-        env = clean_environment(self.env | variables)
-        done = subprocess.run(command, shell=True, cwd=self.folder, env=env, capture_output=True, text=True)
+        env = self.env | variables
+        if NEEDS_NO_SHELL.fullmatch(command):
+            done = Cli(self.folder)(*command.split()[1:], env=env)
+        else:
+            env = clean_environment(env)
+            done = subprocess.run(
+                command, shell=True, cwd=self.folder, env=env, capture_output=True, text=True
+            )
         print(command, done.stdout, done.stderr)  # pytest shows it when a test fails
         assert "Traceback" not in done.stderr
         assert TOKEN not in done.stdout + done.stderr

@@ -74,13 +74,11 @@ TRANSPORTS = {
 
 def federated(text):
     """As Anthropic's SDK does with a workload's identity, it first exchanges that for a key."""
-    from anthropic import Anthropic
-
-    key = httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/oauth/token", json={}).json()["access_token"]
-    messages = [{"role": "user", "content": text}]
-    return (
-        Anthropic(api_key=key).messages.create(model=MODEL, max_tokens=9, messages=messages).content[0].text
-    )
+    url = os.environ["ANTHROPIC_BASE_URL"]
+    key = httpx2.post(f"{url}/v1/oauth/token", json={}).json()["access_token"]
+    body = {"model": MODEL, "max_tokens": 9, "messages": [{"role": "user", "content": text}]}
+    headers = {"x-api-key": key, "anthropic-version": "2023-06-01"}
+    return httpx2.post(f"{url}/v1/messages", json=body, headers=headers).json()["content"][0]["text"]
 
 
 async def over_aiohttp(text):
