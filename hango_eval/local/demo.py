@@ -37,6 +37,7 @@ class Demo:
             results_dir=results_dir,
             gateway=(host, port),
             replay=True,
+            max_attempts=6,  # The scripted model never varies, so a deeper baseline would only take longer.
         )
 
     def serving(self) -> AbstractContextManager[None]:
