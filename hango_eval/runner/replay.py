@@ -245,7 +245,7 @@ class Replay:
     def around(self, attempt: AttemptContext, store: Store) -> AbstractAsyncContextManager[Store]:
         """Around one attempt. It gives what to call with the outcome, in place of `store`."""
         if self.replayer.is_planned(attempt.task):
-            return self.replayer.around(attempt)
+            return self.replayer.around(attempt, store)
         is_recorded = not self._never_recorded(attempt.task)
         return nullcontext(self._recording.record(attempt, store) if is_recorded else store)
 
