@@ -77,8 +77,10 @@ class Masks:
         self.patterns = sorted(set(patterns))
         self._compiled = [compile_pattern(pattern) for pattern in self.patterns]
         for pattern, compiled in zip(self.patterns, self._compiled, strict=True):
-            texts = (text for number in _SMALL_NUMBERS for text in (number, f" {number} "))
-            if any(found[0].strip() for text in texts for found in compiled.finditer(text)):
+            texts = (
+                text for number in _SMALL_NUMBERS for text in (number, f'": {number}, ${number} "{number}"')
+            )
+            if any(re.search(r"\d", found[0]) for text in texts for found in compiled.finditer(text)):
                 raise UsageError(
                     f"--replay-ignore: '{pattern}' matches plain numbers, so it would hide a change to any "
                     r"price or count. Include the words around the one that varies, as in 'in stock: \d+'. "

@@ -35,7 +35,11 @@ _SHORTEST_ID = 6
 _SHORTEST_NUMERIC_ID = 4
 _SHORTEST_HEX = 8
 """Two shorter ids of a larger alphabet might both look like hex by chance."""
-_ALPHABETS = {"digits": re.compile(r"\d+"), "hex": re.compile(r"[0-9a-fA-F-]+")}
+_ALPHABETS = {
+    "digits": re.compile(r"\d+"),
+    "hex": re.compile(r"[0-9a-f-]+"),
+    "HEX": re.compile(r"[0-9A-F-]+"),
+}
 
 
 class Variable(Record):
@@ -45,7 +49,7 @@ class Variable(Record):
 
     kind: Literal["id", "time", "duration"]
     shape: str = optional("")
-    """A time's layout, a duration's unit, or an id's alphabet if that is `digits` or `hex`."""
+    """A time's layout, a duration's unit, or the name of an id's alphabet if it has a narrow one."""
     lengths: tuple[int, int] = optional((0, 0))
     """The least and the most characters in the part of an id that varies, or digits in a whole duration."""
     fixed: tuple[int, int] = optional((0, 0))
@@ -175,7 +179,8 @@ def _as_id(old: str, new: str, keys: Sequence[str]) -> Variable | None:
         and _is_unspeakable(old + new)
     )
     if shortest and (all(alike) or (shortest == longest and (any(alike) or is_a_code))):
-        shape = "hex" if shortest >= _SHORTEST_HEX and all(map(_ALPHABETS["hex"].fullmatch, cores)) else ""
+        fitting = (name for name in ("hex", "HEX") if all(map(_ALPHABETS[name].fullmatch, cores)))
+        shape = next(fitting, "") if shortest >= _SHORTEST_HEX else ""
         return Variable(kind="id", shape=shape, lengths=(shortest, longest), fixed=(head, tail))
     return None
 

@@ -204,6 +204,7 @@ def test_a_time_keeps_its_distance_from_the_clock():
         ("1280x1024", "1920x1080", "1280x1024", "never"),
         ("order number is 5001", "order number is 8842", "order number is 3127", True),
         ("id 3fa27b9c1", "id 77e0d12ab", "id undefined", False),
+        ("id 3fa27b9c1", "id 77e0d12ab", "id 90C1D44EF", False),
         ("code ACTIVE", "code CLOSED", "code ACTIVE", "never"),
         ("confirmation XKQPLM", "confirmation BRTWZA", "confirmation 7HGT2K", True),
         ("POL-2041 CMP-1111", "POL-2041 CMP-2222", "POL-2042 CMP-3333", False),
@@ -257,7 +258,9 @@ def test_an_id_is_mapped_wherever_a_stream_cuts_it():
         assert wire_format.read_reply(200, mapped).text == "See CMP-8, not CMP-40667 or XCMP-4066. CMP-8"
 
 
-@pytest.mark.parametrize("pattern", [r"\d+(\.\d+)?", r"\w*\d\w*", ".+", r"\b\d\d\b", r"\d+\.\d+", r"\s\d+"])
+@pytest.mark.parametrize(
+    "pattern", [r"\d+(\.\d+)?", r"\w*\d\w*", ".+", r"\b\d\d\b", r"\d+\.\d+", r"\s\d+", r"\$\d+", r": \d+"]
+)
 def test_a_pattern_that_would_hide_any_price_is_refused(pattern):
     with pytest.raises(UsageError, match="in stock"):
         Masks([r"stock: \d+", r"\d{4}-\d\d-\d\d", "[0-9a-f]{8,}", pattern])
