@@ -99,7 +99,7 @@ class Replayer:
         await self._run_round([replay.task for replay in replays])
 
     @asynccontextmanager
-    async def around(self, attempt: AttemptContext, store: Store | None = None) -> AsyncIterator[Store]:
+    async def around(self, attempt: AttemptContext, store: Store) -> AsyncIterator[Store]:
         """Around an attempt at a task that `is_planned`. It gives what to call with the outcome.
 
         `store` is where a live attempt would go.
@@ -124,7 +124,7 @@ class Replayer:
                 if not replay.differences:
                     replay.graded = (graded, context)
                     replay.on_repeat(matcher)
-                elif store and replay.keeps_a_crash and _crashed_cold(opened, graded, context):
+                elif replay.keeps_a_crash and _crashed_cold(opened, graded, context):
                     store(graded, context)
 
         try:

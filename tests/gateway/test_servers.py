@@ -93,6 +93,19 @@ def test_a_call_that_could_be_eithers_is_unknown_unless_the_trace_is_passed_on(s
     assert [(a["status"], a["tokens"]) for a in map(shop.attempt, shop.tasks)] == [("failed", 148)] * 2
 
 
+def test_a_servers_crash_before_its_first_model_call_counts_as_a_live_attempt(shop, server, port):
+    shop.task("one", target=ROUTE, critical=True)
+    options = ("--gateway", port, "--base-url", server.url, "--max-attempts", 2)
+    shop.record(*options)
+
+    warm = server.handle
+    crashes = [Response(500, {"error": "KeyError: 'index'"})]
+    server.handle = lambda request: crashes.pop() if crashes else warm(request)
+    shop.gate(*options, exits=1)
+
+    assert (shop.cleared, shop.attempt("one")["status"]) == (set(), "failed")
+
+
 def test_an_overload_that_the_server_hides_is_no_verdict(shop, server, port):
     shop.model.script = lambda asked: OVERLOADED
     shop.task("one", target=ROUTE)
