@@ -33,7 +33,10 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICAT
 
 
 def proxies_in(environment: Mapping[str, str]) -> dict[str, str]:
-    """By "http", "https", "all" and "no". As in curl and Python, a name in lower case wins."""
+    """The proxies in an environment, under the keys "http", "https", "all" and "no".
+
+    As in curl and Python, a variable with a lower-case name wins.
+    """
     proxies = {}
     for name in PROXY_VARIABLES:
         if value := environment.get(name.lower(), environment.get(name, "")).strip():
@@ -55,7 +58,8 @@ def proxy_for(url: httpx.URL, environment: Mapping[str, str] | None = None) -> h
     """The proxy by which a process with `environment` would reach `url`. By default, this process."""
     proxies = urllib.request.getproxies() if environment is None else proxies_in(environment)
     scheme = url.scheme if url.scheme in proxies else "all"
-    if not (address := proxies.get(scheme)) or is_exempt(url, proxies.get("no", "")):
+    address = proxies.get(scheme)
+    if not address or is_exempt(url, proxies.get("no", "")):
         return None
     if environment is None and urllib.request.proxy_bypass(url.netloc.decode()):  # A Mac's own settings.
         return None
@@ -100,7 +104,8 @@ def authorities_file() -> str:
             raise UsageError(f"SSL_CERT_FILE: {own} holds no certificate in PEM form") from None
         except OSError as error:
             raise UsageError(f"SSL_CERT_FILE: {own} cannot be read: {error.strerror}") from None
-    if not (private := read_bundles(*map(os.environ.get, BUNDLE_VARIABLES))):
+    private = read_bundles(*map(os.environ.get, BUNDLE_VARIABLES))
+    if not private:
         return certifi.where()
     # A file, because that is all that PyGithub takes.
     with tempfile.NamedTemporaryFile(prefix="hango-eval-", suffix=".pem", delete=False) as joined:

@@ -70,7 +70,10 @@ class _SocksConnector(aiohttp.BaseConnector):
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """For one origin. It adds no header, follows no redirect and keeps no cookie."""
+    """An httpx transport over aiohttp, for one origin. `Service` and the forward proxy send through it.
+
+    It adds no header, follows no redirect and keeps no cookie.
+    """
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class Transport(httpx.AsyncBaseTransport):
         proxy = self._network.proxy_for(url)
         self._uses_socks = tunnels.is_socks(proxy)
         self._proxy = None if self._uses_socks else proxy
-        # Loading the authorities takes 20 ms.
+        # Loading the authorities is slow, so a connection without TLS does not do it.
         is_secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
         self._tls = self._network.tls if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # The login goes in a header, since errors repeat the proxy's address. With TLS, only CONNECT has it.

@@ -40,7 +40,8 @@ async def connect(url: httpx.URL, network: Network) -> Streams:
     """A connection to the host and port of `url`, with no TLS started on it. Raises OSError."""
     host = url.raw_host.decode()
     port = port_of(url)
-    if not (proxy := network.proxy_for(url)):
+    proxy = network.proxy_for(url)
+    if not proxy:
         return await asyncio.open_connection(host, port)
     try:
         tls = network.tls if proxy.url.scheme == "https" else None

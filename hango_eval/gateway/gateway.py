@@ -61,7 +61,8 @@ class Gateway:
         return None if mode == "client" and not self.settings.replay else mode
 
     def around(self, kind: str, target: "Target") -> "Target":
-        if not (mode := self.capture_mode(kind)):
+        mode = self.capture_mode(kind)
+        if not mode:
             return target
         self._modes.add(mode)
         return _WatchedTarget(target, mode, self)

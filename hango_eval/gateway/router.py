@@ -138,7 +138,8 @@ class CallRouter:
             not exchange.at_provider and exchange.kind == "unrelated"
         ):
             return []
-        if attempt := self.attempts.get(attempt_id or ""):
+        attempt = self.attempts.get(attempt_id or "")
+        if attempt:
             return [attempt]
         if exchange.role != "target" or attempt_id in self._cut_short:
             return []

@@ -36,7 +36,8 @@ class GatewayServer:
 
     async def listen(self, host: str, port: int) -> None:
         for variable in (_OPENAI, _ANTHROPIC, _GEMINI):
-            if not (url := self._providers.get(variable)):
+            url = self._providers.get(variable)
+            if not url:
                 raise UsageError(f"{variable}: --gateway needs it to be an http(s) URL, or unset")
             if url.port == port and (url.host == host or hosts.is_this_machine(url.host)):
                 raise UsageError(

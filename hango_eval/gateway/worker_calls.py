@@ -102,8 +102,10 @@ class WorkerEntrance:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _on_call(self, message: dict[str, Any]) -> asyncio.Future[Any]:
-        call = self._calls[message["id"]] = _Call()
-        task = call.routing = asyncio.create_task(self._route(call, message))
+        call = _Call()
+        self._calls[message["id"]] = call
+        task = asyncio.create_task(self._route(call, message))
+        call.routing = task
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         # A live call waits for the gate only for a moment, and its timeout starts when it is sent.

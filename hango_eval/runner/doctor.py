@@ -28,7 +28,7 @@ _HOW_TO_OBSERVE = {
 
 
 def _ungraded(task: Task) -> Task:
-    """So that no judge or simulated user is needed, or paid."""
+    """Copy the task without its checks and its user, so that no judge or simulated user is paid."""
     bare = task.model_copy(update={"checks": [], "user": None})
     for cached in vars(bare).keys() - Task.model_fields.keys():
         del vars(bare)[cached]
@@ -90,7 +90,8 @@ def _answer(transcript: Transcript, task: Task) -> Diagnosis:
 
 def _watching(transcript: Transcript, kind: str, model: str | None) -> Iterator[Diagnosis]:
     step = "watch the model"
-    if gaps := [turn.incomplete_view for turn in transcript.steps if turn.incomplete_view]:
+    gaps = [turn.incomplete_view for turn in transcript.steps if turn.incomplete_view]
+    if gaps:
         yield Diagnosis(step, "unsure", f"the view is incomplete: {gaps[0]}")
     elif model:
         yield Diagnosis(step, "ok", f"{model} answered")

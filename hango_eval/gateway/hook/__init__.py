@@ -68,7 +68,8 @@ class _PatchOnImport:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         specs = (finder.find_spec(name, path, target) for finder in others)
-        if (spec := next(filter(None, specs), None)) and spec.loader:
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader:
 
             def exec_module(original: Any, module: Any) -> None:
                 original(module)

@@ -59,11 +59,9 @@ def _url(scheme: str, host: str, port: int | None, target: str) -> str:
     if not target.startswith("/"):  # A request to a proxy names its whole address.
         return target
     host = f"[{host}]" if ":" in host else host
-    return (
-        f"{scheme}://{host}{target}"
-        if port in (None, _PORTS[scheme])
-        else f"{scheme}://{host}:{port}{target}"
-    )
+    if port in (None, _PORTS[scheme]):
+        return f"{scheme}://{host}{target}"
+    return f"{scheme}://{host}:{port}{target}"
 
 
 def _url_on(connection: Any, target: str) -> str:
@@ -74,7 +72,7 @@ def _url_on(connection: Any, target: str) -> str:
 
 
 def _only_notice(call: HookedCall | None) -> None:
-    """For a request that we can neither read nor answer. The gate then knows that its view is incomplete."""
+    """Report a request that we can neither read nor answer, so that the gate knows that it missed one."""
 
     def cannot_send(_: bytes) -> None:
         raise ConnectionRefusedError("hango-eval cannot change a model call that is made with this client")
@@ -99,7 +97,8 @@ def _request(
     headers = headers or {}
     connection._hooked = None
     limits = Limits(read=connection.timeout, connect=connection.timeout)
-    if not (call := begin(method, _url_on(connection, url), headers.items(), body, limits)):
+    call = begin(method, _url_on(connection, url), headers.items(), body, limits)
+    if not call:
         original(connection, method, url, body, headers, **options)
         return
 
@@ -171,7 +170,8 @@ def patch_urllib3(pools: Any) -> None:
             pool_size=pool.block and getattr(pool.pool, "maxsize", None),
         )
         address = _url(pool.scheme, pool.host, pool.port, url)
-        if not (call := begin(method, address, sent.items(), body, limits)):
+        call = begin(method, address, sent.items(), body, limits)
+        if not call:
             return original(pool, method, url, body, headers, *rest, **options)
         preload = options.pop("preload_content", True)
 

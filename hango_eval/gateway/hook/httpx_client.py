@@ -61,7 +61,8 @@ class _TransportObserver:
                 getattr(senders[-1], method).is_observed = True
 
     def handle_request(self, send: Any, transport: Any, request: Any) -> Any:
-        if not (call := self._begin_call(transport, request)):
+        call = self._begin_call(transport, request)
+        if not call:
             return send(transport, request)
 
         def send_held(body: bytes) -> None:
@@ -73,7 +74,8 @@ class _TransportObserver:
             return self._copied(send(transport, request), call)
 
     async def handle_async_request(self, send: Any, transport: Any, request: Any) -> Any:
-        if not (call := self._begin_call(transport, request)):
+        call = self._begin_call(transport, request)
+        if not call:
             return await send(transport, request)
 
         async def send_held(body: bytes) -> None:

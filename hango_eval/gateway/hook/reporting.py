@@ -73,7 +73,7 @@ class Limits(NamedTuple):
     pool_size: Any = None
 
     def tight(self) -> dict[str, object]:
-        """Those that a healthy provider could trip, so that a change to a generous one costs no live run."""
+        """The limits that a healthy provider could trip. A change to a generous one costs no live run."""
         timeouts = {"connect": self.connect, "write": self.write, "pool": self.pool}
         tight = {f"{name} timeout": value for name, value in timeouts.items() if _is_set(value) and value < 1}
         if _is_set(self.pool_size) and self.pool_size < 10:
@@ -105,7 +105,11 @@ class HookedCall:
         self._keyless = keyless
         self._is_reporting = False
         caller = link.caller.get()
-        role = caller.role if caller else "import" if link.loading else None
+        role = None
+        if caller:
+            role = caller.role
+        elif link.loading:
+            role = "import"
         sender = {"id": self._id, "attempt": caller and caller.attempt, "role": role}
         self._asked = link.ask("model_call", request | sender)
 
@@ -128,7 +132,8 @@ class HookedCall:
             while True:
                 with suppress(RuntimeError):  # Under trio there is no such loop, and the short wait blocks.
                     await asyncio.wrap_future(self._asked, loop=asyncio.get_running_loop())
-                if (body := self._body_to_send()) is None:
+                body = self._body_to_send()
+                if body is None:
                     break
                 with self._holding():
                     await send_held(body)

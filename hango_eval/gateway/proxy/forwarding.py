@@ -81,7 +81,8 @@ class Connections:
         self._transports: dict[str, Transport] = {}
 
     def to(self, url: httpx.URL) -> Transport:
-        if (origin := origin_of(url)) not in self._transports:
+        origin = origin_of(url)
+        if origin not in self._transports:
             self._transports[origin] = Transport(url, decompress=False, network=self.network)
         return self._transports[origin]
 
@@ -217,7 +218,10 @@ class Forwarding:
 async def _follow_redirects(
     request: httpx.Request, reply: httpx.Response, transport: Transport
 ) -> httpx.Response:
-    """Only within the provider. To the agent that is another host, so it would leave its key out."""
+    """Follow redirects that stay within the provider's origin.
+
+    The agent would take such a redirect for one to another host, and would leave its key out.
+    """
     for _ in range(_MOST_REDIRECTS):
         if not reply.has_redirect_location or (request.method != "GET" and reply.status_code < 307):
             break

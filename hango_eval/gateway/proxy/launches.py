@@ -176,7 +176,8 @@ class Launches:
     def _settings_in(self, environment: Mapping[str, str]) -> OwnSettings:
         names = (*_SETTINGS, *formats.address_variables())
         own = {name: environment[name] for name in names if name in environment}
-        if (key := frozenset(own.items())) not in self._settings:
+        key = frozenset(own.items())
+        if key not in self._settings:
             self._settings[key] = OwnSettings(own)
         return self._settings[key]
 

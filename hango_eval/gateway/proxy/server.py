@@ -85,7 +85,8 @@ class ForwardProxy:
         path = target.removeprefix(f"http://{self._address}/") if target[:1] != "/" else target[1:]
         if path != target:
             return await self._handle_addressed(request, path)
-        if not (launch := self._log_in(request)):
+        launch = self._log_in(request)
+        if not launch:
             return web.Response(status=407, headers={"Proxy-Authenticate": 'Basic realm="hango-eval"'})
         try:
             url = httpx.URL(f"https://{target}" if request.method == "CONNECT" else target)
@@ -163,7 +164,10 @@ class ForwardProxy:
         return await forwarding.as_model_call(route, at_provider=at_provider)
 
     def _attempt_of(self, exchange: Exchange, launch: Launch) -> str | None:
-        """Also sets the role. With None, or an attempt that is over, the router goes by content."""
+        """Find the attempt that made the call, and set the call's role.
+
+        If this returns None, or an attempt that is over, the router goes by the call's content.
+        """
         attempts = self._router.attempts
         own = attempts.get(launch.owner or "")
         if own and launch.mode == "worker":
@@ -203,7 +207,8 @@ class ForwardProxy:
         # Some clients ask for a tunnel even to an http address.
         is_tls = first_byte == _TLS_HANDSHAKE
         origin = httpx.URL(f"{'https' if is_tls else 'http'}://{endpoint_of(url)}")
-        connection = self._decrypted[address] = Decrypted(launch, origin)
+        connection = Decrypted(launch, origin)
+        self._decrypted[address] = connection
         if is_tls:
             self.retreats.note_connection(connection)
         context = self._authority.context_for(url.raw_host.decode()) if is_tls else None
