@@ -1,5 +1,6 @@
 """A run: rounds of attempts as the policy asks for them, each stored as it ends."""
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, cast
@@ -162,9 +163,10 @@ class Runner:
         stack.callback(self._conversations.close)
 
     async def _attempt(self, task: Task) -> None:
+        new_attempt = functools.partial(AttemptContext, task, step_aside=self._scheduler.step_aside)
         while True:
             with suppress(RepeatAttemptError):
-                return await self._workers.undisturbed(lambda: AttemptContext(task), self._make)
+                return await self._workers.undisturbed(new_attempt, self._make)
 
     async def _make(self, attempt: AttemptContext) -> None:
         target, timeout = self._targets[attempt.task.target.kind], self._settings.timeout

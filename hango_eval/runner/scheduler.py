@@ -8,8 +8,8 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from fractions import Fraction
 
 from hango_eval._util.log import log
@@ -29,13 +29,15 @@ class Throttle:
     """How many attempts may be in flight: halved on a 429, then one more per attempt that ends."""
 
     def __init__(self, concurrency: int) -> None:
-        self.limit = self._concurrency = concurrency
+        self._concurrency = concurrency
+        self.limit = concurrency
         self._eased_at = 0.0
 
     def ease_off(self) -> None:
         # One burst of refusals is one signal.
         if time.monotonic() - self._eased_at > 1:
-            self.limit, self._eased_at = max(1, self.limit // 2), time.monotonic()
+            self.limit = max(1, self.limit // 2)
+            self._eased_at = time.monotonic()
             log.debug("the server answered 429; easing off to %d attempts at once", self.limit)
 
     def recover(self) -> None:
@@ -50,7 +52,8 @@ class Cohort:
     """
 
     def __init__(self) -> None:
-        self._released, self._is_gathering = asyncio.Event(), False
+        self._released = asyncio.Event()
+        self._is_gathering = False
 
     async def join(self) -> None:
         if not self._is_gathering:
@@ -67,14 +70,19 @@ class Cohort:
 
 
 class Budget:
+    """What the run has spent, against `--budget`. The runner charges it with each attempt that ends."""
+
     def __init__(self, dollars: Fraction | None) -> None:
         self._allowed = None if dollars is None else dollars * MICRO_CENTS_PER_DOLLAR
-        self._spent = self._unpriced = 0
+        self._spent = 0
+        self._unpriced = 0
+        """How many attempts reached the agent, and have no known cost."""
         self._dearest: int | None = None
 
     def charge(self, attempt: Attempt) -> None:
         if (cost := attempt.cost_micro_cents) is not None:
-            self._spent, self._dearest = self._spent + cost, max(cost, self._dearest or 0)
+            self._spent += cost
+            self._dearest = max(cost, self._dearest or 0)
         elif attempt.run_id or attempt.duration_ms is not None:
             self._unpriced += 1
 
@@ -103,7 +111,8 @@ class ErrorStreak:
 
     def note(self, task_id: str, attempt: Attempt) -> None:
         if attempt.status != "error":
-            self._task_ids, self._length = set(), 0
+            self._task_ids.clear()
+            self._length = 0
             return
         if attempt.owner == "check" and attempt.duration_ms is None:
             return  # It was turned away for its checks before it ran, which says nothing of other tasks.
@@ -115,6 +124,8 @@ class ErrorStreak:
 
 
 class Scheduler:
+    """Keeps as many attempts in flight as the throttle allows. The runner gives it one round at a time."""
+
     def __init__(
         self,
         attempt: Callable[[Task], Awaitable[None]],
@@ -122,9 +133,14 @@ class Scheduler:
         refusal: Callable[[], str | None],
     ) -> None:
         """`refusal` is asked before each start. When it gives a reason, the live attempts may still end."""
-        self._attempt, self._throttle, self._refusal = attempt, throttle, refusal
+        self._attempt = attempt
+        self._throttle = throttle
+        self._refusal = refusal
         self._waiting: deque[Task] = deque()
         self._live: set[asyncio.Task[None]] = set()
+        self._aside: set[asyncio.Event] = set()
+        """An event for each live attempt that has given up its place. It is set when it has one again."""
+        self._returning: deque[asyncio.Event] = deque()
         self._idle = asyncio.Event()
         self._aborted = False
         self._crash: BaseException | None = None
@@ -152,9 +168,24 @@ class Scheduler:
     def abort(self, reason: str) -> None:
         """Cancel the live attempts and start no more."""
         if not self._aborted:  # Cancelling twice would cut their clean-up short.
-            self._aborted, self.stop_reason = True, reason
+            self._aborted = True
+            self.stop_reason = reason
             for live in self._live:
                 live.cancel()
+
+    @asynccontextmanager
+    async def step_aside(self) -> AsyncIterator[None]:
+        """Give the calling attempt's place to another. Afterwards it gets the next place that is free."""
+        has_place = asyncio.Event()
+        self._aside.add(has_place)
+        try:
+            self._fill_places()
+            yield
+            self._returning.append(has_place)
+            self._fill_places()
+            await has_place.wait()
+        finally:
+            self._aside.discard(has_place)
 
     def call_soon(self, work: Callable[[], None]) -> None:
         """Do `work` in the loop's next pass. If it raises, the run ends as when an attempt does."""
@@ -171,8 +202,20 @@ class Scheduler:
         self._crash = self._crash or error
         self.abort(f"{type(error).__name__} in hango-eval")
 
+    @property
+    def _has_room(self) -> bool:
+        return len(self._live) - len(self._aside) < self._throttle.limit
+
+    def _fill_places(self) -> None:
+        while self._returning and self._has_room:
+            has_place = self._returning.popleft()
+            self._aside.discard(has_place)
+            has_place.set()
+        while self._start_one():
+            pass
+
     def _start_one(self) -> bool:
-        if not self._waiting or len(self._live) >= self._throttle.limit:
+        if not self._waiting or not self._has_room:
             return False
         if reason := self.stop_reason or self._refusal():
             self.stop_reason = reason
@@ -191,14 +234,14 @@ class Scheduler:
         elif error:
             self._crashed(error)
         self._throttle.recover()
-        while self._start_one():
-            pass
+        self._fill_places()
         if not self._live:
             self._idle.set()
 
     @contextmanager
     def aborting_on_signals(self) -> Iterator[None]:
-        loop, previous = asyncio.get_running_loop(), {}
+        loop = asyncio.get_running_loop()
+        previous = {}
         # Not on Windows, nor off the main thread.
         with suppress(NotImplementedError, RuntimeError):
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -214,6 +257,8 @@ class Scheduler:
 
 
 class Progress:
+    """Counts the attempts that have ended, and logs the count now and then. A terminal gets a bar instead."""
+
     def __init__(self) -> None:
         self.planned = 0
         self._counts = {"passed": 0, "failed": 0, "error": 0}

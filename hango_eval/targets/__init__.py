@@ -5,7 +5,7 @@ Only the targets that the selected tasks use are imported, or have to be configu
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +17,9 @@ from hango_eval.gateway.handlers import Handler
 from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
+
+StepAside = Callable[[], AbstractAsyncContextManager[None]]
+"""For an attempt that only waits. Inside it, the attempt does not count towards `--concurrency`."""
 
 
 @dataclass(slots=True)
@@ -41,6 +44,7 @@ class AttemptContext:
     """What its model calls pass through besides the observer, in order."""
     is_replayed: bool = False
     """Its model calls are answered from a recording, and none may reach a provider."""
+    step_aside: StepAside = nullcontext
 
     def fill(self, text: str) -> str:
         return placeholders.fill(text, self.nonce, self.seed)

@@ -1,11 +1,13 @@
 """What the gate needs of a server with agents, sessions and runs, whatever its routes are."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from hango_eval.checks.calls import is_delegation
 from hango_eval.records.transcript import Message, Observation, State, ToolCall, Usage
+from hango_eval.targets import StepAside
 
 if TYPE_CHECKING:
     from hango_eval._util.http import Service
@@ -143,10 +145,18 @@ class ExpectedUsage:
     """Whether the conversation is long enough for a summary, which is a model call that leaves no reply."""
     is_checked: bool
     """Whether a check or a budget will be judged on it."""
+    step_aside: StepAside
+    """For a wait during which other attempts may go ahead."""
 
     @classmethod
     def of(
-        cls, run: Run, conversation: Conversation, replies: list[Message], *, is_checked: bool
+        cls,
+        run: Run,
+        conversation: Conversation,
+        replies: list[Message],
+        *,
+        is_checked: bool,
+        step_aside: StepAside = nullcontext,
     ) -> "ExpectedUsage":
         calls = sum(reply.role == "assistant" for reply in replies)
         answered = run.state == "succeeded" or (run.state is not None and calls > 0)
@@ -154,7 +164,7 @@ class ExpectedUsage:
         delegated = any(is_delegation(call.name, call.arguments) for call in tool_calls)
         length = sum(len(message.content) for message in conversation.messages)
         length += sum(len(call.output or "") + len(str(call.arguments)) for call in conversation.tool_calls)
-        return cls(answered, calls, not delegated, length > _SHORTEST_SUMMARISED, is_checked)
+        return cls(answered, calls, not delegated, length > _SHORTEST_SUMMARISED, is_checked, step_aside)
 
 
 class ServerApi(Protocol):

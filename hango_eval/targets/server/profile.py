@@ -50,7 +50,7 @@ class Profile(MessageShape):
     states: dict[str, list[str]]
     file_encoding: Literal["text", "base64", "raw"] | None
     """None leaves it to be told from the replies."""
-    usage_delay: float = Field(ge=0, le=300)
+    usage_delay: float | None = Field(ge=0, le=300)
     """Seconds after a run's end during which its usage may still grow."""
 
 

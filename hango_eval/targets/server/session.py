@@ -6,13 +6,14 @@ import re
 import time
 import unicodedata
 from collections.abc import Awaitable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, EvalError, RepeatAttemptError
 from hango_eval.records.transcript import ToolCall, Transcript, Turn
-from hango_eval.targets import AttemptContext
+from hango_eval.targets import AttemptContext, StepAside
 from hango_eval.targets.server import (
     Agent,
     Conversation,
@@ -84,12 +85,14 @@ class ServerSession:
         attempt: AttemptContext,
         shared: SharedAgent | None,
         is_usage_checked: bool,
+        step_aside: StepAside = nullcontext,
     ) -> None:
         self._api = api
         self._agent = agent
         self._attempt = attempt
         self._shared = shared
         self._is_usage_checked = is_usage_checked
+        self._step_aside = step_aside
         self._run_count = 0
         self._last_run: Run | None = None
         self._session_id = ""
@@ -109,7 +112,13 @@ class ServerSession:
         _record_time(run, turn)
         await self._read_replies(run, turn)
         self._note_memory(turn)
-        expected = ExpectedUsage.of(run, self._conversation, turn.replies, is_checked=self._is_usage_checked)
+        expected = ExpectedUsage.of(
+            run,
+            self._conversation,
+            turn.replies,
+            is_checked=self._is_usage_checked,
+            step_aside=self._step_aside,
+        )
         turn.usage = await self._api.usage(run, expected)
         if self._shared and self._shared.memory_writer not in (None, self._attempt.id):
             # It may have read what the other attempt wrote. The next try gets an agent of its own.

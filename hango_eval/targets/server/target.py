@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from hango_eval._util.options import variable
 from hango_eval._util.text import digest, slugify
@@ -106,7 +106,8 @@ class ServerTarget:
         )
         shared = None if task.needs_own_agent else await self._shared_agent(task)
         if shared and not shared.memory_writer:
-            yield ServerSession(self._api, shared.agent, attempt, shared, is_usage_checked)
+            step_aside = attempt.step_aside if self._may_overlap(task) else nullcontext
+            yield ServerSession(self._api, shared.agent, attempt, shared, is_usage_checked, step_aside)
             return
         slug = agent_slug(task.family, self._settings.namespace, attempt.id)
         agent = await self._api.provide_agent(slug, task.agent)
@@ -116,6 +117,16 @@ class ServerTarget:
             patience = self._settings.retry_for
         finally:
             await tidy(f"remove the agent {agent.slug}", self._api.delete_agent(agent), patience)
+
+    def _may_overlap(self, task: Task) -> bool:
+        """Whether another attempt may take this one's place while it waits for its usage.
+
+        A budget needs the cost before more is spent. Later steps, hooks and checks of files or in Python
+        may need the server to stay as the run left it.
+        """
+        has_more_to_do = task.setup or task.teardown or task.paths or task.has_python_check
+        is_one_step = len(task.all_steps) == 1 and not task.user
+        return self._settings.budget is None and is_one_step and not has_more_to_do
 
     async def close(self) -> None:
         # Or the next run would start with this one's memories, and might pass on them.

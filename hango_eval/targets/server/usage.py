@@ -62,15 +62,18 @@ class UsageMeter:
     Waiting for that takes time, so a server that has been prompt for its first runs is then believed.
     """
 
-    def __init__(self, endpoint: Endpoint, delay: float) -> None:
-        """`delay` is how long after a run's end its usage is known to keep growing."""
+    def __init__(self, endpoint: Endpoint, delay: float | None) -> None:
+        """`delay` is how long after a run's end its usage may keep growing, if the profile says."""
         self._endpoint = endpoint
         self._fields = endpoint.fields
         self._pager = Pager(endpoint)
         self._delay = delay
         self._filter_proven = False
         self._proving = asyncio.Lock()
-        self._prompt_runs = 0
+        self._prompt_runs = _PROMPT_RUNS_TO_TRUST if delay == 0 else 0
+        self._runs_on_trial = 0
+        """How many runs are being watched to learn whether the server is prompt."""
+        self._trial_ended = asyncio.Event()
         self._longest_gap = 0.0
         """The longest that a run's usage has stood still and then grown."""
         self._counts_each_call: bool | None = None
@@ -108,8 +111,30 @@ class UsageMeter:
         if not reading.has_arrived and not expected.answered:
             # A run that ended without a word may have cost nothing. One that was cut off did not.
             return reading.usage if run.state else Usage()
-        began = changed_at = time.monotonic()
-        not_before = (run.ended_at or began) + self._delay
+        is_untried = self._delay is None and not self._longest_gap
+        if is_untried and self._patience(reading, expected) == SETTLING_SECONDS:
+            async with expected.step_aside():
+                if self._runs_on_trial < _PROMPT_RUNS_TO_TRUST:
+                    return await self._watch_on_trial(run, reading, expected)
+                await self._trial_ended.wait()
+        return await self._watch(run, reading, expected)
+
+    async def _watch_on_trial(self, run: Run, reading: Reading, expected: ExpectedUsage) -> Usage:
+        """Only a few runs are watched. Others that end meanwhile wait to hear what those showed."""
+        self._runs_on_trial += 1
+        self._trial_ended.clear()
+        try:
+            return await self._watch(run, reading, expected)
+        finally:
+            self._runs_on_trial -= 1
+            if not self._runs_on_trial:
+                self._trial_ended.set()
+
+    async def _watch(self, run: Run, reading: Reading, expected: ExpectedUsage) -> Usage:
+        """Read the usage again until it has stood still for long enough, which may be no time at all."""
+        began = time.monotonic()
+        changed_at = began
+        not_before = (run.ended_at or began) + (self._delay or 0)
         pause = 0.05
         patience = self._patience(reading, expected)
         waited = False
