@@ -9,7 +9,7 @@ import functools
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
@@ -113,6 +113,17 @@ class Names:
         )
 
 
+class _Candidates(NamedTuple):
+    """Where one field may be, in objects that have one set of keys."""
+
+    spellings: list[tuple[str, str, list[str]]]
+    """Each spelling that begins with one of the keys, with that key and the rest of its path."""
+    at_top: list[tuple[str, str]]
+    """Those that are just the key. They are the only ones to try, unless a wrapper holds an object."""
+    wrappers: set[str]
+    """The keys that the others begin with."""
+
+
 class _Spellings:
     """Finds every usual spelling of one field in an object."""
 
@@ -126,23 +137,24 @@ class _Spellings:
         # A server's objects have few sets of keys, so each set is matched only once.
         self._candidates = functools.lru_cache(maxsize=256)(self._match)
 
-    def _match(self, keys: tuple[str, ...]) -> list[tuple[str, str, list[str]]]:
-        """Each spelling that begins with one of `keys`, with that key and the rest of its path."""
-        return [
+    def _match(self, keys: tuple[str, ...]) -> _Candidates:
+        spellings = [
             (path, key, rest) for path, (first, *rest) in self._paths for key in keys if folded(key) == first
         ]
+        at_top = [(path, key) for path, key, rest in spellings if not rest]
+        return _Candidates(spellings, at_top, {key for _, key, rest in spellings if rest})
 
     def find(self, document: Any) -> list[tuple[str, Any]]:
         if not isinstance(document, dict):
             return []
-        found = []
-        for path, key, rest in self._candidates(tuple(document)):
-            value = document[key]
-            if rest and not isinstance(value, dict):
-                continue
-            if (value := functools.reduce(_member, rest, value)) is not _ABSENT:
-                found.append((path, value))
-        return found
+        spellings, at_top, wrappers = self._candidates(tuple(document))
+        for wrapper in wrappers:
+            if isinstance(document[wrapper], dict):
+                found = (
+                    (path, functools.reduce(_member, rest, document[key])) for path, key, rest in spellings
+                )
+                return [(path, value) for path, value in found if value is not _ABSENT]
+        return [(path, document[key]) for path, key in at_top] if at_top else []
 
 
 def _member(value: Any, folded_key: str) -> Any:
