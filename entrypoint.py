@@ -4,6 +4,7 @@ import signal
 import sys
 from pathlib import Path
 
+from hango_eval._util.collector import collect_less_often
 from hango_eval._util.log import log_to_stderr
 from hango_eval.ci.container import handing_over_new_files
 
@@ -16,6 +17,7 @@ with handing_over_new_files(Path.cwd()):
 
         cli.main()
     else:
+        collect_less_often()
         from hango_eval.ci.github import host
 
         log_to_stderr()

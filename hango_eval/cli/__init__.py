@@ -8,6 +8,7 @@ import traceback
 
 import click
 
+from hango_eval._util.collector import collect_less_often
 from hango_eval._util.log import log, log_to_stderr
 from hango_eval._util.options import load_dotenv
 from hango_eval.errors import EvalError, NoVerdictError, UsageError
@@ -86,6 +87,7 @@ def _exit_code() -> int:
 
 
 def main() -> None:
+    collect_less_often()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
