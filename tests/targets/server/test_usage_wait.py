@@ -1,4 +1,4 @@
-"""While the first runs show whether a server's usage is prompt, other attempts go ahead where that is safe."""
+"""While the first runs show whether usage is prompt, other attempts go ahead where that is safe."""
 
 import time
 
