@@ -61,7 +61,8 @@ def start_up(scratch, rounds):
 
 def action_overhead(folder, rounds):
     with Storage() as storage, FakeGitHub(storage) as github, FakeHango() as hango, redirect_stdout(None):
-        action, extra = Runner(folder, github, hango), []
+        action = Runner(folder, github, hango)
+        extra = []
         for index in range(12):
             write_task(action.workspace, f"task-{index}")
         action.upload(action.start(push()).wait())
@@ -75,11 +76,9 @@ def action_overhead(folder, rounds):
 
 
 def large_inputs(scratch, rounds):
-    many, long, chatty = (
-        make_suite(scratch, 5000),
-        make_suite(scratch, 1, padding=10**7),
-        make_suite(scratch, 1, events=10**5, seconds=0.001),
-    )
+    many = make_suite(scratch, 5000)
+    long = make_suite(scratch, 1, padding=10**7, counts_calls=True)
+    chatty = make_suite(scratch, 1, events=10**5, seconds=0.001, counts_calls=True)
     write_pair(many, 5000)
     compare = ("compare", "base.json", "new.json")
     api = "import hango_eval; exit(hango_eval.run(repeat=4, concurrency=32, fail_under=1).verdict.exit_code)"
@@ -90,6 +89,7 @@ def large_inputs(scratch, rounds):
         "`rescore`, all 40": partial(once, ours("rescore", "local", "--label", "again"), long),
         "`run`, a stream of 100,000 events": our_run(chatty, 1, 1),
         "`hango_eval.run`, 500 × 4": partial(served, [sys.executable, "-c", api], make_suite(scratch, 500)),
+        "`run`, 5,000 × 4": our_run(many, 4, 32),
         "`list`, 5,000 tasks": partial(once, ours("list"), many),
         **{
             f"`compare --format {name}`, 5,000 × 4": partial(

@@ -1,14 +1,13 @@
-"""Whole runs, beside the peers and at sizes that only we try."""
+"""Whole runs, beside the peers and another build of hango-eval."""
 
-import json
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
-from benchmarks.speed.measure import in_turn, once, ours, peer_python
+from benchmarks.speed.measure import Cost, in_turn, once, ours, peer_python, print_heading, print_row
 from tests.support.builders import write_task
 
 HERE = Path(__file__).parent
@@ -28,6 +27,31 @@ async def answer(text):
     usage = {"input_tokens": 90, "output_tokens": 30, "cost_micro_cents": 5000}
     return {"text": "The note is saved. Done.", "tool_calls": [call], **usage}
 """
+OTHER_BUILD = "the other build"
+
+
+class Load(NamedTuple):
+    """A suite, and how it is run."""
+
+    title: str
+    tasks: int
+    repeat: int
+    concurrency: int
+    agent: dict
+    """Keywords for `make_suite`."""
+
+
+INSTANT = (
+    Load("Server", 12, 3, 8, {}),
+    Load("Server that counts its model calls", 12, 3, 8, {"counts_calls": True}),
+    Load("Server", 500, 4, 32, {}),
+    Load("Python", 12, 3, 8, {"python": True}),
+    Load("Python", 500, 4, 32, {"python": True}),
+)
+SLOW = (
+    Load("Server, 1 s a run", 40, 3, 8, {"seconds": 1}),
+    Load("Server, 1 s a run", 500, 4, 200, {"seconds": 1}),
+)
 
 
 def make_suite(scratch, count, *, python=False, **agent):
@@ -53,50 +77,39 @@ def served(command, folder):
         return once(command, folder, env | {"XDG_DATA_HOME": folder, "XDG_CACHE_HOME": folder})
 
 
+def run_arguments(repeat, concurrency):
+    return ["run", "--repeat", repeat, "--concurrency", concurrency, "--fail-under", 1]
+
+
 def our_run(folder, repeat, concurrency):
-    command = ours("run", "--repeat", repeat, "--concurrency", concurrency, "--fail-under", 1)
-    return partial(served, command, folder)
+    return partial(served, ours(*run_arguments(repeat, concurrency)), folder)
 
 
-def race(folder, repeat, concurrency, rounds, peers):
-    contenders = {"hango-eval": our_run(folder, repeat, concurrency)}
+def race(load, scratch, rounds, peers, other_build):
+    """Each contender has a suite of its own, so that none meets another's results."""
+    commands = {"hango-eval": ours(*run_arguments(load.repeat, load.concurrency))}
+    if other_build:
+        commands[OTHER_BUILD] = [other_build, *run_arguments(load.repeat, load.concurrency)]
     for name in peers:
         environment, script = PEERS[name]
-        command = [peer_python(environment), HERE / "peers" / script, "evals/tasks", repeat, concurrency]
-        contenders[name] = partial(served, command, folder)
-    return in_turn(contenders, rounds)
+        glue = HERE / "peers" / script
+        commands[name] = [peer_python(environment), glue, "evals/tasks", load.repeat, load.concurrency]
+    contenders = {
+        name: partial(served, command, make_suite(scratch, load.tasks, **load.agent))
+        for name, command in commands.items()
+    }
+    # A short run's time varies most, and costs least to repeat.
+    return in_turn(contenders, rounds * 3 if load.tasks < 20 else rounds)
 
 
-def reported_duration(folder):
-    tasks = json.loads((folder / "evals/results/local.json").read_bytes())["tasks"]
-    return median(attempt["duration_ms"] for task in tasks for attempt in task["attempts"]) / 1000
-
-
-def report(scratch, rounds, peers):
-    print(f"| Load | hango-eval | {' | '.join(peers)} | Ratio to the best peer |")
-    print("|---" * (len(peers) + 3) + "|")
-    small, large = make_suite(scratch, 12), make_suite(scratch, 500)
-    usual, crowded = make_suite(scratch, 40, seconds=1), make_suite(scratch, 500, seconds=1)
-    ran = {}
-    for title, folder, repeat, concurrency, turns in (
-        ("Server, 12 × 3, concurrency 8", small, 3, 8, rounds * 3),
-        ("Server, 500 × 4, concurrency 32", large, 4, 32, rounds),
-        ("Python, 12 × 3, concurrency 8", make_suite(scratch, 12, python=True), 3, 8, rounds * 3),
-        ("Python, 500 × 4, concurrency 32", make_suite(scratch, 500, python=True), 4, 32, rounds),
-        ("Server, 40 × 3, 1 s a run, concurrency 8", usual, 3, 8, rounds),
-        ("Server, 500 × 4, 1 s a run, concurrency 200", crowded, 4, 200, rounds),
-    ):
-        costs = race(folder, repeat, concurrency, turns, peers)
-        ran[folder] = costs["hango-eval"]
-        best = map(min, zip(*(costs[name] for name in peers if name != "bare glue"), strict=True))
-        ratios = " / ".join(f"{own / other:.2f}" for own, other in zip(ran[folder], best, strict=True))
-        print(f"| {title} | {' | '.join(map(str, costs.values()))} | {ratios} |", flush=True)
+def report(loads, scratch, rounds, peers, other_build):
+    others = [OTHER_BUILD] if other_build else []
+    ratios = [f"Ratio to {name}" for name in (*others, "the best peer")]
+    print_heading("Load", "hango-eval", *others, *peers, *ratios)
+    for load in loads:
+        costs = race(load, scratch, rounds, peers, other_build)
+        best_peer = Cost(*map(min, zip(*(costs[name] for name in peers if name != "bare glue"), strict=True)))
+        yardsticks = [*(costs[name] for name in others), best_peer]
+        title = f"{load.title}, {load.tasks} × {load.repeat}, concurrency {load.concurrency}"
+        print_row(title, *costs.values(), *(costs["hango-eval"].ratio_to(each) for each in yardsticks))
     print()
-    for folder, ideal in ((usual, 15), (crowded, 10)):
-        print(
-            f"Waiting: {ran[folder].wall / ideal:.3f} of the ideal {ideal} s; "
-            f"the median reported duration is {reported_duration(folder):.3f} of the true 1 s."
-        )
-    huge = in_turn({"": our_run(make_suite(scratch, 5000), 4, 32)}, rounds)[""]
-    growth = " / ".join(f"{big / small:.1f}" for big, small in zip(huge, ran[large], strict=True))
-    print(f"5,000 × 4: {huge}, which is {growth} times 500 × 4.\n")

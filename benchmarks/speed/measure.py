@@ -17,7 +17,8 @@ QUIET = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "OTEL_SDK_DISA
 # The system adds up the CPU of a command's own children, such as workers, but not their memory.
 _LAUNCHER = """
 import json, os, sys, threading, time
-began, peaks = time.perf_counter(), {}
+began = time.perf_counter()
+peaks = {}
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 
@@ -32,19 +33,34 @@ def watch_children():
 
 threading.Thread(target=watch_children, daemon=True).start()
 _, status, used = os.wait4(pid, 0)
-wall, kilobytes = time.perf_counter() - began, used.ru_maxrss + sum(peaks.values())
+wall = time.perf_counter() - began
+kilobytes = used.ru_maxrss + sum(peaks.values())
 cost = wall, used.ru_utime + used.ru_stime, kilobytes / 1024
 print(json.dumps([os.waitstatus_to_exitcode(status), *cost]))
 """
 
 
 class Cost(NamedTuple):
+    """What one run of a command took, its workers included."""
+
     wall: float
     cpu: float
     megabytes: float
 
     def __str__(self):
         return f"{self.wall:.2f} / {self.cpu:.2f} / {self.megabytes:.0f}"
+
+    def ratio_to(self, other):
+        return " / ".join(f"{own / others:.2f}" for own, others in zip(self, other, strict=True))
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_heading(*titles):
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
 
 
 def ours(*arguments):

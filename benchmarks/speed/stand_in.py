@@ -1,6 +1,7 @@
 """A hango stand-in that costs as little as Python allows, so that clients are what is measured.
 
 An agent's definition may hold `seconds`, `events` (in its stream) and `padding` (bytes of tool output).
+With `counts_calls`, its usage says how many model calls it covers.
 """
 
 import asyncio
@@ -8,7 +9,9 @@ import itertools
 import json
 import sys
 
-AGENTS, SESSIONS, RUNS = {}, {}, {}
+AGENTS = {}
+SESSIONS = {}
+RUNS = {}
 NUMBERS = itertools.count()
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 ENDED = b'id: end\nevent: run.state\ndata: {"state": "succeeded"}\n\n'
@@ -33,6 +36,13 @@ def messages(run):
         {"role": "assistant", "content": "The note is saved. Done."},
     ]
     return [{"id": str(index), "run_id": run["id"], **message} for index, message in enumerate(said)]
+
+
+def usage(run):
+    totals = {"input_tokens": 90, "output_tokens": 30, "cost_micro_cents": 5000}
+    if not run:
+        return dict.fromkeys(totals, 0)
+    return totals | {"model_calls": 2} if run["agent"].get("counts_calls") else totals
 
 
 def end(run):
@@ -69,18 +79,14 @@ def answer(method, target, body):
         case "GET", "sessions", session, "messages":
             return 200, {"data": messages(SESSIONS[session]["run"]), "next_cursor": None}
         case "GET", "usage":
-            used = int(query.removeprefix("run_id=") in RUNS)
-            return 200, {
-                "input_tokens": 90 * used,
-                "output_tokens": 30 * used,
-                "cost_micro_cents": 5000 * used,
-            }
+            return 200, usage(RUNS.get(query.removeprefix("run_id=")))
     return 404, {"error": {"message": "no such route"}}
 
 
 class Connection(asyncio.Protocol):
     def connection_made(self, transport):
-        self.transport, self.buffer = transport, b""
+        self.transport = transport
+        self.buffer = b""
 
     def data_received(self, data):
         self.buffer += data
