@@ -105,7 +105,7 @@ class HookedCall:
         self._keyless = keyless
         self._is_reporting = False
         caller = link.caller.get()
-        role = None
+        role: str | None = None
         if caller:
             role = caller.role
         elif link.loading:
