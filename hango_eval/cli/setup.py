@@ -74,7 +74,8 @@ def _next_steps(agent: Agent) -> Iterator[str]:
     else:
         environment = ".venv" if Path(".venv").is_dir() else "PATH/TO/YOUR/python"
         python = f" --python {environment}" if agent.kind == "python" else ""
-        yield f"With your agent's keys in the environment or in .env: hango-eval run{python}"
+        yield f"With your agent's keys in the environment or in .env: hango-eval doctor{python}"
+        yield f"Write your own tasks in evals/tasks. Then: hango-eval run{python}"
     if agent.kind in ("python", "command") or agent.local_url:
         yield "Check that the steps in .github/workflows/evals.yml install and start what your agent needs."
     yield "On GitHub, set the variables and secrets that .github/workflows/evals.yml names."

@@ -165,9 +165,10 @@ def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     if deepening:
+        most = counted(sum(deepening.values()), "more attempt")
         sentence += (
-            f" Tasks that mostly pass then get up to {max(deepening.values()):,} more each, to deepen the "
-            f"baseline: at most {counted(sum(deepening.values()), 'attempt')}{_priced(deepening, costs)}."
+            f" Tasks that mostly pass then get up to {max(deepening.values()):,} more each, to measure their "
+            f"pass rates well. That is at most {most}{_priced(deepening, costs)}."
         )
     return sentence
 

@@ -62,9 +62,10 @@ def test_the_guide_leads_to_a_red_check_and_its_fix(tmp_path, github, model):
     assert "2 tasks: all passing" in type_in("run.sh")
     assert_shown("audit.txt", type_in("audit.sh"))
     assert_shown("try.txt", type_in("try.sh"))
-
     run_workflow(push())
+
     save("app/support.py", AGENT.replace(RULE, ""))
+    assert laptop(GUIDE["try.sh"].splitlines()[1]).returncode == 1
     assert run_workflow(pull_request()) == (1, "fail")
     comment = Comment(github.comments[0]["body"]).visible
     assert_shown("comment.txt", comment)
