@@ -113,6 +113,8 @@ class Moves:
         return self._tests[measure].is_significant(measure.samples(task))
 
     def has_moved(self, column: Column, task: TaskView) -> bool:
+        if task.row.cleared:  # It repeated its recording, so it is not among the tasks that are tested.
+            return False
         return _is_large(column, task) and self._is_significant(_MEASURES[column], task)
 
     def _changes(self, task: TaskView) -> list[Line]:
