@@ -33,6 +33,9 @@ build/frameworks/.installed: requirements/frameworks.txt | .venv/.product
 	@echo "Installing the agent frameworks that the tests run into $(@D)."
 	@$(BIN)/python -m venv --clear $(@D)
 	$(call pip_install,$(@D)) --no-deps --requirement $<
+	@# Each test imports them afresh, and a third of that time would go to the garbage collector.
+	@echo 'import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)' \
+		> "$$(echo $(@D)/lib/python*/site-packages)/collect_seldom.pth"
 	@touch $@
 
 test: .venv/.tools build/frameworks/.installed

@@ -62,13 +62,13 @@ def files_in(github, artifact):
 
 
 def test_main_is_recorded_a_refactor_is_free_and_a_bad_prompt_is_red_until_accepted(host, github, model):
-    def job(trigger, source, env=model.env):
+    def job(trigger, source, env=model.env, **inputs):
         (host.workspace / "agent.py").write_text(source)
         shutil.rmtree(host.workspace / "evals/results", ignore_errors=True)
         model.asked.clear()
-        return host(trigger, env=env)
+        return host(trigger, env=env, **inputs)
 
-    recorded = job(push("main-1"), AGENT)
+    recorded = job(push("main-1"), AGENT, max_attempts=6)
     assert recorded.ending == (0, "no-baseline") and model.asked
     assert recorded.artifact["name"] == "hango-eval-results"
     assert files_in(github, recorded.artifact) == ["html", "json", "replay"]
