@@ -2,10 +2,11 @@
 
 import json
 import re
+from fractions import Fraction
 
 import pytest
 
-from hango_eval.settings import Settings
+from hango_eval.settings import Rules, Settings
 from tests.report.rendering import Comment
 from tests.report.scenes import failed, passed, rendered, results, task
 from tests.support.builders import write_task
@@ -109,6 +110,15 @@ def test_results_without_that_answer_do_not_pass_off_the_last_one_for_it():
 def test_a_model_has_changed_only_when_another_takes_its_place(before, after, told):
     output = rendered("text", *(results(task("t", passed(), model=model)) for model in (before, after)))
     assert re.findall("The model changed.*", output) == ([told] if told else [])
+
+
+def test_a_replayed_task_with_a_slow_live_attempt_is_not_called_slower():
+    recorded = {"replay": {"recording": "abc"}}
+    base = results(task("t", passed(), passed(), **recorded))
+    attempts = [passed(replayed=True, duration_ms=None), passed(duration_ms=50_000)]
+    candidate = results(task("t", *attempts, cleared_by="abc", **recorded))
+    output = rendered("text", base, candidate, Rules(confidence=Fraction("0.95")))
+    assert re.search(r"(?m)^= +t .* \$0.0041 +50.0s$", output), output
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "html"])
