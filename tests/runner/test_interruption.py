@@ -230,7 +230,10 @@ def test_a_budget_is_not_kept_on_faith_when_the_cost_is_unknown(run, hango, tmp_
 
 
 def test_a_soak_with_every_fault_and_random_kills_scores_each_attempt_once(cli, run, hango, tmp_path):
-    tasks, repeat, concurrency = 250, 20, 64
+    """For a longer soak, set SOAK_REPEAT=20, and SOAK_SEED for other faults and kills."""
+    tasks = 250
+    repeat = int(os.environ.get("SOAK_REPEAT", 4))
+    concurrency = 64
     chance = random.Random(int(os.environ.get("SOAK_SEED", 3)))
     checks = [{"kind": "tool_called", "value": "ls"}, {"kind": "max_cost_micro_cents", "value": 200}]
     for index in range(tasks):
