@@ -41,7 +41,7 @@ def _unmatched_stubs(run: Results) -> Line:
     return [
         "A call of ",
         *_some(sorted(tools)),
-        " fitted no stub and got an error, in ",
+        " fitted no stub, or the model was not offered that tool, so it got an error, in ",
         *_some(task_ids),
         ".",
     ]

@@ -9,6 +9,7 @@ from hango_eval.llm.wire import ToolResult, ToolUse
 from hango_eval.suite.stubs import ANY_TOOL, Stub
 
 NO_STUB_FITS = "The tool is not available with these arguments."
+NOT_OFFERED = "The tool is not available: it is not among the tools that were offered."
 # `search_direct_flight` and `search_onestop_flight` are two tools, at 0.78.
 _NEAR_NAME = 0.85
 
@@ -18,7 +19,7 @@ class StubChoice:
 
     def __init__(self, stubs: Sequence[Stub], fill: Callable[[str], str]) -> None:
         self.unmatched: list[str] = []
-        """The tool of each call that fitted none of that tool's stubs."""
+        """The tool of each call that fitted none of that tool's stubs, or whose tool was not offered."""
         self._stubs = stubs
         self._fill = fill
         self._uses = Counter[int]()
@@ -39,11 +40,16 @@ class StubChoice:
         return bool(own)
 
     def answer(self, call: ToolUse, offered: Collection[str]) -> ToolResult | None:
-        """None if the real tool is to run."""
+        """None if the real tool is to run. `offered` are the tools that the model could call just then."""
         tool = call.name
         if tool not in offered:
             # Some frameworks forgive a model that writes `IssueRefund`, and would run the real tool.
             tool = next((name for name in self.names if is_tool(tool, name, wary=True)), tool)
+            if not self.may_answer(tool):
+                return None
+            # The stub's result would hide that the agent no longer has the tool.
+            self.unmatched.append(call.name)
+            return ToolResult(call.id, NOT_OFFERED, failed=True)
         own = [(place, stub) for place, stub in enumerate(self._stubs) if stub.is_for(tool, self._fill)]
         for place, stub in own:
             if self._uses[place] != stub.times and stub.takes(call.arguments, self._fill):

@@ -18,6 +18,7 @@ from hango_eval.llm.wire import MALFORMED, Completion, ToolResult, ToolUse
 from hango_eval.records.transcript import CALL_IN_TEXT, Turn
 from hango_eval.stubs.choice import StubChoice
 from hango_eval.stubs.history import History, Withheld
+from hango_eval.stubs.offered import defined_in, has_unnamed_tools
 from hango_eval.suite.stubs import Stub
 
 MAX_HIDDEN_ROUNDS = 50
@@ -58,6 +59,8 @@ class StubHandler(Handler):
         """Why the stubs cannot be used. Once it is set, every call is refused."""
         self.error: AttemptError | None = None
         self._is_looping = False
+        self._loaded: set[str] = set()
+        """The tools that messages have defined, as the result of a tool search does."""
         self._histories: dict[str, History] = {}
         self._interrupted: dict[bytes | None, _Progress] = {}
         """By the agent's request, those that got no reply. A retry goes on from there, so that no
@@ -128,7 +131,7 @@ class StubHandler(Handler):
             reply = wire_format.reply_messages(wire_format.whole_reply(body), progress.request)
             calls = wire_format.calls_in(reply)
             self._require_native_calls(completion, calls, has_tools=bool(_tools_of(exchange)))
-            results = self._answer(calls)
+            results = self._answer(calls, self._offered_now(exchange, wire_format, progress.request, reply))
             if not results:
                 history.remember(exchange.document, reply, Withheld(progress.rounds))
                 return _with_body(held, body)
@@ -187,7 +190,21 @@ class StubHandler(Handler):
         if has_markup and not has_tools and self.choice.may_answer(""):
             raise CannotStubError("the model calls tools in its text, where the gate cannot answer")
 
-    def _answer(self, calls: list[ToolUse]) -> dict[str, ToolResult]:
+    def _offered_now(
+        self, exchange: Exchange, wire_format: ConversationFormat, request: Json, reply: list[Json]
+    ) -> set[str]:
+        """The tools that the model could call in this reply. Another agent's tools are not among them."""
+        loaded = set(defined_in([*wire_format.messages_of(request), *reply]))
+        self._loaded |= loaded
+        if request.get("previous_response_id") or request.get("conversation"):
+            loaded = self._loaded  # The provider keeps the messages that defined them.
+        offered = {*_tools_of(exchange), *defined_in(request.get("tools") or ()), *loaded}
+        if has_unnamed_tools(request, offered):
+            offered.update(call.name for call in wire_format.calls_in(reply))
+        self.offered |= offered
+        return offered
+
+    def _answer(self, calls: list[ToolUse], offered: set[str]) -> dict[str, ToolResult]:
         """The results of the calls that are stubbed, by id."""
         typos = self.choice.typos(self.offered) if calls else {}
         for call in calls:
@@ -195,7 +212,7 @@ class StubHandler(Handler):
                 raise CannotStubError(typo(typos[call.name], call.name))
         results = {}
         for call in calls:
-            result = self.choice.answer(call, self.offered)
+            result = self.choice.answer(call, offered)
             self._answers[call.id].append(result)
             if result:
                 results[call.id] = result

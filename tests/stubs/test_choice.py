@@ -4,6 +4,7 @@ import pytest
 
 from hango_eval.llm.wire import ToolUse
 from hango_eval.stubs.choice import StubChoice
+from hango_eval.stubs.offered import defined_in
 from hango_eval.suite.stubs import Stub
 
 
@@ -26,8 +27,19 @@ def test_a_slip_in_a_stubs_name(written, offered, is_typo):
     assert stubbing(written).typos([offered]) == ({offered: written} if is_typo else {})
 
 
-def test_a_call_that_the_model_misspells_gets_the_stub_unless_it_names_another_tool():
+def test_a_call_that_the_model_misspells_gets_an_error_unless_it_names_another_tool():
     call = ToolUse("1", "IssueRefund", {})
 
-    assert stubbing("issue_refund").answer(call, ["issue_refund"]).output == "stubbed"
+    assert stubbing("issue_refund").answer(call, ["issue_refund"]).failed
     assert stubbing("issue_refund").answer(call, ["issue_refund", "IssueRefund"]) is None
+
+
+def test_the_tools_that_a_search_loads_are_offered():
+    group = {"type": "namespace", "name": "crm", "tools": [{"type": "function", "name": "find"}]}
+    items = [
+        {"role": "user", "content": "Hi"},
+        {"type": "tool_search_output", "tools": [group]},
+        {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "pay"}]},
+    ]
+
+    assert set(defined_in(items)) == {"crm", "find", "pay"}

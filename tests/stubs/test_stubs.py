@@ -2,6 +2,7 @@
 
 import pytest
 
+from hango_eval.stubs.choice import NOT_OFFERED
 from tests.gateway.shop import COMMAND, PYTHON, Shop, script
 from tests.gateway.test_servers import ROUTE, port, server  # noqa: F401
 from tests.support import docs
@@ -98,6 +99,32 @@ def test_the_manuals_example_holds_when_the_agent_retries_a_failed_call(shop):
         '{"refund": "R-77"}',
     ]
     assert "lookup_order (stubbed)" in shop.cli("doctor", env=shop.model.env).stdout
+
+
+def test_a_stub_answers_only_a_tool_that_the_request_offered(shop):
+    def insists(asked):
+        return f"It is {asked.results[-1]}." if asked.results else Say(calls=[REFUND])
+
+    refund = {"type": "function", "name": "issue_refund"}
+    knobs = {
+        "offered": {},
+        "removed": {"tools": {"issue_refund": None}},
+        "grouped": {"body": {"tools": [{"type": "namespace", "name": "shop", "tools": [refund]}]}},
+    }
+    shop.model.script = insists
+    shop.knobs(knobs)
+    for name in knobs:
+        checks = says("It is refunded."), {"kind": "tool_called", "value": "issue_refund"}
+        shop.task(name, *checks, stubs=[{"tool": "issue_refund", "returns": "refunded"}])
+
+    shop.run(*ONCE)
+
+    assert [shop.attempt(name)["status"] for name in knobs] == ["passed", "failed", "passed"]
+    assert "the model was not offered that tool, so it got an error, in removed" in shop.said
+    assert {result for asked in shop.model.asked for result in asked.results} == {
+        "refunded",
+        f"Error: {NOT_OFFERED}",
+    }
 
 
 def test_the_hidden_loop_ends(shop):
