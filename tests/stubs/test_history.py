@@ -1,5 +1,7 @@
 """What the agent did not see goes back in the right place, however the agent has rewritten its history."""
 
+import pytest
+
 from hango_eval.llm.formats import FORMATS
 from hango_eval.llm.wire import ToolResult
 from hango_eval.stubs.history import History, Withheld
@@ -85,3 +87,37 @@ def test_an_identical_call_that_stayed_real_keeps_its_own_result_in_gemini():
         *whole,
         {"role": "user", "parts": [result("stub"), result("real")]},
     ]
+
+
+def calling(style, *calls):
+    """A reply with these calls, each an id and a tool, and then their results."""
+    if style == "openai":
+        listed = [{"id": id_, "function": {"name": tool, "arguments": "{}"}} for id_, tool in calls]
+        reply = [{"role": "assistant", "tool_calls": listed}]
+    elif style == "responses":
+        reply = [
+            {"type": "function_call", "call_id": id_, "name": tool, "arguments": "{}"} for id_, tool in calls
+        ]
+    else:
+        blocks = [{"type": "tool_use", "id": id_, "name": tool, "input": {}} for id_, tool in calls]
+        reply = [{"role": "assistant", "content": blocks}]
+    results = {id_: ToolResult(id_, f"result of {tool}") for id_, tool in calls}
+    return reply, FORMATS[style].result_messages(reply, results, [])
+
+
+@pytest.mark.parametrize("style", ["openai", "responses", "anthropic"])
+@pytest.mark.parametrize("new_ids", [("x", "y"), ("c", "a")])
+def test_the_agent_may_give_the_calls_new_ids(style, new_ids):
+    key = FORMATS[style].messages_key
+    history = History(FORMATS[style])
+    first, first_results = calling(style, (new_ids[0], "find"))
+    second, second_results = calling(style, (new_ids[1], "mail"))
+    whole, whole_results = calling(style, ("b", "pay"), ("c", "mail"))
+    paid = {"b": ToolResult("b", "result of pay")}
+    history.remember({key: [user("Go")]}, calling(style, ("a", "find"))[0], Withheld(hidden("1")))
+    start = [user("Go"), *first, *first_results]
+    history.remember({key: start}, calling(style, ("c", "mail"))[0], Withheld(hidden("2"), whole, paid))
+
+    request = history.restore({key: [*start, *second, *second_results]})
+
+    assert request[key] == [user("Go"), *hidden("1"), *start[1:], *hidden("2"), *whole, *whole_results]
