@@ -51,11 +51,14 @@ def replaces_its_baseline(settings: Settings) -> bool:
 
 @dataclass(frozen=True)
 class FileStore:
+    """The store for `--baseline FILE`. The pipeline uses it in place of a CI host's artifacts."""
+
     path: Path
     settings: Settings
 
     def fetch(self, task_ids: Set[str]) -> Baseline:
-        path, settings = self.path, self.settings
+        path = self.path
+        settings = self.settings
         if replaces_its_baseline(settings) and (settings.shard or not settings.record):
             raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
         if settings.record and not path.exists():
@@ -85,7 +88,7 @@ def find_baseline(
         return store.fetch(task_ids), []
     except NoBaselineError as error:
         if recording:
-            return None, [f"{error.fact} This run records the first."]
+            return None, [f"{error.fact} This run records the first baseline."]
         if not required:
             return None, [f"{error.fact} Nothing was compared, as missing-baseline is 'pass'."]
         if store.change_adds_the_gate():
@@ -103,7 +106,8 @@ def find_baseline(
 
 def unfit_reason(results: Results) -> str | None:
     """Why a run cannot serve as a baseline."""
-    return clause(unfit) if (unfit := health.unfit_as_baseline(results)) else None
+    unfit = health.unfit_as_baseline(results)
+    return clause(unfit) if unfit else None
 
 
 def gap_reason(results: Results, task_ids: Set[str]) -> str | None:
@@ -114,6 +118,8 @@ def gap_reason(results: Results, task_ids: Set[str]) -> str | None:
 
 @dataclass(frozen=True)
 class Judgement:
+    """A verdict with all that is needed to report it and to exit. `judge_results` makes it."""
+
     verdict: Verdict
     context: Context
     """What a report needs beside the verdict."""

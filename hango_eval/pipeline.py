@@ -57,6 +57,11 @@ _UNFIT = "unfit"
 
 @dataclass(frozen=True)
 class Evaluation(Judgement):
+    """A finished run: its `results`, the `verdict` on them, and the `exit_code` that the command gives.
+
+    `hango_eval.run` returns it, and `hango_eval.render` turns it into a report.
+    """
+
     results: Results
     path: Path
     """The results file."""
@@ -127,12 +132,13 @@ def evaluate(
             replay = Replay(settings, tasks, terms.baseline, reuse, terms.output)
             stack.enter_context(replay.standing_in_for_keys())
             runner = Runner(tasks, settings, replay)
-        results.judge_model, results.user_model = runner.judge_model, runner.user_model
+        results.judge_model = runner.judge_model
+        results.user_model = runner.user_model
         results.acceptances = acceptances
         if not settings.replay:
             reuse.carry_without_replay()
         if settings.record and terms.base:
-            left_out = set(results.unselected) - selected  # The other shards' tasks are not.
+            left_out = set(results.unselected) - selected  # Another shard's tasks are not left out.
             private = {task.id: task.private for task in suite if task.id in left_out}
             history.carry(terms.base, results, private, replay=settings.replay)
         log_path = stack.enter_context(logs.run_log(settings.results_dir, settings.label, plan.now()))
@@ -146,7 +152,10 @@ def evaluate_shards(
     """Join the shards' results files, make the follow-up attempts that they call for, and judge the whole."""
     redaction.register_environment()
     report.prepare_files(settings)
-    results, suite, tasks, runner = _merged(files, settings), list[Task](), list[Task](), None
+    results = _merged(files, settings)
+    suite: list[Task] = []
+    tasks: list[Task] = []
+    runner = None
     with suppress(UsageError):  # The page shows the tasks' inputs if this job has their files.
         suite = load_tasks(settings.tasks)
     terms = _terms(settings, {task.id for task in results.tasks}, store, baseline_required)
@@ -177,7 +186,8 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
     """
     if label == settings.label:
         raise UsageError("give the rescored run a --label of its own, so that the original is kept")
-    old, suite = read_results(results_path(settings.results_dir, label)), load_tasks(settings.tasks)
+    old = read_results(results_path(settings.results_dir, label))
+    suite = load_tasks(settings.tasks)
     tasks = rescore.tasks_to_rescore(old, select(suite, (), settings.only))
     judge = open_judge(tasks, settings)
     report.prepare_files(settings)
@@ -187,7 +197,8 @@ def evaluate_again(label: str, settings: Settings, rules: Mapping[str, Any]) -> 
         tool_paths.doubt_unmatched_paths(results, tasks, baseline.results if baseline else None)
         settings = replace(settings, **asdict(rules_of(old, rules)))
         results.rules = stored(settings) if baseline else None
-        results.acceptances, results.history = read_acceptances(settings.tasks), None
+        results.acceptances = read_acceptances(settings.tasks)
+        results.history = None
         path = write_results(results, settings.results_dir)
         return _conclude(results, path, _Terms(path, baseline), settings, log_path, suite)
 
@@ -196,13 +207,14 @@ def _terms(settings: Settings, task_ids: Set[str], store: BaselineStore | None, 
     services = export.choose(settings)
     plan.check_writable(settings.results_dir)
     store = FileStore(settings.baseline, settings) if settings.baseline else store
-    found = (
-        find_baseline(store, task_ids, recording=settings.record, required=required) if store else (None, [])
-    )
+    baseline = None
+    notices: list[str] = []
+    if store:
+        baseline, notices = find_baseline(store, task_ids, recording=settings.record, required=required)
     folder = settings.results_dir.absolute()  # A task's code may change directory.
     if replaces_its_baseline(settings):
         folder = local_folder(folder / _UNFIT)
-    return _Terms(results_path(folder, settings.label), *found, services)
+    return _Terms(results_path(folder, settings.label), baseline, notices, services)
 
 
 def _open_reuse(base: Results | None, results: Results, settings: Settings, job: CiJob | None) -> Reuse:
@@ -214,7 +226,8 @@ def _complete(
     results: Results, runner: Runner | None, tasks: Sequence[Task], terms: _Terms, settings: Settings
 ) -> Path:
     """Make the attempts that the policy asks for, and write the results however that ends. Returns where."""
-    base, path = terms.base, results_path(settings.results_dir, results.label)
+    base = terms.base
+    path = results_path(settings.results_dir, results.label)
     usual = path.absolute()
     results.rules = stored(settings) if base or settings.record else None
 
@@ -254,7 +267,8 @@ def _merged(files: Sequence[Path], settings: Settings) -> Results:
 def _forget_other_replays(merged: Results, base: Results | None) -> None:
     """If the branch has recorded again since the shards ran, their replays say nothing about it."""
     for task in cleared_elsewhere(base, merged):
-        task.attempts, task.cleared_by = [attempt for attempt in task.attempts if not attempt.replayed], None
+        task.attempts = [attempt for attempt in task.attempts if not attempt.replayed]
+        task.cleared_by = None
 
 
 def _join_recordings(files: Sequence[Path], merged: Results, output: Path) -> None:
@@ -277,7 +291,7 @@ def _runner_for_merged(
         if merged.user_model and merged.user_model != runner.user_model:
             raise MissingSettingError(f"set HANGO_EVAL_USER_MODEL to the shards' {merged.user_model}")
     except MissingSettingError as error:
-        log.warning("more attempts would sharpen the verdict; to allow them, %s", error)
+        log.warning("the gate needs more attempts to be sure, but cannot make them; to allow them, %s", error)
         return None
     return runner
 
@@ -288,11 +302,14 @@ def _conclude(
     """Judge and publish results that are already on disk."""
     _, baseline, notices, services, reuse = terms
     notices = [*notices, *(reuse.notes if reuse else ())]
-    # One shard's drop may be another's gain, and each extra look would raise the error rate.
-    judged = (
-        judge_results(None, results, Rules()) if results.shard else judge_results(baseline, results, settings)
-    )
-    verdict, exit_code, notes = judged.verdict, judged.exit_code, list(judged.context.notes)
+    if results.shard:
+        # One shard's drop may be another's gain, and each extra look would raise the error rate.
+        judged = judge_results(None, results, Rules())
+    else:
+        judged = judge_results(baseline, results, settings)
+    verdict = judged.verdict
+    exit_code = judged.exit_code
+    notes = list(judged.context.notes)
     for note in notes:
         log.warning("%s", note)
     if results.shard:

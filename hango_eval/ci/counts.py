@@ -27,6 +27,8 @@ _ATTEMPTS = {
 
 
 class _Counts(Record):
+    """A run's bare outcomes, which are kept in the pull request's comment for a later run to reuse."""
+
     checkout: str | None
     created_at: str | None
     timeout: float | None

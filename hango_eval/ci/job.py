@@ -78,6 +78,8 @@ class Host(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class _Ending:
+    """How the job ends: its exit code, and the texts for the step's summary and the comment."""
+
     exit_code: int
     verdict: str
     summary: str
@@ -96,14 +98,16 @@ class Job:
     def __init__(
         self, open_host: Callable[[Inputs], Host], given: Given, spell: Callable[[str], str]
     ) -> None:
-        self._given, self._spell = given, spell
+        self._given = given
+        self._spell = spell
         self._inputs, self._faults = read_inputs(given, spell)
         self._host = open_host(self._inputs)
         # A shard leaves the comment to the job that merges.
         self._comments = self._inputs.comment and bool(self._inputs.merge or not typed(given, "shard"))
 
     def run(self) -> int:
-        ending, host = self._conclude(), self._host
+        ending = self._conclude()
+        host = self._host
         try:
             host.set_outputs({"verdict": ending.verdict})
             host.add_summary(ending.summary)
@@ -123,17 +127,17 @@ class Job:
                     self._host.mark_comment_pending(self._bare_report("⏳", "no verdict yet"))
                 return self._evaluate()
             except EvalError as error:
-                return self._refused(self._host.explain(error))
+                return self._ending_for_error(self._host.explain(error))
             finally:
                 # From here on a signal sets a deadline, so that there is time to write the comment.
                 signal.signal(signal.SIGALRM, signal.default_int_handler)
                 _on_stop(lambda *_: signal.alarm(_SECONDS_TO_PUBLISH))
         except KeyboardInterrupt:
             signal.alarm(_SECONDS_TO_PUBLISH)
-            return self._broken_off("the job was cancelled")
+            return self._ending_without_verdict("the job was cancelled")
         except BaseException:
             log.exception("This is a fault in hango-eval.")
-            return self._broken_off("the action crashed (see its log)")
+            return self._ending_without_verdict("the action crashed (see its log)")
 
     def _settings(self) -> Settings:
         warn_of_unknown_variables()
@@ -163,7 +167,8 @@ class Job:
         else:
             evaluation = pipeline.evaluate(settings, store=store, baseline_required=required, job=job)
         verdict = evaluation.verdict
-        before, after = verdict.comparison.before, verdict.comparison.after
+        before = verdict.comparison.before
+        after = verdict.comparison.after
         host.set_outputs(
             {
                 "results-file": evaluation.path,
@@ -189,9 +194,11 @@ class Job:
         for annotation in islice(annotations(verdict, context), MAX_ANNOTATIONS - 1):
             host.annotate(level, annotation.message, file=annotation.file, title=annotation.title)
 
-        report.write_file(verdict, context, page := evaluation.path.with_suffix(".html"))
+        page = evaluation.path.with_suffix(".html")
+        report.write_file(verdict, context, page)
         host.set_outputs({"report-file": page})
-        summary = comment = report.render(verdict, context, "markdown", limit=host.max_summary_bytes)
+        summary = report.render(verdict, context, "markdown", limit=host.max_summary_bytes)
+        comment = summary
         kept = counts.with_verdict(host.kept_counts(), verdict) if self._comments else ""
         room = host.max_comment_bytes - len(kept)
         if len(summary.encode()) > room:
@@ -217,20 +224,21 @@ class Job:
         is_cut_rerun = self._host.change.is_rerun and not results.complete
         return name if settings.record and not is_cut_rerun else f"{name}-candidate"
 
-    def _refused(self, error: EvalError) -> _Ending:
+    def _ending_for_error(self, error: EvalError) -> _Ending:
         self._host.annotate("error", str(error))
         context = Context(links=(("run", self._host.change.run_url),), title=self._inputs.title)
         markdown = render_error(str(error), context)
         return _Ending(error.exit_code, "inconclusive", markdown, markdown)
 
-    def _broken_off(self, cause: str) -> _Ending:
+    def _ending_without_verdict(self, cause: str) -> _Ending:
         self._host.annotate("error", f"No verdict: {cause}.")
         markdown = self._bare_report("⚠️", f"no verdict, {cause}")
         return _Ending(NoVerdictError.exit_code, "inconclusive", markdown, markdown)
 
     def _bare_report(self, icon: str, state: str) -> str:
         """Uses no template or view, since that may be what broke. `state` is our own text."""
-        change, title = self._host.change, gfm.prose(self._inputs.title)
+        change = self._host.change
+        title = gfm.prose(self._inputs.title)
         return f"### {icon} {title}: {state}\n\n`{short_commit(change.commit)}` · [run]({change.run_url})\n"
 
 

@@ -58,6 +58,8 @@ def blamed_tasks(base: Results | None, run: Results, rules: Rules) -> set[str]:
 
 @dataclass(frozen=True, eq=False)
 class EarlierRun:
+    """An earlier run of the same change, whose attempts `Reuse` may take over."""
+
     results: Results
     recording: bytes | None = field(default=None, repr=False)
     """The file of model calls that came with it, unchecked."""

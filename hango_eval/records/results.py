@@ -37,12 +37,14 @@ Score = Annotated[float, Field(ge=0, le=1)]
 TaskId = Annotated[str, AfterValidator(composed)]
 
 
-# A run has many thousands of the next two. With slots each is one object, where a model is three.
-# They are built at once, or every model that holds them would build them again.
+# A run has many thousands of the next two, so they are dataclasses with slots, which are smaller than models.
+# Their schemas are built at once, or every model that holds them would build them again.
 
 
 @dataclass(config=FINITE, frozen=True, slots=True, kw_only=True)
 class CheckResult:
+    """What one check made of one attempt."""
+
     kind: str
     score: Score | None
     """None when the check did not apply, or could not be judged."""
@@ -65,7 +67,7 @@ class CheckResult:
 
 
 check_result = functools.lru_cache(maxsize=1024)(CheckResult)
-"""Most attempts' checks end alike. An object each would be half of a run's memory."""
+"""Most attempts' checks end alike, so equal results share one object to save memory."""
 
 
 @dataclass(config=FINITE, slots=True, kw_only=True)
@@ -172,6 +174,8 @@ _is_replayed = operator.attrgetter("replayed")
 
 
 class TaskResult(Record):
+    """One task in a results file: what identifies it, and its attempts."""
+
     id: TaskId
     model: str | None = None
     attempts: list[Attempt]
@@ -237,6 +241,8 @@ class TaskResult(Record):
 
 
 class Shard(Record):
+    """Which part of a split run these results are."""
+
     index: int = Field(ge=1)
     count: int = Field(ge=1, le=9999)
     plan: str
@@ -289,6 +295,8 @@ class Drift(Record):
 
 
 class History(Record):
+    """The baseline branch's recent runs, which each recording run copies and extends."""
+
     runs: list[RunPoint] = Field(min_length=1)
     """Oldest first, up to the run that holds it."""
     drift: Drift | None = optional()
@@ -318,6 +326,8 @@ def _sum_if_known(first: int | None, second: int | None) -> int | None:
 
 
 class Results(Record):
+    """One run, as its results file stores it. The runner fills it in, and the gate and reports read it."""
+
     format_version: int = Field(ge=1, le=FORMAT_VERSION, strict=True)
     label: str
     git_commit: str | None = None

@@ -21,7 +21,9 @@ def _deepening(task: TaskResult) -> list[Attempt]:
     live = [attempt for attempt in task.attempts if attempt.origin == "live"]
     if task.cleared:
         return live
-    return [attempt for attempt in live if attempt.status != "error"][task.planned :] if task.planned else []
+    if not task.planned:
+        return []
+    return [attempt for attempt in live if attempt.status != "error"][task.planned :]
 
 
 def what_was_spent(results: Results) -> str | None:

@@ -61,7 +61,7 @@ class ResumedAttempts:
         for result in self._results:
             result.attempts = [attempt for attempt in result.attempts if attempt.id not in ids]
         self._journal.forget(ids)
-        log.info("Left out %s, since which %s.", counted(len(ids), "resumed attempt"), why)
+        log.info("Left out %s, because %s.", counted(len(ids), "resumed attempt"), why)
 
 
 def _is_worse(before: Sequence[Attempt], after: Sequence[Attempt]) -> bool:

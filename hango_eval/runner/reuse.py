@@ -49,7 +49,9 @@ class EarlierRecordings:
             if read.fault and run.results.has_recording:
                 self._reuse.note("An earlier run's recording is missing, damaged or from another release.")
         entry = self._entries[run].get(offer.task.id)
-        return entry if entry and any(attempt.id in offer.ids for attempt in entry.head.attempts) else None
+        if entry and any(attempt.id in offer.ids for attempt in entry.head.attempts):
+            return entry
+        return None
 
     def inherit_recordings(self, result: TaskResult) -> None:
         """Reused attempts go into this run's recording, so that the next run can reuse them in turn."""

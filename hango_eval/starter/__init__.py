@@ -56,6 +56,8 @@ def starter_agent() -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Agent:
+    """The agent that `hango-eval init` was told about, for which it writes a task and a workflow."""
+
     kind: str
     """`python`, `command`, `http`, or one of the named ones."""
     target: Any
@@ -76,7 +78,8 @@ class Agent:
             if re.fullmatch(r"\S+:[^\W\d][\w.]*", text):
                 return cls("python", text)
             # One bare word is more likely the name of a kind, or half of a function's name, than a program.
-            if len(command := shlex.split(text)) > 1 or ("/" in text and not text.endswith(".py")):
+            command = shlex.split(text)
+            if len(command) > 1 or ("/" in text and not text.endswith(".py")):
                 return cls("command", {"command": command})
         except ValueError as error:
             raise UsageError(f"{text!r} cannot be read as an agent: {error}") from None
@@ -202,7 +205,8 @@ def _default_branch() -> str:
 def _ignore(path: Path) -> str:
     data = path.read_bytes() if path.exists() else b""
     present = {line.strip().strip("/") for line in data.decode("utf-8-sig", errors="replace").splitlines()}
-    if not (missing := [line for line in _IGNORED if line.strip("/") not in present]):
+    missing = [line for line in _IGNORED if line.strip("/") not in present]
+    if not missing:
         return f"kept     {path}"
     with path.open("a", encoding="utf-8") as file:
         file.write(("" if data.endswith(b"\n") or not data else "\n") + "\n".join(missing) + "\n")

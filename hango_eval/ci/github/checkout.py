@@ -29,6 +29,8 @@ _REMOTE = re.compile(
 
 
 class Remote(NamedTuple):
+    """The GitHub repository that a git remote points to."""
+
     host: str
     repository: str
 

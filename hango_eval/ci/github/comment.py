@@ -42,7 +42,10 @@ class _Posted(NamedTuple):
 
 @dataclass
 class Comment:
-    """Its methods raise GitHubError."""
+    """This gate's comment on one pull request. The GitHub host marks it as pending, and later posts it.
+
+    Its methods raise GitHubError.
+    """
 
     api: GitHubApi
     event: Event
@@ -84,9 +87,8 @@ class Comment:
         body = self._body(report, self.event.run_attempt, counts or self._counts or "")
         sent.append(body["body"])
         if not ours:
-            return str(
-                self.api.write("POST", f"/issues/{self.event.pull_request}/comments", body)["html_url"]
-            )
+            created = self.api.write("POST", f"/issues/{self.event.pull_request}/comments", body)
+            return str(created["html_url"])
         self.api.write("PATCH", f"/issues/comments/{ours[0].id}", body)
         # Two runs that ended at the same moment may each have created one.
         for duplicate in ours[1:]:
@@ -124,10 +126,8 @@ class Comment:
     def _is_rival(self, posted: _Posted) -> bool:
         event = self.event
         # The jobs of a matrix share their step, but only one can have reported in this attempt of this run.
-        is_sibling = posted.attempt != "" and (posted.run_id, posted.attempt) == (
-            event.run_id,
-            event.run_attempt,
-        )
+        is_this_run = posted.run_id == event.run_id
+        is_sibling = is_this_run and posted.attempt != "" and posted.attempt == event.run_attempt
         return posted.commit == event.commit and (is_sibling or posted.step not in ("", self._step))
 
     def _is_newer(self, posted: _Posted) -> bool:

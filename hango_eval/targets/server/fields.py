@@ -154,7 +154,9 @@ class _Spellings:
                     (path, functools.reduce(_member, rest, document[key])) for path, key, rest in spellings
                 )
                 return [(path, value) for path, value in found if value is not _ABSENT]
-        return [(path, document[key]) for path, key in at_top] if at_top else []
+        if not at_top:
+            return []
+        return [(path, document[key]) for path, key in at_top]
 
 
 def _member(value: Any, folded_key: str) -> Any:
@@ -210,7 +212,9 @@ class FieldReader:
     def values(self, document: Any, name: str, *types: type) -> list[Any]:
         """The readings that are of one of `types`, for a field whose readings need not agree."""
         readings = self.readings(document, name)
-        return [value for _, value in readings if type(value) in types] if readings else []
+        if not readings:
+            return []
+        return [value for _, value in readings if type(value) in types]
 
     def read(
         self,
