@@ -6,7 +6,6 @@ false pass.
 """
 
 import base64
-import functools
 import json
 import re
 from collections.abc import Iterator
@@ -38,7 +37,6 @@ def _endings(name: str, separator: re.Pattern[str]) -> list[str]:
     return [name, *(tail[found.end() :] for found in separator.finditer(tail))]
 
 
-@functools.lru_cache(maxsize=4096)
 def is_tool(called: str, named: str, *, wary: bool = False) -> bool:
     if not wary:
         return named in _endings(called, _NAMESPACE_END)

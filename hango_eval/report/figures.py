@@ -15,6 +15,7 @@ from hango_eval.report.wording import percents
 from hango_eval.stats.total import Estimate
 
 
+# Exact rounding is slow, and a large suite's tasks share a few rates.
 @lru_cache(maxsize=1024)
 def format_rate(rate: float) -> str:
     return percents(Fraction(rate))[0]
@@ -87,7 +88,6 @@ def cell(column: Column, before: Summary | None, after: Summary | None) -> Cell:
     return _move(column, old, new)
 
 
-@lru_cache(maxsize=1024)
 def _move(column: Column, old: float | None, new: float | None) -> Cell:
     texts = column.show(old), column.show(new)
     if old is None or new is None or old == new or (texts[0] == texts[1] and column is not PASS_RATE):

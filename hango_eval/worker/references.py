@@ -44,16 +44,12 @@ def _is_dotted(name: str) -> bool:
     return all(map(str.isidentifier, name.split(".")))
 
 
-@functools.lru_cache(maxsize=1024)
-def _candidates(place: str, folders: tuple[Path, ...]) -> list[Path]:
-    """Where a file or a module may be. Thousands of tasks name the same one, and paths are slow to make."""
+def _find(place: str, *folders: Path) -> Path | None:
+    """The file that a path or a module's name stands for, in the first folder that has it."""
     stem = place.replace(".", "/")
     names = [place] if place.endswith(".py") else [f"{stem}/__init__.py", f"{stem}.py"]
-    return [folder / name for folder in folders for name in names]
-
-
-def _find(place: str, *folders: Path) -> Path | None:
-    return next(filter(Path.is_file, _candidates(place, folders)), None)
+    candidates = (folder / name for folder in folders for name in names)
+    return next(filter(Path.is_file, candidates), None)
 
 
 def _locate(given: Any, as_text: ValidatorFunctionWrapHandler, info: ValidationInfo) -> str:

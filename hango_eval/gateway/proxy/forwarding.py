@@ -1,7 +1,6 @@
 """Passing an HTTP request that reached one of our servers on to its real address, and the reply back."""
 
 import asyncio
-import functools
 import logging
 import math
 import ssl
@@ -28,7 +27,6 @@ _SECONDS_BETWEEN_PIECES = 0.1
 
 _Socket = web.WebSocketResponse | ClientWebSocketResponse
 
-_parsed = functools.lru_cache(64)(httpx.URL)
 _quiet = logging.getLogger(__name__)
 _quiet.disabled = True  # aiohttp logs a traceback for each malformed request.
 
@@ -150,7 +148,7 @@ class Forwarding:
         if is_changed:
             left_out |= {"content-length", "content-encoding"}
         headers = [pair for pair in self._request.raw_headers if pair[0].decode().lower() not in left_out]
-        outgoing = httpx.Request(self._request.method, _parsed(self._url), headers=headers, content=body)
+        outgoing = httpx.Request(self._request.method, self._url, headers=headers, content=body)
         outgoing.headers.pop("transfer-encoding", None)  # The transport frames the body itself.
         # A signature may cover the path, so it goes on exactly as it came.
         outgoing.extensions["target"] = f"/{''.join(self._url.split('/', 3)[3:])}".encode()

@@ -11,7 +11,6 @@ Choose the base class by what the format is to do:
 - `StatelessFormat` (stateless.py): for a route with no conversation, such as embeddings.
 """
 
-import functools
 import importlib
 import pkgutil
 import re
@@ -32,7 +31,6 @@ def _ending_in(routes: Iterable[str]) -> str:
     return f"(?i:{'|'.join(routes)})/?$"
 
 
-@functools.lru_cache(maxsize=1024)
 def format_of(path: str) -> WireFormat | None:
     """The format of a POST to `path`, which has no query. None for a route that we do not read."""
     return next((each for each in FORMATS.values() if re.search(_ending_in([each.route]), path)), None)

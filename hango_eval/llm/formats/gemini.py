@@ -4,7 +4,6 @@ Google reads each key in camelCase or in snake_case, and a lone object in place 
 Clients make use of both.
 """
 
-import functools
 import re
 import zlib
 from collections import Counter, defaultdict
@@ -283,7 +282,6 @@ def _read_tools(tools: list[Json], request: Request) -> None:
             request.parts.append(Part("tool", name, [value] if position and not number else value))
 
 
-@functools.lru_cache(maxsize=256)
 def _snake_case(key: str) -> str:
     return re.sub("[A-Z]", r"_\g<0>", key).lower()
 
