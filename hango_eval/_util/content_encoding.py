@@ -5,8 +5,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-import httpx
-
 
 def decompressed(body: bytes, encoding: str) -> bytes:
     """Decode as much of the body as there is. Raises ValueError if none of it can be decoded.
@@ -21,6 +19,8 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 
 
 def _read_with_httpx(body: bytes, encoding: str) -> Iterator[bytes]:
+    import httpx
+
     with suppress(httpx.DecodingError):
         yield from httpx.Response(200, headers={"content-encoding": encoding}, content=[body]).iter_bytes()
 

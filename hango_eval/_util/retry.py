@@ -56,7 +56,7 @@ class RetryPolicy:
     last_success: float = 0
     """By `time.monotonic()`. The caller keeps it up to date."""
 
-    # The first try is made outside tenacity, whose set-up would add about a tenth to the CPU of an attempt.
+    # The first try is made outside tenacity, since most requests succeed and its set-up is costly.
     async def call(self, one_try: Callable[[], Awaitable[Result]], listener: Listener) -> Result:
         began = time.monotonic()
         try:

@@ -1,7 +1,7 @@
-"""The transport that sends httpx's requests through aiohttp, at a quarter of the CPU of httpx's own.
+"""The transport that sends httpx's requests through aiohttp, which needs far less CPU than httpx's own.
 
 It honours httpx's `target` extension, which gives the path and query ready to send. A caller that uses it
-has no URL parsed for each request, which is a fifth of a request's cost. The httpx-aiohttp package does not.
+has no URL parsed for each request. The httpx-aiohttp package does not honour it.
 """
 
 import functools

@@ -5,20 +5,27 @@ import json
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from hango_eval.gateway.router import CallRouter
+from hango_eval.llm.interception import OwnCall, intercept
+
+if TYPE_CHECKING:
+    from hango_eval._util.http import Reply
 
 
 @contextmanager
 def routing_own_calls(router: CallRouter, attempt_id: str) -> Iterator[None]:
     """Within this, the calls of the current asyncio task pass through the attempt's handlers."""
-    import httpx
 
-    from hango_eval._util.http import Reply
-    from hango_eval.gateway.exchange import Answer, Exchange
-    from hango_eval.llm.client import OwnCall, intercept
+    async def through_the_router(
+        own: OwnCall, call_with_retries: Callable[[], Awaitable["Reply"]]
+    ) -> "Reply":
+        import httpx
 
-    async def through_the_router(own: OwnCall, call_with_retries: Callable[[], Awaitable[Reply]]) -> Reply:
+        from hango_eval._util.http import Reply
+        from hango_eval.gateway.exchange import Answer, Exchange
+
         role = "target" if own.role == "chat" else own.role
         exchange = Exchange("POST", own.url, own.headers, json.dumps(own.body).encode(), role=role)
         exchange.format = own.format

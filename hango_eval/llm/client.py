@@ -4,9 +4,7 @@ import asyncio
 import functools
 import time
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from hango_eval._util.http import CONNECT_SECONDS, HttpError, Reply, Service
@@ -15,10 +13,9 @@ from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, Owner
 from hango_eval.llm.faults import Fault
 from hango_eval.llm.formats import client_format
-from hango_eval.llm.wire import Completion, WireFormat
+from hango_eval.llm.interception import ModelRole, OwnCall, intercept
+from hango_eval.llm.wire import Completion
 from hango_eval.settings import ModelSettings
-
-ModelRole = Literal["chat", "judge", "user"]
 
 SMALL_OUTPUT_LIMIT = 4096
 """What any model can write, for those that refuse to be offered more."""
@@ -31,25 +28,6 @@ _ROLES: dict[ModelRole, tuple[str, Owner]] = {
     "judge": ("the judge endpoint", "judge"),
     "user": ("the simulated user's endpoint", "judge"),  # It is the judge's.
 }
-
-
-@dataclass(frozen=True, slots=True)
-class OwnCall:
-    """A request that the gate itself makes of a model, as it is shown to the code that records it."""
-
-    role: ModelRole
-    url: str
-    format: WireFormat
-    headers: dict[str, str]
-    """With the key."""
-    body: Json
-
-
-Intercept = Callable[[OwnCall, Callable[[], Awaitable[Reply]]], Awaitable[Reply]]
-
-intercept: ContextVar[Intercept | None] = ContextVar("intercept", default=None)
-"""Stands around each call of an attempt, to record or replay it. Its second argument makes the call, with
-all its retries."""
 
 
 class Answered(NamedTuple):

@@ -19,7 +19,7 @@ from hango_eval.records.transcript import Transcript
 from hango_eval.settings import Settings
 
 if TYPE_CHECKING:
-    from hango_eval.llm.client import ModelRole
+    from hango_eval.llm.interception import ModelRole
     from hango_eval.llm.wire import Said
     from hango_eval.suite.task import Task
 

@@ -196,7 +196,7 @@ class Runner:
         self._progress.note(attempt)
 
     def _store(self, attempt: Attempt, context: GradingContext) -> None:
-        """Attempts that end in one pass of the loop are stored together, which takes half the CPU.
+        """Attempts that end in one pass of the loop are stored together, so each file is written once.
 
         That happens before the scheduler learns that they have ended, and so before it starts another.
         """
