@@ -42,6 +42,15 @@ def _inputs() -> list[Json]:
     return texts + [body for body in wrapped if body not in texts]
 
 
+def inputs_named(names: list[str]) -> list[Json]:
+    """The bodies that may carry a run's input under a name that the server has asked for."""
+    block = {"type": "text", "text": "{input}"}
+    message = {"role": "user", "content": "{input}"}
+    in_blocks = {"role": "user", "content": [block]}
+    values = ["{input}", [message], message, [block], {"text": "{input}"}, [in_blocks], in_blocks]
+    return [{name: value} for name in names for value in values]
+
+
 def route(name: str, settings: Json | None) -> Json:
     return {"routes": {name: settings}}
 
@@ -83,8 +92,11 @@ def create_session() -> Groups:
     return groups
 
 
-def start_run(session: str | None) -> Groups:
-    """The routes at which a run may be started. With no `session`, the first run has to make one."""
+def run_places(session: str | None) -> list[tuple[str, Json]]:
+    """Each path at which a run may be started, with the ids that its body needs.
+
+    With no `session`, the first run has to make one.
+    """
     in_session = {"session_id": "{session_id}"}
     places: list[tuple[str, Json]] = []
     if session:
@@ -98,8 +110,13 @@ def start_run(session: str | None) -> Groups:
         places += [("/v1/runs", {"sessionId": "{session_id}"})]
         verbs = ("/messages", "/turns", ":run", ":sendMessage")
         places += [(path + verb, {}) for verb in verbs for path in _session_paths(session)]
+    return places
+
+
+def start_run(places: list[tuple[str, Json]], bodies: list[Json] | None = None) -> Groups:
+    bodies = _inputs() if bodies is None else bodies
     return [
-        [route("start_run", {"path": path, "body": ids | body}) for body in _inputs()] for path, ids in places
+        [route("start_run", {"path": path, "body": ids | body}) for body in bodies] for path, ids in places
     ]
 
 
@@ -130,6 +147,26 @@ def messages(session: str) -> Groups:
     return _paths("messages", *paths, *others)
 
 
+def steps(run: str) -> Groups:
+    """`run` is the path at which a run is read. A list of steps often begins with the newest by default."""
+    paths = [f"{run}/{noun}" for noun in ("steps", "tool_calls", "tool-calls")]
+    return _paths("steps", *(path + query for path in paths for query in ("?order=asc", "")))
+
+
+def listed_file(session: str) -> Groups:
+    """A file is found in a list, which gives either its id or its content."""
+    groups: Groups = []
+    for listing in (f"{path}/files" for path in _session_paths(session)):
+        by_id = [
+            f"{folder}/{{file_id}}{end}" for folder in (listing, "/v1/files") for end in ("/content", "")
+        ]
+        groups += [
+            [{"routes": {"list_files": {"path": listing}, "file": {"path": path}}}]
+            for path in (listing, *by_id)
+        ]
+    return groups
+
+
 def file(session: str) -> Groups:
     endings = (
         "/files?path={path}",
@@ -144,6 +181,8 @@ def file(session: str) -> Groups:
         "/fs{path}",
         "/fs?path={path}",
         "/vfs{path}",
+        "/files/raw?path={path}",
+        "/vfs?path={path}",
     )
     paths = [path + ending for path in _session_paths(session) for ending in endings]
     others = ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from hango_eval._util.jsonio import Json
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall
 from hango_eval.runner.doctor_server import alternatives as usual
@@ -10,6 +11,7 @@ from hango_eval.runner.doctor_server.draft import ProfileDraft
 from hango_eval.runner.doctor_server.walk import INPUT, WORD, ServerWalk, UnsureError
 from hango_eval.targets.server import Conversation, Run
 from hango_eval.targets.server.endpoint import RefusedError
+from hango_eval.targets.server.files import Writes
 from hango_eval.targets.server.hango import HangoApi
 from hango_eval.targets.server.pages import Listing
 
@@ -45,7 +47,7 @@ class Experiments:
         """The idempotency key of the latest run."""
         return f"{self._walk.slug}-{self._runs_made}"
 
-    async def _say(self, text: str) -> Conversation:
+    async def _say(self, text: str) -> Run:
         """Make one more run in the session."""
         self._runs_made += 1
         run = await self._api.start_run(self._walk.agent, self._walk.run.session_id, text, self._key, {})
@@ -54,17 +56,31 @@ class Experiments:
         if run.state is None:
             await self._api.cancel(run)
             raise AttemptError("a run was still live at --timeout")
-        return await self._api.conversation(run)
+        return run
 
     async def see_a_tool_fail(self) -> str:
         """A server that omits a false flag looks just like one that has no flag, until a tool fails."""
         if not any(call.outcome == "error" for call in self._walk.conversation.tool_calls):
-            failing = _call_that_fails(await self._say(_FAILING_INPUT))
+            conversation = await self._api.conversation(await self._say(_FAILING_INPUT))
+            failing = _call_that_fails(conversation)
             if failing is None:
                 raise UnsureError("the agent did not try to read a missing file, so this is unconfirmed")
+            if "steps" in self._api.routes:
+                await self._check_order_of_steps(conversation, failing)
             if failing.outcome != "error":
                 return await self._tell_failures_by_text(failing)
         return "its result is marked as an error"
+
+    async def _check_order_of_steps(self, conversation: Conversation, failing: ToolCall) -> None:
+        """The missing file is written only after reading it has failed."""
+        calls = conversation.tool_calls
+        if Writes.to(_MISSING, calls[: calls.index(failing)]).happened:
+            await self._draft.adopt({"message": {"tool_calls": None}})
+            self._draft.is_needed = True
+            raise AttemptError(
+                "the steps come newest first, so checks of tool calls cannot be judged. Ask for the oldest "
+                "first in routes.steps.path of an API profile, and remove its message.tool_calls."
+            )
 
     async def _tell_failures_by_text(self, failing: ToolCall) -> str:
         self._draft.is_needed = True
@@ -126,29 +142,33 @@ class Experiments:
         has_key = "key" in route.variables
         if has_key and await self._is_repeatable(walk.run, walk.slug, INPUT, walk.session_id):
             return "it gave no second run"
-        before = self._draft.changes
         keyless = {"headers": _without_key(route.headers), "body": _without_key(route.body)}
-        for request in usual.with_a_key(**keyless):
-            if request != {"headers": route.headers, "body": route.body}:
-                await self._draft.adopt(usual.route("start_run", request))
-                if await self._is_new_request_repeatable():
-                    self._draft.is_needed = True
-                    return "it started a second run, until the idempotency key was put in the right place"
-                await self._draft.use(before)
         if has_key:
             await self._draft.adopt(usual.route("start_run", keyless))
             self._draft.is_needed = True
+        for request in usual.with_a_key(**keyless):
+            is_new = request != {"headers": route.headers, "body": route.body}
+            if is_new and await self._adopt_if_repeatable(request):
+                self._draft.is_needed = True
+                return "it started a second run, until the idempotency key was put in the right place"
         raise UnsureError(
             "the same request started a second run, so one whose reply is lost is not sent again. "
             "If the server takes an idempotency key, put {key} in routes.start_run of an API profile."
         )
 
-    async def _is_new_request_repeatable(self) -> bool:
+    async def _adopt_if_repeatable(self, request: Json) -> bool:
+        """Whatever goes wrong, a key that was not seen to work stays out of the profile."""
+        before = self._draft.changes
+        await self._draft.adopt(usual.route("start_run", request))
+        is_repeatable = False
         try:
-            await self._say(_SHORT_INPUT)
-        except RefusedError:
-            return False
-        return await self._is_repeatable(self._latest, self._key, _SHORT_INPUT, self._latest.session_id)
+            with suppress(RefusedError):
+                run = await self._say(_SHORT_INPUT)
+                is_repeatable = await self._is_repeatable(run, self._key, _SHORT_INPUT, run.session_id)
+        finally:
+            if not is_repeatable:
+                await self._draft.use(before)
+        return is_repeatable
 
     async def _is_repeatable(self, run: Run, key: str, text: str, session_id: str) -> bool:
         try:

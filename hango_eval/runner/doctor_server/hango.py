@@ -15,12 +15,14 @@ from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Observation
 from hango_eval.runner.diagnosis import Diagnosis
 from hango_eval.runner.doctor_server import alternatives as usual
+from hango_eval.runner.doctor_server import clues
 from hango_eval.runner.doctor_server.draft import NotFoundError, ProfileDraft
 from hango_eval.runner.doctor_server.events import EventWatch
 from hango_eval.runner.doctor_server.experiments import Experiments
-from hango_eval.runner.doctor_server.walk import PATH, ServerWalk, Step, UnsureError
+from hango_eval.runner.doctor_server.walk import INPUT, PATH, WORD, ServerWalk, Step, UnsureError
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
+from hango_eval.targets.server import Conversation
 from hango_eval.targets.server.agents import is_conflict
 from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, KeyRejectedError, RefusedError
 from hango_eval.targets.server.files import Writes
@@ -160,26 +162,84 @@ class HangoWalk(ServerWalk):
     async def start_run(self) -> str:
         if self.run.id:
             return self.run.id
-        alternatives = usual.start_run(self._draft.path_of("create_session"))
-        detail = await self._draft.search("start_run", super().start_run, alternatives)
+        places = usual.run_places(self._draft.path_of("create_session"))
+        try:
+            detail = await self._draft.search("start_run", super().start_run, usual.start_run(places))
+        except NotFoundError:
+            asked_for = await self._requests_asked_for(places)
+            if not asked_for:
+                raise
+            detail = await self._draft.search("start_run", super().start_run, asked_for)
         self._events.start(self.run)
         return detail
+
+    async def _requests_asked_for(self, places: list[tuple[str, Json]]) -> usual.Groups:
+        """A server that is sent no input at all often names the field that it misses."""
+        before = self._draft.changes
+        groups: usual.Groups = []
+        try:
+            for path, ids in places:
+                await self._draft.adopt(usual.route("start_run", {"path": path, "body": ids}))
+                try:
+                    run = await self.api.start_run(self.agent, self.session_id, "", self.slug, {})
+                except RefusedError as error:
+                    if error.reply.status in (400, 422):
+                        bodies = usual.inputs_named(clues.input_names(error.reply))
+                        groups += usual.start_run([(path, ids)], bodies)
+                    continue
+                except KeyRejectedError:
+                    continue
+                with suppress(AttemptError):
+                    await self.api.cancel(run)
+                raise AttemptError(
+                    f"POST {path} starts a run without an input, but refuses each usual way to give one. "
+                    "Set routes.start_run.body in an API profile."
+                )
+        finally:
+            await self._draft.use(before)
+        return list(filter(None, groups))
 
     async def read_run(self) -> str:
         return await self._draft.search("read_run", super().read_run, usual.read_run(self._sessions))
 
     async def read_messages(self) -> str:
         async def read() -> str:
-            self.conversation = await self.api.conversation(self.run)
+            self.conversation = await self._conversation_wherever_the_text_is()
             inputs = [message.content for message in self.conversation.messages if message.role == "user"]
             if self.conversation.answered and inputs and not any(PATH in text for text in inputs):
                 raise AttemptError("the stored input is not what was sent. Check routes.start_run.body.")
             return ""
 
         route = await self._draft.search("messages", read, usual.messages(self._sessions))
+        if self.conversation.answered and not self.conversation.tool_calls:
+            with suppress(NotFoundError):
+                route = await self._draft.search("steps", self._read_a_call, usual.steps(self._run_path))
         if any(call.output is not None and call.outcome is None for call in self.conversation.tool_calls):
             await self._try_usual_error_flags()
         return "; ".join(filter(None, [await super().read_messages(), route]))
+
+    async def _conversation_wherever_the_text_is(self) -> Conversation:
+        """If the messages cannot be read, the input that we sent may show where they keep their text."""
+        try:
+            return await self.api.conversation(self.run)
+        except RefusedError:
+            raise
+        except AttemptError:
+            stored = (await self.api.stored_messages(self.run)).items
+            usual_places = self._draft.profile.message["content"]
+            place = next((place for item in stored for place in clues.places_of(INPUT, item)), None)
+            if place is None or not isinstance(usual_places, list) or place in usual_places:
+                raise
+        await self._draft.adopt({"message": {"content": [place]}})
+        self._draft.is_needed = True
+        return await self.api.conversation(self.run)
+
+    async def _read_a_call(self) -> str:
+        conversation = await self.api.conversation(self.run)
+        if not Writes.to(PATH, conversation.tool_calls).happened:
+            raise AttemptError("the call that was asked for is not there")
+        self.conversation = conversation
+        return ""
 
     async def _try_usual_error_flags(self) -> None:
         """A profile that names one flag leaves the outcome unknown wherever the server omits it."""
@@ -198,13 +258,36 @@ class HangoWalk(ServerWalk):
                 await self._draft.adopt({"file_encoding": encoding})
             return detail
 
+        routes = usual.file(self._sessions) + usual.listed_file(self._sessions)
+        if self.conversation.answered and not self.conversation.tool_calls:
+            await self._refuse_unseen_calls(routes)
         if not Writes.to(PATH, self.conversation.tool_calls).happened:
             return await read()  # With no file to look for, a 404 cannot tell one route from another.
         stated = [[{"file_encoding": encoding}] for encoding in ("base64", "raw")]
         try:
-            return await self._draft.search("file", read_in_any_encoding, usual.file(self._sessions) + stated)
+            return await self._draft.search("file", read_in_any_encoding, routes + stated)
         except NotFoundError as error:
             await self._do_without(usual.route("file", None), error, "files")
+
+    async def _refuse_unseen_calls(self, routes: usual.Groups) -> None:
+        """If the file is there, a tool was called unseen, and runs must not say that none ever is."""
+
+        async def find() -> str:
+            content = await self.api.file(self.run, PATH, []) if self.api.files else None
+            if WORD not in (content or "").lower():
+                raise AttemptError("the file is not there")
+            return ""
+
+        try:
+            await self._draft.search("file", find, routes)
+        except NotFoundError:
+            return
+        await self._draft.adopt({"message": {"tool_calls": None}})
+        self._draft.is_needed = True
+        raise AttemptError(
+            f"the agent wrote {PATH}, but no tool call was seen, so checks of calls cannot be judged. "
+            "Set message.tool_calls in an API profile, or remove it and set routes.steps."
+        )
 
     async def read_usage(self) -> str:
         async def read() -> str:

@@ -93,6 +93,8 @@ class Conversation:
     """Whether the run has an assistant message."""
     unknown_content: str | None = None
     """The name of a kind of content that was not understood, and so may have been a tool call."""
+    from_steps: int = 0
+    """How many of the messages were made from the run's steps. The next run's conversation lacks them."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:

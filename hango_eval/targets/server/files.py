@@ -18,6 +18,7 @@ from hango_eval.records.transcript import ToolCall
 from hango_eval.targets.server import Run
 from hango_eval.targets.server.endpoint import Endpoint, RefusedError
 from hango_eval.targets.server.fields import NULL, advice
+from hango_eval.targets.server.pages import Pager
 
 _WRITING_TOOL = re.compile(r"write|edit|create|append|save", re.IGNORECASE)
 _REMOVING_TOOL = re.compile(r"delete|remove|move|rename|execute|bash|shell|^(rm|mv)$", re.IGNORECASE)
@@ -71,8 +72,9 @@ def _from_base64(text: str) -> bytes | None:
 class Files:
     """Reads files through one route, and remembers what its replies have shown about the server."""
 
-    def __init__(self, endpoint: Endpoint, encoding: str | None) -> None:
-        """`encoding` is the profile's `file_encoding`."""
+    def __init__(self, endpoint: Endpoint, encoding: str | None, listing: Endpoint | None) -> None:
+        """`encoding` is the profile's `file_encoding`, and `listing` its `list_files` route."""
+        self._listing = listing
         self._endpoint = endpoint
         self._fields = endpoint.fields
         self._stated = encoding
@@ -83,8 +85,18 @@ class Files:
     async def read(self, run: Run, path: str, writes: Writes) -> str | None:
         """The file's content, or None if there is no such file."""
         endpoint = self._endpoint
-        reply = await endpoint.send(path=path, **run.variables)
-        if reply.status == 404:
+        file_id = None
+        if self._listing:
+            entry = await self._entry(self._listing, run, path, writes)
+            if entry is None:
+                return None
+            if not endpoint.variables & {"file_id", "path"}:
+                self._has_read_one = True
+                return self._content(entry, path, writes, must_have_content=True)
+            if "file_id" in endpoint.variables:
+                file_id = self._listing.fields.read(entry, "id", str, int)
+        reply = await endpoint.send(path=path, file_id=file_id, **run.variables)
+        if reply.status == 404 and not self._listing:
             if writes.happened and not self._has_read_one and run.state == "succeeded":
                 raise RefusedError(
                     f"the agent wrote {path}, but {endpoint.title} has found no file yet "
@@ -101,6 +113,21 @@ class Files:
             content = self._content(endpoint.document(reply), path, writes)
         self._has_read_one = True
         return content
+
+    async def _entry(self, listing: Endpoint, run: Run, path: str, writes: Writes) -> Any:
+        """The file's entry in the list of the session's files, or None if it has none."""
+        pager = Pager(listing)
+        entries = (await pager.read(await pager.first(**run.variables), **run.variables)).items
+        for entry in entries:
+            # An entry may have a short name beside its path, so only the commonest spelling is compared.
+            named = listing.fields.values(entry, "path", str) or [listing.fields.read(entry, "path", str)]
+            if absolute(named[0] or "") == absolute(path):
+                return entry
+        if writes.happened and run.state == "succeeded":
+            raise AttemptError(
+                f"the agent wrote {path}, but {listing.title} does not list it.{advice(listing.setting)}"
+            )
+        return None
 
     def _is_raw(self, reply: Reply, path: str, writes: Writes) -> bool:
         if self.encoding:
@@ -120,7 +147,7 @@ class Files:
             path.endswith(".json") and not self._fields.readings(document, "content")
         )
 
-    def _content(self, document: Any, path: str, writes: Writes) -> str:
+    def _content(self, document: Any, path: str, writes: Writes, *, must_have_content: bool = False) -> str:
         fields = self._fields
         name = posixpath.basename(path)
         if any(named and posixpath.basename(named) != name for named in fields.values(document, "path", str)):
@@ -130,7 +157,9 @@ class Files:
             )
         # Go leaves out an empty file's content, or writes it as null.
         is_empty = fields.values(document, "size", int) == [0] or (
-            bool(fields.values(document, "path", str)) and not fields.unread(document)
+            not must_have_content
+            and bool(fields.values(document, "path", str))
+            and not fields.unread(document)
         )
         content = fields.read(document, "content", str, list, NULL, may_be_absent=is_empty) or ""
         if isinstance(content, list):

@@ -23,6 +23,7 @@ from hango_eval.targets.server.files import Files, Writes
 from hango_eval.targets.server.messages import MessageReader
 from hango_eval.targets.server.pages import Listing, Pager
 from hango_eval.targets.server.profile import Profile
+from hango_eval.targets.server.steps import Steps
 from hango_eval.targets.server.usage import UsageMeter
 
 _PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
@@ -60,7 +61,10 @@ class HangoApi:
             if route
         }
         self.agents = Agents(self.routes)
-        self.files = Files(self.routes["file"], profile.file_encoding) if "file" in self.routes else None
+        self.files = None
+        if "file" in self.routes:
+            self.files = Files(self.routes["file"], profile.file_encoding, self.routes.get("list_files"))
+        self._steps = Steps(self.routes["steps"], profile) if "steps" in self.routes else None
         self.meter = UsageMeter(self.routes["usage"], profile.usage_delay) if "usage" in self.routes else None
         self._pager = Pager(self.routes["messages"])
         self._messages = MessageReader(profile, self.routes["messages"].title, from_profile=True)
@@ -224,6 +228,8 @@ class HangoApi:
             await asyncio.sleep(pause)
         if last_run.state == "succeeded":
             self._check_whole(conversation, listing)
+        if self._steps:
+            await self._steps.add_calls(conversation, last_run)
         return conversation
 
     async def stored_messages(self, run: Run, query: str = "") -> Listing:

@@ -1,6 +1,7 @@
 """API profiles: a server's routes, bodies, fields and names. A user's file overlays `profile.json`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,11 +33,15 @@ _VARIABLES = {
     "read_run": _RUN,
     "cancel_run": _RUN,
     "messages": (*_RUN, *_PAGE),
-    "file": ("path", *_RUN),
+    "steps": (*_RUN, *_PAGE),
+    "list_files": (*_RUN, *_PAGE),
+    "file": ("path", "file_id", *_RUN),
     "usage": (*_RUN, *_PAGE),
 }
 _REQUIRED_ROUTES = ("create_agent", "start_run", "read_run", "messages")
-_LISTING_ROUTES = ("find_agent", "messages", "usage")
+_LISTING_ROUTES = ("find_agent", "messages", "steps", "list_files", "usage")
+# Few servers need these, so they are used only where a profile gives them a path.
+_EXTRA_ROUTES = ("steps", "list_files")
 # A user's value takes the place of these. Other objects are merged key by key.
 _REPLACED_WHOLE = ("auth", "headers", "body")
 
@@ -98,13 +103,20 @@ def _faults(profile: Profile) -> Iterator[str]:
         elif unknown := route.variables.difference(_VARIABLES[name]):
             known = ", ".join(f"{{{variable}}}" for variable in _VARIABLES[name])
             yield f"routes.{name}: unknown variable {{{unknown.pop()}}}; it has {known}"
+        elif "file_id" in route.variables and not profile.routes["list_files"]:
+            yield f"routes.{name}: {{file_id}} needs routes.list_files, which gives each file's id"
 
 
 def build_profile(changes: Any, source: str) -> Profile:
     """The built-in profile with `changes` laid over it. Errors name `source`."""
     usual = built_in()
     faults: list[str] = []
-    profile = validate(Profile, _overlay(usual, changes, "", faults), source)
+    document = _overlay(usual, changes, "", faults)
+    for name in _EXTRA_ROUTES:
+        with suppress(TypeError, KeyError):  # A profile of the wrong shape is refused below.
+            if document["routes"][name]["path"] is None:
+                document["routes"][name] = None
+    profile = validate(Profile, document, source)
     faults += _faults(profile)
     if faults:
         raise UsageError("\n".join(f"{source}: {fault}" for fault in faults))

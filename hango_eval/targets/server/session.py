@@ -125,7 +125,7 @@ class ServerSession:
             raise RepeatAttemptError
 
     async def _read_replies(self, run: Run, turn: Turn) -> None:
-        seen = len(self._conversation.messages)
+        seen = len(self._conversation.messages) - self._conversation.from_steps
         conversation = await self._api.conversation(run)
         self._conversation = conversation
         replies = conversation.replies(seen, self._inputs)
@@ -185,7 +185,7 @@ class ServerSession:
             transcript.files[path] = await self._file(path)
         if not task.has_python_check or "files" not in self._api.observes:
             return
-        # The API cannot list files, so a Python check gets those that the agent is seen to touch.
+        # Few servers can list files, so a Python check gets those that the agent is seen to touch.
         touched = list(dict.fromkeys(filter(None, (call.path for call in transcript.tool_calls))))
         transcript.listed_files = len(touched) <= MAX_FILES_FROM_CALLS and _shows_every_write(transcript)
         for path in touched[:MAX_FILES_FROM_CALLS]:

@@ -211,7 +211,8 @@ class UsageMeter:
             usage = self._sum([document], may_be_absent=may_be_absent or is_blank)
             return Reading(usage, counts[0] if counts else None, is_pending=is_pending)
 
-        rows = (await self._pager.read(reply, **run.variables)).items
+        listed = (await self._pager.read(reply, **run.variables)).items
+        rows = [row for item in listed for row in self._rows_in(item)]
         row_counts = [fields.values(row, "calls", int) or [1] for row in rows]
         calls = counts[0] if counts else sum(found[0] for found in row_counts)
         if not has_totals:
@@ -222,6 +223,13 @@ class UsageMeter:
         summed = self._sum(rows, may_be_absent=True)
         adds_up = summed.tokens in (None, totals.tokens)
         return Reading(totals, calls if rows or counts else None, adds_up, is_pending)
+
+    def _rows_in(self, item: Any) -> list[Any]:
+        """A report may group its rows, as into a bucket for each day."""
+        if any(self._fields.readings(item, name) for name in _AMOUNTS):
+            return [item]
+        groups: list[list[Any]] = self._fields.values(item, "items", list)
+        return groups[0] if groups else [item]
 
     async def _refuse_a_sum_over_one_page(self, reply: Reply, document: Any, run: Run) -> None:
         """A profile's own expression, such as `sum(data[].cost)`, would miss the rows of later pages."""
@@ -251,7 +259,22 @@ class UsageMeter:
         if name == "cost_micro_cents" and amount is None and self._fields.is_usual(name):
             dollars = self._number(row, "cost_dollars")
             return None if dollars is None else dollars * _MICRO_CENTS_PER_DOLLAR
+        if name == "input_tokens" and amount is not None:
+            return amount + self._cached_apart(row, amount)
         return amount
+
+    def _cached_apart(self, row: Any, stated: float) -> float:
+        """Anthropic leaves cached tokens out of `input_tokens`, and so do servers that pass its counts on."""
+        cached = sum(self._number(row, name) or 0 for name in ("cache_read_tokens", "cache_write_tokens"))
+        if not cached:
+            return 0
+        if self._number(row, "total_tokens") == stated + cached + (self._number(row, "output_tokens") or 0):
+            return cached
+        # OpenAI's `prompt_tokens` has them already, and a profile's own sum is taken as it is.
+        spelling = self._fields.readings(row, "input_tokens")[0][0]
+        is_whole = "prompt" in spelling or "(" in spelling
+        is_in_total = self._number(row, "total_tokens") == stated + (self._number(row, "output_tokens") or 0)
+        return 0 if is_whole or (is_in_total and cached <= stated) else cached
 
     def _number(self, row: Any, name: str) -> float | None:
         value = self._fields.read(row, name, int, float, str, NULL, may_be_absent=True)
