@@ -216,7 +216,8 @@ class Replay:
             await hold(trials)
             for trial in trials:
                 self._conclude(trial, results[trial.task.id], log_attempt)
-            log.info("%d of them repeated it.", sum(results[trial.task.id].cleared for trial in trials))
+            cleared = sum(results[trial.task.id].cleared for trial in trials)
+            log.info("Replay cleared %d of %s.", cleared, counted(len(trials), "task"))
         uncleared = [
             (task, results[task.id]) for task in self._tasks.values() if not results[task.id].cleared
         ]
