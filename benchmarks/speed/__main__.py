@@ -5,10 +5,10 @@ import compileall
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import commands, features, loads
+from benchmarks.speed import commands, features, loads, verdict
 from benchmarks.speed.measure import ROOT
 
-PARTS = ("loads", "slow-agents", "start-up", "large-inputs", *features.FEATURES)
+PARTS = ("loads", "slow-agents", "verdict", "start-up", "large-inputs", *features.FEATURES)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--part", choices=PARTS, action="append", help="default: all")
@@ -28,6 +28,8 @@ with tempfile.TemporaryDirectory() as scratch:
         loads.report(loads.INSTANT, scratch, arguments.rounds, peers, other_build)
     if "slow-agents" in parts:
         loads.report(loads.SLOW, scratch, arguments.rounds, peers, other_build)
+    if "verdict" in parts:
+        verdict.report(scratch)
     if "start-up" in parts:
         commands.start_up(scratch, arguments.rounds)
     if "large-inputs" in parts:
