@@ -164,7 +164,7 @@ class Rules(Options):
         "PERCENT",
     )
     fail_on_drift: bool = option(
-        "Fail a recording run while the branch is significantly below its own earlier level.", flag
+        "With --record, fail if the branch's pass rate is significantly below what it used to be.", flag
     )
     confidence: Fraction | None = option(
         "Fail only on a drop that is statistically significant at this level; 'off' fails on any.",
@@ -183,7 +183,7 @@ class Settings(Rules):
         "A file that describes a server whose API differs from hango's, or 'langgraph'.", str, "FILE"
     )
     python: str | None = option(
-        "Interpreter that runs the tasks' Python code, if not the gate's own.", interpreter, "PATH"
+        "Interpreter or virtual environment for your Python code, if not the gate's own.", interpreter, "PATH"
     )
     tasks: Path = option("Folder of task files.", Path, "DIR", "evals/tasks")
     select: tuple[str, ...] = option(
@@ -199,15 +199,17 @@ class Settings(Rules):
         "LEVEL",
         "0.95",
     )
-    record: bool = option("Make this run the next baseline, with the history of the present one.", flag)
+    record: bool = option("Make this run the next baseline. It keeps the current baseline's history.", flag)
     gateway: tuple[str, int] | None = option(
         "Watch a server's model calls, which it sends to this address.", address, "[HOST:]PORT"
     )
     replay: bool = option(
-        "Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.",
+        "Record model calls, and replay the baseline's. A task that behaves as recorded costs nothing.",
         flag,
     )
-    live: bool = option("Record as replay does, without replaying or reusing anything.", flag)
+    live: bool = option(
+        "Run every task against the real model, and record its calls for later replays.", flag
+    )
     reuse: tuple[Path, ...] = option(
         "Results of an earlier run of this change, whose attempts count where the agent behaves the same.",
         Path,
@@ -215,12 +217,15 @@ class Settings(Rules):
         repeatable=True,
     )
     replay_ignore: tuple[str, ...] = option(
-        "Mask matches of this RE2 pattern before requests are compared.", pattern, "PATTERN", repeatable=True
+        "In a replay, ignore the parts of a request that match this RE2 pattern.",
+        pattern,
+        "PATTERN",
+        repeatable=True,
     )
     replay_watch: tuple[str, ...] = option(
-        "Send every task live when these files change.", str, "GLOB", repeatable=True
+        "If these files have changed, run every task against the real model.", str, "GLOB", repeatable=True
     )
-    repeat: int = option("The least attempts per task.", whole_number(10_000), "N", "1")
+    repeat: int = option("The minimum number of attempts at each task.", whole_number(10_000), "N", "1")
     max_attempts: int = option(
         "The most attempts that the gate may choose for one task.", whole_number(10_000), "N", "40"
     )
@@ -229,7 +234,7 @@ class Settings(Rules):
     concurrency: int = option("Attempts in flight at once.", whole_number(1000), "N", "8")
     results_dir: Path = option("Folder for results, journals and logs.", Path, "DIR", "evals/results")
     namespace: str | None = option(
-        "Suffix for agent slugs, so that runs on one tenant do not meet.", any_text, "NAME"
+        "A word to add to agents' slugs, so that runs on one tenant share no agents.", any_text, "NAME"
     )
     baseline: Path | None = option("Results file to compare with.", Path, "FILE")
     resume: bool = option("Keep the finished attempts of the last run with this label.", flag)

@@ -15,7 +15,7 @@ inputs:
   max-cost-increase:
     description: Fail when the suite costs this many percent more than in the baseline.
   fail-on-drift:
-    description: Fail a recording run while the branch is significantly below its own earlier level.
+    description: With --record, fail if the branch's pass rate is significantly below what it used to be.
   confidence:
     description: "Fail only on a significant drop, adding attempts until that is clear; 'off' fails on any. Default: 0.95."
   base-url:
@@ -25,7 +25,7 @@ inputs:
   api-profile:
     description: A file that describes a server whose API differs from hango's, or 'langgraph'.
   python:
-    description: "Interpreter that runs the tasks' Python code, if not the gate's own. Default: in the host action, the job's python."
+    description: "Interpreter or virtual environment for your Python code, if not the gate's own. Default: in the host action, the job's python."
   tasks:
     description: "Folder of task files. Default: evals/tasks."
   select:
@@ -35,21 +35,21 @@ inputs:
   label:
     description: "Name of this run and of its results file. Default: like pr-12-a41c7d2 or main-16199e8."
   record:
-    description: "Make this run the next baseline, with the history of the present one. Default: true on the baseline branch."
+    description: "Make this run the next baseline. It keeps the current baseline's history. Default: true on the baseline branch."
   gateway:
     description: Watch a server's model calls, which it sends to this address.
   replay:
-    description: Record model calls, and replay the baseline's first. A task that repeats exactly costs nothing.
+    description: Record model calls, and replay the baseline's. A task that behaves as recorded costs nothing.
   live:
-    description: "Record as replay does, without replaying or reusing anything. Default: with replay, true in a scheduled run."
+    description: "Run every task against the real model, and record its calls for later replays. Default: with replay, true in a scheduled run."
   reuse:
     description: Results of an earlier run of this change, whose attempts count where the agent behaves the same. One a line.
   replay-ignore:
-    description: Mask matches of this RE2 pattern before requests are compared. One a line.
+    description: In a replay, ignore the parts of a request that match this RE2 pattern. One a line.
   replay-watch:
-    description: Send every task live when these files change. One a line.
+    description: If these files have changed, run every task against the real model. One a line.
   repeat:
-    description: "The least attempts per task. Default: 1."
+    description: "The minimum number of attempts at each task. Default: 1."
   max-attempts:
     description: "The most attempts that the gate may choose for one task. Default: 40."
   timeout:
@@ -61,7 +61,7 @@ inputs:
   results-dir:
     description: "Folder for results, journals and logs. Default: evals/results."
   namespace:
-    description: "Suffix for agent slugs, so that runs on one tenant do not meet. Default: like pr-12; none on the baseline branch."
+    description: "A word to add to agents' slugs, so that runs on one tenant share no agents. Default: like pr-12; none on the baseline branch."
   baseline:
     description: Results file to compare with.
   resume:
@@ -86,7 +86,7 @@ inputs:
   baseline-branch:
     description: "Branch whose runs are the baseline. Default: the pull request's base if it has a baseline, else the default branch."
   baseline-artifact:
-    description: "Name of the baseline's artifact. It also keeps two gates' comments and agents apart. Default: hango-eval-results."
+    description: "Name of the baseline's artifact. Give each gate in a repository its own. Default: hango-eval-results."
   baseline-file:
     description: Results file to compare with, in place of an artifact.
   missing-baseline:

@@ -33,7 +33,7 @@ class Inputs:
         "Branch whose runs are the baseline.", lambda text: text.removeprefix("refs/heads/"), "BRANCH"
     )
     baseline_artifact: str = option(
-        "Name of the baseline's artifact. It also keeps two gates' comments and agents apart.",
+        "Name of the baseline's artifact. Give each gate in a repository its own.",
         str,
         "NAME",
         DEFAULT_ARTIFACT,
