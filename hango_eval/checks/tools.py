@@ -30,6 +30,10 @@ def _is_named_in_text(name: str, turn: Turn) -> bool:
     return any(map(word.search, turn.plain_replies))
 
 
+def _has_call(reply: Message, name: str) -> bool:
+    return any(is_tool(call.name, name) and not call.was_not_offered for call in reply.tool_calls)
+
+
 def _hides_calls(turn: Turn) -> bool:
     if turn.saw_subagents is not None:
         return not turn.saw_subagents
@@ -134,6 +138,8 @@ class ToolCalled(_CallCheck):
         named = self._named(context, wary=False)
         calls = self._fitting(named, context, wary=False)
         least = min(self.min, self.max) if self.max is not None else self.min
+        if least and calls and all(call.was_not_offered for call in calls):
+            return Grade(False, f"{self.value} was called, but the model was not offered that tool")
         if least and not calls:
             never = f"{self.value} was never called{self._qualifier if named else ''}"
             return self._lacking(name, never + self._differing(named, context), context)
@@ -204,7 +210,7 @@ class ToolOrder(_ToolCheck):
         previous = list[ToolCall]()
         for index, written in enumerate(self.value):
             name = context.fill(written)
-            reply = next((r for r in remaining if any(is_tool(c.name, name) for c in r.tool_calls)), None)
+            reply = next((r for r in remaining if _has_call(r, name)), None)
             if reply is None:
                 after = f" after {self.value[index - 1]}" if index else ""
                 if len(previous) > 1 and any(is_tool(call.name, name) for call in previous):

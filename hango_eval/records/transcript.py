@@ -22,6 +22,9 @@ CALL_IN_TEXT = re.compile(
 )
 """The usual ways in which a model is prompted to write a tool call into its text."""
 
+NOT_OFFERED = "The tool is not available: it is not among the tools that were offered."
+"""The result of a call of a stubbed tool that the request did not offer."""
+
 
 def count(value: Any) -> int | None:
     """`value`, if it can be a count."""
@@ -42,6 +45,11 @@ class ToolCall:
     """The model provider's name for the call, where it is known."""
     stubbed: bool = False
     """A stub answered it, and the real tool did not run."""
+
+    @property
+    def was_not_offered(self) -> bool:
+        """The agent had no such tool, and might have crashed if a stub had not kept the call from it."""
+        return self.stubbed and self.output == NOT_OFFERED
 
     @property
     def readable_arguments(self) -> str:

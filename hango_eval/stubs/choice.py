@@ -6,10 +6,10 @@ from difflib import get_close_matches
 
 from hango_eval.checks.calls import is_tool
 from hango_eval.llm.wire import ToolResult, ToolUse
+from hango_eval.records.transcript import NOT_OFFERED
 from hango_eval.suite.stubs import ANY_TOOL, Stub
 
 NO_STUB_FITS = "The tool is not available with these arguments."
-NOT_OFFERED = "The tool is not available: it is not among the tools that were offered."
 # `search_direct_flight` and `search_onestop_flight` are two tools, at 0.78.
 _NEAR_NAME = 0.85
 
