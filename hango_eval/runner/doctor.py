@@ -40,7 +40,7 @@ async def _try_once(tasks: Sequence[Task], settings: Settings) -> AsyncIterator[
     task = _ungraded(tasks[0])
     gateway = Gateway(settings)
     transcripts: list[Transcript] = []
-    [target] = open_targets([task], settings, lambda: None, gateway.around).values()
+    [target] = open_targets([task], settings, lambda: None, gateway.around, is_a_sample=True).values()
     workers = Workers(tasks, settings.python, settings.timeout)
     workers.handlers |= gateway.worker_entrance.topics
 

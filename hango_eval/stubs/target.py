@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from hango_eval._util.log import excerpt, log
+from hango_eval._util.log import excerpt
 from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.stubs.handler import StubHandler, typo
+from hango_eval.stubs.unused import UnusedStubs
 from hango_eval.suite.task import Task
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_TASKS_NAMED = 3
 
 
-def with_stubs(target: "Target", tasks: Sequence[Task], *, is_watched: bool) -> "Target":
+def with_stubs(target: "Target", tasks: Sequence[Task], unused: UnusedStubs, *, is_watched: bool) -> "Target":
     """`tasks` are the target's that have stubs. `is_watched` says whether the gateway sees its calls."""
     if tasks[0].target.kind == "chat":
         cause = "the chat target runs no tools, so it takes no 'stubs'"
@@ -28,7 +29,7 @@ def with_stubs(target: "Target", tasks: Sequence[Task], *, is_watched: bool) -> 
             "'stubs' need the agent's model calls to pass through the gate. Run its server behind --gateway"
         )
     else:
-        return StubbedTarget(target)
+        return StubbedTarget(target, unused)
     sources = list(dict.fromkeys(task.source for task in tasks))
     raise UsageError("\n".join(f"{source}: {cause}" for source in sources[:_MOST_TASKS_NAMED]))
 
@@ -36,25 +37,26 @@ def with_stubs(target: "Target", tasks: Sequence[Task], *, is_watched: bool) -> 
 class StubbedTarget:
     """Wraps a target that the gateway watches. Tasks without stubs pass through untouched."""
 
-    def __init__(self, target: "Target") -> None:
+    def __init__(self, target: "Target", unused: UnusedStubs) -> None:
         self._target = target
         self._first_attempts: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._proven: set[str] = set()
         """The agents whose model calls are known to reach the stubs."""
         self._stop: NoVerdictError | None = None
-        self._warned: set[str] = set()
+        self._unused = unused
 
     def observes(self, task: Task) -> frozenset[Observation]:
         return self._target.observes(task)
 
     async def close(self) -> None:
+        self._unused.warn()
         await self._target.close()
 
     @asynccontextmanager
     async def open(self, attempt: "AttemptContext") -> AsyncIterator["Session"]:
         if not attempt.task.stubs:
             async with self._target.open(attempt) as session:
-                yield session
+                yield _PlainSession(session, self._unused)
             return
         agent = json.dumps(attempt.task.target.identity)
         async with self._alone_until_proven(agent):
@@ -71,8 +73,9 @@ class StubbedTarget:
                     raise self._stop from None
             if handler.saw_a_call:
                 self._proven.add(agent)
-            if stubbed.has_finished:
-                self._warn_of_unused(attempt.task, handler)
+            self._unused.offered |= handler.offered
+            if stubbed.has_finished and handler.saw_a_call:
+                self._unused.note_stubs(attempt.task.id, handler.choice.names)
 
     @asynccontextmanager
     async def _alone_until_proven(self, agent: str) -> AsyncIterator[None]:
@@ -84,11 +87,20 @@ class StubbedTarget:
                     return
         yield
 
-    def _warn_of_unused(self, task: Task, handler: StubHandler) -> None:
-        for name in handler.choice.not_offered(handler.offered):
-            if name not in self._warned and handler.saw_a_call:
-                self._warned.add(name)
-                log.warning("%s: it has a stub for %r, but the model was offered no such tool", task.id, name)
+
+class _PlainSession:
+    """The session of a task without stubs. It notes the tools that were offered."""
+
+    def __init__(self, session: "Session", unused: UnusedStubs) -> None:
+        self._session = session
+        self._unused = unused
+
+    async def send(self, turn: Turn, seconds: float) -> None:
+        await self._session.send(turn, seconds)
+        self._unused.offered.update(turn.offered_tools or ())
+
+    async def read_files(self, transcript: Transcript) -> None:
+        await self._session.read_files(transcript)
 
 
 class _UnusableError(NoVerdictError):

@@ -112,9 +112,15 @@ def open_targets(
     settings: Settings,
     on_throttle: Callable[[], None],
     watched: Callable[[str, Target], Target],
+    *,
+    is_a_sample: bool = False,
 ) -> dict[str, Target]:
-    """The target of each kind among `tasks`, as `watched` and any stubs wrap it. Makes no request."""
+    """The target of each kind among `tasks`, as `watched` and any stubs wrap it. Makes no request.
+
+    `is_a_sample` says that `tasks` are too few to show that a stub is of no use.
+    """
     targets = {}
+    unused = None
     for kind in dict.fromkeys(task.target.kind for task in tasks):
         own = [task for task in tasks if task.target.kind == kind]
         bare = _open(kind, own, settings, on_throttle)
@@ -122,8 +128,10 @@ def open_targets(
         stubbed = [task for task in own if task.stubs]
         if stubbed:
             from hango_eval.stubs.target import with_stubs
+            from hango_eval.stubs.unused import UnusedStubs
 
-            targets[kind] = with_stubs(targets[kind], stubbed, is_watched=targets[kind] is not bare)
+            unused = unused or UnusedStubs(is_quiet=is_a_sample)
+            targets[kind] = with_stubs(targets[kind], stubbed, unused, is_watched=targets[kind] is not bare)
     observed = [(task, targets[task.target.kind].observes(task)) for task in tasks]
     faults = [
         f"{task.source}: {check.kind} cannot be judged: this task's target does not report {check.needs}. "

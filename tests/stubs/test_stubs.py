@@ -2,7 +2,7 @@
 
 import pytest
 
-from hango_eval.stubs.choice import NOT_OFFERED
+from hango_eval.records.transcript import NOT_OFFERED
 from tests.gateway.shop import COMMAND, PYTHON, Shop, script
 from tests.gateway.test_servers import ROUTE, port, server  # noqa: F401
 from tests.support import docs
@@ -75,7 +75,7 @@ def test_which_stub_answers(shop):
     assert {name: shop.attempt(name)["status"] for name in shop.tasks} == dict.fromkeys(shop.tasks, "passed")
     assert [name for name in shop.tasks if shop.attempt(name).get("unmatched_stubs")] == ["unfit"]
     assert "A call of lookup_order fitted no stub" in shop.said
-    assert "it has a stub for 'send_mail', but the model was offered no such tool" in shop.said
+    assert "it has a stub for 'send_mail', but no task in this run was offered that tool" in shop.said
 
 
 def test_the_manuals_example_holds_when_the_agent_retries_a_failed_call(shop):
@@ -114,8 +114,8 @@ def test_a_stub_answers_only_a_tool_that_the_request_offered(shop):
     shop.model.script = insists
     shop.knobs(knobs)
     for name in knobs:
-        checks = says("It is refunded."), {"kind": "tool_called", "value": "issue_refund"}
-        shop.task(name, *checks, stubs=[{"tool": "issue_refund", "returns": "refunded"}])
+        called = {"kind": "tool_called", "value": "issue_refund"}
+        shop.task(name, called, stubs=[{"tool": "issue_refund", "returns": "refunded"}])
 
     shop.run(*ONCE)
 
@@ -125,6 +125,20 @@ def test_a_stub_answers_only_a_tool_that_the_request_offered(shop):
         "refunded",
         f"Error: {NOT_OFFERED}",
     }
+
+
+def test_a_default_stub_is_warned_of_only_if_no_task_was_offered_its_tool(shop):
+    stubs = [{"tool": name, "returns": "ok"} for name in ("issue_refund", "send_mail", "cancel")]
+    write_json(shop.root / "evals/tasks/sub/_defaults.json", {"stubs": stubs})
+    shop.task("sub/a")
+    shop.task("sub/b", target=COMMAND)
+    shop.task("unstubbed")
+    shop.knobs({"sub/a": {"tools": {"issue_refund": None}}, "unstubbed": {"tools": {"cancel": "Cancels."}}})
+
+    shop.run(*ONCE)
+
+    assert shop.said.count("it has a stub for") == shop.said.count("it has a stub for 'send_mail'") == 1
+    assert "it has a stub for" not in shop.cli("doctor", env=shop.model.env).stderr
 
 
 def test_the_hidden_loop_ends(shop):
