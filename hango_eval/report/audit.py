@@ -58,7 +58,7 @@ def _suggested_check(audited: TaskAudit) -> Span:
 
 
 def _misspelt(audited: TaskAudit, name: str) -> Line:
-    hint = did_you_mean(name, sorted(audited.offered or ()))
+    hint = did_you_mean(name, sorted(audited.tools_of_target))
     return [code(audited.task.id), " forbids ", code(name), f".{hint}"]
 
 
@@ -116,7 +116,7 @@ def _gaps(audit: Audit) -> Iterator[Section]:
     )
     yield Section(
         "Rules against a tool that the agent does not have",
-        "Such a rule cannot fail today. Is the name spelt as the agent has it?",
+        "No task was offered such a tool. Is the name spelt as the agent has it?",
         [_misspelt(each, name) for each in tasks for name in each.unknown_forbidden_names],
     )
     show = f"hango-eval show {shlex.quote(audit.label)} TASK"
@@ -159,6 +159,8 @@ def _sections(audit: Audit) -> tuple[str, list[Section]]:
     headline = (
         f"The audit of the run {audit.label} found {counted(count, 'gap') if count else 'no gap'} in {scope}."
     )
+    if audit.tools:
+        headline += " It cannot see the tools of an agent that no task reached."
     unknown = [_with_reason(ids, reason) for reason, ids in _not_audited(audit).items()]
     if unknown:
         advice = "These may have gaps too."

@@ -4,7 +4,8 @@ Each task's checks are tried on conversations that ought to fail them: one in wh
 and the task's own with another task's answer. No agent runs and no model is called.
 """
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -44,6 +45,8 @@ class TaskAudit:
     """Of all its attempts. None if the cost of any is unknown."""
     offered: set[str] | None = None
     """None if its model calls were not seen."""
+    tools_of_target: set[str] = field(default_factory=set)
+    """Those offered or called in any task of its target. After a hand-off, an agent has other tools."""
     called: set[str] = field(default_factory=set)
     really_called: set[str] = field(default_factory=set)
     """Those of `called` that ran at least once without a stub."""
@@ -93,10 +96,10 @@ class TaskAudit:
 
     @property
     def unknown_forbidden_names(self) -> list[str]:
-        """The names in its never-rules that fit no tool that it was offered, as a misspelt one would."""
+        """The names in its never-rules that fit no tool of its target, as a misspelt one would."""
         if not self.offered:
             return []
-        known = self.offered | self.called
+        known = self.tools_of_target
         return [name for name in self.forbidden_names if not any(is_tool(t, name, wary=True) for t in known)]
 
 
@@ -133,6 +136,13 @@ def _tools(tasks: Sequence[TaskAudit]) -> list[ToolAudit]:
         )
         for name in sorted(names)
     ]
+
+
+def _share_tools_by_target(tasks: Sequence[TaskAudit]) -> None:
+    by_target = defaultdict[str, set[str]](set)
+    for each in tasks:
+        each.tools_of_target = by_target[json.dumps(each.task.target.identity)]
+        each.tools_of_target.update(each.offered or (), each.called)
 
 
 def _doing_nothing(task: Task, sample: LoggedAttempt) -> Transcript:
@@ -247,6 +257,7 @@ def audit(label: str, suite: Sequence[Task], settings: Settings) -> Audit:
         if logged.task in by_id:
             by_id[logged.task].note(logged)
     tasks = list(by_id.values())
+    _share_tools_by_target(tasks)
     ran = [each.task for each in tasks if each.statuses]
     if not ran:
         raise UsageError(f"the logs of the run {label!r} hold no attempt at any task in {settings.tasks}")

@@ -169,3 +169,17 @@ def test_gaps_planted_in_the_shipped_suite_are_found(cli, tmp_path):
     assert found["passed_by_doing_nothing"] == ["tool-call"]
     assert "search-files" in found["passed_with_another_answer"]
     assert {"name": "ls", "called": 1, "checked": 0, "only_stubbed": False} in found["tools"]
+
+
+def test_a_rule_may_name_a_tool_that_only_another_task_reaches(cli, model, tmp_path):
+    model.script = shop(tmp_path)
+    write_json(tmp_path / "knobs.json", {"B": {"tools": {"cancel": "Cancels."}}})
+    rules = [{"kind": "tool_not_called", "value": name} for name in ("cancel", "cancl")]
+    write_task(tmp_path, "stays", *rules, target="agent.py:answer", input="Hello A")
+    write_task(tmp_path, "handed-off", says("B"), target="agent.py:answer", input="Hello B")
+    cli("run", env=model.env)
+
+    shown = " ".join(cli("audit").stdout.split())
+
+    assert shown.count("forbids") == 1 and "Did you mean 'cancel'?" in shown
+    assert "It cannot see the tools of an agent that no task reached." in shown
