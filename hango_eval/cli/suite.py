@@ -165,8 +165,9 @@ def accept_command(task_ids: tuple[str, ...], reason: str, everything: bool, **g
     named = [task_id for text in task_ids if text.strip(", \n") for task_id in names(text)]
     if not named and not everything:
         raise UsageError("name the tasks to accept, or give --all")
-    if not reason.strip():
-        raise UsageError("--reason: say why the drop is on purpose")
+    # The report's command ends in an ellipsis, which is easily pasted with the rest.
+    if not any(map(str.isalnum, any_text(reason))):
+        raise UsageError("--reason: say why the drop is on purpose, in words")
     suite: dict[str, set[str]] = {}
     for task in load_tasks(folder, may_be_empty=True):
         for name in (task.id, task.family):

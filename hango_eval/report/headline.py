@@ -95,6 +95,9 @@ def _clauses(verdict: Verdict, deciding: str, where: str, mended: Sequence[str])
     qualifiers = [_in_brief(finding) for finding in _qualifiers(verdict)]
     if news and isinstance(first, findings.PassRate) and first.after >= first.before:
         deciding = movement(first)  # "No significant change" would seem to take the news back.
+    accepted = sum(row.accepted is not None and row.change is not None for row in verdict.comparison.rows)
+    if accepted and isinstance(first, findings.PassRate):
+        deciding += f", leaving out {counted(accepted, 'accepted task')}"
     if verdict.outcome == "pass" and not qualifiers:
         return [*news, deciding]
     return [deciding, *qualifiers, *news]

@@ -1,5 +1,6 @@
 """What a reader should do about a verdict that is not green."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from hango_eval._util.redaction import short_commit
 from hango_eval.gate import findings
 from hango_eval.gate.findings import Finding
 from hango_eval.gate.verdict import Verdict
+from hango_eval.llm.faults import NO_KEY
 from hango_eval.records.results import Drift
 from hango_eval.report.commands import MOST_TASKS_BY_NAME, Commands, command, typed
 from hango_eval.report.prose import Context, Line, Span, code
@@ -20,6 +22,10 @@ _WHEN_MENDED = {
     "provider": "Run it again when the provider is back.",
     "judge": "Run it again when the judge's model answers.",
     "check": "Fix the check that cannot run, then run it again.",
+}
+_WHEN_A_KEY_IS_MISSING = {
+    "provider": "Set a valid API key for the agent's model, then run it again.",
+    "judge": "Set a valid API key for the judge's model, then run it again.",
 }
 _WHEN_THE_CAUSE_IS_UNKNOWN = (
     "These errors may come from an outage or from the agent itself. Find their cause, then run it again."
@@ -98,10 +104,14 @@ class NextSteps:
         return ["On purpose? ", Span(f"{accept} --reason …", "command")]
 
     def _after_errors(self, otherwise: str) -> Line:
-        owners = Counter(attempt.owner or "" for task in self._tasks for attempt in task.errors)
+        errors = [attempt for task in self._tasks for attempt in task.errors]
+        owners = Counter(attempt.owner or "" for attempt in errors)
         commonest: str = max(owners, key=owners.__getitem__, default="")
         if commonest == "unknown":
             return [_WHEN_THE_CAUSE_IS_UNKNOWN]
+        reasons = {attempt.reason or "" for attempt in errors if attempt.owner == commonest}
+        if commonest in _WHEN_A_KEY_IS_MISSING and any(re.search(NO_KEY, reason) for reason in reasons):
+            return [_WHEN_A_KEY_IS_MISSING[commonest]]
         return [f"{NOT_ABOUT_THE_CHANGE} {_WHEN_MENDED.get(commonest, otherwise)}"]
 
     def _after_drift(self, drift: Drift, lead: str = "") -> list[Line]:

@@ -4,6 +4,7 @@ import heapq
 import itertools
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -165,10 +166,11 @@ def forecast(policy: Policy, base: Results | None, settings: Settings) -> str:
             f"a task that may have got worse gets up to {settings.max_attempts:,}."
         )
     if deepening:
-        most = counted(sum(deepening.values()), "more attempt")
+        whole = Counter(planned) + Counter(deepening)
         sentence += (
             f" Tasks that mostly pass then get up to {max(deepening.values()):,} more each, to measure their "
-            f"pass rates well. That is at most {most}{_priced(deepening, costs)}."
+            f"pass rates well. That makes up to {counted(whole.total(), 'attempt')} in all"
+            f"{_priced(whole, costs)}, apart from {'follow-ups and ' if policy.follows_up else ''}retries."
         )
     return sentence
 
