@@ -198,7 +198,7 @@ def test_a_sheets_id_accepts_the_rows_that_left_it(cli, run, tmp_path):
 def test_rescoring_with_the_same_checks_gives_the_same_verdict(cli, run, hango, broken, tmp_path):
     """The errors were made up for, and are more than a tenth of the attempts."""
     base = write_results(tmp_path / "base.json", all_of("P" * 20))
-    outage = Answer(state="failed", error="Error code: 529")
+    outage = Answer(state="failed", error="Anthropic answered: Error code: 529")
     hango.agent = lambda turn: Answer("hello") if turn.number else outage
     assert run("--baseline", base).returncode == 0
     assert cli("rescore", "local", "--label", "again", "--baseline", base).returncode == 0
