@@ -65,6 +65,8 @@ def _report_file(text: str) -> Path:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class JudgeSettings(ModelSettings):
+    """The endpoint and models of the judge and the simulated user."""
+
     prefix = "HANGO_EVAL_JUDGE_"
 
     model: str | None = option("The one model that judges every task.", any_text)
@@ -93,7 +95,11 @@ class ExportSettings(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LangfuseSettings(ExportSettings):
-    prefix, title, keys = "HANGO_EVAL_LANGFUSE_", "Langfuse", ("public_key", "secret_key")
+    """The Langfuse project that results are sent to."""
+
+    prefix = "HANGO_EVAL_LANGFUSE_"
+    title = "Langfuse"
+    keys = ("public_key", "secret_key")
 
     public_key: str | None = option("The project's public key.", secret, variables=("LANGFUSE_PUBLIC_KEY",))
     secret_key: str | None = option("The project's secret key.", secret, variables=("LANGFUSE_SECRET_KEY",))
@@ -115,7 +121,11 @@ class LangfuseSettings(ExportSettings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BraintrustSettings(ExportSettings):
-    prefix, title, keys = "HANGO_EVAL_BRAINTRUST_", "Braintrust", ("api_key",)
+    """The Braintrust project that results are sent to."""
+
+    prefix = "HANGO_EVAL_BRAINTRUST_"
+    title = "Braintrust"
+    keys = ("api_key",)
 
     api_key: str | None = option("The key.", secret, variables=("BRAINTRUST_API_KEY",))
     api_url: str | None = option("Used in place of what login gives.", url, variables=("BRAINTRUST_API_URL",))

@@ -25,7 +25,8 @@ class ToolCalls:
         after = -1
         for call in calls:
             self._answer(call.request.tool_results if call.request else [])
-            if not (completion := call.answered):
+            completion = call.answered
+            if not completion:
                 continue
             # It has no text, so that the answer stays what the target says it is.
             self._messages.append(message := Message("assistant", ""))

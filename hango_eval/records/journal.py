@@ -46,7 +46,7 @@ def _journal_path(results_dir: Path, label: str) -> Path:
     return results_dir / "journal" / f"{safe_name(label)}.jsonl"
 
 
-def takes_path(results_dir: Path, label: str) -> Path:
+def recording_journal_path(results_dir: Path, label: str) -> Path:
     """Where `--replay` journals each live attempt's model calls."""
     return _journal_path(results_dir, label).with_suffix(".takes")
 
@@ -84,7 +84,7 @@ def set_aside(results_dir: Path, label: str, *, copy: bool = False) -> None:
     places = _journal_path, conversations_path
     if not any(SCORED.search(line) for place in places for line in whole_lines(place(results_dir, label))):
         return
-    for place in (*places, takes_path, _finished_marker):
+    for place in (*places, recording_journal_path, _finished_marker):
         current = place(results_dir, label)
         saved = place(previous_folder(results_dir), label)
         saved.parent.mkdir(parents=True, exist_ok=True)

@@ -63,6 +63,8 @@ class Part(NamedTuple):
 
 
 class SentRequest(NamedTuple):
+    """A request that the agent has just sent, cut into the parts that are compared with a recording."""
+
     parts: list[Part]
     labels: list[Part]
     credentials: Sources

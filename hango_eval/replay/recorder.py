@@ -102,7 +102,8 @@ class Recorder(Handler):
         """What, behind the API, a change could alter while the requests stay the same."""
         own_replies = {None, *(each.answered.id for each in self._exchanges if each.answered)}
         for exchange in self._exchanges:
-            if not (request := exchange.request) or not (completion := exchange.answered):
+            request = exchange.request
+            if not request or not (completion := exchange.answered):
                 continue
             has_hosted_header = exchange.format and exchange.format.hosted_headers & exchange.headers.keys()
             if request.hosted_state or has_hosted_header or request.previous_id not in own_replies:

@@ -19,7 +19,7 @@ from hango_eval.gate.comparison import Baseline, has_collapsed
 from hango_eval.gate.reuse import Reuse
 from hango_eval.gateway.gateway import Gateway
 from hango_eval.gateway.routes import PLACEHOLDER_KEY
-from hango_eval.records.journal import takes_path
+from hango_eval.records.journal import recording_journal_path
 from hango_eval.records.logs import RequestLog
 from hango_eval.records.privacy import make_public
 from hango_eval.records.replay import FEWEST_RECORDED, MAX_AGE_DAYS, Reason, TaskReplay
@@ -28,9 +28,9 @@ from hango_eval.records.store import write_recording
 from hango_eval.replay import recording
 from hango_eval.replay.parts import Masks
 from hango_eval.replay.recording import Entry, Recording
-from hango_eval.runner.recording import Conditions, RunRecording
 from hango_eval.runner.replayer import Replayer, RunRound, Store
 from hango_eval.runner.reuse import EarlierRecordings
+from hango_eval.runner.run_recording import Conditions, RunRecording
 from hango_eval.runner.trials import Trial, hold_trials
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
@@ -43,7 +43,8 @@ def _watched_files(patterns: Sequence[str], results_dir: Path) -> str:
     for pattern in patterns:
         found = [Path(name) for name in glob.glob(pattern, recursive=True, include_hidden=True)]  # noqa: PTH207
         found = [file for path in found for file in (path.rglob("*") if path.is_dir() else [path])]
-        if not (found := [file for file in found if file.is_file() and "__pycache__" not in file.parts]):
+        found = [file for file in found if file.is_file() and "__pycache__" not in file.parts]
+        if not found:
             raise UsageError(f"--replay-watch: {pattern!r} matches no file")
         files.update(file for file in found if not file.resolve().is_relative_to(results_dir.resolve()))
     lines = []
@@ -121,7 +122,7 @@ class Replay:
                 result.replay = TaskReplay(live_because=reason)
         requests = RequestLog(self._folder, results.label, resume=bool(resumed))
         conditions = {task.id: self._conditions(task) for task in tasks}
-        journal = takes_path(self._folder, results.label)
+        journal = recording_journal_path(self._folder, results.label)
         self.replayer = Replayer(gateway, self._masks, requests, run_round, self._started)
         self._recording = RunRecording(gateway, self.replayer, requests, conditions, journal, resumed)
         self._earlier = EarlierRecordings(self._reuse, self._recording, self._new_trial)
@@ -172,7 +173,8 @@ class Replay:
             return None
         if task.private:
             return "private"
-        if not (before := self._base.get(task.id)):
+        before = self._base.get(task.id)
+        if not before:
             return "new"
         if not entry:
             return self._baseline.fault or (before.replay and before.replay.not_recorded) or "no_recording"
@@ -203,14 +205,14 @@ class Replay:
             await restart_workers()
 
         results = {result.id: result for result in self._results.tasks}
-        trials = [
-            trial
-            for task in self._tasks.values()
-            if (entry := self._baseline.entries.get(task.id))
-            and (replay := results[task.id].replay)
-            and not replay.live_because
-            and (trial := self._new_trial(task, entry))
-        ]
+        trials = []
+        for task in self._tasks.values():
+            entry = self._baseline.entries.get(task.id)
+            replay = results[task.id].replay if entry else None
+            if entry and replay and not replay.live_because:
+                trial = self._new_trial(task, entry)
+                if trial:
+                    trials.append(trial)
         if trials:
             log.info("Replaying %s from the baseline's recording.", counted(len(trials), "task"))
             await hold(trials)

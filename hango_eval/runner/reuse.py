@@ -12,8 +12,8 @@ from hango_eval.records.replay import PartKind
 from hango_eval.records.results import TaskResult
 from hango_eval.replay import recording
 from hango_eval.replay.recording import Entry
-from hango_eval.runner.recording import RunRecording
 from hango_eval.runner.replayer import Store
+from hango_eval.runner.run_recording import RunRecording
 from hango_eval.runner.trials import Trial
 from hango_eval.suite.task import Task
 

@@ -42,12 +42,14 @@ class Runner:
 
     def __init__(self, tasks: Sequence[Task], settings: Settings, replay: "Replay | None" = None) -> None:
         """Checks that everything the tasks need is configured. Makes no request."""
-        self._settings, self._judge = settings, open_judge(tasks, settings)
+        self._settings = settings
+        self._judge = open_judge(tasks, settings)
         self._user = open_user(tasks, settings)
         self._folder = settings.results_dir.absolute()  # A task's code may change directory.
         self.judge_model = self._judge.model if self._judge else None
         self.user_model = self._user.model if self._user else None
-        self._throttle, self._budget = Throttle(settings.concurrency), Budget(settings.budget)
+        self._throttle = Throttle(settings.concurrency)
+        self._budget = Budget(settings.budget)
         self._gateway = Gateway(settings)
         self._server: ServerTarget | None = None
         self._targets = open_targets(tasks, settings, self._throttle.ease_off, self._watched)
@@ -76,7 +78,8 @@ class Runner:
 
         `forecast` is logged before the first live attempt, when replay has shown which tasks need any.
         """
-        self._forecast, self._save = forecast, save
+        self._forecast = forecast
+        self._save = save
         with showing_progress() as self._progress:
             run_blocking(self._run(tasks, results, policy))
 
@@ -85,7 +88,8 @@ class Runner:
         self._by_id = {task.id: task for task in results.tasks}
         self._cohort = Cohort()
         self._streak = ErrorStreak(sum(task.gate for task in tasks))
-        scheduler = self._scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
+        scheduler = Scheduler(self._attempt, self._throttle, self._refusal)
+        self._scheduler = scheduler
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._gateway.close)
             await stack.enter_async_context(self._workers)
@@ -104,7 +108,8 @@ class Runner:
                     await self._make_attempts(tasks, policy)
                     finished = True
             finally:
-                results.complete, results.stop_reason = finished, scheduler.stop_reason
+                results.complete = finished
+                results.stop_reason = scheduler.stop_reason
                 if self._replay and self._gateway.router.lacked_a_key and not finished:
                     results.stop_reason = self._replay.want_of_keys
                 for task in results.tasks:
@@ -150,7 +155,8 @@ class Runner:
         return self._streak.refusal or self._budget.refusal
 
     def _open_records(self, keys: dict[str, str], results: Results, stack: AsyncExitStack) -> None:
-        folder, label = self._folder, self._settings.label
+        folder = self._folder
+        label = self._settings.label
         set_results_aside(results_path(folder, label))
         self._journal = Journal(folder, label, keys, resume=self._settings.resume)
         stack.callback(self._journal.close)
@@ -169,7 +175,8 @@ class Runner:
                 return await self._workers.undisturbed(new_attempt, self._make)
 
     async def _make(self, attempt: AttemptContext) -> None:
-        target, timeout = self._targets[attempt.task.target.kind], self._settings.timeout
+        target = self._targets[attempt.task.target.kind]
+        timeout = self._settings.timeout
         around = self._replay.around(attempt, self._store) if self._replay else nullcontext(self._store)
         try:
             async with around as store:
@@ -208,7 +215,8 @@ class Runner:
         self._unstored.append((attempt, context))
 
     def _store_all(self) -> None:
-        graded, self._unstored = self._unstored, []
+        graded = self._unstored
+        self._unstored = []
         self._conversations.record(graded)
         for attempt, context in graded:
             make_public(attempt, context)

@@ -11,8 +11,6 @@ import httpx
 
 from hango_eval._util import redaction
 from hango_eval._util.http import CONNECT_SECONDS, Reply, Service
-from hango_eval._util.retry import TransientError
-from hango_eval._util.transport import CONNECTION_FAULTS, NEVER_SENT
 from hango_eval.errors import AttemptError, MissingSettingError
 from hango_eval.records.transcript import Observation, Transcript, Turn
 from hango_eval.settings import Settings
@@ -116,24 +114,14 @@ class _Route:
             headers["cookie"] = "; ".join(filter(None, [headers.get("cookie"), kept]))
 
         async def one_try() -> Reply:
-            try:
-                async with asyncio.timeout(seconds):
-                    return await service.send("POST", path, body, headers, is_transient=_is_turned_away)
-            except TransientError as error:
-                fault = error.__context__
-                if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault, NEVER_SENT):
-                    raise AttemptError(f"{self.title}: the connection broke: {error}") from None
-                raise
+            # A step that took effect must not be sent again, or it would be in the session twice.
+            async with asyncio.timeout(seconds):
+                return await endpoint.send_at_most_once(service, self.title, "POST", path, body, headers)
 
         reply = await endpoint.retry_or_stop(service, self.title, one_try)
         endpoint.refuse_if_unauthorised(reply)
         cookies.keep(address, reply)
         return reply
-
-
-def _is_turned_away(reply: Reply) -> bool:
-    """Only then is a step sent again: one that took effect would be in the session twice."""
-    return reply.status in (429, 503, 529)
 
 
 class _CookieJar:

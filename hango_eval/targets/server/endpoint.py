@@ -95,6 +95,22 @@ def _is_turned_away(reply: Reply) -> bool:
     return reply.status in (429, 503, 529)
 
 
+async def send_at_most_once(
+    service: Service, title: str, method: str, path: str, body: Any, headers: dict[str, str]
+) -> Reply:
+    """Make one try at a request that must not take effect twice, such as one that starts a run.
+
+    It raises TransientError, and so is retried, only if the server turned it away or it was never sent.
+    """
+    try:
+        return await service.send(method, path, body, headers, is_transient=_is_turned_away)
+    except TransientError as error:
+        fault = error.__context__
+        if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault, NEVER_SENT):
+            raise AttemptError(f"{title}: the connection broke: {error}") from None
+        raise
+
+
 class Endpoint:
     """Sends one route's requests, with retries. Its `fields` read the replies."""
 
@@ -118,7 +134,9 @@ class Endpoint:
         path = fill_path(template, values)
         if "?" in path:
             path = _EMPTY_PARAMETER.sub("", path).rstrip("?&")
-        return f"{path}{'&' if '?' in path else '?'}{query}" if query else path
+        if not query:
+            return path
+        return f"{path}{'&' if '?' in path else '?'}{query}"
 
     async def send(
         self,
@@ -146,13 +164,7 @@ class Endpoint:
         return reply
 
     async def _send_unrepeatable(self, method: str, path: str, body: Any, headers: dict[str, str]) -> Reply:
-        try:
-            return await self._service.send(method, path, body, headers, is_transient=_is_turned_away)
-        except TransientError as error:
-            fault = error.__context__
-            if isinstance(fault, CONNECTION_FAULTS) and not isinstance(fault, NEVER_SENT):
-                raise AttemptError(f"{self.title}: the connection broke: {error}") from None
-            raise
+        return await send_at_most_once(self._service, self.title, method, path, body, headers)
 
     def expect_success(self, reply: Reply) -> None:
         if reply.ok:

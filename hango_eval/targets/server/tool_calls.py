@@ -123,7 +123,9 @@ class ToolCallReader:
             return "error" if output.lstrip().startswith(prefix) else "ok"
         if not fields.is_usual("is_error"):
             failed = fields.read(item, "is_error", bool, may_be_absent=True)
-            return None if failed is None else "error" if failed else "ok"
+            if failed is None:
+                return None
+            return "error" if failed else "ok"
         readings = [reading for reading in fields.readings(item, "is_error") if reading[1] not in (None, "")]
         outcomes = [_outcome_in(spelling, value) for spelling, value in readings]
         flags = [
@@ -146,7 +148,9 @@ class ToolCallReader:
 def _outcome_in(spelling: str, value: Any) -> Outcome:
     if spelling in ("status", "outcome"):
         status = _STATUSES.get(value)
-        return None if status is None else "error" if status == "error" else "ok"
+        if status is None:
+            return None
+        return "error" if status == "error" else "ok"
     failed = not value if spelling in ("ok", "success") else bool(value)
     return "error" if failed else "ok"
 

@@ -148,7 +148,8 @@ class UsageMeter:
             await asyncio.sleep(min(pause, left))
             pause = min(pause * 2, 0.4)
             waited = True
-            if (latest := await self.look(run)) != reading:
+            latest = await self.look(run)
+            if latest != reading:
                 self._longest_gap = max(self._longest_gap, time.monotonic() - changed_at)
                 changed_at = time.monotonic()
                 reading = latest

@@ -46,6 +46,8 @@ _MOST_BYTES_HELD = 8 * MAX_RECORDING_MEGABYTES * jsonio.MEGABYTE
 
 
 class _JournalLine(Record):
+    """One line of the recording's journal: a live attempt's calls, or why they cannot be replayed."""
+
     id: str
     task: str
     conditions: Conditions
@@ -166,7 +168,8 @@ class RunRecording:
             id=attempt.id, task=task_id, conditions=self._conditions[task_id], recorded=recorded
         )
         self._journal.append(line.model_dump_json().encode())
-        if (kept := self._keep(task_id, recorded)) and isinstance(capture, Capture):
+        kept = self._keep(task_id, recorded)
+        if kept and isinstance(capture, Capture):
             kept.packed_capture = zlib.compress(pickle.dumps(capture), 1)
             self._bytes_held += len(kept.packed) + len(kept.packed_capture)
             if capture.shows_seconds:
@@ -253,7 +256,8 @@ class RunRecording:
     def entry(self, task: Task, result: TaskResult) -> Entry | Reason:
         """The task's line of the recording, or why it has none."""
         obstacles = self._obstacles[task.id]
-        if lasting := [reason for reason in obstacles if reason not in _OF_ONE_ATTEMPT]:
+        lasting = [reason for reason in obstacles if reason not in _OF_ONE_ATTEMPT]
+        if lasting:
             return lasting[0]
         made = {attempt.id: attempt for attempt in result.attempts if attempt.origin != "replayed"}
         chosen = [kept.recorded for kept in self._chosen(task.id) if kept.summary.id in made]
@@ -291,7 +295,8 @@ class RunRecording:
     def differences_in_set_up(self, task_id: str, old: Entry) -> list[Difference]:
         """For a task that went live unreplayed. If there are none, a drop is likelier the provider's."""
         for kept in self._kept[task_id]:
-            if isinstance(live := kept.new_matcher(), LearningMatcher):
+            live = kept.new_matcher()
+            if isinstance(live, LearningMatcher):
                 matcher = RecordingMatcher(old.attempts()[0])
                 found = matcher.differences_in_set_up(live.capture)
                 self._requests.record(matcher.texts)
