@@ -52,6 +52,8 @@ class Storage(StandIn):
 class FakeGitHub(StandIn):
     def __init__(self, storage, prefix=""):
         super().__init__()
+        # Fetched now, since a client would give up on a request that waited for it, and send another.
+        github_openapi.description()
         self.storage, self.prefix = storage, prefix
         self.api_url, self.graphql_path = self.url + prefix, f"{prefix.removesuffix('/v3')}/graphql"
         self.login = "github-actions[bot]"
