@@ -147,5 +147,6 @@ def test_a_green_report_tells_of_uncalled_tools_and_of_calls_that_no_stub_fitted
     assert rendered("text", base, results(task("t", attempt))).splitlines()[1:3] == [
         "This change adds cancel and edits refund, which no task calls. "
         "Add a task: hango-eval add 'A request that needs cancel'",
-        "A call of write_file fitted no stub and got an error, in t.",
+        "A call of write_file fitted no stub, or the model was not offered that tool, "
+        "so it got an error, in t.",
     ]
