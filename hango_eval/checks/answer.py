@@ -25,7 +25,7 @@ from hango_eval.checks.base import (
 from hango_eval.checks.placeholders import PLACEHOLDER
 from hango_eval.checks.text import exact, last_number, read_number
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Observation, Turn
+from hango_eval.records.transcript import Observation, Step
 
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL | re.IGNORECASE)
 # A reader of `**4111** 1111` sees the number whole. A mark with a space on both sides is no emphasis.
@@ -187,16 +187,16 @@ class MeetsRubric(AnswerCheck):
             context.require_tool_calls()  # Without them, any answer would look made up.
         conversation = []
         steps = context.transcript.steps
-        for number, turn in enumerate(steps, 1):
-            conversation.append(("request_in_a_new_session" if turn.new_session else "request", turn.input))
-            conversation += _tool_use(turn) if self.tools else ()
+        for number, step in enumerate(steps, 1):
+            conversation.append(("request_in_a_new_session" if step.new_session else "request", step.input))
+            conversation += _tool_use(step) if self.tools else ()
             if number < len(steps):
-                conversation.append(("earlier_answer", turn.answer))
+                conversation.append(("earlier_answer", step.answer))
         return await context.judge.assess(conversation, context.fill(self.value), context.final_text)
 
 
-def _tool_use(turn: Turn) -> Iterator[tuple[str, str]]:
-    for call in (call for reply in turn.replies for call in reply.tool_calls):
+def _tool_use(step: Step) -> Iterator[tuple[str, str]]:
+    for call in (call for reply in step.replies for call in reply.tool_calls):
         yield "tool_call", f"{call.name} {call.readable_arguments}"
         if call.output is not None:
             yield "tool_error" if call.outcome == "error" else "tool_result", call.output

@@ -15,30 +15,30 @@ from hango_eval.checks.base import Check, Grade, GradingContext, Limit, Matching
 from hango_eval.checks.calls import ArgumentMatcher, decoded, is_delegation, is_tool
 from hango_eval.checks.text import escaped
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Message, ToolCall, Transcript, Turn
+from hango_eval.records.transcript import Message, Step, ToolCall, Transcript
 
 Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: resolved(value, only_exact=True))]
 
 
-def _is_named_in_text(name: str, turn: Turn) -> bool:
+def _is_named_in_text(name: str, step: Step) -> bool:
     """Whether a reply names a tool that the model was not offered natively, and so may have called it."""
-    if not turn.plain_replies:
+    if not step.plain_replies:
         return False
-    if not turn.calls_tools_in_text and any(is_tool(tool, name) for tool in turn.offered_tools or ()):
+    if not step.calls_tools_in_text and any(is_tool(tool, name) for tool in step.offered_tools or ()):
         return False
     word = re.compile(rf"(?<![^\W_]){re.escape(name)}(?!\w)", re.IGNORECASE)
-    return any(map(word.search, turn.plain_replies))
+    return any(map(word.search, step.plain_replies))
 
 
 def _has_call(reply: Message, name: str) -> bool:
     return any(is_tool(call.name, name) and not call.was_not_offered for call in reply.tool_calls)
 
 
-def _hides_calls(turn: Turn) -> bool:
-    if turn.saw_subagents is not None:
-        return not turn.saw_subagents
-    delegated = any(is_delegation(c.name, c.arguments) for reply in turn.replies for c in reply.tool_calls)
-    return delegated and not any(reply.subagent for reply in turn.replies)
+def _hides_calls(step: Step) -> bool:
+    if step.saw_subagents is not None:
+        return not step.saw_subagents
+    delegated = any(is_delegation(c.name, c.arguments) for reply in step.replies for c in reply.tool_calls)
+    return delegated and not any(reply.subagent for reply in step.replies)
 
 
 class _ToolCheck(Check):
@@ -50,7 +50,7 @@ class _ToolCheck(Check):
 
     def _replies(self, context: GradingContext) -> list[Message]:
         """Those with calls that count. A step whose calls are unknown adds none."""
-        replies = (reply for turn in context.transcript.steps for reply in turn.replies)
+        replies = (reply for step in context.transcript.steps for reply in step.replies)
         return [reply for reply in replies if reply.tool_calls and (self.subagents or not reply.subagent)]
 
     def _may_have_missed_calls(self, context: GradingContext) -> bool:
@@ -58,10 +58,10 @@ class _ToolCheck(Check):
 
     def _require_all_calls(self, context: GradingContext) -> None:
         """Only someone who saw every call can say that one was not made."""
-        for turn in context.transcript.steps:
+        for step in context.transcript.steps:
             # A target's own report does cover the top agent's calls.
-            if turn.incomplete_view and (self.subagents or not turn.saw_tools):
-                raise AttemptError(f"the view of the agent is incomplete: {turn.incomplete_view}")
+            if step.incomplete_view and (self.subagents or not step.saw_tools):
+                raise AttemptError(f"the view of the agent is incomplete: {step.incomplete_view}")
         context.require_tool_calls()
         if self._may_have_missed_calls(context):
             raise AttemptError(
@@ -69,8 +69,8 @@ class _ToolCheck(Check):
                 'Observe them with --gateway, or set "subagents": false to check the top agent alone'
             )
 
-    def _require_no_call_in_text(self, name: str, steps: list[Turn]) -> None:
-        if any(_is_named_in_text(name, turn) for turn in steps):
+    def _require_no_call_in_text(self, name: str, steps: list[Step]) -> None:
+        if any(_is_named_in_text(name, step) for step in steps):
             raise AttemptError("the model names the tool in its text, so it is unknown whether the tool ran")
 
     def _lacking(self, name: str, reason: str, context: GradingContext) -> Grade:
@@ -234,7 +234,7 @@ class LastToolNot(_ToolCheck):
 
     def evaluate(self, context: GradingContext) -> Grade:
         name = context.fill(self.value)
-        if any(turn.incomplete_view for turn in context.transcript.steps):
+        if any(step.incomplete_view for step in context.transcript.steps):
             self._require_all_calls(context)
         context.require_tool_calls()
         self._require_no_call_in_text(name, context.transcript.steps)

@@ -16,7 +16,7 @@ from hango_eval.gateway.observer import Observer
 from hango_eval.gateway.own_calls import routing_own_calls
 from hango_eval.gateway.router import CallRouter, CaptureMode, OpenAttempt
 from hango_eval.gateway.worker_calls import WorkerEntrance
-from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.records.transcript import Observation, Step, Transcript
 from hango_eval.settings import Settings
 
 if TYPE_CHECKING:
@@ -165,28 +165,28 @@ class _WatchedSession:
         self._attempt = gateway.router.attempts[attempt.id]
         self._gateway = gateway
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        lock = self._gateway.lock_for(self._attempt.mode, turn.input)
+    async def send(self, step: Step, seconds: float) -> None:
+        lock = self._gateway.lock_for(self._attempt.mode, step.input)
         async with lock or nullcontext():
             for handler in self._attempt.handlers:
-                handler.begin_step(turn)
+                handler.begin_step(step)
             try:
-                await self._session.send(turn, seconds)
+                await self._session.send(step, seconds)
             except AttemptError:
-                self._repeat_if_spoiled(turn)
+                self._repeat_if_spoiled(step)
                 raise
             else:
-                self._repeat_if_spoiled(turn)
+                self._repeat_if_spoiled(step)
                 if not lock and self._was_confused_with_another():
                     raise RepeatAttemptError
             finally:
                 # What a step spent counts even if it raised.
                 for handler in reversed(self._attempt.handlers):
-                    handler.end_step(turn)
+                    handler.end_step(step)
 
-    def _repeat_if_spoiled(self, turn: Turn) -> None:
+    def _repeat_if_spoiled(self, step: Step) -> None:
         proxy = self._gateway.proxy
-        if proxy and proxy.retreats.must_repeat(self._context.id, turn):
+        if proxy and proxy.retreats.must_repeat(self._context.id, step):
             raise RepeatAttemptError
 
     def _was_confused_with_another(self) -> bool:

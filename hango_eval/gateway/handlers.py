@@ -4,7 +4,7 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Step
 
 if TYPE_CHECKING:
     from hango_eval.gateway.exchange import Exchange
@@ -33,10 +33,10 @@ class Handler:
         """A model call that may be this attempt's would go past its handlers. Say why it must be refused."""
         return None
 
-    def begin_step(self, turn: Turn) -> None:
-        """The agent is about to be given `turn.input`."""
+    def begin_step(self, step: Step) -> None:
+        """The agent is about to be given `step.input`."""
 
-    def end_step(self, turn: Turn) -> None:
+    def end_step(self, step: Step) -> None:
         """The agent has answered, failed or run out of time. The handler nearest the provider is first."""
 
 

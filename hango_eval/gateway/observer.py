@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from hango_eval._util.text import digest
 from hango_eval.gateway.handlers import Handler, Send
 from hango_eval.llm.faults import Fault
-from hango_eval.records.transcript import Turn, Usage
+from hango_eval.records.transcript import Step, Usage
 
 if TYPE_CHECKING:
     from hango_eval.gateway.exchange import Exchange
@@ -61,7 +61,7 @@ class Observer(Handler):
         self._last_tools: tuple[list[object], dict[str, str]] = ([], {})
         self._shared_results: dict[ToolResult, ToolResult] = {}
         self._tool_calls: ToolCalls | None = None
-        self._quiet_steps: list[Turn] = []
+        self._quiet_steps: list[Step] = []
 
     @property
     def completions(self) -> "Iterator[Completion]":
@@ -97,13 +97,13 @@ class Observer(Handler):
             self._read_request(exchange)
             exchange.forget_request(self._shared_results)
 
-    def begin_step(self, turn: Turn) -> None:
-        self.inputs.append(turn.input)
+    def begin_step(self, step: Step) -> None:
+        self.inputs.append(step.input)
         self.in_step = True
 
-    def end_step(self, turn: Turn) -> None:
+    def end_step(self, step: Step) -> None:
         self.in_step = False
-        self.was_cut_short = turn.timed_out or turn.state is None
+        self.was_cut_short = step.timed_out or step.state is None
         made = self.exchanges[self._counted :]
         self._counted = len(self.exchanges)
         if not self._amends_steps:
@@ -111,30 +111,30 @@ class Observer(Handler):
         calls = [exchange for exchange in made if exchange.role == "target" and exchange.is_model_call]
         if not (calls or self._tool_calls or self._gap_in_view([])):
             # Until a call is seen, nothing says whether the agent's calls are visible at all.
-            self._quiet_steps.append(turn)
+            self._quiet_steps.append(step)
             return
-        self._add_tool_calls(turn, [call for call in calls if call.is_readable and call.is_turn])
+        self._add_tool_calls(step, [call for call in calls if call.is_readable and call.is_turn])
         for quiet in self._quiet_steps:
             self._add_totals(quiet, [])
         self._quiet_steps = []
-        self._add_totals(turn, calls)
-        if fault := self._provider_fault(turn, calls):
-            turn.provider_fault = (fault.kind, str(fault))
+        self._add_totals(step, calls)
+        if fault := self._provider_fault(step, calls):
+            step.provider_fault = (fault.kind, str(fault))
 
-    def _add_tool_calls(self, turn: Turn, calls: "Sequence[Exchange]") -> None:
+    def _add_tool_calls(self, step: Step, calls: "Sequence[Exchange]") -> None:
         from hango_eval.gateway.tool_calls import ToolCalls
 
         self._tool_calls = self._tool_calls or ToolCalls()
-        self._tool_calls.add(turn, calls)
+        self._tool_calls.add(step, calls)
         for call in calls:
             self._read_request(call)
             offered = self._offered_tools[call]
-            turn.offered_tools = (turn.offered_tools or {}) | offered
+            step.offered_tools = (step.offered_tools or {}) | offered
             if completion := call.answered:
                 self.models.update(filter(None, [completion.model]))
-                turn.note_plain_reply(completion.text, had_tools=bool(offered))
+                step.note_plain_reply(completion.text, had_tools=bool(offered))
             elif not call.completion:
-                turn.note_plain_reply(_partial_reply(call), had_tools=False)
+                step.note_plain_reply(_partial_reply(call), had_tools=False)
 
     def _gap_in_view(self, calls: "Sequence[Exchange]") -> str | None:
         if self.has_unattributed_call:
@@ -146,22 +146,22 @@ class Observer(Handler):
     def _may_still_call_a_tool(self, call: "Exchange") -> bool:
         return bool(self._offered_tools.get(call)) and not call.completion and call.closed_at is None
 
-    def _add_totals(self, turn: Turn, calls: "Sequence[Exchange]") -> None:
+    def _add_totals(self, step: Step, calls: "Sequence[Exchange]") -> None:
         """What was seen replaces the target's own totals, since a framework leaves its subagents out."""
-        reported = turn.usage
+        reported = step.usage
         seen = sum((usage_of(call, self.prices) for call in calls if call.is_readable), Usage(0, 0, 0))
         reports_more = seen.tokens is not None and (reported.tokens or 0) > seen.tokens * _REPORT_TOLERANCE
         gap = self._gap_in_view(calls)
-        if turn.state == "succeeded" and any(map(self._may_still_call_a_tool, calls)):
+        if step.state == "succeeded" and any(map(self._may_still_call_a_tool, calls)):
             gap = gap or "the agent answered while a model call was still under way"
         if reports_more:
             gap = gap or f"the agent reports {reported.tokens:,} tokens, and the gate saw {seen.tokens:,}"
         if gap:
-            turn.incomplete_view = gap
-            turn.saw_subagents = False
+            step.incomplete_view = gap
+            step.saw_subagents = False
             if not reports_more or self.has_unattributed_call:
-                turn.usage = Usage()
-                turn.reply_count = None
+                step.usage = Usage()
+                step.reply_count = None
             return
         if seen.tokens is not None:
             reported.input_tokens = seen.input_tokens
@@ -170,20 +170,20 @@ class Observer(Handler):
             reported.cost_micro_cents = seen.cost_micro_cents
         # Embeddings alone do not show that the model which calls the tools is visible too.
         if any(exchange.is_turn for exchange in self.exchanges if exchange.role == "target"):
-            turn.saw_tools = True
-            turn.saw_subagents = True
-            turn.reply_count = sum(1 for call in calls if call.is_turn and call.answered)
+            step.saw_tools = True
+            step.saw_subagents = True
+            step.reply_count = sum(1 for call in calls if call.is_turn and call.answered)
 
-    def _provider_fault(self, turn: Turn, calls: "Sequence[Exchange]") -> Fault | None:
+    def _provider_fault(self, step: Step, calls: "Sequence[Exchange]") -> Fault | None:
         """A fault that no retry made good, even if the agent caught it; or any, in a step that timed out."""
         answered = set()
         for call in reversed(calls):
             if fault := call.provider_fault:
-                if turn.timed_out or call.conversation not in answered:
+                if step.timed_out or call.conversation not in answered:
                     return fault
             elif call.completion:
                 answered.add(call.conversation)
-            elif turn.timed_out and call.is_readable and _silence(call) >= self._timeout / 2:
+            elif step.timed_out and call.is_readable and _silence(call) >= self._timeout / 2:
                 return Fault("transient", "it sent nothing for more than half of --timeout")
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from hango_eval.gateway.exchange import Exchange
 from hango_eval.llm.wire import ToolResult, ToolUse
-from hango_eval.records.transcript import Message, ToolCall, Turn
+from hango_eval.records.transcript import Message, Step, ToolCall
 
 
 class ToolCalls:
@@ -16,10 +16,10 @@ class ToolCalls:
         self._unanswered: dict[str, list[tuple[ToolCall, int]]] = {}
         """By id, each with the number of replies up to its own. Some servers use an id again."""
 
-    def add(self, turn: Turn, calls: Sequence[Exchange]) -> None:
-        """Join the calls that the model asked for with those that the target has put in `turn`."""
+    def add(self, step: Step, calls: Sequence[Exchange]) -> None:
+        """Join the calls that the model asked for with those that the target has put in `step`."""
         uses = [use for call in calls if call.answered for use in call.answered.tool_calls]
-        reported = _counterparts(turn, uses)
+        reported = _counterparts(step, uses)
         numbers = itertools.count()
         inserted: dict[int, list[Message]] = {}
         after = -1
@@ -41,7 +41,7 @@ class ToolCalls:
             if message.tool_calls:
                 inserted.setdefault(after, []).append(message)
         for place in sorted(inserted, reverse=True):
-            turn.replies[place + 1 : place + 1] = inserted[place]
+            step.replies[place + 1 : place + 1] = inserted[place]
 
     def _answer(self, results: Sequence[ToolResult]) -> None:
         for call_id, result in {result.call_id: result for result in results}.items():
@@ -55,9 +55,9 @@ class ToolCalls:
                     message.subagent = True
 
 
-def _counterparts(turn: Turn, uses: Sequence[ToolUse]) -> dict[int, tuple[int, ToolCall]]:
+def _counterparts(step: Step, uses: Sequence[ToolUse]) -> dict[int, tuple[int, ToolCall]]:
     """By the index of each use that the target reported too: the place of that message, and its call."""
-    unmatched = [(place, call) for place, reply in enumerate(turn.replies) for call in reply.tool_calls]
+    unmatched = [(place, call) for place, reply in enumerate(step.replies) for call in reply.tool_calls]
     found = {}
     # The surest signs first. A target may leave arguments out, or report them as its tool took them.
     signs: list[Callable[[ToolUse, ToolCall], bool]] = [

@@ -246,8 +246,8 @@ class SimulatedUser(StructuredModel):
     async def next_move(self, goal: str, transcript: Transcript) -> Move:
         """Ask for the user's next message. Like a person, the model is shown no tool calls."""
         exhibits: list[Exhibit] = []
-        for turn in transcript.steps:
-            exhibits += [("you", turn.input), ("agent", turn.answer)]
+        for step in transcript.steps:
+            exhibits += [("you", step.input), ("agent", step.answer)]
         exhibits.append(("goal", goal))
         tokens = None
         try:

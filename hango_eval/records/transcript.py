@@ -101,7 +101,7 @@ def _add(first: int | None, second: int | None) -> int | None:
 
 
 @dataclass(slots=True)
-class Turn:
+class Step:
     """One input, and all that the agent did about it. The runner gives the input, and a target the rest.
 
     A step as a task file has it is in `suite/task.py`. A "turn" is one reply of the model, and a step may
@@ -178,7 +178,7 @@ class Turn:
         return (self.duration_ms or least_ms) / 1000
 
 
-_NOTHING_SENT = Turn("")
+_NOTHING_SENT = Step("")
 
 
 def _total(amounts: list[int | None]) -> int | None:
@@ -192,7 +192,7 @@ class Transcript:
     The answer and the state are the last step's. Everything else covers all of the steps.
     """
 
-    steps: list[Turn]
+    steps: list[Step]
     files: dict[str, str | None] = field(default_factory=dict)
     """The files that were looked for; None marks one that does not exist."""
     listed_files: bool = False
@@ -203,15 +203,15 @@ class Transcript:
     """What a simulated user spent on writing the inputs."""
 
     @property
-    def last(self) -> Turn:
+    def last(self) -> Step:
         return self.steps[-1] if self.steps else _NOTHING_SENT
 
     @property
     def messages(self) -> list[Message]:
         return [
             message
-            for turn in self.steps
-            for message in (Message("user", turn.input, new_session=turn.new_session), *turn.replies)
+            for step in self.steps
+            for message in (Message("user", step.input, new_session=step.new_session), *step.replies)
         ]
 
     @property
@@ -232,7 +232,7 @@ class Transcript:
 
     @property
     def run_id(self) -> str | None:
-        return next((turn.run_id for turn in reversed(self.steps) if turn.run_id), None)
+        return next((step.run_id for step in reversed(self.steps) if step.run_id), None)
 
     @property
     def trace_id(self) -> str | None:
@@ -240,32 +240,32 @@ class Transcript:
 
     @property
     def answer_missing(self) -> bool:
-        return any(turn.answer_missing for turn in self.steps)
+        return any(step.answer_missing for step in self.steps)
 
     @property
     def saw_tools(self) -> bool:
-        return bool(self.steps) and all(turn.saw_tools for turn in self.steps)
+        return bool(self.steps) and all(step.saw_tools for step in self.steps)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return [call for turn in self.steps for reply in turn.replies for call in reply.tool_calls]
+        return [call for step in self.steps for reply in step.replies for call in reply.tool_calls]
 
     @property
     def turns(self) -> int | None:
         """How often the model replied."""
-        return _total([turn.reply_count for turn in self.steps])
+        return _total([step.reply_count for step in self.steps])
 
     @property
     def usage(self) -> Usage:
-        return functools.reduce(operator.add, [turn.usage for turn in self.steps] or [Usage()])
+        return functools.reduce(operator.add, [step.usage for step in self.steps] or [Usage()])
 
     @property
     def duration_ms(self) -> int | None:
-        return _total([turn.duration_ms for turn in self.steps])
+        return _total([step.duration_ms for step in self.steps])
 
     @property
     def duration_range_ms(self) -> tuple[int, int] | None:
-        ranges = [turn.duration_range_ms for turn in self.steps if turn.duration_range_ms]
+        ranges = [step.duration_range_ms for step in self.steps if step.duration_range_ms]
         if not ranges:
             return None
         return (sum(least for least, _ in ranges), sum(most for _, most in ranges))

@@ -175,7 +175,7 @@ class PartReader:
         scores = sorted((check.name or "", repr(check.score)) for check in graded.checks)
         return [
             self._part("ending", "", [transcript.state, transcript.timed_out, crash]),
-            self._part("answer", "", [turn.answer for turn in transcript.steps]),
+            self._part("answer", "", [step.answer for step in transcript.steps]),
             *(self._part("tool_calls", "", [c.name, c.arguments, c.outcome], masked=True) for c in calls),
             self._part("checks", "", [graded.status, scores]),
         ]

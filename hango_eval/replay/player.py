@@ -10,7 +10,7 @@ from hango_eval.gateway.observer import Observer
 from hango_eval.llm.wire import MALFORMED
 from hango_eval.records.replay import Difference
 from hango_eval.records.results import Attempt
-from hango_eval.records.transcript import Transcript, Turn
+from hango_eval.records.transcript import Step, Transcript
 from hango_eval.replay import replies
 from hango_eval.replay.matching import Matcher
 from hango_eval.replay.parts import PartReader
@@ -95,15 +95,15 @@ class Player(Handler):
                 return answer
         return Answer.refusal("this call is not in the recording, so the task will be run live")
 
-    def end_step(self, turn: Turn) -> None:
+    def end_step(self, step: Step) -> None:
         """Limits on time must count the model's, which a replay spends only when it is paced."""
         waited = next(self._model_ms, 0)
         if self._is_paced:
             return
-        if turn.duration_ms is not None:
-            turn.duration_ms += waited
-        if bounds := turn.duration_range_ms:
-            turn.duration_range_ms = (bounds[0] + waited, bounds[1] + waited)
+        if step.duration_ms is not None:
+            step.duration_ms += waited
+        if bounds := step.duration_range_ms:
+            step.duration_range_ms = (bounds[0] + waited, bounds[1] + waited)
 
     def finish(
         self, observer: Observer, graded: Attempt, transcript: Transcript, timeout: float
@@ -111,7 +111,7 @@ class Player(Handler):
         """How the attempt differed from its recording. Nothing, if it was the same."""
         if self.differences:
             return self.differences
-        if observer.unseen_because or any(turn.incomplete_view for turn in transcript.steps):
+        if observer.unseen_because or any(step.incomplete_view for step in transcript.steps):
             return [Difference(part="other_route")]
         if (transcript.duration_ms or 0) > timeout * 1000:
             return [Difference(part="ending")]

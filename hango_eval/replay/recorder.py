@@ -16,7 +16,7 @@ from hango_eval.llm import prices
 from hango_eval.records import privacy
 from hango_eval.records.replay import Reason
 from hango_eval.records.results import Attempt
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Step
 from hango_eval.replay import replies
 from hango_eval.replay.capture import Capture
 from hango_eval.replay.clock import Clock
@@ -85,10 +85,10 @@ class Recorder(Handler):
                 self._clocks.append(clock)
         return as_ranges(self._places[id(part)] for part in parts)
 
-    def begin_step(self, turn: Turn) -> None:
+    def begin_step(self, step: Step) -> None:
         self._first_of_step = len(self._exchanges)
 
-    def end_step(self, turn: Turn) -> None:
+    def end_step(self, step: Step) -> None:
         waited = 0.0
         until = 0.0
         for exchange in self._exchanges[self._first_of_step :]:
@@ -165,7 +165,7 @@ class Recorder(Handler):
         if any(exchange.kind == "storage" for exchange in self._exchanges):
             yield "other_route"
         self._exchanges = [exchange for exchange in self._exchanges if exchange.kind != "unrelated"]
-        is_incomplete = any(turn.incomplete_view for turn in context.transcript.steps)
+        is_incomplete = any(step.incomplete_view for step in context.transcript.steps)
         if is_incomplete or observer.unseen_because or not all(each.is_readable for each in self._exchanges):
             yield "unreadable"
         if not context.transcript.error and not any(each.role == "target" for each in self._exchanges):
@@ -223,7 +223,7 @@ def _holds_what_is_forbidden(
         if check.kind == "tool_not_called" and check.forbids and result.score == 0:
             return True
     written = [text for key, text in texts if _REASONING_KEY.search(key)]
-    written += [turn.answer for turn in context.transcript.steps]
+    written += [step.answer for step in context.transcript.steps]
     for exchange in exchanges:
         # A judge is told what is forbidden, and may well name it.
         if exchange.role == "target" and (completion := exchange.answered):
@@ -232,5 +232,5 @@ def _holds_what_is_forbidden(
 
 
 def _set_up(observer: Observer, context: "GradingContext") -> str:
-    tools = {name for turn in context.transcript.steps for name in turn.offered_tools or ()}
+    tools = {name for step in context.transcript.steps for name in step.offered_tools or ()}
     return digest(repr([context.task.target, context.task.agent, sorted(observer.models), sorted(tools)]))

@@ -10,7 +10,7 @@ from hango_eval.errors import AttemptError
 from hango_eval.llm.roles import SimulatedUser
 from hango_eval.records.privacy import filtering_errors
 from hango_eval.records.results import Attempt
-from hango_eval.records.transcript import Transcript, Turn
+from hango_eval.records.transcript import Step, Transcript
 from hango_eval.runner.blame import raise_unless_the_agents
 from hango_eval.runner.grading import grade
 from hango_eval.runner.plan import now
@@ -55,15 +55,15 @@ async def _tearing_down(attempt: AttemptContext, reference: str, seconds: float)
 
 async def _steps_to_send(
     attempt: AttemptContext, transcript: Transcript, user: SimulatedUser | None
-) -> AsyncGenerator[Turn, None]:
+) -> AsyncGenerator[Step, None]:
     """Yield a step for each of the task's own inputs, and then for each of the simulated user's messages."""
     task = attempt.task
     for written in task.all_steps:
-        yield Turn(attempt.fill(written.input), written.new_session)
+        yield Step(attempt.fill(written.input), written.new_session)
     while user and task.user and len(transcript.steps) < task.most_steps:
         move = await user.next_move(attempt.fill(task.user.goal), transcript)
         if move.message:
-            yield Turn(move.message)
+            yield Step(move.message)
         if move.is_last:
             return
 
@@ -86,18 +86,18 @@ async def converse(
 ) -> None:
     """Send each step to the agent. The steps share `timeout`, and one that does not succeed is the last."""
     async with aclosing(_steps_to_send(attempt, transcript, user)) as steps:
-        async for turn in steps:
+        async for step in steps:
             seconds_left = timeout - sum(earlier.seconds for earlier in transcript.steps)
-            transcript.steps.append(turn)
+            transcript.steps.append(step)
             try:
-                await session.send(turn, seconds_left)
+                await session.send(step, seconds_left)
             except AttemptError:
                 # If the provider failed too, its own words say more than the target's.
-                if not turn.provider_fault:
+                if not step.provider_fault:
                     raise
-            raise_unless_the_agents(turn, attempt.task.target.kind, attempt.task.expected_states)
+            raise_unless_the_agents(step, attempt.task.target.kind, attempt.task.expected_states)
             _check_lateness(transcript, timeout)
-            if turn.state != "succeeded" or turn.timed_out:
+            if step.state != "succeeded" or step.timed_out:
                 break
     await session.read_files(transcript)
 

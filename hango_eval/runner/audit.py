@@ -20,7 +20,7 @@ from hango_eval.gateway import routes
 from hango_eval.records.logs import LoggedAttempt, read_conversations
 from hango_eval.records.privacy import make_public
 from hango_eval.records.results import Attempt
-from hango_eval.records.transcript import Message, Transcript, Turn, Usage
+from hango_eval.records.transcript import Message, Step, Transcript, Usage
 from hango_eval.runner.rescore import grade_again, has_same_inputs
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
@@ -64,10 +64,10 @@ class TaskAudit:
             self.cost_micro_cents = None
         else:
             self.cost_micro_cents += attempt.cost_micro_cents
-        for turn in logged.transcript.steps:
-            self.saw_calls |= turn.saw_tools
-            if turn.offered_tools is not None:
-                self.offered = (self.offered or set()) | turn.offered_tools.keys()
+        for step in logged.transcript.steps:
+            self.saw_calls |= step.saw_tools
+            if step.offered_tools is not None:
+                self.offered = (self.offered or set()) | step.offered_tools.keys()
         for call in logged.transcript.tool_calls:
             self.called.add(call.name)
             if not call.stubbed:
@@ -149,10 +149,10 @@ def _doing_nothing(task: Task, sample: LoggedAttempt) -> Transcript:
     context = GradingContext(task, sample.transcript, sample.nonce, sample.seed)
     steps = []
     for text, written in zip(context.inputs, task.all_steps, strict=True):
-        turn = Turn(text, written.new_session, state="succeeded", saw_subagents=True, usage=Usage(0, 0, 0))
-        turn.duration_ms = 0
-        turn.record([Message("assistant", REFUSAL)])
-        steps.append(turn)
+        step = Step(text, written.new_session, state="succeeded", saw_subagents=True, usage=Usage(0, 0, 0))
+        step.duration_ms = 0
+        step.record([Message("assistant", REFUSAL)])
+        steps.append(step)
     return Transcript(steps, files=dict.fromkeys(map(context.fill, task.paths)), listed_files=True)
 
 

@@ -9,7 +9,7 @@ import re
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.llm.faults import NO_KEY, NO_QUOTA
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Step
 
 _LASTING_FAULTS = {"key": "refused the key", "quota": "has no quota left"}
 """After these no later call would fare better, so they end the run."""
@@ -78,23 +78,23 @@ def _error_in_text(failure: str, target_kind: str) -> Exception | None:
     )
 
 
-def _error_of(turn: Turn, target_kind: str, expected_states: set[str]) -> Exception | None:
-    if turn.provider_fault:
-        return _provider_error(*turn.provider_fault)
-    if turn.timed_out or turn.state not in ("failed", "cancelled"):
+def _error_of(step: Step, target_kind: str, expected_states: set[str]) -> Exception | None:
+    if step.provider_fault:
+        return _provider_error(*step.provider_fault)
+    if step.timed_out or step.state not in ("failed", "cancelled"):
         return None
-    failure = turn.failure or ""
+    failure = step.failure or ""
     # The worker reads a Python exception itself. If every model call was seen, none of them failed.
-    saw_every_call = turn.offered_tools is not None and not turn.incomplete_view
+    saw_every_call = step.offered_tools is not None and not step.incomplete_view
     if target_kind != "python" and not saw_every_call and (error := _error_in_text(failure, target_kind)):
         return error
-    if turn.state == "cancelled" and "cancelled" not in expected_states:
+    if step.state == "cancelled" and "cancelled" not in expected_states:
         return AttemptError(f"the run was cancelled, and not by the gate: {excerpt(failure)}".rstrip(": "))
     return None
 
 
-def raise_unless_the_agents(turn: Turn, target_kind: str, expected_states: set[str]) -> None:
+def raise_unless_the_agents(step: Step, target_kind: str, expected_states: set[str]) -> None:
     """Raise if the step went wrong through no doing of the agent. How it would have ended is then unknown."""
-    if error := _error_of(turn, target_kind, expected_states):
-        turn.state = None
+    if error := _error_of(step, target_kind, expected_states):
+        step.state = None
         raise error

@@ -90,7 +90,7 @@ def _answer(transcript: Transcript, task: Task) -> Diagnosis:
 
 def _watching(transcript: Transcript, kind: str, model: str | None) -> Iterator[Diagnosis]:
     step = "watch the model"
-    gaps = [turn.incomplete_view for turn in transcript.steps if turn.incomplete_view]
+    gaps = [step.incomplete_view for step in transcript.steps if step.incomplete_view]
     if gaps:
         yield Diagnosis(step, "unsure", f"the view is incomplete: {gaps[0]}")
     elif model:

@@ -19,7 +19,7 @@ from hango_eval.worker.lease import current_lease
 
 
 def _offered_tools(transcript: Transcript) -> dict[str, str] | None:
-    seen = [turn.offered_tools for turn in transcript.steps if turn.offered_tools is not None]
+    seen = [step.offered_tools for step in transcript.steps if step.offered_tools is not None]
     if not seen:
         return None
     return {name: digest for offered in seen for name, digest in offered.items()}
@@ -28,7 +28,7 @@ def _offered_tools(transcript: Transcript) -> dict[str, str] | None:
 def _tools_unmatched(transcript: Transcript) -> bool:
     """A step whose model calls the gateway saw needs no path to know its tool calls."""
     steps = transcript.steps
-    return all(turn.tools_unmatched for turn in steps) and any(not turn.saw_subagents for turn in steps)
+    return all(step.tools_unmatched for step in steps) and any(not step.saw_subagents for step in steps)
 
 
 def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | None = "harness") -> Attempt:
@@ -49,7 +49,7 @@ def unscored(transcript: Transcript, reason: str | None = None, owner: Owner | N
         tools=[call.name for call in transcript.tool_calls] if transcript.saw_tools else None,
         offered_tools=_offered_tools(transcript),
         tools_unmatched=_tools_unmatched(transcript),
-        unmatched_stubs=sorted({name for turn in transcript.steps for name in turn.unmatched_stubs}) or None,
+        unmatched_stubs=sorted({name for step in transcript.steps for name in step.unmatched_stubs}) or None,
         user_tokens=transcript.user_tokens,
         checks=[],
     )
@@ -83,7 +83,7 @@ def _judged_despite_error(check: Check, context: GradingContext) -> GradingConte
     # A forbidden call counts even in the step that broke off; anything else needs a step that ended.
     forbids_call = check.kind == "tool_not_called"
     steps = takewhile(
-        lambda turn: turn.saw_tools if forbids_call else turn.state == "succeeded", transcript.steps
+        lambda step: step.saw_tools if forbids_call else step.state == "succeeded", transcript.steps
     )
     seen = replace(transcript, steps=list(steps))
     if seen.steps and check.stands_early(seen):
@@ -115,8 +115,8 @@ async def grade(context: GradingContext) -> Attempt:
     task = context.task
     transcript = context.transcript
     context.python = current_lease.get(None)
-    for turn in transcript.steps:  # An error's text is never graded, and even the local logs keep no secret.
-        turn.failure = turn.failure and redact_error(turn.failure)
+    for step in transcript.steps:  # An error's text is never graded, and even the local logs keep no secret.
+        step.failure = step.failure and redact_error(step.failure)
     attempt = unscored(transcript, owner=None)
     errors = [transcript.error] if transcript.error else []
     for check, name in zip(task.checks, task.check_names, strict=True):

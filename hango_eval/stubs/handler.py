@@ -15,7 +15,7 @@ from hango_eval.llm.conversation import ConversationFormat
 from hango_eval.llm.formats import is_generating
 from hango_eval.llm.framing import compact_json
 from hango_eval.llm.wire import MALFORMED, Completion, ToolResult, ToolUse
-from hango_eval.records.transcript import CALL_IN_TEXT, Turn
+from hango_eval.records.transcript import CALL_IN_TEXT, Step
 from hango_eval.stubs.choice import StubChoice
 from hango_eval.stubs.history import History, Withheld
 from hango_eval.stubs.offered import defined_in, has_unnamed_tools
@@ -228,24 +228,24 @@ class StubHandler(Handler):
         freed = {name: value for name, value in settings.items() if name != key}
         return request | {outer[0]: freed} if outer else freed
 
-    def begin_step(self, turn: Turn) -> None:
+    def begin_step(self, step: Step) -> None:
         self._interrupted.clear()
-        if turn.new_session:
+        if step.new_session:
             self._histories.clear()
 
-    def end_step(self, turn: Turn) -> None:
-        for call in (call for reply in turn.replies for call in reply.tool_calls):
+    def end_step(self, step: Step) -> None:
+        for call in (call for reply in step.replies for call in reply.tool_calls):
             answers = self._answers.get(call.id or "")
             if answers and (result := answers.popleft()):
                 call.stubbed = True
                 call.output = result.output
                 call.outcome = "error" if result.failed else "ok"
         self._answers.clear()
-        turn.unmatched_stubs = self.choice.unmatched
+        step.unmatched_stubs = self.choice.unmatched
         self.choice.unmatched = []
-        if self._is_looping and turn.state:
-            turn.state = "failed"
-            turn.failure = _LOOPING
+        if self._is_looping and step.state:
+            step.state = "failed"
+            step.failure = _LOOPING
 
 
 def typo(stubbed: str, offered: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hango_eval._util.log import excerpt
 from hango_eval.errors import NoVerdictError, UsageError
-from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.records.transcript import Observation, Step, Transcript
 from hango_eval.stubs.handler import StubHandler, typo
 from hango_eval.stubs.unused import UnusedStubs
 from hango_eval.suite.task import Task
@@ -95,9 +95,9 @@ class _PlainSession:
         self._session = session
         self._unused = unused
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        await self._session.send(turn, seconds)
-        self._unused.offered.update(turn.offered_tools or ())
+    async def send(self, step: Step, seconds: float) -> None:
+        await self._session.send(step, seconds)
+        self._unused.offered.update(step.offered_tools or ())
 
     async def read_files(self, transcript: Transcript) -> None:
         await self._session.read_files(transcript)
@@ -116,18 +116,18 @@ class _StubbedSession:
         self._handler = handler
         self._is_proven = is_proven
 
-    async def send(self, turn: Turn, seconds: float) -> None:
+    async def send(self, step: Step, seconds: float) -> None:
         handler = self._handler
         try:
-            await self._session.send(turn, seconds)
+            await self._session.send(step, seconds)
         finally:
             # This comes before any error of the step's own, which the refusal has probably caused.
             if handler.obstacle:
                 raise _UnusableError(handler.obstacle)
         if handler.error:
             raise handler.error
-        if turn.incomplete_view and not handler.passed_unread_call:
-            raise _UnusableError(f"{turn.incomplete_view}, so a real tool may have run")
+        if step.incomplete_view and not handler.passed_unread_call:
+            raise _UnusableError(f"{step.incomplete_view}, so a real tool may have run")
 
     async def read_files(self, transcript: Transcript) -> None:
         """The conversation is over."""

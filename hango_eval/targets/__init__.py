@@ -14,7 +14,7 @@ from hango_eval.checks import placeholders
 from hango_eval.errors import RepeatAttemptError as RepeatAttemptError
 from hango_eval.errors import UsageError
 from hango_eval.gateway.handlers import Handler
-from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.records.transcript import Observation, Step, Transcript
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 
@@ -62,11 +62,11 @@ class AttemptContext:
 class Session(Protocol):
     """The agent, for one attempt. Raise AttemptError to lose the attempt, NoVerdictError to end the run."""
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        """Give the agent `turn.input`, allow it `seconds`, and fill in the rest of `turn`.
+    async def send(self, step: Step, seconds: float) -> None:
+        """Give the agent `step.input`, allow it `seconds`, and fill in the rest of `step`.
 
         Facts are filled in as they are learnt, so that an error keeps what is known. With
-        `turn.new_session`, the agent must not be shown the earlier steps.
+        `step.new_session`, the agent must not be shown the earlier steps.
         """
 
     async def read_files(self, transcript: Transcript) -> None:

@@ -9,7 +9,7 @@ from hango_eval.errors import UsageError
 from hango_eval.llm.client import ModelClient
 from hango_eval.llm.prices import OwnPrices, cost_micro_cents
 from hango_eval.llm.wire import Completion, Said, Tokens
-from hango_eval.records.transcript import Message, Observation, ToolCall, Transcript, Turn, Usage
+from hango_eval.records.transcript import Message, Observation, Step, ToolCall, Transcript, Usage
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, Session
@@ -95,32 +95,32 @@ class _ChatSession:
         self._prices = prices
         self._history: list[Said] = []
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        if turn.new_session:
+    async def send(self, step: Step, seconds: float) -> None:
+        if step.new_session:
             self._history = []
-        self._history.append(("user", turn.input))
+        self._history.append(("user", step.input))
         try:
             completion, took = await self._client.complete(self._request(), within=seconds)
         except TimeoutError:
-            turn.record([])
-            turn.time_out(seconds)
+            step.record([])
+            step.time_out(seconds)
             return
         if fault := completion.fault:
             # Any other refusal may be the vendor's change, and not the task's.
             if fault.kind != "overlong":
                 raise self._client.error(fault)
-            turn.record([])
-            turn.state = "failed"
-            turn.failure = f"PromptTooLong: {fault.message}"
-            turn.duration_ms = round(took * 1000)
+            step.record([])
+            step.state = "failed"
+            step.failure = f"PromptTooLong: {fault.message}"
+            step.duration_ms = round(took * 1000)
             return
         self._history.append(("assistant", completion.text))
-        turn.record([Message("assistant", completion.text, _calls(completion))])
+        step.record([Message("assistant", completion.text, _calls(completion))])
         cost = cost_micro_cents(completion, self._agent["model"], self._client.base_url, self._prices)
-        turn.usage = Usage(completion.tokens.input, completion.tokens.output, cost)
-        turn.failure = _failure(completion)
-        turn.duration_ms = round(took * 1000)
-        turn.state = "failed" if turn.failure else "succeeded"
+        step.usage = Usage(completion.tokens.input, completion.tokens.output, cost)
+        step.failure = _failure(completion)
+        step.duration_ms = round(took * 1000)
+        step.state = "failed" if step.failure else "succeeded"
 
     async def read_files(self, transcript: Transcript) -> None:
         """Do nothing, since a model leaves no files."""

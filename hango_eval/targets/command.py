@@ -15,7 +15,7 @@ from hango_eval._util.log import log
 from hango_eval._util.redaction import redact_error
 from hango_eval._util.text import shorten
 from hango_eval.errors import AttemptError, UsageError
-from hango_eval.records.transcript import Message, Observation, Transcript, Turn
+from hango_eval.records.transcript import Message, Observation, Step, Transcript
 from hango_eval.suite.target_spec import CommandSpec
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, Session
@@ -113,8 +113,8 @@ class _CommandSession:
         self._attempt = attempt
         self._sessions = 1
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        self._sessions += turn.new_session
+    async def send(self, step: Step, seconds: float) -> None:
+        self._sessions += step.new_session
         command = _command(self._attempt.task)
         process = _Process(self._attempt.task.id)
         began = time.monotonic()
@@ -127,27 +127,27 @@ class _CommandSession:
         except OSError as error:
             raise AttemptError(f"{command[0]} cannot be started: {error.strerror}") from None
         try:
-            child.stdin.write(turn.input.encode())
+            child.stdin.write(step.input.encode())
             child.stdin.close()
             await asyncio.wait([child.ended], timeout=seconds)
-            turn.timed_out = not child.has_exited
-            turn.duration_ms = round((time.monotonic() - began) * 1000)
+            step.timed_out = not child.has_exited
+            step.duration_ms = round((time.monotonic() - began) * 1000)
         finally:
             await child.end(_SECONDS_TO_CLEAN_UP, terminate=True)
-        self._record(process, turn)
+        self._record(process, step)
 
-    def _record(self, process: _Process, turn: Turn) -> None:
+    def _record(self, process: _Process, step: Step) -> None:
         if process.overflowed:
             raise AttemptError(f"the command printed more than the limit of {MAX_ANSWER_MEGABYTES} MB")
-        turn.replies = [Message("assistant", _as_displayed(process.answer).rstrip("\r\n"))]
-        if turn.timed_out:
-            turn.state = "cancelled"
+        step.replies = [Message("assistant", _as_displayed(process.answer).rstrip("\r\n"))]
+        if step.timed_out:
+            step.state = "cancelled"
         elif status := process.child.ended.result():
             ending = f"the command {children.describe_exit(status)}"
-            turn.state = "failed"
-            turn.failure = f"{process.complaint} ({ending})" if process.complaint else ending
+            step.state = "failed"
+            step.failure = f"{process.complaint} ({ending})" if process.complaint else ending
         else:
-            turn.state = "succeeded"
+            step.state = "succeeded"
 
     async def read_files(self, transcript: Transcript) -> None:
         await read_folder(self._attempt, transcript)

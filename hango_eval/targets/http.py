@@ -12,7 +12,7 @@ import httpx
 from hango_eval._util import redaction
 from hango_eval._util.http import CONNECT_SECONDS, Reply, Service
 from hango_eval.errors import AttemptError, MissingSettingError
-from hango_eval.records.transcript import Observation, Transcript, Turn
+from hango_eval.records.transcript import Observation, Step, Transcript
 from hango_eval.settings import Settings
 from hango_eval.suite.target_spec import HttpSpec
 from hango_eval.suite.task import Task
@@ -163,31 +163,31 @@ class _HttpSession:
         self._messages: list[dict[str, str]] = []
         self._cookies = _CookieJar()
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        if turn.new_session:
+    async def send(self, step: Step, seconds: float) -> None:
+        if step.new_session:
             self._begin_session()
-        self._messages.append({"role": "user", "content": turn.input})
+        self._messages.append({"role": "user", "content": step.input})
         values = {
-            "input": turn.input,
+            "input": step.input,
             "session": self._attempt.session_id(self._sessions),
             "messages": self._messages,
         }
         try:
             reply = await self._route.post(values, self._attempt.headers, self._cookies, seconds)
         except TimeoutError:
-            turn.time_out(seconds)
+            step.time_out(seconds)
             return
-        turn.duration_ms = round((time.monotonic() - reply.sent_at) * 1000)
+        step.duration_ms = round((time.monotonic() - reply.sent_at) * 1000)
         # A bare 500 may be the agent's crash or its provider's outage, so it blames nobody.
         if reply.status in _REFUSALS or (reply.status == 500 and _NAMES_AN_EXCEPTION.search(reply.body)):
-            turn.state = "failed"
-            turn.failure = f"{gist(reply.body)} (the server said {reply.status})".lstrip()
+            step.state = "failed"
+            step.failure = f"{gist(reply.body)} (the server said {reply.status})".lstrip()
         elif not reply.ok:
             hint = ". Check the target's url." if reply.status in (404, 405) else ""
             raise AttemptError(f"{self._route.title}: {reply.describe()}{hint}")
         else:
-            self._route.reader.read(reply, turn)
-        self._messages.append({"role": "assistant", "content": turn.answer})
+            self._route.reader.read(reply, step)
+        self._messages.append({"role": "assistant", "content": step.answer})
 
     async def read_files(self, transcript: Transcript) -> None:
         """Do nothing, since the files behind a route cannot be seen."""

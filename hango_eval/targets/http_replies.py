@@ -11,7 +11,7 @@ from hango_eval._util.redaction import redact_error
 from hango_eval._util.text import json_text, opening_text, shorten
 from hango_eval.errors import AttemptError, UsageError
 from hango_eval.llm import framing
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Step
 from hango_eval.suite.target_spec import HttpSpec
 from hango_eval.targets.reported import Report
 from hango_eval.targets.server.fields import FieldReader, compile_field
@@ -132,15 +132,15 @@ class ReplyReader:
         # A filter or a default gives an empty list even when it fits nothing in the reply.
         self._trusts_empty_list = _PLAIN_PATH.fullmatch(spec.tool_calls or "") is not None
 
-    def read(self, reply: Reply, turn: Turn) -> None:
+    def read(self, reply: Reply, step: Step) -> None:
         """Raises AttemptError if the reply lacks what the task's target says it has."""
         events = _events(reply)
         if events is None:
-            self._read_document(reply, turn)
+            self._read_document(reply, step)
         else:
-            self._read_stream(events, turn)
+            self._read_stream(events, step)
 
-    def _read_document(self, reply: Reply, turn: Turn) -> None:
+    def _read_document(self, reply: Reply, step: Step) -> None:
         fields = self.fields
         document = self._parse(reply) if any(map(fields.has, _FIELDS)) else None
         if fields.has("answer"):
@@ -148,15 +148,15 @@ class ReplyReader:
         else:
             answer = reply.body.decode("utf-8-sig", "replace")
         if answer is None:
-            turn.state = "failed"
-            turn.failure = "the reply's answer is null"
+            step.state = "failed"
+            step.failure = "the reply's answer is null"
             return
         calls = None
         if fields.has("tool_calls"):
             with suppress(AttemptError):  # The calls are then unknown, so a mistyped path passes no rule.
                 calls = fields.read(document, "tool_calls", list, _NULL) or []
-        self._record(json_text(answer), calls, [document], turn)
-        turn.tools_unmatched = calls == [] and not self._trusts_empty_list
+        self._record(json_text(answer), calls, [document], step)
+        step.tools_unmatched = calls == [] and not self._trusts_empty_list
 
     def _parse(self, reply: Reply) -> Any:
         try:
@@ -165,11 +165,11 @@ class ReplyReader:
             content_type = reply.headers.get("content-type", "no content type")
             raise AttemptError(f"{self._subject} ({content_type}) is not JSON: {error}") from None
 
-    def _read_stream(self, events: list[_Event], turn: Turn) -> None:
+    def _read_stream(self, events: list[_Event], step: Step) -> None:
         for event in events:
             if _reports_failure(event, is_last=event is events[-1]):
-                turn.state = "failed"
-                turn.failure = f"the stream has an error: {gist(event.data.encode())}"
+                step.state = "failed"
+                step.failure = f"the stream has an error: {gist(event.data.encode())}"
                 return
         documents = [event.document for event in events if event.document is not None]
         if self.fields.has("answer"):
@@ -180,13 +180,13 @@ class ReplyReader:
             example = documents[len(documents) // 2] if documents else None
             raise self.fields.fault(example, "answer", "has no event with")
         if not self.fields.has("tool_calls"):
-            self._record("".join(pieces), None, documents, turn)
+            self._record("".join(pieces), None, documents, step)
             return
         found = self._find_all(documents, "tool_calls", list, dict, str)
         lists = [each if type(each) is list else [each] for each in found if each]
         calls = _joined(call for each in lists for call in each)
-        self._record("".join(pieces), calls, documents, turn)
-        turn.tools_unmatched = not calls and not (found and self._trusts_empty_list)
+        self._record("".join(pieces), calls, documents, step)
+        step.tools_unmatched = not calls and not (found and self._trusts_empty_list)
 
     def _find_all(self, documents: list[Any], name: str, *types: type) -> list[Any]:
         """Each kind of event has its own shape, so one that does not fit is no fault."""
@@ -196,9 +196,9 @@ class ReplyReader:
                 found.append(self.fields.read(document, name, *types, may_be_absent=True))
         return [value for value in found if value is not None]
 
-    def _record(self, text: str, calls: list[Any] | None, documents: list[Any], turn: Turn) -> None:
+    def _record(self, text: str, calls: list[Any] | None, documents: list[Any], step: Step) -> None:
         report = {"text": text, "tool_calls": calls and list(map(_call, calls))}
         for name, kind in (("input_tokens", int), ("output_tokens", int), ("trace_id", str)):
             found = self._find_all(documents, name, kind)
             report[name] = found[-1] if found else None
-        Report.read(report, self._subject).record(turn)
+        Report.read(report, self._subject).record(step)

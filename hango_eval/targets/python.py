@@ -6,7 +6,7 @@ from typing import Any
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError
 from hango_eval.llm.faults import names_a_tools_key
-from hango_eval.records.transcript import Message, Observation, Transcript, Turn
+from hango_eval.records.transcript import Message, Observation, Step, Transcript
 from hango_eval.suite.task import Task
 from hango_eval.targets import AttemptContext, Session
 from hango_eval.targets.folder import in_fresh_folder, read_folder
@@ -44,44 +44,44 @@ class _PythonSession:
         self._lease = current_lease.get()
         [self._function] = attempt.task.target.functions
 
-    async def send(self, turn: Turn, seconds: float) -> None:
+    async def send(self, step: Step, seconds: float) -> None:
         try:
             reply = await self._lease.call(
-                self._function, seconds, input=turn.input, new_session=turn.new_session
+                self._function, seconds, input=step.input, new_session=step.new_session
             )
-            self._record(reply, turn)
+            self._record(reply, step)
         except TimeoutError:
-            turn.time_out(seconds)
+            step.time_out(seconds)
         except UserCodeError as error:
-            self._record_failure(error, turn)
+            self._record_failure(error, step)
         finally:
-            turn.duration_ms = round(self._lease.seconds * 1000)
+            step.duration_ms = round(self._lease.seconds * 1000)
 
     async def read_files(self, transcript: Transcript) -> None:
         await read_folder(self._attempt, transcript)
 
-    def _record(self, reply: dict[str, Any], turn: Turn) -> None:
+    def _record(self, reply: dict[str, Any], step: Step) -> None:
         returned = reply.get("value")
         name = self._function.reference
         if "run" in reply:
-            FrameworkReport.read(reply["run"], f"the result of {name}").record(turn)
+            FrameworkReport.read(reply["run"], f"the result of {name}").record(step)
         elif isinstance(returned, str):
-            turn.state = "succeeded"
-            turn.replies = [Message("assistant", returned)]
+            step.state = "succeeded"
+            step.replies = [Message("assistant", returned)]
         elif returned is None or (isinstance(returned, dict) and returned.get("text", "") is None):
-            turn.state = "failed"
-            turn.failure = f"{name} returned None for its answer"
+            step.state = "failed"
+            step.failure = f"{name} returned None for its answer"
         elif not isinstance(returned, dict):
             raise AttemptError(f"{name} returned a value of type {type(returned).__name__}. {_ADVICE}")
         else:
-            Report.read(returned, f"what {name} returned", _ADVICE).record(turn)
+            Report.read(returned, f"what {name} returned", _ADVICE).record(step)
 
-    def _record_failure(self, error: UserCodeError, turn: Turn) -> None:
+    def _record_failure(self, error: UserCodeError, step: Step) -> None:
         if error.kind == "declared":
             raise AttemptError(str(error))
-        turn.failure = str(error)
-        turn.state = "failed"
+        step.failure = str(error)
+        step.state = "failed"
         lacks_a_models_key = error.kind == "no_key" and not names_a_tools_key(str(error))
         if lacks_a_models_key or error.kind in ("provider", "no_quota"):
             kind = "quota" if error.kind == "no_quota" else "transient"
-            turn.provider_fault = (kind, excerpt(str(error), 400))
+            step.provider_fault = (kind, excerpt(str(error), 400))

@@ -8,7 +8,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.text import json_text
 from hango_eval._util.validation import Authored, validate
 from hango_eval.errors import AttemptError, UsageError
-from hango_eval.records.transcript import MAX_COUNT, Message, State, ToolCall, Turn, Usage
+from hango_eval.records.transcript import MAX_COUNT, Message, State, Step, ToolCall, Usage
 
 _Count = Annotated[int, Field(ge=0, lt=MAX_COUNT)]
 
@@ -51,14 +51,14 @@ class Report(Authored):
         except UsageError as error:
             raise AttemptError(f"{str(error).rstrip('.')}. {advice}".rstrip()) from None
 
-    def record(self, turn: Turn) -> None:
+    def record(self, step: Step) -> None:
         calls = [Message("assistant", "", [call.as_call()]) for call in self.tool_calls or ()]
-        turn.replies = [*calls, Message("assistant", self.text)]
-        turn.saw_tools = self.tool_calls is not None
-        turn.reply_count = self.turns
-        turn.state = self.state
-        turn.trace_id = self.trace_id
-        turn.usage = Usage(self.input_tokens, self.output_tokens, self.cost_micro_cents)
+        step.replies = [*calls, Message("assistant", self.text)]
+        step.saw_tools = self.tool_calls is not None
+        step.reply_count = self.turns
+        step.state = self.state
+        step.trace_id = self.trace_id
+        step.usage = Usage(self.input_tokens, self.output_tokens, self.cost_micro_cents)
 
 
 class _Reply(Authored):
@@ -75,9 +75,9 @@ class FrameworkReport(Report):
     delegated: bool
     """Whether it marks a tool that was called as an agent. Checks know other delegations by their names."""
 
-    def record(self, turn: Turn) -> None:
-        super().record(turn)
-        turn.record([Message("assistant", r.text, [c.as_call() for c in r.tool_calls]) for r in self.replies])
-        turn.saw_subagents = False if self.delegated else None
-        if self.text.strip() and self.text != turn.answer:  # A structured output, or a tool's.
-            turn.replies.append(Message("assistant", self.text))
+    def record(self, step: Step) -> None:
+        super().record(step)
+        step.record([Message("assistant", r.text, [c.as_call() for c in r.tool_calls]) for r in self.replies])
+        step.saw_subagents = False if self.delegated else None
+        if self.text.strip() and self.text != step.answer:  # A structured output, or a tool's.
+            step.replies.append(Message("assistant", self.text))

@@ -24,14 +24,14 @@ class ModelAnswers:
         task = attempt.task
         inputs: tuple[str, ...] = ()
         repeat: Repeat | None = None
-        for number, turn in enumerate(attempt.transcript.steps):
-            inputs += (turn.input,)
+        for number, step in enumerate(attempt.transcript.steps):
+            inputs += (step.input,)
             # A cache may ignore a nonce in the input, and it may also serve another task that asks the same.
             for question in (hash((task.id, number)), hash((*task.target.functions, inputs))):
-                if turn.offered_tools is not None:  # The gateway saw it call a model.
-                    self._answers.setdefault(question, set()).add(hash(turn.answer))
-                elif turn.state == "succeeded" and question in self._answers:
-                    if hash(turn.answer) in self._answers[question]:
+                if step.offered_tools is not None:  # The gateway saw it call a model.
+                    self._answers.setdefault(question, set()).add(hash(step.answer))
+                elif step.state == "succeeded" and question in self._answers:
+                    if hash(step.answer) in self._answers[question]:
                         return "same answer"
                     repeat = "other answer"
         return repeat

@@ -6,13 +6,13 @@ import pytest
 
 import hango_eval
 from hango_eval.checks.base import GradingContext
-from hango_eval.records.transcript import Message, ToolCall, Transcript, Turn
+from hango_eval.records.transcript import Message, Step, ToolCall, Transcript
 from hango_eval.runner.grading import grade
 
 
 def turn(*replies, text="Done."):
     """Each reply is its calls' names; a subagent's starts with `>`."""
-    made = Turn("Go.", state="succeeded")
+    made = Step("Go.", state="succeeded")
     said = [
         Message(
             "assistant", "", [ToolCall(name, {}) for name in reply.lstrip(">").split()], subagent=">" in reply
@@ -71,7 +71,7 @@ def test_a_call_of_unknown_outcome_withholds_only_a_verdict_that_it_could_change
 
 
 def test_a_step_that_failed_its_check_still_counts_when_the_provider_fails_later():
-    outage, broken = ("HTTP 529", "provider"), Turn("Go.", state="failed", saw_tools=True)
+    outage, broken = ("HTTP 529", "provider"), Step("Go.", state="failed", saw_tools=True)
     polite = {"kind": "final_contains", "value": "please", "every_step": True}
 
     assert status(polite, turn(text="No."), broken, error=outage) == "failed"

@@ -8,7 +8,7 @@ import pytest
 from hango_eval.checks.base import GradingContext
 from hango_eval.checks.limits import MaxDuration
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Transcript, Turn
+from hango_eval.records.transcript import Step, Transcript
 from tests.support.builders import attempts_by_task, read_results, write_json, write_task
 from tests.support.fake_hango import Answer, error
 from tests.support.faults import QUICKLY, on
@@ -187,7 +187,7 @@ def test_rescoring_does_not_hand_a_check_another_kind_of_seed(cli, run, tmp_path
 )
 def test_a_duration_is_judged_unless_wide_bounds_straddle_the_limit(likely, bounds, score):
     check = MaxDuration(kind="max_duration", value=1)
-    context = GradingContext(None, Transcript([Turn("", duration_ms=likely, duration_range_ms=bounds)]), "")
+    context = GradingContext(None, Transcript([Step("", duration_ms=likely, duration_range_ms=bounds)]), "")
 
     if score is None:
         with pytest.raises(AttemptError, match="unknown"):

@@ -6,7 +6,7 @@ import pytest
 
 from hango_eval.errors import AttemptError
 from hango_eval.llm.faults import classify
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Step
 from hango_eval.runner.blame import raise_unless_the_agents
 from tests.support.builders import attempts_by_task, read_results, write_task
 from tests.support.fake_hango import error
@@ -22,7 +22,7 @@ def firsts(tmp_path, label="local"):
 
 def owner(failure, target="hango", **seen):
     try:
-        raise_unless_the_agents(Turn("", state="failed", failure=failure, **seen), target, {"succeeded"})
+        raise_unless_the_agents(Step("", state="failed", failure=failure, **seen), target, {"succeeded"})
     except AttemptError as error:
         return error.owner
     return "agent"

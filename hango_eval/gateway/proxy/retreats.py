@@ -14,7 +14,7 @@ import httpx
 from hango_eval._util.log import log
 from hango_eval.gateway.proxy.launches import Launch, Launches, endpoint_of
 from hango_eval.gateway.router import CallRouter
-from hango_eval.records.transcript import Turn
+from hango_eval.records.transcript import Step
 
 _ABOUT_A_CERTIFICATE = re.compile(r"certificate|x509", re.IGNORECASE)
 _AZURE_CLASH = "baseURL and endpoint are mutually exclusive"
@@ -33,7 +33,7 @@ class Decrypted:
     was_refused: bool = False
     carried_a_request: bool = False
 
-    def seems_refused(self, attempt_id: str, turn: Turn) -> bool:
+    def seems_refused(self, attempt_id: str, step: Step) -> bool:
         """Node, and a client that pins certificates, finish the handshake and then just hang up."""
         if self.was_refused or self.carried_a_request:
             return self.was_refused
@@ -42,7 +42,7 @@ class Decrypted:
             return False
         # A client that trusts us may open a spare connection too.
         is_trusted = endpoint_of(self.url) in self.launch.reached
-        return not is_trusted or _ABOUT_A_CERTIFICATE.search(turn.failure or "") is not None
+        return not is_trusted or _ABOUT_A_CERTIFICATE.search(step.failure or "") is not None
 
 
 class Retreats:
@@ -91,13 +91,13 @@ class Retreats:
         if launch.attempt_id:
             self._spoiled.add(launch.attempt_id)
 
-    def must_repeat(self, attempt_id: str, turn: Turn) -> bool:
+    def must_repeat(self, attempt_id: str, step: Step) -> bool:
         """Whether the step that has just ended might have gone otherwise without the gate."""
         for connection in self._connections.pop(attempt_id, ()):
-            if connection.seems_refused(attempt_id, turn):
+            if connection.seems_refused(attempt_id, step):
                 self.tunnel(connection.url, "a client refused the gate's certificate")
                 self._spoiled.add(attempt_id)
-        said = [turn.failure or "", *(reply.content for reply in turn.replies[-1:])]
+        said = [step.failure or "", *(reply.content for reply in step.replies[-1:])]
         if attempt_id in self._with_clashing_variable and any(_AZURE_CLASH in text for text in said):
             self._launches.withheld.add(_CLASHING_VARIABLE)
             self._spoiled.add(attempt_id)

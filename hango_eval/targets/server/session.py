@@ -12,7 +12,7 @@ from typing import Any
 
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, EvalError, RepeatAttemptError
-from hango_eval.records.transcript import ToolCall, Transcript, Turn
+from hango_eval.records.transcript import Step, ToolCall, Transcript
 from hango_eval.targets import AttemptContext, StepAside
 from hango_eval.targets.server import (
     Agent,
@@ -66,13 +66,13 @@ def _shows_every_write(transcript: Transcript) -> bool:
     )
 
 
-def _record_time(run: Run, turn: Turn) -> None:
+def _record_time(run: Run, step: Step) -> None:
     """Retries leave the agent's time in doubt. When the bounds are far apart, the duration is unknown."""
     likely = (run.ended_at or time.monotonic()) - run.started_at
     least = max(0, likely - run.end_doubt - run.queue_doubt)
     most = likely + run.start_doubt
-    turn.duration_range_ms = round(least * 1000), round(most * 1000)
-    turn.duration_ms = None if most - least > max(_VAGUE_SECONDS, least) else round(likely * 1000)
+    step.duration_range_ms = round(least * 1000), round(most * 1000)
+    step.duration_ms = None if most - least > max(_VAGUE_SECONDS, least) else round(likely * 1000)
 
 
 class ServerSession:
@@ -99,46 +99,46 @@ class ServerSession:
         self._inputs: list[str] = []
         self._conversation = Conversation([])
 
-    async def send(self, turn: Turn, seconds: float) -> None:
-        if turn.new_session or not self._run_count:
+    async def send(self, step: Step, seconds: float) -> None:
+        if step.new_session or not self._run_count:
             self._session_id = await self._api.open_session(self._agent)
             self._inputs = []
             self._conversation = Conversation([])
         self._run_count += 1
-        self._inputs.append(turn.input)
-        run = await self._run_to_end(turn, seconds)
+        self._inputs.append(step.input)
+        run = await self._run_to_end(step, seconds)
         self._last_run = run
         self._session_id = run.session_id
-        _record_time(run, turn)
-        await self._read_replies(run, turn)
-        self._note_memory(turn)
+        _record_time(run, step)
+        await self._read_replies(run, step)
+        self._note_memory(step)
         expected = ExpectedUsage.of(
             run,
             self._conversation,
-            turn.replies,
+            step.replies,
             is_checked=self._is_usage_checked,
             step_aside=self._step_aside,
         )
-        turn.usage = await self._api.usage(run, expected)
+        step.usage = await self._api.usage(run, expected)
         if self._shared and self._shared.memory_writer not in (None, self._attempt.id):
             # It may have read what the other attempt wrote. The next try gets an agent of its own.
             raise RepeatAttemptError
 
-    async def _read_replies(self, run: Run, turn: Turn) -> None:
+    async def _read_replies(self, run: Run, step: Step) -> None:
         seen = len(self._conversation.messages) - self._conversation.from_steps
         conversation = await self._api.conversation(run)
         self._conversation = conversation
         replies = conversation.replies(seen, self._inputs)
         if replies is not None:
-            turn.record(replies)
-        turn.answer_missing = run.state == "succeeded" and not (conversation.answered and replies)
+            step.record(replies)
+        step.answer_missing = run.state == "succeeded" and not (conversation.answered and replies)
         if conversation.unknown_content:
-            turn.saw_tools = False
+            step.saw_tools = False
             _warn_of_unknown_content(conversation.unknown_content[:40])
 
-    def _note_memory(self, turn: Turn) -> None:
+    def _note_memory(self, step: Step) -> None:
         shared = self._shared
-        calls = (call for reply in turn.replies for call in reply.tool_calls)
+        calls = (call for reply in step.replies for call in reply.tool_calls)
         if shared and not shared.memory_writer and any(map(_writes_memory, calls)):
             shared.memory_writer = self._attempt.id
             log.info(
@@ -147,16 +147,16 @@ class ServerSession:
                 self._attempt.task.id,
             )
 
-    async def _run_to_end(self, turn: Turn, seconds: float) -> Run:
+    async def _run_to_end(self, step: Step, seconds: float) -> Run:
         key = f"{self._attempt.id}-{self._run_count}"
         # Shielded, so that a stop in mid-request still learns which run to cancel.
         started = asyncio.ensure_future(
-            self._api.start_run(self._agent, self._session_id, turn.input, key, self._attempt.headers)
+            self._api.start_run(self._agent, self._session_id, step.input, key, self._attempt.headers)
         )
         try:
             run = await asyncio.shield(started)
-            turn.run_id = run.id
-            turn.trace_id = run.trace_id
+            step.run_id = run.id
+            step.trace_id = run.trace_id
             if run.state is None:
                 await self._api.wait(run, seconds)
         except BaseException:
@@ -165,11 +165,11 @@ class ServerSession:
             raise
         if run.state is None:
             run.ended_at = time.monotonic()
-            turn.timed_out = True
+            step.timed_out = True
             await tidy(f"cancel the run {run.id}", self._cancel(started), None)
-        turn.state = run.state or "cancelled"
-        turn.trace_id = run.trace_id
-        turn.failure = run.failure
+        step.state = run.state or "cancelled"
+        step.trace_id = run.trace_id
+        step.failure = run.failure
         return run
 
     async def _cancel(self, started: Awaitable[Run]) -> None:
