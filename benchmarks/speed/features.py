@@ -84,10 +84,10 @@ def rows(bench, scale):
 
 def history(bench, scale):
     folder = sheet(bench, 250)
-    once([sys.executable, "-c", RECORD_OFTEN, 6 * scale], folder)
+    once([sys.executable, "-c", RECORD_OFTEN, 3 * scale], folder)
     gate = ours("run", "--baseline", MAIN, "--report", "report.html")
     return {
-        "`run --baseline`, 250 tasks and a history of 6 runs": partial(once, gate, folder),
+        "`run --baseline`, 250 tasks and a history of 3 runs": partial(once, gate, folder),
         "`history`, the same": partial(once, ours("history", MAIN), folder),
     }
 
