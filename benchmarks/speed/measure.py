@@ -27,6 +27,8 @@ def watch_children():
         time.sleep(0.02)
         try:
             for child in open(f"/proc/{pid}/task/{pid}/children").read().split():
+                if open(f"/proc/{child}/cmdline").read() == open(f"/proc/{pid}/cmdline").read():
+                    continue  # Until it starts its own program, it shows its parent's memory.
                 peaks[child] = int(open(f"/proc/{child}/status").read().partition("VmHWM:")[2].split()[0])
         except (OSError, IndexError):
             pass
