@@ -1,9 +1,10 @@
 """Where a change's earlier runs come from: `--reuse`, a CI host, or the label's last run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hango_eval._util.git import git
 from hango_eval._util.redaction import brief
 from hango_eval.errors import UsageError
 from hango_eval.gate.reuse import EarlierRun, EarlierRuns
@@ -36,6 +37,11 @@ def _read(files: Sequence[Path], settings: Settings) -> EarlierRuns:
     return EarlierRuns(runs, notes)
 
 
+def _is_in_this_branch(commit: str | None) -> bool:
+    """Without git there are no branches to tell apart."""
+    return not commit or git("merge-base", "--end-of-options", commit, "HEAD") == commit
+
+
 def find_earlier_runs(settings: Settings, job: CiJob | None, *, has_baseline: bool) -> EarlierRuns:
     # A branch controls what it uploads, and only lucky runs are merged, so a recording reuses nothing.
     if settings.record or settings.live:
@@ -53,5 +59,7 @@ def find_earlier_runs(settings: Settings, job: CiJob | None, *, has_baseline: bo
     # A run that was stopped may not have got as far as taking over the attempts of the one before it.
     before_it = results_path(settings.results_dir / PREVIOUS, settings.label)
     if found.runs and not found.runs[0].results.complete and before_it.exists():
-        return _read([last, before_it], settings)
-    return found
+        found = _read([last, before_it], settings)
+    # A label outlives a switch of branches. Another branch's attempts may be reused, but not its verdict.
+    runs = [replace(run, is_of_this_change=_is_in_this_branch(run.results.git_commit)) for run in found.runs]
+    return replace(found, runs=runs)

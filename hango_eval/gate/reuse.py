@@ -65,6 +65,8 @@ class EarlierRun:
     """The file of model calls that came with it, unchecked."""
     counted_outcome: Outcome | None = None
     """The verdict of a run that is known only by its counts. Those cannot give it again."""
+    is_of_this_change: bool = True
+    """False for a label's last run if it was made on another branch."""
 
 
 @dataclass(frozen=True)
@@ -220,7 +222,7 @@ class Reuse:
     def blamed_before(self) -> tuple[str, ...]:
         """The tasks that the last run was blamed for, and whose attempts this commit does not inherit."""
         last = self._last_run
-        if not last or self._is_same_commit(last):
+        if not last or not last.is_of_this_change or self._is_same_commit(last):
             return ()
         carried = {task.id for task in self._run.tasks if any(each.reused for each in task.attempts)}
         return tuple(sorted(blamed_tasks(self._base, last.results, self._rules) - carried))
@@ -230,7 +232,7 @@ class Reuse:
         if self._is_rerun and not any(map(self._is_same_commit, self.runs)):
             return "lost"
         last = self._last_run
-        if not last:
+        if not last or not last.is_of_this_change:
             return None
         has_reused = any(attempt.reused for attempt in self._run.attempts())
         if not self._is_same_commit(last) and (not has_reused or self.blamed_before()):
