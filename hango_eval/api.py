@@ -10,10 +10,10 @@ from hango_eval import report as reports
 from hango_eval._util.log import log, log_to_stderr
 from hango_eval._util.options import Given, declared, load_dotenv, parse_options
 from hango_eval.errors import AttemptError, EvalError, UsageError
-from hango_eval.gate.verdict import Verdict
 from hango_eval.pipeline import Evaluation
 from hango_eval.records.results import Results
 from hango_eval.report.prose import Context
+from hango_eval.report.verdict import Verdict
 from hango_eval.settings import REPORT_FORMATS, Rules, Settings, warn_of_unknown_variables
 from hango_eval.suite.loading import generated_tasks, load_tasks
 from hango_eval.suite.task import Task

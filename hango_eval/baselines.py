@@ -14,12 +14,13 @@ from hango_eval._util.text import counted
 from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.gate import health
 from hango_eval.gate.comparison import Baseline
-from hango_eval.gate.verdict import Verdict, decide, rules_of
+from hango_eval.gate.verdict import decide, rules_of
 from hango_eval.records.results import Results
 from hango_eval.records.store import read_recording, read_results, results_path
 from hango_eval.report.commands import tasks_folder
 from hango_eval.report.headline import judge_warnings
 from hango_eval.report.prose import Context
+from hango_eval.report.verdict import Verdict
 from hango_eval.report.wording import clause
 from hango_eval.settings import Rules, Settings
 
@@ -129,7 +130,7 @@ class Judgement:
 
 def judge_results(baseline: Baseline | None, results: Results, rules: Rules) -> Judgement:
     base = baseline.results if baseline else None
-    verdict = decide(base, results, rules)
+    verdict = Verdict.of(decide(base, results, rules))
     return Judgement(verdict, Context(baseline, tuple(judge_warnings(results, base))), verdict.exit_code)
 
 

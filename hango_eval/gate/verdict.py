@@ -24,7 +24,10 @@ _PRECEDENCE = ("fail", "inconclusive", "pass", "no-baseline", None)
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the gate decided about a run, and the findings behind that. `decide` makes it."""
+    """What the gate decided about a run, and the findings behind that. `decide` makes it.
+
+    It has no words. The subclass in `report/verdict.py` adds them, for the Python API.
+    """
 
     findings: tuple[Finding, ...]
     """The one that decides comes first, and the rest follow in order of importance."""
@@ -52,22 +55,6 @@ class Verdict:
         """How far the baseline branch is below its own earlier level, if it is."""
         drifts = (each.drift for each in self.findings if isinstance(each, Drifted | Unfit))
         return next(filter(None, drifts), None)
-
-    # The Python API offers the report's words as attributes. The gate itself never reads them.
-
-    @property
-    def headline(self) -> str:
-        """The deciding fact as a lower-case clause, such as `pass rate fell from 100% to 90%`."""
-        from hango_eval.report.headline import headline
-
-        return headline(self)
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """A sentence for each of the other findings."""
-        from hango_eval.report import wording
-
-        return tuple(map(wording.sentence, self.findings[1:]))
 
 
 Ruling = list[Finding]

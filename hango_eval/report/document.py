@@ -19,6 +19,7 @@ from hango_eval.report.figures import spending
 from hango_eval.report.groups import Group
 from hango_eval.report.prose import unstyled, web_url
 from hango_eval.report.tasks import TaskView
+from hango_eval.report.verdict import Verdict
 from hango_eval.report.view import View
 from hango_eval.settings import Rules
 
@@ -119,7 +120,7 @@ def _document(view: View) -> dict[str, Any]:
         "exit_code": verdict.exit_code if view.context.exit_code is None else view.context.exit_code,
         "headline": view.headline,
         "notes": [
-            *verdict.notes,
+            *Verdict.of(verdict).notes,
             *map(unstyled, view.gaps),
             *map(unstyled, view.highlights),
             *view.remarks,

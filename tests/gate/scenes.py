@@ -7,6 +7,7 @@ from hango_eval.gate.history import record
 from hango_eval.gate.policy import Policy
 from hango_eval.gate.verdict import decide
 from hango_eval.records.results import Acceptance, Attempt, CheckResult, Results, TaskResult
+from hango_eval.report.verdict import Verdict
 from hango_eval.settings import Settings
 
 ATTEMPTS = {
@@ -57,7 +58,7 @@ def settings(**options):
 
 
 def verdict(base, candidate, **options):
-    return decide(base, candidate, settings(**options))
+    return Verdict.of(decide(base, candidate, settings(**options)))
 
 
 def play(base, *patterns, size=0, run=None, **options):
