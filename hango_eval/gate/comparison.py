@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal
 
 from hango_eval.gate.pairing import Pair, in_starting_order, outcomes, pair_up, planned_attempts
@@ -150,17 +150,6 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
-# Fractions are slow to make, and most tasks' counts are those of many others.
-@lru_cache(maxsize=1024)
-def _rate(counts: Tally) -> Fraction:
-    return Fraction(*counts)
-
-
-@lru_cache(maxsize=1024)
-def _move(before: Tally, after: Tally) -> Fraction:
-    return _rate(after) - _rate(before)
-
-
 def _summary(task: TaskResult, rated: Sequence[Attempt], pool: Tally | None = None) -> Summary:
     """Sum up one task. Its pass rate is that of the `rated` attempts, or of `pool` if one is given."""
     scored = task.scored
@@ -171,7 +160,7 @@ def _summary(task: TaskResult, rated: Sequence[Attempt], pool: Tally | None = No
         scored=everything.scored,
         passed=everything.passes,
         rated=counts,
-        pass_rate=_rate(counts) if counts.scored else None,
+        pass_rate=Fraction(*counts) if counts.scored else None,
         score=_mean([attempt.score for attempt in rated]),
         turns=median([attempt.turns for attempt in scored]),
         tokens=median([attempt.tokens for attempt in scored]),
@@ -213,7 +202,7 @@ def _row(pair: Pair, unselected: set[str], trend: Trend, tested: Change | None, 
         before = _summary(base, planned_attempts(base), pair.before if is_pooled else None)
         if is_pooled:
             before.rated = tested.before if tested else pair.before_as_planned
-            before.pass_rate = _rate(before.rated) if before.rated.scored else None
+            before.pass_rate = Fraction(*before.rated) if before.rated.scored else None
     if task:
         rated = in_starting_order(task)[: tested.after.scored] if tested else planned_attempts(task)
         after = _summary(task, rated)
@@ -223,7 +212,7 @@ def _row(pair: Pair, unselected: set[str], trend: Trend, tested: Change | None, 
     if not task:
         presence = "unselected" if pair.id in unselected else "removed"
     if before and after and before.pass_rate is not None and after.pass_rate is not None:
-        change = _move(before.rated, after.rated)
+        change = Fraction(*after.rated) - Fraction(*before.rated)
     newest = task or base
     assert newest
     return Row(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
 from typing import TypeVar
 
 from hango_eval.gate import findings
@@ -20,7 +19,6 @@ def _mean(values: Sequence[Fraction | int]) -> Fraction:
     return Fraction(sum(values), len(values))
 
 
-@lru_cache(maxsize=1024)
 def _fraction(score: float) -> Fraction:
     """The fraction that a stored float stands for, such as 2/3."""
     return Fraction(score).limit_denominator(10**9)

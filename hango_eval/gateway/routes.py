@@ -12,7 +12,7 @@ KEY_VARIABLE = r"\w*(?i:key|token|secret)\w*"
 """The names of the variables that it may stand in for."""
 
 AS_TEXT = "latin-1"
-"""How the hook puts a body in JSON. It keeps every byte, in a third of the time of base64."""
+"""How the hook puts a body in JSON. It keeps every byte, and is quicker than base64."""
 
 VENDORS = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL")
 """The commonest address variables. A run is not resumed if one of them has changed."""

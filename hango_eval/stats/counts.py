@@ -1,7 +1,6 @@
 """Pass counts, which are all that the statistics read."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from math import sqrt
 from typing import NamedTuple
 
@@ -58,11 +57,8 @@ class Change(NamedTuple):
         return Change(self.before.inverse, self.after.inverse)
 
 
-_shared_tally = lru_cache(maxsize=1024)(Tally)
-
-
 def tally(outcomes: Sequence[bool]) -> Tally:
-    return _shared_tally(sum(outcomes), len(outcomes))
+    return Tally(sum(outcomes), len(outcomes))
 
 
 def combined(tallies: Iterable[Tally]) -> Tally:

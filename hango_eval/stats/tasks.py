@@ -68,7 +68,6 @@ def _factors(change: Change, rise: bool) -> tuple[float, ...]:
     )
 
 
-@lru_cache(maxsize=_CACHED)
 def _ceiling(change: Change) -> float:
     """Cap a task's evidence by the likelihood ratio of two rates against one, which needs no prior."""
 
@@ -79,7 +78,6 @@ def _ceiling(change: Change) -> float:
     return CEILING * capped_exp(CEILING_POWER * log_ratio)
 
 
-@lru_cache(maxsize=_CACHED)
 def _variances(counts: Tally) -> tuple[float, ...]:
     """The mean of p × (1 − p) under each prior, given these counts."""
     passes, scored = counts

@@ -8,7 +8,6 @@ holds with one attempt a side.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from math import fsum, log1p, sqrt
 from typing import Literal, NamedTuple
 
@@ -19,7 +18,6 @@ from hango_eval.stats.tasks import Prior, capped_exp
 Trend = Literal["worse", "better", "same"]
 
 
-@lru_cache(maxsize=65_536)
 def _moments(change: Change) -> tuple[float, float, float, float]:
     """The baseline's rate, the drop, and the drop's variance and third moment under random dealing."""
     before, after = change
