@@ -5,7 +5,7 @@ Where a step fails, it is tried with the usual alternatives, and the walk goes o
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -210,13 +210,31 @@ class HangoWalk(ServerWalk):
                 raise AttemptError("the stored input is not what was sent. Check routes.start_run.body.")
             return ""
 
-        route = await self._draft.search("messages", read, usual.messages(self._sessions))
+        try:
+            route = await self._draft.search("messages", read, usual.messages(self._sessions))
+        except NotFoundError:
+            if not await self._adopt_only_list("messages"):
+                raise
+            route = await read()
         if self.conversation.answered and not self.conversation.tool_calls:
             with suppress(NotFoundError):
                 route = await self._draft.search("steps", self._read_a_call, usual.steps(self._run_path))
         if any(call.output is not None and call.outcome is None for call in self.conversation.tool_calls):
             await self._try_usual_error_flags()
         return "; ".join(filter(None, [await super().read_messages(), route]))
+
+    async def _adopt_only_list(self, name: str) -> bool:
+        """Name the route's list in the profile, if its reply has just one. Returns whether it did."""
+        endpoint = self.api.routes[name]
+        try:
+            document = await endpoint.fetch(cursor="", offset=0, **self.run.variables)
+        except AttemptError:
+            return False
+        key = clues.name_of_only_list(endpoint.fields, document)
+        if key:
+            await self._draft.adopt(usual.route(name, {"fields": {"items": [key]}}))
+            self._draft.is_needed = True
+        return bool(key)
 
     async def _conversation_wherever_the_text_is(self) -> Conversation:
         """If the messages cannot be read, the input that we sent may show where they keep their text."""
@@ -258,6 +276,14 @@ class HangoWalk(ServerWalk):
                 await self._draft.adopt({"file_encoding": encoding})
             return detail
 
+        if not self.conversation.messages:
+            try:
+                return await read()
+            except AttemptError:
+                # Advice on this route's fields would mislead, since it may be the wrong route.
+                raise UnsureError(
+                    "its route can be looked for only once the messages are read, so run `doctor` again then"
+                ) from None
         routes = usual.file(self._sessions) + usual.listed_file(self._sessions)
         if self.conversation.answered and not self.conversation.tool_calls:
             await self._refuse_unseen_calls(routes)
@@ -307,6 +333,10 @@ class HangoWalk(ServerWalk):
         except NotFoundError as error:
             if isinstance(error.first, RefusedError):
                 await self._do_without(usual.route("usage", None), error, "tokens", "cost")
+            if await self._adopt_only_list("usage"):
+                return await self.read_usage()
+            if detail := await self._read_cost_without_a_unit(read):
+                return detail
             # The route is there, and may only lack the cost.
             no_cost = usual.route("usage", {"fields": {"cost_micro_cents": None}})
             before = self._draft.changes
@@ -319,6 +349,21 @@ class HangoWalk(ServerWalk):
             except AttemptError:
                 await self._draft.use(before)
             raise
+
+    async def _read_cost_without_a_unit(self, read: Callable[[], Awaitable[str]]) -> str | None:
+        """hango counts in micro-cents, so a bare `cost` is taken as those unless it is too small for that."""
+        before = self._draft.changes
+        for name in ("cost", "total_cost"):
+            await self._draft.adopt(usual.route("usage", {"fields": {"cost_micro_cents": [name]}}))
+            with suppress(AttemptError, UnsureError, FilterIgnoredError):
+                assert self.api.meter
+                usage = (await self.api.meter.look(self.run)).usage
+                if usage.tokens and (usage.cost_micro_cents or 0) >= usage.tokens:
+                    detail = await read()
+                    self._draft.is_needed = True
+                    return f"{detail}, taking {name!r} as micro-cents"
+            await self._draft.use(before)
+        return None
 
     def _seconds_since_the_end(self) -> float:
         return time.monotonic() - (self.run.ended_at or 0)

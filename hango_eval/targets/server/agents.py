@@ -22,7 +22,19 @@ from hango_eval.targets.server.pages import Pager
 
 # A server that takes ids there may call a slug malformed, instead of missing.
 _NOT_FOUND = (400, 422, *NO_SUCH_ROUTE)
+# For a server that refuses the usual length.
+_SHORT_SLUG_LENGTH = 30
 MAX_SUCCESSORS = 1000
+
+
+def _refuses_the_slug(reply: Reply) -> bool:
+    return reply.status in (400, 422) and not is_conflict(reply) and b"slug" in reply.body.lower()
+
+
+def _shortened(slug: str) -> str:
+    """The digest is kept, since that alone makes a slug unique."""
+    name = slug[: _SHORT_SLUG_LENGTH - DIGEST_LENGTH - 1].rstrip("-")
+    return f"{name}-{slug[-DIGEST_LENGTH:]}"
 
 
 def _successor(slug: str) -> str:
@@ -58,6 +70,9 @@ class Agents:
 
     async def provide(self, slug: str, definition: dict[str, Any]) -> Agent:
         reply = await self.send_creation(slug, definition)
+        if _refuses_the_slug(reply) and len(slug) > _SHORT_SLUG_LENGTH:
+            slug = _shortened(slug)
+            reply = await self.send_creation(slug, definition)
         if not is_conflict(reply):
             return await self._latest(self._agent_in(self._create, reply, slug), is_new=reply.status == 201)
         try:

@@ -14,17 +14,19 @@ from datetime import datetime
 from typing import Any
 
 from hango_eval._util import jsonio
+from hango_eval._util.redaction import brief
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Message
 from hango_eval.targets.server import Conversation
-from hango_eval.targets.server.fields import FieldReader, Fields, Names, advice
+from hango_eval.targets.server.fields import FieldReader, Fields, Names, advice, outline
 from hango_eval.targets.server.tool_calls import Readers, ToolCallReader, first_id
 
 _MESSAGE_WRAPPERS = ("message", "content", "payload", "data")
 _CALL_WRAPPERS = ("function", "tool_call", "tool_use", "function_call", "call", "tool", "payload", "data")
 _RESULT_WRAPPERS = ("tool_result", "function_response", "payload", "data")
-_BLOCK = FieldReader({"kind": ["type", "kind"], "text": ["text", "text.value", "content", "value"]}, "", None)
+_BLOCK_TEXT = ["text", "text.value", "text.text", "text.content", "content", "value"]
+_BLOCK = FieldReader({"kind": ["type", "kind"], "text": _BLOCK_TEXT}, "", None)
 
 
 class MessageShape(Authored):
@@ -160,7 +162,13 @@ class MessageReader:
             calls.add_result_message(item, content.text)
 
     def _listed(self, item: Any, name: str) -> list[Any]:
-        listed = self._message_fields.read(item, name, list, dict, may_be_absent=True) or []
+        fields = self._message_fields
+        # A server may pass on a JSON column of its database as a string.
+        stored = fields.read(item, name, list, dict, str, may_be_absent=True, meaning=_as_json)
+        listed = [] if stored in (None, "", "null") else jsonio.parsed_if_json(stored)
+        if not isinstance(listed, list | dict):
+            raise fields.fault(item, name, "does not have a list at")
+        listed = listed or []
         return listed if isinstance(listed, list) else [listed]
 
     def _not_among(self, blocks: list[Any], listed: list[Any]) -> list[Any]:
@@ -187,6 +195,8 @@ class MessageReader:
     def _role(self, item: Any) -> tuple[str, str | None]:
         """The item's role, and its kind of block if it is a call or a result that is stored by itself."""
         fields = self._message_fields
+        if any(fields.values(item, "is_summary", bool)):
+            return "ignored", None
         names = fields.values(item, "role", str)
         kinds = fields.values(item, "kind", str)
         roles = {role for role in map(self._roles.get, names) if role}
@@ -238,7 +248,10 @@ class MessageReader:
         if kind == "text":
             texts = _BLOCK.values(block, "text", str)
             if not texts and (_BLOCK.unread(block) or _BLOCK.values(block, "text", dict, list, int)):
-                raise AttemptError(f"{self._route} gave a block of content with no 'text' that is a string")
+                raise AttemptError(
+                    f"{self._route} gave a block of content with no 'text' that is a string; it holds "
+                    f"{brief(outline(block), 200)}.{self._message_fields.advice('content')}"
+                )
             return str(texts[0]) if texts else ""
         if kind == "tool_call":
             content.calls.append(block)
@@ -247,6 +260,10 @@ class MessageReader:
         elif kind is None:
             content.unknown.append((name, block))
         return ""
+
+
+def _as_json(stored: Any) -> str:
+    return repr(jsonio.parsed_if_json(stored))
 
 
 def _is_call(value: dict[str, Any]) -> bool:

@@ -58,8 +58,10 @@ class _Page:
 class Pager:
     """Reads the lists of one route, and remembers which query parameter turns its pages."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, *, lists_amounts: bool = False) -> None:
+        """With `lists_amounts`, a reply's `total` may be the sum of its items, and not their number."""
         self._endpoint = endpoint
+        self._lists_amounts = lists_amounts
         self._fields = endpoint.fields
         self._parameter: str | None = None
         self._marks_pages = False
@@ -125,12 +127,19 @@ class Pager:
         """True if any flag or count says so, since it is safer to look for a page than to miss one."""
         fields = self._fields
         signs: list[bool] = fields.values(document, "has_more", bool)
-        signs += [total > count for total in fields.values(document, "total", int)]
+        if self._total_counts_items(document):
+            signs += [total > count for total in fields.values(document, "total", int)]
         if (total := reply.headers.get("x-total-count", "")[:18]).isdecimal():
             signs.append(int(total) > count)
         for number in fields.values(document, "page", int):
             signs += [number < pages for pages in fields.values(document, "total_pages", int)]
         return any(signs) if signs else None
+
+    def _total_counts_items(self, document: Any) -> bool:
+        fields = self._fields
+        if not self._lists_amounts or not fields.is_usual("total"):
+            return True
+        return any(fields.values(document, name, int) for name in ("page", "page_size"))
 
     async def _next(
         self, page: _Page, count: int, identified: dict[str, Any], query: str, values: dict[str, Any]

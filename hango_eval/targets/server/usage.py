@@ -25,6 +25,7 @@ _MOST_SECONDS = 20.0
 _PROMPT_RUNS_TO_TRUST = 5
 _MICRO_CENTS_PER_DOLLAR = 100_000_000
 _AMOUNTS = ("input_tokens", "output_tokens", "cost_micro_cents")
+_NOT_AN_AMOUNT = re.compile(r"limit|page|id$", re.IGNORECASE)
 
 
 class FilterIgnoredError(NoVerdictError):
@@ -66,7 +67,7 @@ class UsageMeter:
         """`delay` is how long after a run's end its usage may keep growing, if the profile says."""
         self._endpoint = endpoint
         self._fields = endpoint.fields
-        self._pager = Pager(endpoint)
+        self._pager = Pager(endpoint, lists_amounts=True)
         self._delay = delay
         self._filter_proven = False
         self._proving = asyncio.Lock()
@@ -287,9 +288,11 @@ class UsageMeter:
 
 
 def _holds_a_number(value: Any) -> bool:
-    """Whether there is any number but a zero or the size of a page."""
+    """Whether there is any number but a zero, an id or the size of a page. It may be written as text."""
     if isinstance(value, dict):
-        return any(_holds_a_number(item) for key, item in value.items() if not re.search("limit|page", key))
+        return any(_holds_a_number(item) for key, item in value.items() if not _NOT_AN_AMOUNT.search(key))
     if isinstance(value, list):
         return any(map(_holds_a_number, value))
+    if isinstance(value, str):
+        return value.isdecimal() and bool(value.strip("0"))
     return type(value) in (int, float) and value != 0

@@ -7,7 +7,7 @@ import pytest
 from tests.support.builders import attempts_by_task, write_json, write_task
 from tests.support.docs import write_files
 from tests.support.fake_hango import Answer, FakeHango, error
-from tests.support.faults import on, renamed, stable
+from tests.support.faults import on, stable
 from tests.support.http_server import Request, Response
 
 STATES = {"running": "busy", "succeeded": "done"}
@@ -133,7 +133,8 @@ def test_doctor_passes_a_healthy_server_with_one_run_and_leaves_no_agent(cli, ha
 
 def test_doctor_says_what_came_back_and_how_to_mend_it(cli, hango, dialect):
     wrong_routes = cli("doctor", env=dialect.env)
-    on(hango, "/messages", renamed("data", "log"))
+    two_lists = {"log": [{"id": 1, "role": "user"}], "drafts": [{"id": 2, "role": "user"}]}
+    on(hango, "/messages", lambda normal: Response(200, two_lists))
     wrong_field = cli("doctor", env=hango.env)
 
     assert wrong_routes.returncode == wrong_field.returncode == 3
