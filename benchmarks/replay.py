@@ -134,17 +134,6 @@ def regressions(project, baseline, trials):
         print(f"| {' | '.join([kind, *caught, *paid])} |")
 
 
-def timing(project, baseline):
-    project.edit()
-    project.delay, seconds = 2, []
-    for arguments, against in ((("--replay",), baseline), (("--repeat", 1), None)):
-        began = time.perf_counter()
-        project.run("timed", *arguments, baseline=against)
-        seconds.append(time.perf_counter() - began)
-    replayed, live = seconds
-    print(f"\nAt 2 s a model call: {replayed:.1f} s replayed, {live:.1f} s live: ratio {replayed / live:.2f}")
-
-
 @click.command()
 @click.option("--changes", default=20, show_default=True, help="Pull requests, each merged.")
 @click.option("--trials", default=5, show_default=True, help="Of each kind of regression.")
@@ -155,7 +144,6 @@ def main(changes, trials, seed):
         baseline = history(project, changes)
         if trials:
             regressions(project, baseline, trials)
-        timing(project, baseline)
 
 
 if __name__ == "__main__":

@@ -72,6 +72,8 @@ PartKind = Literal[
 
 
 class Difference(Record):
+    """One way in which a replayed attempt differed from its recording. It holds none of the text."""
+
     part: PartKind
     name: str = optional("")
     """Of the header, the parameter or the tool; a message's role; or the two models."""
@@ -83,6 +85,8 @@ class Difference(Record):
 
 
 class TaskReplay(Record):
+    """What the results say of a task's replay and of its recording."""
+
     live_because: Reason | None = optional()
     """None for a task that was cleared, and in a run with no baseline."""
     differences: list[Difference] = optional([])

@@ -6,5 +6,5 @@
 A `Capture` (capture.py) has the text of each request, and never leaves memory. Replaying it on the same code
 shows which ids and times vary by themselves (variation.py). A `RecordedAttempt` (recording.py) keeps where
 those are, a digest of the rest, and the replies. `runner/replay.py` decides what is replayed, and
-`runner/recording.py` what is kept.
+`runner/run_recording.py` what is kept.
 """

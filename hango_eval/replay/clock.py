@@ -45,6 +45,8 @@ class Offset(NamedTuple):
 
 
 class _Reading(NamedTuple):
+    """What a token says the time is."""
+
     seconds: float
     """Since 1970, or since midnight. A time with no zone is read as UTC."""
     resolution: float

@@ -38,7 +38,8 @@ one's parts and adds a few, so a long conversation needs only a few runs."""
 
 def as_ranges(indexes: Iterable[int]) -> Ranges:
     ranges: Ranges = []
-    start = end = 0
+    start = 0
+    end = 0
     for index in indexes:
         if index != end:
             ranges.append((start, end))
@@ -52,6 +53,8 @@ def indexes_in(ranges: Ranges) -> list[int]:
 
 
 class RecordedPart(Record):
+    """What is stored of one part of a request, or of an attempt's ending."""
+
     kind: PartKind
     name: str = optional("")
     digest: str
@@ -61,6 +64,8 @@ class RecordedPart(Record):
 
 
 class RecordedCall(Record):
+    """One model call: where its request's parts are, and its reply."""
+
     role: str
     parts: Ranges
     has_labels: bool = optional(False)
@@ -83,6 +88,8 @@ class RecordedCall(Record):
 
 
 class RecordedAttempt(Record):
+    """All that the player needs in order to replay one attempt."""
+
     id: str
     """Of the live attempt in the results."""
     status: Status
@@ -110,6 +117,8 @@ class RecordedAttempt(Record):
 
 
 class RecordedTask(Record):
+    """One line of a recording."""
+
     task: str
     recorded_at: AwareDatetime
     """When its attempts were live. Carrying it forward does not change this."""

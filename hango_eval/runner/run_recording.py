@@ -5,7 +5,6 @@ Each attempt is journalled as it ends, so that a resumed run records what the fi
 
 import asyncio
 import functools
-import itertools
 import os
 import pickle
 import time
@@ -113,6 +112,7 @@ class RunRecording:
         self._kept = defaultdict[str, list[_Kept]](list)
         self._obstacles = defaultdict[str, list[Reason]](list)
         self._unrepeatable: dict[str, list[Difference]] = {}
+        self._left_out = Counter[tuple[str, str, str]]()
         self._bytes_held = 0
         self._last_second_shown = 0.0
 
@@ -158,6 +158,7 @@ class RunRecording:
         if isinstance(capture, str):
             recorded = capture
         elif self._has_enough_like(task_id, capture.attempt):
+            self._left_out[task_id, capture.attempt.status, capture.attempt.tools] += 1
             return
         elif self._bytes_held > _MOST_BYTES_HELD:
             recorded = "too_large"
@@ -191,11 +192,17 @@ class RunRecording:
         return alike[attempt.status, attempt.tools] >= USUALLY_RECORDED and not self._keeps_every(attempt)
 
     def _chosen(self, task_id: str) -> list[_Kept]:
-        """Attempts that stand for the task: one of each behaviour, and then more of each in turn."""
+        """Attempts that stand for the task: one of each behaviour, and then more in proportion."""
         if not set(self._obstacles[task_id]) <= _OF_ONE_ATTEMPT:
             return []
         groups = _by_behaviour(self._kept[task_id])
-        in_turn = [kept for row in itertools.zip_longest(*groups) for kept in row if kept]
+        # A behaviour's next attempt is due when those before it fall short of the behaviour's share.
+        due = {}
+        for group in groups:
+            summary = group[0].summary
+            made = len(group) + self._left_out[task_id, summary.status, summary.tools]
+            due |= {kept: (number + 0.5) / made if number else 0 for number, kept in enumerate(group)}
+        in_turn = sorted(due, key=due.__getitem__)
         enough = max(USUALLY_RECORDED, len(groups))
         return in_turn[:enough] + [kept for kept in in_turn[enough:] if self._keeps_every(kept.summary)]
 

@@ -287,15 +287,19 @@ def test_ids_and_times_need_no_setting_and_other_variation_is_named_on_main(shop
 def test_the_recording_stands_for_the_task_and_a_repeat_goes_round_it(shop):
     def mostly_quick_failures(asked):
         is_first = not asked.results and asked.input == "Find mixed"
-        return "It is lost." if is_first and next(numbers) < 8 else script(asked)
+        is_often = not asked.results and asked.input == "Find often"
+        fails = (is_first and next(numbers) < 8) or (is_often and next(others) < 5)
+        return "It is lost." if fails else script(asked)
 
-    numbers = itertools.count()
+    numbers, others = itertools.count(), itertools.count()
     shop.model.script = mostly_quick_failures
     shop.task("mixed", repeat=9)
     shop.task("often", repeat=30)
     shop.record("--max-attempts", 9)
     statuses = [attempt["status"] for attempt in recorded(shop, "main")["mixed"]["attempts"]]
     assert statuses == ["passed", *["failed"] * 5]
+    statuses = [attempt["status"] for attempt in recorded(shop, "main")["often"]["attempts"]]
+    assert statuses == ["passed", "failed", *["passed"] * 4], "in proportion: 5 of its 30 failed"
 
     shop.knobs({"mixed": {"result": "lost"}})
     shop.gate(exits=None)
