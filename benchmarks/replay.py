@@ -45,9 +45,9 @@ async def answer(text):
 class Project:
     """The model multiplies a task's rate by the number that ends the prompt, and by the tool's result."""
 
-    def __init__(self, folder, model, seed):
+    def __init__(self, folder, model, seed, tasks=TASKS):
         rng = random.Random(seed)
-        self.rates = {f"task-{number}": rng.betavariate(0.15, 0.18) for number in range(TASKS)}
+        self.rates = {f"task-{number}": rng.betavariate(0.15, 0.18) for number in range(tasks)}
         self.folder, self.model, self.seed, self.delay = folder, model, seed, 0
         self.prompt, self.revisions = "Wording 0. 1", itertools.count()
         model.script = self.reply
@@ -80,7 +80,7 @@ class Project:
         env = self.model.env | {"PYTHONDONTWRITEBYTECODE": "1"}
         done = run_as_a_user(self.folder, "run", "--label", label, *against, *arguments, env=env)
         assert done.returncode in (0, 1, 3), done.stderr
-        return done.returncode, sum(not asked.results for asked in self.model.asked) / TASKS
+        return done.returncode, sum(not asked.results for asked in self.model.asked) / len(self.rates)
 
     def merge(self, number):
         baseline = f"main-{number - 1}" if number else None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.replay import RULES, Project
+from benchmarks.replay import RULES, TASKS, Project
 from tests.support.scripted_model import ScriptedModel
 
 STEPS = {
@@ -54,14 +54,15 @@ def unseen_change(project):
 
 @click.command()
 @click.option("--suites", default=3, show_default=True, help="Each has a seed of its own.")
-def main(suites):
+@click.option("--tasks", default=TASKS, show_default=True, help="In each suite.")
+def main(suites, tasks):
     steps = defaultdict(list)
     first_baselines = []
     unseen = []
     blocked = 0
     for seed in range(1, suites + 1):
         with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
-            project = Project(Path(folder), model, seed)
+            project = Project(Path(folder), model, seed, tasks)
             project.edit()
             first_baselines.append(project.merge(0)[1])
             paid, was_blocked = prompt_change(project)
