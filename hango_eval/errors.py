@@ -7,7 +7,7 @@ from typing import Literal
 Owner = Literal["provider", "judge", "check", "harness", "unknown"]
 """Whose fault an error is, when it is not the agent's: the agent's model provider, the judge, a check's
 own code, or all else that runs the attempt (the gate, a task's `setup`, the agent server's API).
-`unknown` is a server's failure that looks like an outage, but may be the agent's own."""
+`unknown` is a failure whose text looks like an outage, but may be the agent's own."""
 
 
 class EvalError(Exception):

@@ -68,9 +68,10 @@ def _error_in_text(failure: str, target_kind: str) -> Exception | None:
         return None
     cause = excerpt(failure, 400)
     is_a_server = target_kind != "command"
-    if re.search(_SDK_ERROR, failure) or (is_a_server and re.search(_NAMES_A_PROVIDER, failure)):
+    names_a_provider = re.search(_NAMES_A_PROVIDER, failure)
+    if re.search(_SDK_ERROR, failure) or (is_a_server and names_a_provider):
         return _provider_error("quota" if re.search(NO_QUOTA, failure) else "transient", cause)
-    if not is_a_server:  # Its model calls would have been seen.
+    if not is_a_server and not names_a_provider:  # A command's model calls are nearly always seen.
         return None
     # The gate lets an error with this owner neither pass nor fail a run.
     return AttemptError(

@@ -232,4 +232,4 @@ def test_only_a_fault_of_the_account_stops_the_run(status, body, kind):
 
 def test_a_command_whose_calls_were_not_seen_needs_its_sdks_own_words():
     assert owner("RateLimitError: Error code: 429 - {}", "command") == "provider"
-    assert owner("RuntimeError: OpenAI rate limit 429 overloaded", "command") == "agent"
+    assert owner("RuntimeError: OpenAI rate limit 429 overloaded", "command") == "unknown"

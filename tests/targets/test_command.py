@@ -69,7 +69,7 @@ def test_input_answer_sessions_files_and_failures(cli, tmp_path):
     }
     assert first["echo"]["final_text"] == HOSTILE and not (tmp_path / "owned").exists()
     assert first["crashes"]["exception"] == "ValueError: no such order (the command exited with code 1)"
-    assert first["limited"]["owner"] == "provider" and "limit of 16 MB" in first["floods"]["reason"]
+    assert first["limited"]["owner"] == "unknown" and "limit of 16 MB" in first["floods"]["reason"]
     [logged] = (path.read_text() for path in tmp_path.glob("evals/results/logs/local/*.log"))
     assert "echo: key: [redacted]" in logged and "teal-plum" not in logged + done.stderr
     assert not is_running(int((tmp_path / "children").read_text()))
