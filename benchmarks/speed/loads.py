@@ -45,6 +45,7 @@ INSTANT = (
     Load("Server", 12, 3, 8, {}),
     Load("Server that counts its model calls", 12, 3, 8, {"counts_calls": True}),
     Load("Server", 500, 4, 32, {}),
+    Load("Server that counts its model calls", 500, 4, 32, {"counts_calls": True}),
     Load("Python", 12, 3, 8, {"python": True}),
     Load("Python", 500, 4, 32, {"python": True}),
 )

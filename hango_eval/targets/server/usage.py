@@ -115,7 +115,7 @@ class UsageMeter:
         is_untried = self._delay is None and not self._longest_gap
         if is_untried and self._patience(reading, expected) == SETTLING_SECONDS:
             async with expected.step_aside():
-                if self._runs_on_trial < _PROMPT_RUNS_TO_TRUST:
+                if self._runs_on_trial + self._prompt_runs < _PROMPT_RUNS_TO_TRUST:
                     return await self._watch_on_trial(run, reading, expected)
                 await self._trial_ended.wait()
         return await self._watch(run, reading, expected)

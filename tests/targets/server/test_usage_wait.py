@@ -34,7 +34,8 @@ def overlapped(looks):
 
 
 def test_five_runs_are_watched_at_once_and_the_rest_are_read_once(run, hango, tmp_path):
-    write_task(tmp_path, "greet", CEILING)
+    # Slow enough that some runs end after the first watched one has settled, and before the fifth has.
+    write_task(tmp_path, "greet", CEILING, script={"seconds": 0.2})
     looks = serve_totals(hango)
 
     assert run("--repeat", 12, "--concurrency", 1, "--fail-under", 1).returncode == 0
