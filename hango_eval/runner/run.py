@@ -184,6 +184,9 @@ class Runner:
         except (DisturbedError, RepeatAttemptError):
             self._charge_lost(attempt)
             raise
+        finally:
+            # Replay keeps an attempt until its task is decided, and the handlers hold its model calls.
+            attempt.handlers.clear()
 
     def _charge_lost(self, attempt: AttemptContext) -> None:
         """It is made again, and leaves no result. The journal keeps what it spent, for a resumed run."""
