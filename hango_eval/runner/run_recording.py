@@ -197,7 +197,7 @@ class RunRecording:
             return []
         groups = _by_behaviour(self._kept[task_id])
         # A behaviour's next attempt is due when those before it fall short of the behaviour's share.
-        due = {}
+        due: dict[_Kept, float] = {}
         for group in groups:
             summary = group[0].summary
             made = len(group) + self._left_out[task_id, summary.status, summary.tools]
