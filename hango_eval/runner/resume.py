@@ -48,12 +48,17 @@ class ResumedAttempts:
         """Call it after each round. Old passes must not hide a build that fails."""
         if not self._kept:
             return
-        kept = [attempt for attempts in self._kept.values() for attempt in attempts]
-        ids = {attempt.id for attempt in kept}
-        new = [
-            a for result in self._results for a in result.attempts if a.origin == "live" and a.id not in ids
-        ]
-        if _is_worse(kept, new):
+        before: list[Attempt] = []
+        after: list[Attempt] = []
+        for result in self._results:
+            kept = self._kept.get(result.id, [])
+            ids = {attempt.id for attempt in kept}
+            new = [attempt for attempt in result.scored if attempt.origin == "live" and attempt.id not in ids]
+            # Each task counts as often on both sides, or harder tasks that came later would look like a drop.
+            pairs = min(len(kept), len(new))
+            before += kept[:pairs]
+            after += new[:pairs]
+        if _is_worse(before, after):
             self._drop(list(self._kept), "the server does worse, so it may have been deployed again")
 
     def _drop(self, task_ids: Sequence[str], why: str) -> None:
@@ -65,7 +70,7 @@ class ResumedAttempts:
 
 
 def _is_worse(before: Sequence[Attempt], after: Sequence[Attempt]) -> bool:
-    """The two may be at different tasks, so this can be wrong. That costs attempts, and never a verdict."""
+    """The bar is low, since being wrong costs attempts and never a verdict."""
     change = Change(tally(outcomes(before)), tally(outcomes(after)))
     if not change.after.scored or change.drop <= 0:
         return False

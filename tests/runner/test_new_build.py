@@ -33,3 +33,14 @@ def test_a_new_build_is_noticed(run, hango, tmp_path, sign):
     assert run("--repeat", 8, "--resume").returncode == 0
     now = {attempt["id"] for attempt in read_results(tmp_path)["tasks"][0]["attempts"]}
     assert (len(now), len(now & old)) == (8, 4 if sign == "none" else 0)
+
+
+def test_harder_tasks_that_come_later_are_not_taken_for_a_new_build(run, hango, tmp_path):
+    write_task(tmp_path, "a-easy")
+    write_task(tmp_path, "b-hard", {"kind": "final_contains", "value": "never said"})
+    hango.agent = lambda turn: Answer("hello", cost=DOLLAR)
+    assert run("--repeat", 8, "--concurrency", 1, "--budget", 8).returncode == 3
+
+    run("--repeat", 8, "--resume")
+
+    assert len(hango.runs) == 16
