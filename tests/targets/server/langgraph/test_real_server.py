@@ -25,11 +25,14 @@ def server(tmp_path_factory):
         yield real
 
 
-def copy_suite(root, **changes):
+def copy_suite(root, added_to_prompts=""):
     """The project's own tasks, less their cost ceilings."""
     for path in (ROOT / "evals/tasks").glob("*.json"):
         task = json.loads(path.read_text(encoding="utf-8"))
-        task["agent"] |= {"graph_id": "deep", **changes}
+        task["agent"] |= {"graph_id": "deep"}
+        task["agent"]["system_prompt"] = (
+            f"{task['agent'].get('system_prompt', '')} {added_to_prompts}".strip()
+        )
         task["checks"] = [check for check in task["checks"] if check["kind"] != "max_cost_micro_cents"]
         write_json(root / "evals/tasks" / path.name, task)
 
@@ -50,7 +53,7 @@ def test_the_suite_passes_and_a_regression_is_caught(run, tmp_path):
 
     assert run("--baseline", "evals/results/base.json").returncode == 0
 
-    copy_suite(tmp_path, system_prompt="Never use write_todos.")
+    copy_suite(tmp_path, added_to_prompts="Never use write_todos.")
     done = run("--baseline", "evals/results/base.json")
     assert (done.returncode, failing(tmp_path, "local")) == (1, {"plan-with-todos"})
     assert "write_todos" in done.stdout
