@@ -124,7 +124,7 @@ class Matcher(ABC):
 
         def candidates() -> Iterator[tuple[int, Sequence[int], Sequence[Part]]]:
             for number, call in enumerate(self.calls_left):
-                parts = [*sent.parts, *sent.labels] if call.has_labels else sent.parts
+                parts = sent.compared_parts(with_labels=call.has_labels)
                 is_as_long = sum(end - start for start, end in call.parts) == len(parts)
                 if (
                     call.role == role
@@ -163,7 +163,7 @@ class Matcher(ABC):
     def _compare(self, call: RecordedCall, sent: SentRequest) -> tuple[int, list[Difference]]:
         """How many messages are the same, and all that differs in the set-up or else the first message."""
         indexes = indexes_in(call.parts)
-        parts = [*sent.parts, *sent.labels] if call.has_labels else sent.parts
+        parts = sent.compared_parts(with_labels=call.has_labels)
         values = ChainMap[str, str]({}, self._values)
         before = {key: indexes[place] for key, place in _keys([self._parts[i] for i in indexes]).items()}
         after = {key: parts[place] for key, place in _keys(parts).items()}

@@ -70,6 +70,10 @@ class SentRequest(NamedTuple):
     credentials: Sources
     clock: Clock
 
+    def compared_parts(self, *, with_labels: bool) -> list[Part]:
+        """The labels count only for a call that goes to a router."""
+        return [*self.parts, *self.labels] if with_labels else self.parts
+
 
 class Masks:
     """The patterns of `--replay-ignore`."""

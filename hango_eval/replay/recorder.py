@@ -73,7 +73,7 @@ class Recorder(Handler):
         sent = self._reader.request(exchange)
         host = urlsplit(exchange.url).hostname or ""
         has_labels = _is_behind_a_router(exchange) or bool(_PUBLIC_ROUTER.search(host))
-        parts = [*sent.parts, *sent.labels] if has_labels else sent.parts
+        parts = sent.compared_parts(with_labels=has_labels)
         self._requests[exchange] = (self._add(parts, clock), has_labels, sent.credentials)
 
     def _add(self, parts: list[Part], clock: Clock) -> Ranges:
@@ -116,6 +116,7 @@ class Recorder(Handler):
     def finish(self, observer: Observer, graded: Attempt, context: "GradingContext") -> Capture | Reason:
         """The attempt as it was captured, or why it cannot be recorded."""
         transcript = context.transcript
+        self._exchanges = [exchange for exchange in self._exchanges if exchange.kind != "unrelated"]
         if obstacle := next(self._obstacles(observer, context), None):
             return obstacle
         if graded.status == "error" or transcript.error or transcript.timed_out:
@@ -164,7 +165,6 @@ class Recorder(Handler):
             yield "untied"
         if any(exchange.kind == "storage" for exchange in self._exchanges):
             yield "other_route"
-        self._exchanges = [exchange for exchange in self._exchanges if exchange.kind != "unrelated"]
         is_incomplete = any(step.incomplete_view for step in context.transcript.steps)
         if is_incomplete or observer.unseen_because or not all(each.is_readable for each in self._exchanges):
             yield "unreadable"

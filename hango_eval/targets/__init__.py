@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hango_eval.checks import placeholders
-from hango_eval.errors import RepeatAttemptError as RepeatAttemptError
 from hango_eval.errors import UsageError
 from hango_eval.gateway.handlers import Handler
 from hango_eval.records.transcript import Observation, Step, Transcript

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.ci.agents import AGENT
 from tests.support import builders
 from tests.support.docs import ROOT
 from tests.support.http_server import Response, StandIn
@@ -16,16 +17,6 @@ from tests.support.scripted_model import ScriptedModel
 
 JOB = yaml.safe_load((ROOT / "examples/gitlab/gitlab-ci.yml").read_text(encoding="utf-8"))["evals"]
 TOKEN = "glcbt-the-jobs-token"
-AGENT = """
-import httpx, os
-
-def answer(text):
-    messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
-    body = {"model": "m", "messages": messages}
-    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
-    reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, headers=headers)
-    return reply.json()["choices"][0]["message"]["content"]
-"""
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 

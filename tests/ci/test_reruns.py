@@ -4,6 +4,7 @@ from itertools import cycle
 
 import pytest
 
+from tests.ci.agents import AGENT
 from tests.ci.runner import merge_group, pull_request, push
 from tests.ci.test_shards import Matrix
 from tests.support import builders
@@ -88,18 +89,6 @@ def test_a_forks_upload_is_never_read(action, github, second):
     second("P")
     assert action(comment="false").ending == (0, "pass")
     assert not any(request.parts == [str(upload["id"])] for request in github.storage.requests)
-
-
-AGENT = """
-import httpx, os
-
-def answer(text):
-    messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
-    body = {"model": "m", "messages": messages}
-    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
-    reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, headers=headers)
-    return reply.json()["choices"][0]["message"]["content"]
-"""
 
 
 def test_later_pushes_and_the_queue_reuse_what_shards_and_their_merge_paid_for(action, github):
