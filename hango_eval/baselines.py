@@ -5,11 +5,15 @@ which runs may serve, and for going on without one, are the same for all of them
 run and all of `compare`, so nothing here loads the runner.
 """
 
+import glob
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Protocol
 
+from hango_eval._util.log import log
 from hango_eval._util.text import counted
 from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.gate import health
@@ -50,6 +54,29 @@ def replaces_its_baseline(settings: Settings) -> bool:
     return settings.baseline is not None and settings.baseline.resolve() == own.resolve()
 
 
+def _probably_meant(missing: Path, settings: Settings) -> Path | None:
+    """A recorded baseline whose path is a slip away. Without one, this may well be a first recording."""
+    own = results_path(settings.results_dir, settings.label)
+    folder = missing.parent
+    candidates = []
+    # A run whose own results will be put at that path is a first run, whatever other gates keep beside it.
+    if missing.name != own.name:
+        candidates += [*_alike(missing.with_suffix(".json")), settings.results_dir / f"{missing.stem}.json"]
+    if not folder.exists():
+        candidates += [other / missing.name for other in _alike(folder)]
+    for candidate in candidates:
+        with suppress(UsageError):
+            if read_results(candidate).history:
+                return candidate
+    return None
+
+
+def _alike(path: Path) -> list[Path]:
+    """The files or folders beside `path` that have nearly its name."""
+    neighbours = {each.stem: each for each in path.parent.glob(f"*{glob.escape(path.suffix)}")}
+    return [neighbours[stem] for stem in get_close_matches(path.stem, neighbours, cutoff=0.75)]
+
+
 @dataclass(frozen=True)
 class FileStore:
     """The store for `--baseline FILE`. The pipeline uses it in place of a CI host's artifacts."""
@@ -63,6 +90,12 @@ class FileStore:
         if replaces_its_baseline(settings) and (settings.shard or not settings.record):
             raise UsageError(f"{path}: this run would overwrite its own baseline; give it another --label")
         if settings.record and not path.exists():
+            if meant := _probably_meant(path, settings):
+                raise UsageError(
+                    f"{path}: there is no such file. Did you mean {meant}, which has a history? "
+                    "To start a new history instead, leave out --baseline once."
+                )
+            log.warning("%s does not exist, so this run starts a new history", path)
             raise NoBaselineError(f"There is no baseline: {path} does not exist.", "")
         if not path.exists() and path.suffix == ".json":
             raise UsageError(
