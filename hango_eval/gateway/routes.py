@@ -14,9 +14,6 @@ KEY_VARIABLE = r"\w*(?i:key|token|secret)\w*"
 AS_TEXT = "latin-1"
 """How the hook puts a body in JSON. It keeps every byte, and is quicker than base64."""
 
-VENDORS = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL")
-"""The commonest address variables. A run is not resumed if one of them has changed."""
-
 _SUPPORTING = re.compile(r"(/embeddings|/moderations|/count_tokens|/vector_stores/.+|/responses/resp_.+)$")
 _CATALOGUE = re.compile(r"/models(/[^/]+)?/?$")
 _STORAGE = re.compile(r"/(files|uploads|conversations|vector_stores|containers|cachedContents)(/|$)")

@@ -130,7 +130,7 @@ class Journal:
             log.info("Resuming with %s.", counted(sum(map(len, self.resumed.values())), "finished attempt"))
         if self._outdated:
             set_aside(results_dir, label, copy=True)
-            changed = "the task, the code, the server, the judge or --timeout has changed"
+            changed = "the task, the code, an address, the judge or --timeout has changed"
             log.info("Left out %s, because %s.", counted(self._outdated, "attempt"), changed)
 
     def _resume_line(self, line: bytes) -> bool:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,6 @@ from hango_eval._util.units import format_cost
 from hango_eval.errors import UsageError
 from hango_eval.gate.comparison import median
 from hango_eval.gate.policy import Policy
-from hango_eval.gateway.routes import VENDORS
 from hango_eval.records.results import FORMAT_VERSION, Results, Shard, TaskResult
 from hango_eval.settings import Settings
 from hango_eval.suite.loading import dropped_from_selection
@@ -25,6 +25,8 @@ from hango_eval.suite.task import Task
 # A file that git does not track counts only if it is source: an agent may well write others as it runs.
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".go", ".rb", ".sh", ".j2", ".jinja", ".prompt")
 _MOST_FILES = 20_000
+# Known by their names' form, which also covers vendors that we have no format for, and loads no format.
+_ADDRESS_VARIABLE = re.compile(r"(?!HANGO_EVAL_)\w+_(BASE_URL|API_BASE|API_URL|ENDPOINT|ENDPOINT_URL\w*)")
 
 
 def now() -> str:
@@ -231,7 +233,8 @@ def resume_keys(tasks: Sequence[Task], results: Results, settings: Settings) -> 
         "chat": settings.chat.base_url,
         "hango": [settings.base_url, _digest_of_file(settings.api_profile) or settings.api_profile],
     }
-    other_targets_address = [settings.base_url, settings.python, *map(os.environ.get, VENDORS)]
+    variables = {name: os.environ[name] for name in sorted(os.environ) if _ADDRESS_VARIABLE.fullmatch(name)}
+    other_targets_address = [settings.base_url, settings.python, variables]
     local = any(task.functions or task.target.kind not in addresses for task in tasks)
     edits = _edits(tasks, settings, in_git=bool(results.git_commit), runs_local_code=local)
     shared = repr([results.git_commit, edits, results.judge_model, results.user_model, settings.timeout])

@@ -4,7 +4,8 @@ The journal's keys cover all that is on this machine. A new build behind the sam
 server's version headers, in its having forgotten its runs, or at last in how it behaves.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from hango_eval._util.log import log
@@ -21,18 +22,21 @@ from hango_eval.suite.task import Task
 if TYPE_CHECKING:
     from hango_eval.targets.server.target import ServerTarget
 
+_SHORT_PAUSE = timedelta(minutes=10)
+"""A deployment in so short a pause is no likelier than one in the middle of a run that never stopped."""
+
 
 class ResumedAttempts:
     """The attempts at remote agents that a run took from its journal. The runner has it drop stale ones."""
 
     def __init__(self, journal: Journal, tasks: Sequence[Task], results: Mapping[str, TaskResult]) -> None:
         self._journal = journal
-        self._kinds = {task.id: task.target.kind for task in tasks if task.target.kind in ("hango", "http")}
-        self._results = [results[task_id] for task_id in self._kinds]
-        self._kept = {task_id: journal.resumed[task_id] for task_id in self._kinds.keys() & journal.resumed}
+        self._tasks = {task.id: task for task in tasks if task.target.kind in ("hango", "http")}
+        self._results = [results[task_id] for task_id in self._tasks]
+        self._kept = {task_id: journal.resumed[task_id] for task_id in self._tasks.keys() & journal.resumed}
 
     async def drop_those_of_another_build(self, server: "ServerTarget") -> None:
-        task_ids = [task_id for task_id in self._kept if self._kinds[task_id] == "hango"]
+        task_ids = [task_id for task_id in self._kept if self._tasks[task_id].target.kind == "hango"]
         attempts = [attempt for task_id in task_ids for attempt in self._kept[task_id]]
         if not attempts:
             return
@@ -43,6 +47,33 @@ class ResumedAttempts:
             return  # The first live attempt meets the same fault, and reports it.
         if not is_same:
             self._drop(task_ids, "the server has been deployed again")
+
+    async def recheck_after_a_pause(self, run_round: Callable[[list[Task]], Awaitable[None]]) -> None:
+        """Try each task once, and drop the kept attempts of those that fail.
+
+        A task that had all its attempts would otherwise never meet a build that was deployed meanwhile.
+        """
+        newest = max(
+            (attempt.started_at or "" for kept in self._kept.values() for attempt in kept), default=""
+        )
+        if not newest or datetime.now(UTC) - datetime.fromisoformat(newest) < _SHORT_PAUSE:
+            return
+        results = [result for result in self._results if result.id in self._kept and not result.cleared]
+        earlier = {attempt.id for result in results for attempt in result.attempts}
+        log.info("Trying %s once more, in case the server has changed.", counted(len(results), "task"))
+        try:
+            await run_round([self._tasks[result.id] for result in results])
+        finally:
+            trials = {
+                result.id: attempt
+                for result in results
+                for attempt in result.scored
+                if attempt.id not in earlier
+            }
+            # A trial decides which attempts count, so it would bias the pass rate if it counted too.
+            self._remove({trial.id for trial in trials.values()})
+            if failed := [task_id for task_id, trial in trials.items() if trial.status == "failed"]:
+                self._drop(failed, "their tasks now failed, so the server may have been deployed again")
 
     def drop_if_contradicted(self) -> None:
         """Call it after each round. Old passes must not hide a build that fails."""
@@ -63,10 +94,13 @@ class ResumedAttempts:
 
     def _drop(self, task_ids: Sequence[str], why: str) -> None:
         ids = {attempt.id for task_id in task_ids for attempt in self._kept.pop(task_id)}
+        self._remove(ids)
+        log.info("Left out %s, because %s.", counted(len(ids), "resumed attempt"), why)
+
+    def _remove(self, ids: Collection[str | None]) -> None:
         for result in self._results:
             result.attempts = [attempt for attempt in result.attempts if attempt.id not in ids]
         self._journal.forget(ids)
-        log.info("Left out %s, because %s.", counted(len(ids), "resumed attempt"), why)
 
 
 def _is_worse(before: Sequence[Attempt], after: Sequence[Attempt]) -> bool:

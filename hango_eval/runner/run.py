@@ -131,17 +131,22 @@ class Runner:
             await resumed.drop_those_of_another_build(self._server)
         if self._replay:
             await self._replay.clear_tasks(self._log_replay, self._workers.restart)
+        await resumed.recheck_after_a_pause(self._run_announced_round)
         if wanted := policy():
             log.info("%s", self._forecast())
         while wanted:
-            log.debug("starting a round of %d attempts", sum(wanted.values()))
-            self._progress.plan(sum(wanted.values()))
-            self._erring -= wanted.keys()
-            await self._run_round([task for task in tasks for _ in range(wanted.get(task.id, 0))])
+            await self._run_announced_round([task for task in tasks for _ in range(wanted.get(task.id, 0))])
             resumed.drop_if_contradicted()
             wanted = policy()
         if self._replay:
             await self._replay.check_recording(self._workers.restart)
+
+    async def _run_announced_round(self, attempts: list[Task]) -> None:
+        """For live attempts, which the progress line counts before they start."""
+        log.debug("starting a round of %d attempts", len(attempts))
+        self._progress.plan(len(attempts))
+        self._erring -= {task.id for task in attempts}
+        await self._run_round(attempts)
 
     async def _run_round(self, attempts: list[Task]) -> None:
         await self._scheduler.run(self._gateway.in_order(attempts))

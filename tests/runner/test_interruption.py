@@ -131,7 +131,7 @@ def test_resume_notices_an_edit_to_a_module_that_the_agent_imports(cli, tmp_path
     assert answers(budget=9) == ["goodbye"] * 3
 
 
-@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"])
+@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"])
 def test_resume_keeps_no_attempt_that_was_made_at_another_provider(cli, model, tmp_path, variable):
     (tmp_path / "agent.py").write_text("def answer(_): return {'text': 'hello', 'cost_micro_cents': 10**8}")
     write_task(tmp_path, target="agent.py:answer")

@@ -1,7 +1,15 @@
 """`--resume` keeps no attempt that another build behind the same address made."""
 
+import re
+
 import pytest
 
+from hango_eval.llm import formats
+from hango_eval.records.results import Results
+from hango_eval.runner.plan import resume_keys
+from hango_eval.settings import Settings
+from hango_eval.suite.loading import load_tasks
+from tests.support import builders
 from tests.support.builders import read_results, write_task
 from tests.support.fake_hango import Answer
 
@@ -44,3 +52,38 @@ def test_harder_tasks_that_come_later_are_not_taken_for_a_new_build(run, hango, 
     run("--repeat", 8, "--resume")
 
     assert len(hango.runs) == 16
+
+
+def test_after_a_long_pause_a_finished_task_starts_again_if_it_now_fails(run, hango, tmp_path):
+    for task_id in ("a-broken", "b-sound", "c-unfinished"):
+        write_task(tmp_path, task_id, input=task_id)
+    hango.agent = lambda turn: Answer("hello", cost=DOLLAR)
+    assert run("--repeat", 2, "--concurrency", 1, "--budget", 4).returncode == 3
+    sound = read_results(tmp_path)["tasks"][1]["attempts"]
+    journal = tmp_path / "evals/results/journal/local.jsonl"
+    journal.write_text(re.sub(r'("started_at":")\d{4}', r"\g<1>2020", journal.read_text()))
+
+    hango.agent = lambda turn: Answer("no" if turn.input == "a-broken" else "hello")
+    run("--repeat", 2, "--resume")
+
+    attempts = [task["attempts"] for task in read_results(tmp_path)["tasks"]]
+    statuses = [[attempt["status"] for attempt in each] for each in attempts]
+    assert statuses == [["failed"] * 2, ["passed"] * 2, ["passed"] * 2]
+    assert [attempt["id"] for attempt in attempts[1]] == [attempt["id"] for attempt in sound]
+    assert len(hango.runs) == 4 + 2 + 4
+
+
+def test_every_variable_that_holds_a_models_address_is_watched(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "agent.py").touch()
+    write_task(tmp_path, "greet", target="agent.py:answer")
+    tasks = load_tasks(Settings().tasks)
+    results = Results.model_validate(builders.results({"greet": "P"}) | {"git_commit": None})
+
+    def changes_the_keys(variable):
+        before = resume_keys(tasks, results, Settings())
+        monkeypatch.setenv(variable, "http://localhost:1/moved")
+        return resume_keys(tasks, results, Settings()) != before
+
+    assert [name for name in formats.address_variables() if not changes_the_keys(name)] == []
+    assert not changes_the_keys("ACTIONS_RESULTS_URL")
