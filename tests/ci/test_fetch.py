@@ -7,7 +7,7 @@ import pytest
 from hango_eval.ci.github.checkout import parse_remote
 from tests.ci.laptop import Laptop
 from tests.support import builders
-from tests.support.fake_github import FORK_ID, REPOSITORY, TOKEN, sha, zipped
+from tests.support.fake_github import FORK_ID, REPOSITORY, TOKEN, WORKFLOW, sha, zipped
 
 with_git = pytest.mark.process
 
@@ -146,3 +146,27 @@ def test_a_remote_is_read_however_it_is_written(address):
 @pytest.mark.parametrize("address", ["", "/srv/git/agent.git", "../acme/agent", "https://github.com/acme/.."])
 def test_a_folder_is_no_remote(address):
     assert parse_remote(address) is None
+
+
+@with_git
+def test_it_refuses_a_name_that_several_gates_share(laptop, github):
+    gate = {"steps": [{"run": "hango-eval ci"}]}
+    other = ".github/workflows/other.yml"
+    github.head = sha("change-1")
+    for workflow in (other, WORKFLOW):
+        builders.write_json(laptop.folder / workflow, {"jobs": {"evals": gate}})
+        upload(github, "main", sha("main-1"), run_id=github.start_run("push", workflow))
+        candidate = {"name": "hango-eval-results-candidate", "branch": "change"}
+        upload(github, "change", github.head, run_id=github.start_run("pull_request", workflow), **candidate)
+    for command in ("hango-eval fetch", "hango-eval fetch --pr 12"):
+        refused = laptop(command)
+        assert refused.returncode == 2 and other in refused.stderr and WORKFLOW in refused.stderr
+
+    (laptop.folder / other).unlink()
+    for jobs in ({"one": gate, "two": gate}, {"one": gate | {"strategy": {"matrix": {"model": [1, 2]}}}}):
+        builders.write_json(laptop.folder / WORKFLOW, {"jobs": jobs})
+        assert "the job one in" in laptop("hango-eval fetch").stderr
+    assert not laptop.results("main.json").exists()
+
+    builders.write_json(laptop.folder / WORKFLOW, {"jobs": {"evals": gate}})
+    assert laptop("hango-eval fetch").returncode == 0

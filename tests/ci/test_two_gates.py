@@ -1,13 +1,18 @@
 """Two gates that share an artifact name never get each other's baseline, and one gate keeps its own."""
 
+import json
+
 import pytest
 
-from tests.ci.runner import break_agent, pull_request, push
+from hango_eval.ci.github.workflows import gates_using
+from tests.ci.runner import ROOT, break_agent, pull_request, push
 from tests.support import builders
 from tests.support.fake_github import REPOSITORY, WORKFLOW, changed
 
 HALF = builders.results({"first": "P", "second": "F"})
 OTHER, WEEKLY = ".github/workflows/other.yml", ".github/workflows/weekly.yml"
+GATE = {"uses": "acme/hango-eval/host@v1"}
+MATRIX = {"strategy": {"matrix": {"model": ["a", "b"]}}}
 
 
 @pytest.fixture
@@ -124,3 +129,46 @@ def test_a_job_does_not_take_its_neighbours_baseline_but_does_take_its_former_se
     assert used(action()) == "0.5"
     write_workflow(action, "jobs:\n  evals: {if: github.event_name != 'push'}\n  other: {steps: []}\n")
     assert used(action()) == "0.5"
+
+
+def test_a_leg_of_a_matrix_is_not_judged_against_what_any_leg_may_have_recorded(action, hango, made_by):
+    made_by(WORKFLOW, by_job("evals", HALF))
+    break_agent(hango, "second")
+    write_workflow(action, json.dumps({"jobs": {"evals": MATRIX | {"steps": [GATE]}}}))
+    step = action()
+    assert step.ending == (2, "inconclusive") and "baseline-artifact" in step.summary
+    assert not hango.runs
+
+    made_by(WORKFLOW, by_job("record", HALF))
+    write_workflow(action, json.dumps({"jobs": {"gate": MATRIX | {"steps": [GATE]}}}))
+    assert used(action(env={"GITHUB_JOB": "gate"})) == "0.5"
+
+
+@pytest.mark.parametrize(
+    ("job", "step", "gates"),
+    [
+        ({}, GATE, 1),
+        (MATRIX, GATE, 2),
+        (MATRIX, {"run": "hango-eval ci --baseline-artifact hango-eval-results"}, 2),
+        ({"strategy": {"matrix": "${{ fromJSON(needs.plan.outputs.legs) }}"}}, GATE, 2),
+        ({"strategy": {"matrix": {"include": [{"model": "a"}, {"model": "b"}]}}}, GATE, 2),
+        ({"strategy": {"matrix": {"python": ["3.13"]}}}, GATE, 1),
+        (MATRIX, GATE | {"with": {"baseline-artifact": "hango-eval-results${{ matrix.model }}"}}, 0),
+        (MATRIX | {"env": {"HANGO_EVAL_BASELINE_ARTIFACT": "${{ matrix.model }}"}}, GATE, 0),
+        (MATRIX, {"run": 'hango-eval ci --baseline-artifact "$MODEL"'}, 0),
+        (MATRIX, GATE | {"with": {"shard": "${{ matrix.shard }}/2"}}, 0),
+        (MATRIX, GATE | {"if": "matrix.model == 'a'"}, 0),
+        (MATRIX, {"run": "pytest"}, 0),
+        (MATRIX | {"uses": "./called.yml"}, {}, 2),
+        ({"strategy": "nonsense"}, GATE, 0),
+    ],
+)
+def test_which_jobs_share_a_name(tmp_path, job, step, gates):
+    builders.write_json(tmp_path / "called.yml", {"jobs": {"evals": {"steps": [GATE]}}})
+    builders.write_json(tmp_path / "evals.yml", {"jobs": {"evals": job | {"steps": [step]}}})
+    assert gates_using("hango-eval-results", "evals.yml", tmp_path) == ["evals"] * gates
+
+
+def test_no_example_workflow_has_two_gates():
+    examples = ROOT / "examples/workflows"
+    assert {len(gates_using("hango-eval-results", each.name, examples)) for each in examples.iterdir()} == {1}

@@ -1,12 +1,13 @@
 """Downloading a run from GitHub to the results folder: a branch's baseline, or a pull request's last run."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from hango_eval._util import jsonio
+from hango_eval._util.git import git
 from hango_eval._util.log import log
 from hango_eval._util.redaction import short_commit
 from hango_eval._util.text import file_digest
@@ -21,7 +22,9 @@ from hango_eval.ci.github.search import (
     Download,
     ancestors_on_github,
     pull_request_artifacts,
+    workflow_run,
 )
+from hango_eval.ci.github.workflows import count_gated_workflows, gates_using, is_gone, workflow_of
 from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.records.journal import previous_folder
 from hango_eval.records.store import recording_path, set_results_aside
@@ -61,6 +64,30 @@ def _ancestors(api: GitHubApi, commit: str) -> Iterator[str]:
         yield from ancestors_on_github(api, oldest)
 
 
+def _require_one_gate(api: GitHubApi, name: str, artifacts: Iterable[Artifact], event: str) -> None:
+    """Refuse a name that several gates share, since a laptop cannot say which of them is meant.
+
+    Each workflow that `event` started, and that uploaded one of the artifacts, has at least one gate.
+    """
+    root = Path(git("rev-parse", "--show-toplevel"))
+    # Each run costs a request, and one is enough if the checkout has only one workflow with a gate.
+    most = 1 if count_gated_workflows(root) == 1 else MAX_CANDIDATES
+    runs = (workflow_run(api, artifact.run_id) for artifact in islice(artifacts, MAX_CANDIDATES))
+    workflows = set(islice((workflow_of(run) for run in runs if run and run["event"] == event), most))
+    gates = [
+        f"the job {job} in {workflow}" if job else workflow
+        for workflow in sorted(workflows)
+        if not is_gone(workflow, root)
+        for job in gates_using(name, workflow, root) or [""]
+    ]
+    if len(gates) > 1:
+        raise UsageError(
+            f"several gates upload an artifact named {name}, so this run may be the wrong one's: "
+            f"{', '.join(dict.fromkeys(gates))}. Give each workflow, job or leg of a matrix its own "
+            "baseline-artifact, and name it here with --baseline-artifact."
+        )
+
+
 def find_baseline(api: GitHubApi, name: str, branch: str) -> Download:
     """The branch's run at the checkout's merge base or before it, or its newest if git cannot say."""
     search = BaselineSearch(api, name)
@@ -75,8 +102,7 @@ def find_baseline(api: GitHubApi, name: str, branch: str) -> Download:
     for note in search.notes():
         log.warning("%s", note)
     if found:
-        if found.results.ci_job:
-            log.info("This baseline was recorded by the job %s.", found.results.ci_job)
+        _require_one_gate(api, name, search.listed_on(branch), "push")
         return found
     missing = f"there is no baseline: {branch} has no usable artifact named {name}"
     if commit and search.newest_on(branch) and not search.notes():
@@ -99,7 +125,8 @@ def find_pull_request_run(api: GitHubApi, name: str, number: int) -> Download:
             raise
         raise UsageError(f"{api.repository} has no pull request {number} that this token can read") from None
     repository_id = (head.get("repo") or {}).get("id")
-    for artifact in pull_request_artifacts(api, name, number, head["ref"], repository_id, head["sha"]):
+    artifacts = pull_request_artifacts(api, name, number, head["ref"], repository_id, head["sha"])
+    for artifact in artifacts:
         try:
             results_file, recording = download(api, artifact)
             results = results_in(results_file)
@@ -108,6 +135,8 @@ def find_pull_request_run(api: GitHubApi, name: str, number: int) -> Download:
                 raise
             log.warning("The run at %s cannot be read: %s.", short_commit(artifact.commit), error)
             continue
+        at_head = takewhile(lambda other: other.commit == head["sha"], artifacts)
+        _require_one_gate(api, name, [artifact, *at_head], "pull_request")
         if artifact.commit != head["sha"]:
             log.warning("The pull request has moved on to %s since this run.", short_commit(head["sha"]))
         if artifact.from_fork and recording:

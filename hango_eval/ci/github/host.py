@@ -68,6 +68,8 @@ class GitHub:
         self._in_container = in_container
         self._comment = Comment(self._api, self._event, self._artifact) if self._event.pull_request else None
         self._workspace = Path(os.environ["GITHUB_WORKSPACE"]).resolve()
+        self._has_sibling_legs = False
+        """If so, the change's earlier runs and their counts may be another leg's, and are not used."""
         self.change = self._event.change
 
     def enter(self, folder: Path) -> None:
@@ -87,7 +89,9 @@ class GitHub:
                 f"the input results-dir: {settings.results_dir} is outside the workspace, so later steps "
                 "could not upload the results from this container. Choose a folder inside it."
             )
-        return ArtifactStore(self._api, self._event, self._artifact, settings, self._workspace)
+        store = ArtifactStore(self._api, self._event, self._artifact, settings, self._workspace)
+        self._has_sibling_legs = store.is_shared_by_legs
+        return store
 
     def explain(self, error: EvalError) -> EvalError:
         if not (isinstance(error, MissingSettingError) and self._event.outsider):
@@ -122,11 +126,13 @@ class GitHub:
         _append("GITHUB_STEP_SUMMARY", f"{markdown}\n")
 
     def earlier_runs(self, settings: Settings) -> EarlierRuns:
+        if self._has_sibling_legs:
+            return EarlierRuns()
         return earlier_runs(self._api, self._event, self._artifact, settings)
 
     def kept_counts(self) -> str:
         try:
-            return self._comment.counts() if self._comment else ""
+            return self._comment.counts() if self._comment and not self._has_sibling_legs else ""
         except GitHubError as error:
             log.debug("The earlier comment could not be read: %s", error)
             return ""

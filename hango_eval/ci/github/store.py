@@ -17,19 +17,23 @@ from hango_eval.ci.github.api import GitHubApi, GitHubError
 from hango_eval.ci.github.artifacts import Artifact
 from hango_eval.ci.github.event import Event
 from hango_eval.ci.github.search import MAX_CANDIDATES, BaselineSearch, WorkflowRun, ancestors_on_github
-from hango_eval.ci.github.workflows import is_gone, run_side_by_side, workflow_of, workflows_in
+from hango_eval.ci.github.workflows import (
+    RUNS_THE_GATE,
+    gates_using,
+    is_gone,
+    run_side_by_side,
+    workflow_of,
+    workflows_in,
+)
 from hango_eval.ci.inputs import DEFAULT_ARTIFACT
-from hango_eval.errors import NoVerdictError
+from hango_eval.errors import NoVerdictError, UsageError
 from hango_eval.gate.comparison import Baseline
 from hango_eval.settings import Settings
 
 _MOST_OF_OTHER_JOBS = 6
 """Runs that are downloaded in search of one that this job made."""
 
-_GATE_IN_A_PATCH = re.compile(
-    r"^([+-])[^#\n]*(?:\buses:\W*(?:\S*hango[-_]eval|\./(?:host/?)?['\"]?(?:\s|$))|\bhango[-_]eval\S* ci\b)",
-    re.MULTILINE | re.IGNORECASE,
-)
+_GATE_IN_A_PATCH = re.compile(rf"^([+-])[^#\n]*{RUNS_THE_GATE}", re.MULTILINE | re.IGNORECASE)
 """A line that is added or taken away, and that runs either action or `hango-eval ci`."""
 
 
@@ -57,6 +61,7 @@ class ArtifactStore:
                 if baseline or self._find(task_ids):
                     return baseline
             elif baseline := self._find(task_ids):
+                self._refuse_another_legs(baseline)
                 return baseline
         except GitHubError as error:
             raise _failure("The baseline could not be fetched from GitHub", error, "actions") from None
@@ -75,6 +80,20 @@ class ArtifactStore:
         if self._search.found_damage or self._cut_short:
             raise NoVerdictError(f"{fact} {remedy}")
         raise NoBaselineError(fact, remedy)
+
+    @cached_property
+    def is_shared_by_legs(self) -> bool:
+        """Whether this job is one of several with its id, which all use one artifact name."""
+        return gates_using(self._name, self._event.workflow_file, self._checkout).count(self._event.job) > 1
+
+    def _refuse_another_legs(self, baseline: Baseline) -> None:
+        """A run holds one artifact of a name, and nothing says which leg uploaded it."""
+        if self.is_shared_by_legs and baseline.results.ci_job in (None, self._event.job):
+            raise UsageError(
+                f"the job {self._event.job} runs several times under the one artifact name {self._name}, so "
+                "the baseline may be another leg's. Give each its own baseline-artifact, such as "
+                "evals-${{ matrix.model }}."
+            )
 
     def change_adds_the_gate(self) -> bool:
         try:
