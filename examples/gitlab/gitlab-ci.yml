@@ -6,6 +6,8 @@ evals:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  variables:
+    GIT_DEPTH: 0 # so that git can find where a merge request left the default branch
   before_script:
     - pip install -r requirements.txt
     - bash vendor/hango-eval/host/install.sh /opt/gate
@@ -34,6 +36,19 @@ evals:
         echo "Only a wholly successful pipeline counts, so give manual jobs 'allow_failure: true'."
         echo "To start a new history instead, run a pipeline on $CI_DEFAULT_BRANCH with EVALS_NEW_HISTORY=true."
         exit 3
+      fi
+    - | # The baseline may be later than the merge request's base. Test the two merged, so that both have its commits.
+      if [ "$CI_PIPELINE_SOURCE" = merge_request_event ] && [ -e baseline/evals.json ]; then
+        recorded=$(python -c 'import json, sys; print(json.load(sys.stdin)["git_commit"] or "")' < baseline/evals.json)
+        if [ -n "$recorded" ] && ! git merge-base --is-ancestor "$recorded" HEAD 2>/dev/null; then
+          if [ "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" != "$CI_DEFAULT_BRANCH" ] ||
+            ! git fetch --quiet origin "$CI_DEFAULT_BRANCH" ||
+            ! git -c user.name=evals -c user.email=evals@localhost merge --no-commit --no-ff "$recorded"; then
+            echo "The baseline is of $recorded, which this branch lacks. Bring it up to date with $CI_DEFAULT_BRANCH."
+            exit 3
+          fi
+          git diff --quiet HEAD -- requirements.txt || pip install -r requirements.txt
+        fi
       fi
     - |
       [ "$CI_COMMIT_BRANCH" != "$CI_DEFAULT_BRANCH" ] || export HANGO_EVAL_RECORD=true

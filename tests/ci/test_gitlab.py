@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.ci.agents import AGENT
+from tests.ci.laptop import IDENTITY
 from tests.support import builders
 from tests.support.docs import ROOT
 from tests.support.http_server import Response, StandIn
@@ -57,9 +58,10 @@ def model():
 def pipeline(tmp_path_factory, gitlab, model):
     caches = {}
 
-    def run(source, prompt="Greet.", **more):
-        checkout = tmp_path_factory.mktemp("checkout")
-        (checkout / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
+    def run(source, prompt="Greet.", checkout=None, **more):
+        if not checkout:
+            checkout = tmp_path_factory.mktemp("checkout")
+            (checkout / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
         cache = caches.setdefault(source == "merge_request_event", {})
         for path, content in cache.items():
             (checkout / path).parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +76,7 @@ def pipeline(tmp_path_factory, gitlab, model):
                 "CI_API_V4_URL": f"{gitlab.url}/api/v4",
                 "CI_PROJECT_ID": "7",
                 "CI_DEFAULT_BRANCH": "main",
+                "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main",
                 "CI_JOB_NAME": "evals",
                 "CI_JOB_TOKEN": TOKEN,
                 "CI_PIPELINE_SOURCE": source,
@@ -108,3 +111,31 @@ def test_main_is_recorded_and_merge_requests_are_gated(pipeline, gitlab, capfd):
     assert pipeline("web", EVALS_NEW_HISTORY="true") == (0, paid)
     gitlab.status = 403
     assert pipeline("push") == (3, free)
+
+
+@pytest.mark.process
+def test_a_merge_request_is_tested_with_the_commits_of_a_later_baseline(pipeline, tmp_path, capfd):
+    def git(*arguments):
+        subprocess.run(["git", *IDENTITY, *arguments], cwd=tmp_path, check=True)
+
+    def commit(prompt):
+        (tmp_path / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
+        git("add", "agent.py")
+        git("commit", "--quiet", "--message", prompt)
+
+    def run(source, branch):
+        git("clone", "--quiet", "--no-local", "--single-branch", "--branch", branch, ".", f"{branch}-job")
+        return pipeline(source, checkout=tmp_path / f"{branch}-job", HANGO_EVAL_MAX_ATTEMPTS="6")
+
+    git("init", "--quiet", "--initial-branch", "main")
+    commit("Refuse.")
+    git("branch", "harmless")
+    git("switch", "--quiet", "--create", "conflicting")
+    commit("Decline.")
+    git("switch", "--quiet", "main")
+    commit("Greet.")
+    assert run("push", "main") == (0, True)
+
+    assert run("merge_request_event", "harmless") == (0, False)
+    assert run("merge_request_event", "conflicting") == (3, False)
+    assert "Bring it up to date with main" in capfd.readouterr().out
