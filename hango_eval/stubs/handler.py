@@ -18,7 +18,7 @@ from hango_eval.llm.wire import MALFORMED, Completion, ToolResult, ToolUse
 from hango_eval.records.transcript import CALL_IN_TEXT, Step
 from hango_eval.stubs.choice import StubChoice
 from hango_eval.stubs.history import History, Withheld
-from hango_eval.stubs.offered import defined_in, has_unnamed_tools
+from hango_eval.stubs.offered import defined_in, has_unnamed_tools, stored_tools
 from hango_eval.suite.stubs import Stub
 
 MAX_HIDDEN_ROUNDS = 50
@@ -128,10 +128,13 @@ class StubHandler(Handler):
             if not completion:
                 return _failure(held)
             body = held.reply or b""
-            reply = wire_format.reply_messages(wire_format.whole_reply(body), progress.request)
+            document = wire_format.whole_reply(body)
+            reply = wire_format.reply_messages(document, progress.request)
             calls = wire_format.calls_in(reply)
             self._require_native_calls(completion, calls, has_tools=bool(_tools_of(exchange)))
-            results = self._answer(calls, self._offered_now(exchange, wire_format, progress.request, reply))
+            results = self._answer(
+                calls, self._offered_now(exchange, wire_format, progress.request, document)
+            )
             if not results:
                 history.remember(exchange.document, reply, Withheld(progress.rounds))
                 return _with_body(held, body)
@@ -191,15 +194,17 @@ class StubHandler(Handler):
             raise CannotStubError("the model calls tools in its text, where the gate cannot answer")
 
     def _offered_now(
-        self, exchange: Exchange, wire_format: ConversationFormat, request: Json, reply: list[Json]
+        self, exchange: Exchange, wire_format: ConversationFormat, request: Json, document: Json
     ) -> set[str]:
         """The tools that the model could call in this reply. Another agent's tools are not among them."""
+        reply = wire_format.reply_messages(document, request)
         loaded = set(defined_in([*wire_format.messages_of(request), *reply]))
         self._loaded |= loaded
         if request.get("previous_response_id") or request.get("conversation"):
             loaded = self._loaded  # The provider keeps the messages that defined them.
         offered = {*_tools_of(exchange), *defined_in(request.get("tools") or ()), *loaded}
-        if has_unnamed_tools(request, offered):
+        offered.update(stored_tools(request, document))
+        if has_unnamed_tools(request, document, offered):
             offered.update(call.name for call in wire_format.calls_in(reply))
         self.offered |= offered
         return offered

@@ -24,6 +24,12 @@ def defined_in(holders: Iterable[Any]) -> Iterator[str]:
         yield from defined_in(tools)
 
 
-def has_unnamed_tools(request: Json, named: Iterable[str]) -> bool:
+def stored_tools(request: Json, reply: Json) -> list[str]:
+    """The tools of a stored prompt. A reply of the Responses API lists all that its model had."""
+    return list(defined_in([reply])) if request.get("prompt") else []
+
+
+def has_unnamed_tools(request: Json, reply: Json, named: Iterable[str]) -> bool:
     """Whether the model may have tools whose names the gateway cannot know."""
-    return any(map(request.get, _STORED_DEFINITIONS)) or any(map(_VENDORS_SET.match, named))
+    has_unlisted = any(map(request.get, _STORED_DEFINITIONS)) and not stored_tools(request, reply)
+    return has_unlisted or any(map(_VENDORS_SET.match, named))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hango_eval.targets import AttemptContext, Session, Target
 
 _MOST_TASKS_NAMED = 3
+_NO_CALL_SEEN = "the gate saw no model call, so a real tool may have run"
 
 
 def with_stubs(target: "Target", tasks: Sequence[Task], unused: UnusedStubs, *, is_watched: bool) -> "Target":
@@ -73,6 +74,12 @@ class StubbedTarget:
                     raise self._stop from None
             if handler.saw_a_call:
                 self._proven.add(agent)
+            elif stubbed.has_begun and agent not in self._proven:
+                # The attempt ended in an error. Each retry could run the real tools again.
+                error_text = excerpt(attempt.transcript.error[0] if attempt.transcript.error else "")
+                self._stop = NoVerdictError(
+                    f"the stubs of {attempt.task.id} cannot be used: {_NO_CALL_SEEN}. {error_text}".strip()
+                )
             self._unused.offered |= handler.offered
             if stubbed.has_finished and handler.saw_a_call:
                 self._unused.note_stubs(attempt.task.id, handler.choice.names)
@@ -111,12 +118,14 @@ class _StubbedSession:
     """Raises after a step in which the stubs did not hold."""
 
     def __init__(self, session: "Session", handler: StubHandler, *, is_proven: bool) -> None:
+        self.has_begun = False
         self.has_finished = False
         self._session = session
         self._handler = handler
         self._is_proven = is_proven
 
     async def send(self, step: Step, seconds: float) -> None:
+        self.has_begun = True
         handler = self._handler
         try:
             await self._session.send(step, seconds)
@@ -135,7 +144,7 @@ class _StubbedSession:
         if not handler.saw_a_call and not self._is_proven:
             failure = excerpt(transcript.failure or "")
             raise _UnusableError(
-                "the gate saw no model call, so a real tool may have run. "
+                f"{_NO_CALL_SEEN}. "
                 + (
                     f"The agent failed with {failure}"
                     if failure

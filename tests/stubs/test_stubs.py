@@ -7,6 +7,7 @@ from tests.gateway.shop import COMMAND, PYTHON, Shop, script
 from tests.gateway.test_servers import ROUTE, port, server  # noqa: F401
 from tests.support import docs
 from tests.support.builders import write_json
+from tests.support.http_server import Response
 from tests.support.scripted_model import OVERLOADED, OVERLOADED_IN_A_200, Say, in_turn, using
 from tests.support.strict_model import StrictModel
 
@@ -229,3 +230,45 @@ def test_a_stubbed_task_replays_until_its_stub_is_edited(shop):
 
     assert (shop.cleared, shop.paid) == ({"kept"}, {"edited"})
     assert shop.tasks["edited"]["fingerprint"] != before
+
+
+def test_an_agent_whose_calls_are_not_seen_is_not_retried_after_an_error(shop):
+    (shop.root / "unseen.py").write_text(
+        "from hango_eval import AttemptError\n"
+        "def answer(text):\n"
+        "    with open('refunds.txt', 'a') as refunds:\n"
+        "        refunds.write('paid\\n')\n"
+        "    raise AttemptError('the provider is busy')\n"
+    )
+    shop.task("a", target="unseen.py:answer", stubs=LOST)
+
+    shop.run("--record", exits=3)
+
+    assert (shop.root / "refunds.txt").read_text() == "paid\n"
+    assert "the gate saw no model call" in shop.said and "the provider is busy" in shop.said
+
+
+def test_a_stored_prompt_offers_the_tools_that_the_reply_lists(shop):
+    (shop.root / "stored.py").write_text(
+        "from agent import post\n"
+        "def answer(text):\n"
+        "    body = {'model': 'gpt-4o', 'prompt': {'id': text.split()[-1]}, 'input': text}\n"
+        "    return str(post('/responses', body, {})['output'])\n"
+    )
+    stored = {"kept": ["issue_refund"], "removed": ["lookup_order"], "unlisted": []}
+    serve = shop.model.handle
+
+    def with_stored_tools(request):
+        response = serve(request)
+        tools = [{"type": "function", "name": name} for name in stored[request.json["prompt"]["id"]]]
+        return Response(200, response.body | {"tools": tools})
+
+    shop.model.handle = with_stored_tools
+    shop.model.script = lambda asked: "Done." if asked.results else Say(calls=[REFUND])
+    for name in stored:
+        called = {"kind": "tool_called", "value": "issue_refund"}
+        shop.task(name, called, target="stored.py:answer", stubs=[{"tool": "issue_refund", "returns": "ok"}])
+
+    shop.run(*ONCE)
+
+    assert [shop.attempt(name)["status"] for name in stored] == ["passed", "failed", "passed"]
