@@ -33,7 +33,8 @@ _MOST_TARGETS = 5
 @click.option(
     "--target",
     metavar="AGENT",
-    help="The agent: MODULE:NAME, a command, a URL, chat, hango or langgraph. Unset: asks, or else hango.",
+    help="The agent: MODULE:NAME, a command, a URL, chat, hango or langgraph. "
+    "Without it, init asks, or takes hango if there is no terminal.",
 )
 @click.option("--action", metavar="USES", help="Where the action is, such as OWNER/hango-eval@v1.")
 def init_command(target: str | None, action: str | None) -> None:

@@ -31,6 +31,8 @@ _STATUS_OF = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
+OUTAGE_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
+"""With these a service says that it is down, busy or refuses the key, whatever it was asked."""
 _MALFORMED_REQUEST = frozenset({400, 406, 411, 414, 415, 422, 431})
 """The statuses that find fault with a request's body, its headers or the length of its address."""
 # No pattern here is compiled until a call has failed, since every worker imports them.

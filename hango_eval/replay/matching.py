@@ -295,7 +295,7 @@ class LearningMatcher(Matcher):
         for at in places:
             was = variation.tokens(old)[at][0]
             token = variation.tokens(part.text)[at][0]
-            keys = variation.words_before(old, at)
+            keys = [variation.word_before(old, at)]
             # An id that was known by its key, such as a bare number, may be repeated without it.
             keys += ["id"] if self._values.get(was) == token else []
             if not (variable := variation.learn(was, token, keys, self.capture.clocks[index], clock)):

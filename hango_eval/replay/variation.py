@@ -97,14 +97,15 @@ def differing_tokens(old: str, new: str) -> list[int] | None:
     return [index for index, (was, now) in enumerate(pairs) if was[0] != now[0]]
 
 
-def words_before(text: str, index: int) -> list[str]:
-    """The words that may name the token at `index`, as a key in JSON or a label in prose does."""
+def word_before(text: str, index: int) -> str:
+    """The word that may name the token at `index`, as a key in JSON or a label in prose does. Or nothing."""
     found = tokens(text)
     words = [token[0] for token in found[max(0, index - 3) : index]]
     if words[-1:] in (["is"], ["was"], ["of"]):
         words.pop()
-    is_an_id = text[: found[index].start()].endswith("#") or _NUMBERED_THING.search(" ".join(words))
-    return ["id"] if is_an_id else words[-1:]
+    if text[: found[index].start()].endswith("#") or _NUMBERED_THING.search(" ".join(words)):
+        return "id"
+    return words[-1] if words else ""
 
 
 def learn(old: str, new: str, keys: Sequence[str], then: Clock, now: Clock) -> Variable | None:

@@ -8,7 +8,7 @@ import re
 
 from hango_eval._util.log import excerpt
 from hango_eval.errors import AttemptError, NoVerdictError
-from hango_eval.llm.faults import NO_KEY, NO_QUOTA
+from hango_eval.llm.faults import NO_KEY, NO_QUOTA, OUTAGE_STATUSES
 from hango_eval.records.transcript import Step
 
 _LASTING_FAULTS = {"key": "refused the key", "quota": "has no quota left"}
@@ -23,7 +23,6 @@ _STATUS = (
     r"\W{1,4}([45]\d\d)\b"
     r"|(?:^|: )([45]\d\d) +(?-i:[A-Z{]|from )|\": ([45]\d\d)\b"
 )
-_OUTAGE_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
 _OUTAGE = (
     r"(?i)rate[ _-]?limit(ed|s?\b|_?error|_exceeded)|overloaded|too many requests|Throttl\w+Exception"
     r"|resource_exhausted|service[ _]?unavailable|bad gateway|InternalServerError|\bserver_error"
@@ -51,7 +50,7 @@ def _looks_like_an_outage(failure: str) -> bool:
     if re.match(_CODING_ERROR, failure):
         return False
     if found := re.search(_STATUS, failure):
-        return int(found[found.lastindex or 0]) in _OUTAGE_STATUSES
+        return int(found[found.lastindex or 0]) in OUTAGE_STATUSES
     return re.search(_OUTAGE, failure) is not None
 
 

@@ -17,7 +17,8 @@ from hango_eval.runner.diagnosis import Diagnosis
 from hango_eval.runner.doctor_server import examine_server
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets import AttemptContext, open_targets
+from hango_eval.targets import AttemptContext
+from hango_eval.targets.opening import open_targets
 from hango_eval.worker.pool import Workers
 
 _HOW_TO_OBSERVE = {
@@ -102,12 +103,13 @@ def _watching(transcript: Transcript, kind: str, model: str | None) -> Iterator[
 def _other_traffic(gateway: Gateway) -> Iterator[Diagnosis]:
     """What the agent's code sent that is in no attempt's figures."""
     if other := gateway.router.other_calls:
-        detail = f"{counted(other.count, 'model call')} on import or in setup, which a run reports apart"
+        detail = f"{counted(other.count, 'model call')} on import or in setup, counted apart from attempts"
         yield Diagnosis("count other calls", "ok", detail)
     if gateway.tool_hosts:
         hosts = brief(", ".join(sorted(gateway.tool_hosts)), 400)
         warning = "Every attempt and every replay will contact them again, unless their tools are stubbed."
-        detail = f"taken for tools, and not read: {hosts}. {warning} {HOW_TO_HAVE_IT_READ}"
+        assumption = "the gate assumes that these hosts serve tools, and does not read their traffic"
+        detail = f"{assumption}: {hosts}. {warning} {HOW_TO_HAVE_IT_READ}"
         yield Diagnosis("list other hosts", "unsure", detail)
 
 

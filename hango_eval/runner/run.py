@@ -24,7 +24,8 @@ from hango_eval.runner.resume import ResumedAttempts
 from hango_eval.runner.scheduler import Budget, Cohort, ErrorStreak, Scheduler, Throttle, showing_progress
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets import AttemptContext, Target, open_targets
+from hango_eval.targets import AttemptContext, Target
+from hango_eval.targets.opening import open_targets
 from hango_eval.worker.lease import DisturbedError
 from hango_eval.worker.pool import Workers
 

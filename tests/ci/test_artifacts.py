@@ -61,7 +61,7 @@ def test_a_damaged_artifact_is_never_taken_for_no_baseline(action, github, hango
 def test_a_damaged_artifact_is_passed_over_for_the_one_before(action, github, baseline):
     github.upload(b"PK nonsense", commit="main-1")
     step = action()
-    assert step.ending == (0, "pass") and "passed over" in step.summary
+    assert step.ending == (0, "pass") and "was skipped" in step.summary
 
 
 def test_a_recording_that_cannot_be_unpacked_is_left_out():

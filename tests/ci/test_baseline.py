@@ -122,7 +122,7 @@ def test_an_unfit_run_is_passed_over_and_the_comment_says_so(action, github, res
     github.upload(results, commit="main-1")
     github.upload(builders.results({"first": "P", "second": "P"}), commit="merged-since")
     assert used(action()) == 0.5
-    assert "passed over" in github.comments[0]["body"] and reason in github.comments[0]["body"]
+    assert "was skipped" in github.comments[0]["body"] and reason in github.comments[0]["body"]
 
 
 def test_an_artifact_that_expired_after_it_was_listed(action, github, passing):

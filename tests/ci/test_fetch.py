@@ -46,7 +46,7 @@ def test_it_takes_the_run_at_the_merge_base_or_before_it(laptop, github):
 
     assert label_in(laptop.results("main.json")) == "nearest"
     assert laptop.results("main.replay").read_bytes() == b"calls"
-    assert f"The run of main at {commits[2][:7]} was passed over" in done.stderr
+    assert f"The run of main at {commits[2][:7]} was skipped" in done.stderr
 
 
 @with_git

@@ -19,7 +19,8 @@ from hango_eval.gateway.hook.aiohttp_client import _CopiedConnection
 from hango_eval.runner.attempt import run_attempt
 from hango_eval.settings import Settings
 from hango_eval.suite.loading import load_tasks
-from hango_eval.targets import AttemptContext, open_targets
+from hango_eval.targets import AttemptContext
+from hango_eval.targets.opening import open_targets
 from hango_eval.worker.pool import Workers
 from tests.support.http_server import DROP
 from tests.support.model_replies import Say

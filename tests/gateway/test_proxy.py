@@ -102,7 +102,7 @@ def test_only_models_are_read_and_they_replay(far):
     assert far.cleared == {"mixed", "plain"} and not far.vendor.asked and not far.model.asked
 
     said = far.cli("doctor", "--only", "mixed", env=env).stdout
-    assert "not read: tools.example. Every attempt and every replay will contact them again" in said
+    assert "their traffic: tools.example. Every attempt and every replay will contact them again" in said
 
 
 def test_a_python_agents_children_are_seen_and_replayed(far):
@@ -145,7 +145,7 @@ def test_the_workers_own_requests_go_direct_and_doctor_names_their_hosts(far):
 
     said = far.cli("doctor", env=far.env).stdout
 
-    assert far.upstream.address in said and "not read: tools.example." in said and "74 tokens" in said
+    assert far.upstream.address in said and "their traffic: tools.example." in said and "74 tokens" in said
 
 
 def test_a_client_that_refuses_our_certificate_is_tunnelled_and_the_view_is_incomplete(far):

@@ -185,7 +185,7 @@ class BaselineSearch:
 
     def pass_over(self, artifact: Artifact, reason: str) -> None:
         self._passed_over[artifact.id] = (
-            f"The run of {artifact.branch} at {short_commit(artifact.commit)} was passed over: {reason}."
+            f"The run of {artifact.branch} at {short_commit(artifact.commit)} was skipped: {reason}."
         )
 
     def notes(self) -> tuple[str, ...]:

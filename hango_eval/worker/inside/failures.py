@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from hango_eval._util.text import well_formed
 from hango_eval.errors import AttemptError
-from hango_eval.llm.faults import UNSET_KEY, classify
+from hango_eval.llm.faults import OUTAGE_STATUSES, UNSET_KEY, classify
 
 FailureKind = Literal["own", "declared", "provider", "no_key", "no_quota", "dependency"]
 """
@@ -34,7 +34,6 @@ _CONNECTION_CLASSES = {
     *("NetworkError", "RemoteProtocolError", "TimeoutException", "ProxyError"),  # httpx
     *("ClientConnectionError", "ClientPayloadError", "EndpointConnectionError"),  # aiohttp and botocore
 }
-_SERVICE_STATUSES = frozenset({401, 402, 403, 408, 425, 429, *range(500, 600)})
 _WRONG_LOOP = re.compile(r"to a different (event )?loop|Event loop is closed")
 _WRONG_LOOP_ADVICE = (
     "an async client was used on two event loops: make the function async, with no asyncio.run"
@@ -93,7 +92,7 @@ def _is_a_dependencys(error: BaseException) -> bool:
     if classes & _DATABASE_CLASSES and _UNREACHABLE.search(_message(error)):
         return True
     # An HTTPException is what a web app raises about its own work.
-    return "HTTPException" not in classes and _status(error) in _SERVICE_STATUSES
+    return "HTTPException" not in classes and _status(error) in OUTAGE_STATUSES
 
 
 def _kind(error: BaseException) -> FailureKind:
