@@ -96,10 +96,16 @@ class ConversationLog:
             return False
 
         _run_folder(results_dir, label)
-        self._file = LineFile(conversations_path(results_dir, label), is_kept if keep else None)
+        self._path = conversations_path(results_dir, label)
+        self._file = LineFile(self._path, is_kept if keep else None)
 
     def record(self, graded: Iterable[tuple[Attempt, "GradingContext"]]) -> None:
         self._file.append(*itertools.starmap(_logged_line, graded))
+
+    def forget(self, ids: Collection[str | None]) -> None:
+        """For attempts that the run no longer counts, so that `show` and `audit` do not read them."""
+        self._file.close()
+        self._file = LineFile(self._path, lambda line: json.loads(line)["attempt"]["id"] not in ids)
 
     def close(self) -> None:
         self._file.close()

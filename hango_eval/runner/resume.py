@@ -13,6 +13,7 @@ from hango_eval._util.text import counted
 from hango_eval.errors import AttemptError, NoVerdictError
 from hango_eval.gate.pairing import outcomes
 from hango_eval.records.journal import Journal
+from hango_eval.records.logs import ConversationLog
 from hango_eval.records.results import Attempt, TaskResult
 from hango_eval.stats.constants import SUSPICIOUS
 from hango_eval.stats.counts import Change, tally
@@ -29,8 +30,15 @@ _SHORT_PAUSE = timedelta(minutes=10)
 class ResumedAttempts:
     """The attempts at remote agents that a run took from its journal. The runner has it drop stale ones."""
 
-    def __init__(self, journal: Journal, tasks: Sequence[Task], results: Mapping[str, TaskResult]) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        conversations: ConversationLog,
+        tasks: Sequence[Task],
+        results: Mapping[str, TaskResult],
+    ) -> None:
         self._journal = journal
+        self._conversations = conversations
         self._tasks = {task.id: task for task in tasks if task.target.kind in ("hango", "http")}
         self._results = [results[task_id] for task_id in self._tasks]
         self._kept = {task_id: journal.resumed[task_id] for task_id in self._tasks.keys() & journal.resumed}
@@ -101,6 +109,7 @@ class ResumedAttempts:
         for result in self._results:
             result.attempts = [attempt for attempt in result.attempts if attempt.id not in ids]
         self._journal.forget(ids)
+        self._conversations.forget(ids)
 
 
 def _is_worse(before: Sequence[Attempt], after: Sequence[Attempt]) -> bool:

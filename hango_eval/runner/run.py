@@ -127,7 +127,7 @@ class Runner:
 
     async def _make_attempts(self, tasks: Sequence[Task], policy: Policy) -> None:
         """Each round is decided once the one before has been made."""
-        resumed = ResumedAttempts(self._journal, tasks, self._by_id)
+        resumed = ResumedAttempts(self._journal, self._conversations, tasks, self._by_id)
         if self._server:
             await resumed.drop_those_of_another_build(self._server)
         if self._replay:

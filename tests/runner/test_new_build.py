@@ -5,6 +5,7 @@ import re
 import pytest
 
 from hango_eval.llm import formats
+from hango_eval.records.logs import read_conversations
 from hango_eval.records.results import Results
 from hango_eval.runner.plan import resume_keys
 from hango_eval.settings import Settings
@@ -71,6 +72,8 @@ def test_after_a_long_pause_a_finished_task_starts_again_if_it_now_fails(run, ha
     assert statuses == [["failed"] * 2, ["passed"] * 2, ["passed"] * 2]
     assert [attempt["id"] for attempt in attempts[1]] == [attempt["id"] for attempt in sound]
     assert len(hango.runs) == 4 + 2 + 4
+    logged = {each.attempt.id for each in read_conversations(tmp_path / "evals/results", "local")}
+    assert logged == {attempt["id"] for each in attempts for attempt in each}
 
 
 def test_every_variable_that_holds_a_models_address_is_watched(tmp_path, monkeypatch):
