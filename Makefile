@@ -33,12 +33,15 @@ build/frameworks/.installed: requirements/frameworks.txt | .venv/.product
 	@echo "Installing the agent frameworks that the tests run into $(@D)."
 	@$(BIN)/python -m venv --clear $(@D)
 	$(call pip_install,$(@D)) --no-deps --requirement $<
-	@# Each test imports them afresh, and a third of that time would go to the garbage collector.
+	@touch $@
+
+# Each test imports them afresh, and a third of that process's time would go to the garbage collector.
+build/frameworks/.tuned: build/frameworks/.installed
 	@echo 'import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)' \
 		> "$$(echo $(@D)/lib/python*/site-packages)/collect_seldom.pth"
 	@touch $@
 
-test: .venv/.tools build/frameworks/.installed
+test: .venv/.tools build/frameworks/.tuned
 	@# Tests start many processes, each of which compiles what it imports if it may not write bytecode.
 	@env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --quiet --override-ini verbosity_test_cases=-2 \
 		--numprocesses auto --dist worksteal $(ARGS)
