@@ -1,9 +1,13 @@
+import gc
 import os
 import subprocess
 from pathlib import Path
 
+import certifi
 import pytest
 
+from hango_eval._util.collector import collect_less_often
+from hango_eval._util.network import BUNDLE_VARIABLES
 from tests.support import forking
 from tests.support.docs import ROOT
 from tests.support.fake_hango import FakeHango
@@ -42,7 +46,13 @@ def pytest_xdist_auto_num_workers():
     return cores + 2
 
 
+def pytest_collection_finish():
+    """The modules and tests that are loaded by now stay, so the garbage collector need not search them."""
+    gc.freeze()
+
+
 def pytest_configure(config):
+    collect_less_often()
     forking.is_enabled = not config.option.no_fork
 
     def refuse(self, command, *_, **__):
@@ -50,6 +60,22 @@ def pytest_configure(config):
 
     if config.option.markexpr == "not process" and not config.getoption("numprocesses", None):
         subprocess.Popen.__init__ = refuse
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_certificate_authority(tmp_path_factory):
+    """Each new HTTP client reads every authority that it trusts, which can take longer than its request.
+
+    Tests talk to local servers, so one will do. An installer gets `MACHINE_ENVIRONMENT` instead.
+    """
+    first, ending, _ = certifi.contents().partition("-----END CERTIFICATE-----\n")
+    bundle = tmp_path_factory.mktemp("certificates") / "authority.pem"
+    bundle.write_text(first + ending)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in BUNDLE_VARIABLES:
+            patch.delenv(name, raising=False)
+        patch.setenv("SSL_CERT_FILE", str(bundle))
+        yield
 
 
 @pytest.fixture

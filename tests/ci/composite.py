@@ -9,6 +9,7 @@ import yaml
 
 from tests.ci.runner import ROOT, Runner, pull_request, read_outputs
 from tests.support.fake_github import TOKEN, zipped
+from tests.support.forking import MACHINE_ENVIRONMENT
 
 HOST = yaml.safe_load((ROOT / "host/action.yml").read_text(encoding="utf-8"))
 BASH = ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail"]
@@ -74,7 +75,7 @@ class HostRunner(Runner):
         (script := files / "script.sh").write_text(step["run"], encoding="utf-8")
         own = {name: _filled(text, contexts) for name, text in step.get("env", {}).items()}
         # Installing needs this machine's way to the package index.
-        machine = {} if "id" in step else dict(os.environ)
+        machine = {} if "id" in step else MACHINE_ENVIRONMENT
         env = machine | variables | own | {name: machine[name] for name in ("HOME",) if name in machine}
         ended = subprocess.run([*BASH, script], cwd=self.workspace, env=env, capture_output=True, text=True)
         job.code, job.log = ended.returncode, job.log + ended.stdout + ended.stderr

@@ -25,7 +25,8 @@ ENTRYPOINT = [sys.executable, "-I", "-u", str(Path(__file__).parents[2] / "entry
 READ_AT_START_UP = ("PYTHON", "LC_", "LANG=", "LD_")
 """How the variables begin that an interpreter reads only as it starts."""
 
-_FIRST_ENVIRONMENT = dict(os.environ)
+MACHINE_ENVIRONMENT = dict(os.environ)
+"""The variables that pytest was started with, before any fixture changed them."""
 
 is_enabled = False
 """pytest turns it on. The benchmarks share these helpers, and must time what a user would wait for."""
@@ -45,7 +46,7 @@ def popen(command, *, cwd, env, stdout, stderr, stdin=subprocess.DEVNULL, **opti
 
 
 def _changes_start_up(env):
-    changed = (name for name, value in env.items() if value != _FIRST_ENVIRONMENT.get(name))
+    changed = (name for name, value in env.items() if value != MACHINE_ENVIRONMENT.get(name))
     return any(f"{name}=".startswith(READ_AT_START_UP) for name in changed)
 
 
@@ -60,7 +61,7 @@ class WarmProcess:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-u", script, str(theirs.fileno()), *more_modules],
                 pass_fds=[theirs.fileno()],
-                env=_FIRST_ENVIRONMENT,
+                env=MACHINE_ENVIRONMENT,
                 # Python sets up its standard streams for the kind of file that they are at the start.
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

@@ -11,6 +11,7 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 from hango_eval._util import jsonio
+from tests.support.forking import MACHINE_ENVIRONMENT
 
 PACKAGE = "@octokit/openapi@24.0.0"
 CACHE = Path(__file__).parents[2] / "build" / f"github-openapi-{PACKAGE.rpartition('@')[2]}.json"
@@ -26,8 +27,8 @@ def _without_nullable(node):
 
 def _fetch():
     with tempfile.TemporaryDirectory() as folder:
-        options = ["--silent", "--fetch-retries=0", "--no-update-notifier"]
-        subprocess.run(["npm", "pack", *options, PACKAGE], cwd=folder, capture_output=True, check=False)
+        command = ["npm", "pack", "--silent", "--fetch-retries=0", "--no-update-notifier", PACKAGE]
+        subprocess.run(command, cwd=folder, env=MACHINE_ENVIRONMENT, capture_output=True, check=False)
         for package in Path(folder).glob("*.tgz"):
             with tarfile.open(package) as archive, jsonio.replacing(CACHE) as file:
                 shutil.copyfileobj(archive.extractfile("package/generated/api.github.com.json"), file)
