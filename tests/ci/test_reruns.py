@@ -104,7 +104,7 @@ def test_later_pushes_and_the_queue_reuse_what_shards_and_their_merge_paid_for(a
 
         def paid(trigger, prompt, sharded=False):
             (action.workspace / "agent.py").write_text(f"PROMPT = {prompt!r}{AGENT}")
-            inputs = {"replay": "true", "env": model.env | {"PYTHONDONTWRITEBYTECODE": "1"}}
+            inputs = {"replay": "true", "env": model.env}
             model.asked.clear()
             step = Matrix(action, trigger, **inputs).whole() if sharded else action(trigger, **inputs)
             assert step.code == 0

@@ -14,7 +14,7 @@ def test_checks_that_are_switched_off_or_replaced(cli, tmp_path):
         (tmp_path / "agent.py").write_text(f"def answer(text):\n    return {answer!r}\n")
         for task_id, own in checks.items():
             write_task(tmp_path, task_id, target="agent.py:answer", input=task_id, checks=own)
-        return cli("run", *arguments, env={"PYTHONDONTWRITEBYTECODE": "1"})
+        return cli("run", *arguments)
 
     same = dict.fromkeys("abcdefg", (HELLO,))
     assert run("hello", same, "--label", "main").returncode == 0

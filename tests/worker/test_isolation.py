@@ -28,8 +28,10 @@ def exits(text):
 def segfaults(text):
     in_company()
     ctypes.string_at(0)
-def backtracks(text):
+def blocks(text):
     in_company()
+    ctypes.PyDLL(None).sleep(600)  # It keeps the interpreter's lock, so no other thread runs.
+def backtracks(text):
     note("stuck", os.getpid())
     re.match(r"(a+)+$", "a" * 60 + "b")
 
@@ -78,7 +80,7 @@ def test_32_attempts_at_once_import_the_agent_once(cli, tmp_path):
     [
         ("exits", "5m", "failed", "the process exited with code 7"),
         ("segfaults", "5m", "failed", "the process was killed by SIGSEGV"),
-        ("backtracks", "2s", "timeout", None),
+        ("blocks", "2s", "timeout", None),
     ],
 )
 def test_only_the_attempt_that_dies_alone_fails(cli, tmp_path, name, timeout, reason, exception):
@@ -116,7 +118,6 @@ def test_a_thread_that_ran_out_of_time_is_stopped_while_the_run_goes_on(cli, tmp
 
 
 def test_a_signal_ends_a_run_whose_target_is_stuck_in_a_pattern(cli, tmp_path):
-    (tmp_path / "imports").write_text("0\n")
     write_task(tmp_path, target="agent.py:backtracks")
 
     with cli.start("run") as process:
