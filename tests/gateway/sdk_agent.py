@@ -8,6 +8,10 @@ from pathlib import Path
 
 import httpx2
 
+from hango_eval._util.collector import collect_less_often
+
+collect_less_often()  # The SDK is imported in each of many short processes.
+
 MODEL = "gpt-4o"
 
 

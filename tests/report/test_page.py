@@ -24,10 +24,17 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
 
 
+@pytest.fixture(scope="module")
+def profile(browser):
+    """A report stores nothing in the browser, so each test needs only a page of its own."""
+    return browser.new_context(offline=True)
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(profile, tmp_path):
     """Opens a report, and afterwards checks that it raised no error and asked for nothing."""
-    page, path = browser.new_page(offline=True), tmp_path / "report.html"
+    page = profile.new_page()
+    path = tmp_path / "report.html"
     complaints, requests = [], []
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", complaints.append)

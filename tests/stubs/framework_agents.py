@@ -1,49 +1,21 @@
 """A refunds agent in each framework and SDK, over each API, streamed or not. Run by the worker.
 
-Each keeps its conversation between steps, and serves one attempt. A tool that runs says so in `ran.txt`.
+Each keeps its conversation between steps, and serves one attempt.
 """
 
-from pathlib import Path
-
 import agents
-import boto3
 import pydantic_ai
-from botocore import UNSIGNED
-from botocore.config import Config
 from google import genai
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
+from refund_tools import TOOLS
 
 GPT = "gpt-5.4-mini"
 CLAUDE = "claude-haiku-4-5"
 GEMINI = "gemini-2.5-flash"
 THINKING = {"type": "enabled", "budget_tokens": 1024}
-
-
-def ran(tool):
-    with Path("ran.txt").open("a") as file:
-        file.write(f"{tool}\n")
-    return f"real {tool}"
-
-
-def lookup_order(order: str) -> str:
-    """Finds an order."""
-    return ran("lookup_order")
-
-
-def issue_refund(order: str) -> str:
-    """Refunds an order."""
-    return ran("issue_refund")
-
-
-def take_note(text: str) -> str:
-    """Keeps a note."""
-    return ran("take_note")
-
-
-TOOLS = [lookup_order, issue_refund, take_note]
 
 
 def with_pydantic_ai(model, streamed):
@@ -110,26 +82,6 @@ def with_genai(streamed):
     return answer
 
 
-def with_converse(**options):
-    client = boto3.client("bedrock-runtime", config=Config(**options))
-    tools = {tool.__name__: tool for tool in TOOLS}
-    config = {"tools": [{"toolSpec": {"name": name, "inputSchema": {"json": {}}}} for name in tools]}
-    messages = []
-
-    def answer(text):
-        content = [{"text": text}]
-        while content:
-            messages.append({"role": "user", "content": content})
-            reply = client.converse(modelId="amazon.nova-pro-v1:0", messages=messages, toolConfig=config)
-            messages.append(reply["output"]["message"])
-            calls = [block["toolUse"] for block in messages[-1]["content"] if "toolUse" in block]
-            results = [(call["toolUseId"], tools[call["name"]](**call["input"])) for call in calls]
-            content = [{"toolResult": {"toolUseId": id, "content": [{"text": out}]}} for id, out in results]
-        return messages[-1]["content"][-1]["text"]
-
-    return answer
-
-
 for streamed, suffix in ((False, ""), (True, "_streamed")):
     models = {
         "openai": f"openai-chat:{GPT}",
@@ -148,7 +100,3 @@ for streamed, suffix in ((False, ""), (True, "_streamed")):
         made[f"agents_sdk_{api}"] = with_agents_sdk(api, streamed)
     made["google_genai"] = with_genai(streamed)
     globals().update((name + suffix, agent) for name, agent in made.items())
-
-# As with a Bedrock API key, which boto3 sends only over HTTPS.
-converse = with_converse(signature_version=UNSIGNED)
-signed_converse = with_converse()

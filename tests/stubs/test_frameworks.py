@@ -48,7 +48,8 @@ def strict():
 
 @pytest.fixture
 def run_agents(tmp_path, cli, strict, frameworks_python):
-    shutil.copy(Path(__file__).with_name("framework_agents.py"), tmp_path)
+    for name in ("framework_agents.py", "converse_agent.py", "refund_tools.py"):
+        shutil.copy(Path(__file__).with_name(name), tmp_path)
     env = strict.env | strict.gemini_env | strict.bedrock_env
     options = ("--python", frameworks_python, "--max-attempts", 1)
     return lambda: cli("run", *options, env=env)
@@ -63,7 +64,7 @@ def test_stubs_hold_across_steps_and_beside_real_calls(tmp_path, strict, run_age
     ]
     for name in AGENTS:
         steps = [{"input": f"Refund A17, {name}."}, {"input": "Are you sure?"}]
-        target = f"framework_agents.py:{name}"
+        target = "converse_agent.py:converse" if name == "converse" else f"framework_agents.py:{name}"
         write_task(tmp_path, name, *checks, target=target, input=None, steps=steps, stubs=STUBS)
 
     done = run_agents()
@@ -80,7 +81,7 @@ def test_stubs_hold_across_steps_and_beside_real_calls(tmp_path, strict, run_age
 
 
 def test_a_signed_request_is_refused_before_any_tool_runs(tmp_path, strict, run_agents):
-    write_task(tmp_path, "signed", target="framework_agents.py:signed_converse", stubs=STUBS, repeat=1)
+    write_task(tmp_path, "signed", target="converse_agent.py:signed_converse", stubs=STUBS, repeat=1)
 
     done = run_agents()
 

@@ -18,6 +18,7 @@ import tempfile
 import threading
 import time
 
+import genai_prices
 import pydantic
 
 import hango_eval
@@ -29,7 +30,6 @@ NOT_PRELOADED = ("hango_eval.__main__", "hango_eval.local", "hango_eval.worker.i
 LAZY_LIBRARIES = (
     "anyio._backends._asyncio",
     "dotenv",
-    "genai_prices.data",
     "github",
     "httpcore",
     "pathspec",
@@ -59,12 +59,18 @@ def compile_templates():
     page._page_template()
 
 
+def load_prices():
+    """The first look-up loads the list and compiles its patterns."""
+    genai_prices.calc_price(genai_prices.Usage(input_tokens=1), "gpt-4o")
+
+
 def warm_up(more_modules):
     import_tree(hango_eval)
     for name in (*LAZY_LIBRARIES, *more_modules):
         importlib.import_module(name)
     build_models(pydantic.BaseModel)
     compile_templates()
+    load_prices()
     for generator in gc.get_objects():
         if type(generator) is random.Random:
             os.register_at_fork(after_in_child=generator.seed)
