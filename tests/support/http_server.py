@@ -99,6 +99,7 @@ class StandIn:
         self.stopping = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.stand_in, self._server.connections = self, []
+        self._thread = threading.Thread(target=self._serve, daemon=True)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
@@ -107,15 +108,22 @@ class StandIn:
         raise NotImplementedError
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._thread.start()
         return self
+
+    def _serve(self):
+        """`serve_forever` would poll, and so either keep a core busy or be slow to stop."""
+        while not self.stopping.is_set():
+            self._server.handle_request()
 
     def __exit__(self, *_):
         self.stop()
 
     def stop(self):
         self.stopping.set()
-        self._server.shutdown()
+        if self._thread.is_alive():
+            socket.create_connection(self._server.server_address).close()  # This wakes the thread.
+            self._thread.join()
         self._server.server_close()
         for connection in self._server.connections:
             with suppress(OSError):
