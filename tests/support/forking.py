@@ -39,9 +39,9 @@ def new_process(command, **options):
 def popen(command, *, cwd, env, stdout, stderr, stdin=subprocess.DEVNULL, **options):
     """Like `new_process`, but quick where it can be."""
     is_ours = command[:4] in (COMMAND_LINE, ENTRYPOINT)
-    is_plain = stdin == subprocess.DEVNULL and stdout == subprocess.PIPE and not options
+    is_plain = stdin == subprocess.DEVNULL and stdout == subprocess.PIPE and options.keys() <= {"preexec_fn"}
     if is_enabled and is_ours and is_plain and not _changes_start_up(env):
-        return Fork(command[3:], cwd, env, stderr)
+        return Fork(command[3:], cwd, env, stderr, **options)
     return new_process(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, **options)
 
 
@@ -95,7 +95,8 @@ _turns = itertools.cycle(("first", "second"))
 class Fork:
     """One call, with the part of `subprocess.Popen` that tests use."""
 
-    def __init__(self, argv, cwd, env, stderr):
+    def __init__(self, argv, cwd, env, stderr, preexec_fn=None):
+        """The fork imports `preexec_fn` by its name, so it cannot be a lambda or a nested function."""
         self.args = argv
         self.returncode = None
         self.stderr = None
@@ -107,7 +108,10 @@ class Fork:
         else:
             their_stderr = os.dup(their_stdout if stderr == subprocess.STDOUT else stderr.fileno())
         streams = [os.open(os.devnull, os.O_RDONLY), their_stdout, their_stderr]
-        self.pid = self._warm.ask({"argv": argv, "cwd": str(Path(cwd).absolute()), "env": env}, streams)
+        call = {"argv": argv, "cwd": str(Path(cwd).absolute()), "env": env}
+        if preexec_fn:
+            call["preexec_fn"] = f"{preexec_fn.__module__}:{preexec_fn.__qualname__}"
+        self.pid = self._warm.ask(call, streams)
         for stream in streams:
             os.close(stream)
 

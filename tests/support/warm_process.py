@@ -109,6 +109,8 @@ def run(call, streams):
     os.environ.update(call["env"])
     time.tzset()
     tempfile.tempdir = None
+    if name := call.get("preexec_fn"):
+        pkgutil.resolve_name(name)()
 
     sys.argv = call["argv"]
     try:
