@@ -144,7 +144,7 @@ class ReplyReader:
         fields = self.fields
         document = self._parse(reply) if any(map(fields.has, _FIELDS)) else None
         if fields.has("answer"):
-            answer = fields.read(document, "answer", str, dict, list, int, float, bool, _NULL)
+            answer = fields.of(document).read("answer", str, dict, list, int, float, bool, _NULL)
         else:
             answer = reply.body.decode("utf-8-sig", "replace")
         if answer is None:
@@ -154,7 +154,7 @@ class ReplyReader:
         calls = None
         if fields.has("tool_calls"):
             with suppress(AttemptError):  # The calls are then unknown, so a mistyped path passes no rule.
-                calls = fields.read(document, "tool_calls", list, _NULL) or []
+                calls = fields.of(document).read("tool_calls", list, _NULL) or []
         self._record(json_text(answer), calls, [document], step)
         step.tools_unmatched = calls == [] and not self._trusts_empty_list
 
@@ -178,7 +178,7 @@ class ReplyReader:
             pieces = [event.data for event in events]
         if not pieces:
             example = documents[len(documents) // 2] if documents else None
-            raise self.fields.fault(example, "answer", "has no event with")
+            raise self.fields.of(example).fault("answer", "has no event with")
         if not self.fields.has("tool_calls"):
             self._record("".join(pieces), None, documents, step)
             return
@@ -193,7 +193,7 @@ class ReplyReader:
         found = []
         for document in documents if self.fields.has(name) else ():
             with suppress(AttemptError):
-                found.append(self.fields.read(document, name, *types, may_be_absent=True))
+                found.append(self.fields.of(document).read(name, *types, may_be_absent=True))
         return [value for value in found if value is not None]
 
     def _record(self, text: str, calls: list[Any] | None, documents: list[Any], step: Step) -> None:

@@ -25,18 +25,35 @@ _AGENT_NAMES: list[Json] = [
 ]
 
 
+_WAYS_TO_SAY = (
+    "/messages",
+    "/turns",
+    "/chat",
+    "/inputs",
+    "/input",
+    "/prompt",
+    "/run",
+    "/invoke",
+    ":run",
+    ":sendMessage",
+)
+_BLOCKS: list[Json] = [{"type": "text", "text": "{input}"}, {"text": "{input}"}]
+_SAID: list[Json] = [
+    {"content": "{input}"},
+    {"text": "{input}"},
+    *({key: [block]} for block in _BLOCKS for key in ("content", "parts")),
+]
+_MESSAGES = [message for said in _SAID for message in ({"role": "user"} | said, said)]
+
+
 def _inputs() -> list[Json]:
     """The bodies that may carry a run's input: as text, or as a message that stands alone or is wrapped."""
     texts: list[Json] = [
         {key: "{input}"} for key in ("input", "message", "prompt", "content", "text", "query")
     ]
-    said: list[Json] = [{key: "{input}"} for key in ("content", "text")]
-    for block in ({"type": "text", "text": "{input}"}, {"text": "{input}"}):
-        said += [{key: [block]} for key in ("content", "parts")]
-        texts.append({"input": [block]})
-    messages = [message for each in said for message in ({"role": "user"} | each, each)]
-    wrapped: list[Json] = [{"input": {"message": "{input}"}}]
-    for message in messages:
+    texts += [{"input": [block]} for block in _BLOCKS]
+    wrapped: list[Json] = [{"input": {key: "{input}"}} for key in ("message", "prompt")]
+    for message in _MESSAGES:
         wrapped += [{"message": message}, {"input": message}, {"messages": [message]}, {"input": [message]}]
         wrapped += [{"input": {"messages": [message]}}, message]
     return texts + [body for body in wrapped if body not in texts]
@@ -44,11 +61,14 @@ def _inputs() -> list[Json]:
 
 def inputs_named(names: list[str]) -> list[Json]:
     """The bodies that may carry a run's input under a name that the server has asked for."""
-    block = {"type": "text", "text": "{input}"}
-    message = {"role": "user", "content": "{input}"}
-    in_blocks = {"role": "user", "content": [block]}
-    values = ["{input}", [message], message, [block], {"text": "{input}"}, [in_blocks], in_blocks]
-    return [{name: value} for name in names for value in values]
+    values: list[Any] = ["{input}", *_MESSAGES, *([each] for each in (*_MESSAGES, _BLOCKS[0]))]
+    bodies = []
+    for name in names:
+        for body in values:
+            for key in reversed(name.split(".")):
+                body = {key: body}
+            bodies.append(body)
+    return bodies
 
 
 def route(name: str, settings: Json | None) -> Json:
@@ -100,16 +120,15 @@ def run_places(session: str | None) -> list[tuple[str, Json]]:
     in_session = {"session_id": "{session_id}"}
     places: list[tuple[str, Json]] = []
     if session:
+        noun = session.rpartition("/")[2].removesuffix("s")
         places += [(f"{path}/runs", {}) for path in _session_paths(session)]
-        places += [("/v1/runs", in_session)]
-        if not session.endswith("sessions"):
-            places += [("/v1/runs", {f"{session.rpartition('/')[2][:-1]}_id": "{session_id}"})]
+        names = dict.fromkeys(("session_id", f"{noun}_id", noun, f"{noun}Id"))
+        places += [("/v1/runs", {name: "{session_id}"}) for name in names]
     places += [("/v1/runs", name | in_session) for name in _AGENT_NAMES[:3]]
     places += [(f"/v1/agents/{{{name}}}/runs", in_session) for name in ("agent_id", "slug")]
     if session:
-        places += [("/v1/runs", {"sessionId": "{session_id}"})]
-        verbs = ("/messages", "/turns", ":run", ":sendMessage")
-        places += [(path + verb, {}) for verb in verbs for path in _session_paths(session)]
+        places += [(f"{path}/runs", _AGENT_NAMES[0]) for path in _session_paths(session)]
+        places += [(path + ending, {}) for ending in _WAYS_TO_SAY for path in _session_paths(session)]
     return places
 
 
@@ -140,53 +159,51 @@ def cancel_run(run: str) -> Groups:
     return _paths("cancel_run", *posts, method="POST") + _paths("cancel_run", run, method="DELETE")
 
 
+def _of_a_session(session: str, *nouns: str) -> list[str]:
+    """Where a session's things may be listed: under it, or at the top with a filter."""
+    nested = [f"{path}/{noun}" for noun in nouns for path in _session_paths(session)]
+    return [*nested, *(f"/v1/{nouns[0]}?{name}={{session_id}}" for name in ("session_id", "session"))]
+
+
+def with_query(path: str, query: str) -> str:
+    return f"{path}{'&' if '?' in path else '?'}{query}"
+
+
 def messages(session: str) -> Groups:
-    nouns = ("messages", "history", "transcript", "items")
-    paths = [f"{path}/{noun}" for noun in nouns for path in _session_paths(session)]
-    others = ["/v1/messages?session_id={session_id}", "/v1/runs/{run_id}/messages", *_session_paths(session)]
-    return _paths("messages", *paths, *others)
+    paths = _of_a_session(session, "messages", "history", "transcript", "items", "events", "entries")
+    return _paths("messages", *paths, "/v1/runs/{run_id}/messages", *_session_paths(session))
 
 
-def steps(run: str) -> Groups:
+def steps(session: str, run: str) -> Groups:
     """`run` is the path at which a run is read. A list of steps often begins with the newest by default."""
-    paths = [f"{run}/{noun}" for noun in ("steps", "tool_calls", "tool-calls")]
-    return _paths("steps", *(path + query for path in paths for query in ("?order=asc", "")))
+    paths = []
+    for noun in ("tool_calls", "tool-calls", "steps"):
+        paths += [f"{run}/{noun}", f"/v1/{noun}?run_id={{run_id}}"]
+        paths += [f"{path}/{noun}?run_id={{run_id}}" for path in _session_paths(session)]
+    return [
+        [route("steps", {"path": each}) for each in (with_query(path, "order=asc"), path)] for path in paths
+    ]
 
 
-def listed_file(session: str) -> Groups:
-    """A file is found in a list, which gives either its id or its content."""
-    groups: Groups = []
-    for listing in (f"{path}/files" for path in _session_paths(session)):
-        by_id = [
-            f"{folder}/{{file_id}}{end}" for folder in (listing, "/v1/files") for end in ("/content", "")
-        ]
+def file(session: str) -> Groups:
+    """A file is asked for by its path, or else found in a list that gives its id or its content."""
+    by_query = ("", "/content", "/read", "/download", "/raw", ":read", ":download")
+    endings = [f"/files{verb}?path={{path}}" for verb in by_query]
+    endings[1:1] = ["/files{path}", "/files/{path}"]
+    for noun in ("file", "fs", "vfs", "workspace", "workspace/files", "artifacts", "contents"):
+        endings += [f"/{noun}{{path}}", f"/{noun}?path={{path}}"]
+    paths = [path + ending for path in _session_paths(session) for ending in endings]
+    paths += ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]
+    groups = _paths("file", *paths, "/v1/runs/{run_id}/files?path={path}")
+    for listing in _of_a_session(session, "files", "workspace", "artifacts"):
+        folders = dict.fromkeys([listing.partition("?")[0], "/v1/files", "/v1/blobs"])
+        ends = ("/content", "/contents", "/download", "")
+        by_id = [f"{folder}/{{file_id}}{end}" for folder in folders for end in ends]
         groups += [
             [{"routes": {"list_files": {"path": listing}, "file": {"path": path}}}]
             for path in (listing, *by_id)
         ]
     return groups
-
-
-def file(session: str) -> Groups:
-    endings = (
-        "/files?path={path}",
-        "/files{path}",
-        "/files/{path}",
-        "/files/content?path={path}",
-        "/files/read?path={path}",
-        "/files/download?path={path}",
-        "/files:read?path={path}",
-        "/files:download?path={path}",
-        "/file?path={path}",
-        "/fs{path}",
-        "/fs?path={path}",
-        "/vfs{path}",
-        "/files/raw?path={path}",
-        "/vfs?path={path}",
-    )
-    paths = [path + ending for path in _session_paths(session) for ending in endings]
-    others = ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]
-    return _paths("file", *paths, *others, "/v1/runs/{run_id}/files?path={path}")
 
 
 def usage(run: str) -> Groups:

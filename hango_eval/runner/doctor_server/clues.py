@@ -1,49 +1,105 @@
-"""Names that a server gives away: in what it refuses, and in the shape of its replies."""
+"""Names that a server gives away: in what it refuses, and where its replies hold values that we know."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from hango_eval._util import jsonio
 from hango_eval._util.http import Reply
-from hango_eval.targets.server.fields import FieldReader
+from hango_eval.targets.server.fields import Record, folded
 
-_MOST_NAMES = 6
+_MOST_NAMES = 8
 _MOST_BYTES_READ = 4000
+_KEY = re.compile(r"[A-Za-z_]\w*")
 _SOUNDS_LIKE_INPUT = re.compile(
-    r"input|message|msg|prompt|content|text|query|question|task|goal|instruction|utterance|parts",
+    r"input|message|msg|prompt|content|text|query|question|task|goal|instruction|utterance|parts|body",
     re.IGNORECASE,
 )
+_SOUNDS_LIKE_THE_USER = re.compile(r"user|human|input|inbound", re.IGNORECASE)
+_NAMES_ONE_SPEAKER = re.compile(r"name|login|id$", re.IGNORECASE)
+_ROLE = re.compile(r"[A-Za-z_.-]{1,30}")
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])")
+# For each amount of usage, what the folded path to it may look like. The surest pattern comes first.
+_AMOUNTS = {
+    "input_tokens": [r"(input|prompt)token|tokens?(in|input|prompt)$|^intokens"],
+    "output_tokens": [
+        r"(output|completion|candidates?|response)token|tokens?(out|output|completion)$|^outtokens"
+    ],
+    "cost_micro_cents": [r"microcent|ucent", r"(cost|amount|spend|charge)(total)?$"],
+}
 
 
 def input_names(refusal: Reply) -> list[str]:
-    """The words in a refusal that may name the field for a run's input."""
+    """The words in a refusal that may name the field for a run's input, such as `turn` or `turn.text`."""
     text = refusal.body[:_MOST_BYTES_READ].decode(errors="replace")
+    said = " ".join(jsonio.leaves(jsonio.parsed_if_json(text)))
     names = []
-    for word in filter(_SOUNDS_LIKE_INPUT.search, re.findall(r"[A-Za-z]\w*", text)):
-        # Go's validators name the struct's field, as in `InputText`, and not its key in JSON.
-        names += [_WORD_BOUNDARY.sub("_", word).lower(), word[0].lower() + word[1:]]
+    for path in filter(
+        _SOUNDS_LIKE_INPUT.search, re.findall(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*", f"{said} {text}")
+    ):
+        keys = path.split(".")
+        for name in (keys[-1], ".".join(keys[-2:])):
+            # Go's validators name the struct's field, as in `InputText`, and not its key in JSON.
+            names += [_WORD_BOUNDARY.sub("_", name).lower(), name[0].lower() + name[1:]]
     return list(dict.fromkeys(names))[:_MOST_NAMES]
 
 
-def name_of_only_list(fields: FieldReader, document: Any) -> str | None:
-    """The key of a list of objects under an unusual name, if nothing else in the reply could be meant."""
-    if fields.values(document, "items", list) or fields.readings(document, "input_tokens"):
+def members(document: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Everything in an object and the objects inside it, each with its place, such as `payload.body`."""
+    for key, value in document.items() if isinstance(document, dict) else ():
+        if _KEY.fullmatch(key):
+            yield prefix + key, value
+            yield from members(value, f"{prefix}{key}.")
+
+
+def place_of_only_list(reply: Record) -> str | None:
+    """Where the reply has a list of objects under an unusual name, if nothing else could be meant."""
+    if reply.values("items", list):
         return None
-    unread = fields.unread(document).items()
-    match [(key, value) for key, value in unread if isinstance(value, list | dict)]:
-        case [(key, [dict(), *_])] if re.fullmatch(r"[A-Za-z_]\w*", key):
-            return key
+    lists = [(place, value) for place, value in members(reply.document) if isinstance(value, list)]
+    match lists:
+        case [(place, [dict(), *_])]:
+            return place
     return None
 
 
-def places_of(text: str, message: Any, prefix: str = "") -> Iterator[str]:
-    """The keys under which a stored message holds `text`, written as `payload.body`."""
-    for key, value in message.items() if isinstance(message, dict) else ():
-        if not re.fullmatch(r"[A-Za-z_]\w*", key):
-            continue
-        blocks = value if isinstance(value, list) else []
-        if value == text or any(isinstance(block, dict) and text in block.values() for block in blocks):
-            yield prefix + key
-        else:
-            yield from places_of(text, value, f"{prefix}{key}.")
+def place_of_text(text: str, message: Any) -> str | None:
+    """Where a stored message holds `text`, as it is or in a list of blocks."""
+    for place, value in members(message):
+        if value == text or (isinstance(value, list) and text in jsonio.leaves(value)):
+            return place
+    return None
+
+
+def speakers(asked: Any, answer: Any) -> tuple[str, str, str] | None:
+    """The place that tells a user's message from the agent's, and the word that each has there."""
+    answer_words = _words(answer)
+    for place, word in _words(asked).items():
+        if _SOUNDS_LIKE_THE_USER.search(word) and answer_words.get(place, word) != word:
+            return place, word, answer_words[place]
+    return None
+
+
+def _words(message: Any) -> dict[str, str]:
+    """The members that may be a role. A name differs from one agent to the next, so it is left out."""
+    return {
+        place: value
+        for place, value in members(message)
+        if isinstance(value, str) and _ROLE.fullmatch(value) and not _NAMES_ONE_SPEAKER.search(place)
+    }
+
+
+def place_of_amount(name: str, row: Any) -> str | None:
+    """Where a row of usage has this amount, if one place fits better than any other."""
+    numbers = [
+        place
+        for place, value in members(row)
+        if (type(value) in (int, float) or (isinstance(value, str) and value.isdecimal()))
+        and "cache" not in folded(place)
+    ]
+    for pattern in _AMOUNTS[name]:
+        places = [place for place in numbers if re.search(pattern, folded(place))]
+        totals = [place for place in places if "total" in place.lower()]
+        if len(totals or places) == 1:
+            return (totals or places)[0]
+    return None

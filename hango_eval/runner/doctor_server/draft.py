@@ -2,22 +2,28 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.redaction import brief
 from hango_eval.errors import AttemptError, UsageError
+from hango_eval.records.transcript import Observation
 from hango_eval.runner.doctor_server.alternatives import Groups
+from hango_eval.runner.doctor_server.walk import UnsureError
 from hango_eval.settings import Settings
+from hango_eval.suite.task import Task
 from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, KeyRejectedError, RefusedError
 from hango_eval.targets.server.hango import HangoApi, open_service
 from hango_eval.targets.server.profile import BUILT_IN, build_profile, built_in, read_changes
 from hango_eval.targets.server.target import require_settings
 
 _MOST_LINES_TRIED = 16
+
+Proof = Callable[[], Awaitable[str]]
+"""Tries the profile as it stands. It returns a detail for the diagnosis, or raises."""
 
 
 class NotFoundError(AttemptError):
@@ -27,6 +33,10 @@ class NotFoundError(AttemptError):
         """`first` is what went wrong with the profile's own route, and `tried` the same for the others."""
         super().__init__(_report(first, tried))
         self.first = first
+
+
+class FinalError(AttemptError):
+    """The route is the right one, so the search ends. The profile keeps it, for the user to finish."""
 
 
 def _merged(base: Json, changes: Json) -> Json:
@@ -52,7 +62,8 @@ def _without_usual(changes: Json, usual: Json) -> Json:
 class ProfileDraft:
     """Holds the profile so far, and an `api` that follows it. The walk changes it through `search`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, tasks: Sequence[Task]) -> None:
+        self._tasks = tasks
         self._settings = settings
         path = settings.api_profile
         self.new_file = Path(path) if path and not Path(path).exists() else None
@@ -69,6 +80,16 @@ class ProfileDraft:
         route = self.profile.routes[name]
         return route.path if route else None
 
+    @property
+    def sessions_path(self) -> str:
+        """Where sessions are made."""
+        return self.path_of("create_session") or "/v1/sessions"
+
+    @property
+    def run_path(self) -> str:
+        """Where a run is read."""
+        return self.path_of("read_run") or ""
+
     def is_given(self, name: str) -> bool:
         """Whether the user's own profile describes this route."""
         return bool(self.given.get("routes", {}).get(name))
@@ -76,6 +97,11 @@ class ProfileDraft:
     async def adopt(self, piece: Json) -> None:
         """Add `piece` to the profile."""
         await self.use(_merged(self.changes, piece))
+
+    async def require(self, piece: Json) -> None:
+        """Add a piece without which a run would go wrong."""
+        await self.adopt(piece)
+        self.is_needed = True
 
     async def use(self, changes: Json) -> None:
         """Make `changes` the whole of the profile."""
@@ -88,20 +114,20 @@ class ProfileDraft:
         self.profile = profile
         self.api = HangoApi(profile, service)
 
-    async def search(
-        self, name: str, prove: Callable[[], Awaitable[str]], alternatives: Groups, *, needed: bool = True
-    ) -> str:
+    async def search(self, name: str, prove: Proof, alternatives: Groups, *, needed: bool = True) -> str:
         """Return what `prove` says of the route `name`, or else of the first alternative that it accepts."""
+        before = self.changes
         try:
             return await prove()
+        except FinalError:
+            raise
         except AttemptError as error:
-            if not self._may_go_on(name, error):
-                raise
             first = error
-        before = self.changes
+        await self.use(before)
         tried: dict[str, str] = {}
+        unknown_keys: set[str] = set()
         for group in [*self._resets(name), *self._applied(alternatives)]:
-            detail = await self._search_group(name, prove, group, tried)
+            detail = await self._search_group(name, prove, group, tried, unknown_keys)
             if detail is not None:
                 self.is_needed |= needed
                 return "; ".join(filter(None, [detail, f"by {self._request(name)}"]))
@@ -109,22 +135,21 @@ class ProfileDraft:
         raise NotFoundError(first, tried)
 
     async def _search_group(
-        self, name: str, prove: Callable[[], Awaitable[str]], group: list[Json], tried: dict[str, str]
+        self, name: str, prove: Proof, group: list[Json], tried: dict[str, str], unknown_keys: set[str]
     ) -> str | None:
         """Try profiles that share a path. Notes in `tried` what came back, and gives None if none works."""
-        unknown_keys: set[str] = set()
         for changes in group:
-            keys = set(_key_paths((changes.get("routes", {}).get(name) or {}).get("body")))
+            route = changes.get("routes", {}).get(name) or {}
+            keys = set(_key_paths(route.get("body"), route.get("path", "")))
             if keys & unknown_keys:
                 continue
             await self.use(changes)
             try:
                 return await prove()
+            except FinalError:
+                self.is_needed = True
+                raise
             except (AttemptError, KeyRejectedError) as error:
-                if not self._may_go_on(name, error):
-                    # The request was taken, so the profile keeps it for the user to finish.
-                    self.is_needed = True
-                    raise
                 if isinstance(error, RefusedError) and error.reply.status in NO_SUCH_ROUTE:
                     tried.setdefault(self._request(name), _what_came_back(error))
                     break
@@ -135,7 +160,7 @@ class ProfileDraft:
                     tried[self._request(name)] = _what_came_back(error)
         return None
 
-    async def search_auth(self, prove: Callable[[], Awaitable[str]], alternatives: Groups) -> str:
+    async def search_auth(self, prove: Proof, alternatives: Groups) -> str:
         try:
             return await prove()
         except KeyRejectedError as rejection:
@@ -151,9 +176,14 @@ class ProfileDraft:
             await self.use(before)
             raise rejection from None
 
-    def _may_go_on(self, name: str, error: Exception) -> bool:
-        """A request to start a run that was not refused may have started one, so no other is sent."""
-        return name != "start_run" or isinstance(error, RefusedError | KeyRejectedError)
+    async def do_without(self, piece: Json, error: Exception, *needs: Observation) -> NoReturn:
+        """Write the lack into the profile. It is a problem if the user or a check counts on the thing."""
+        await self.adopt(piece)
+        checks = [check for task in self._tasks for check in task.checks]
+        is_expected = any(map(self.is_given, piece["routes"]))
+        if is_expected or (needs and (not self._tasks or any(check.needs in needs for check in checks))):
+            raise AttemptError(str(error))
+        raise UnsureError(f"runs will do without this: {error}")
 
     def _resets(self, name: str) -> list[list[Json]]:
         """The profile without the user's own fields for this route, and then without the route at all."""
@@ -195,8 +225,8 @@ class ProfileDraft:
             raise UsageError(f"{self.new_file}: cannot be written: {error.strerror}\n{self.text()}") from None
 
 
-def _key_paths(body: Any, prefix: str = "") -> Iterator[str]:
-    """Each key in a request's body, as in `.message.parts.text`."""
+def _key_paths(body: Any, prefix: str) -> Iterator[str]:
+    """Each key in a request's body, after its path, as in `/v1/runs.message.parts.text`."""
     if isinstance(body, list):
         for item in body:
             yield from _key_paths(item, prefix)
@@ -208,7 +238,7 @@ def _key_paths(body: Any, prefix: str = "") -> Iterator[str]:
 
 def _called_unknown(key_paths: set[str], error: Exception) -> set[str]:
     """The key that a strict server refused, so that no other body with it need be sent."""
-    found = re.search(r"unknown (?:field|key)\W+([\w.]*\w)", str(error))
+    found = re.search(r"unknown (?:field|key|parameter|property)\W+([\w.]*\w)", str(error))
     named = {path for path in key_paths if found and path.endswith(f".{found[1]}")}
     return named if len(named) == 1 else set()
 

@@ -1,6 +1,7 @@
 """Whether a run's event stream announces its end, and what it says instead if it does not."""
 
 import asyncio
+import re
 from dataclasses import replace
 
 from httpx_sse import ServerSentEvent
@@ -11,11 +12,12 @@ from hango_eval.runner.doctor_server.draft import ProfileDraft
 from hango_eval.runner.doctor_server.walk import UnsureError
 from hango_eval.targets.server import Run
 from hango_eval.targets.server.events import News, StreamError
-from hango_eval.targets.server.fields import outline
+from hango_eval.targets.server.fields import folded, outline
 from hango_eval.targets.server.hango import HangoApi
 
 _STREAM_SECONDS = 3
 _MOST_EVENT_NAMES = 12
+_ABOUT_A_CALL = re.compile(r"tool(call|use|start|result|end|complet|finish|request|execut|invo)")
 
 
 class EventWatch:
@@ -30,6 +32,9 @@ class EventWatch:
     def start(self, run: Run) -> None:
         if "events" in self._draft.api.routes:
             self._listening = asyncio.create_task(self._listen(self._draft.api, run))
+
+    def announced_a_call(self) -> bool:
+        return any(_ABOUT_A_CALL.search(folded(name)) for name in self._events)
 
     async def stop(self) -> None:
         if self._listening:

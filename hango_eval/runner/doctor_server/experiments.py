@@ -75,8 +75,7 @@ class Experiments:
         """The missing file is written only after reading it has failed."""
         calls = conversation.tool_calls
         if Writes.to(_MISSING, calls[: calls.index(failing)]).happened:
-            await self._draft.adopt({"message": {"tool_calls": None}})
-            self._draft.is_needed = True
+            await self._draft.require({"message": {"tool_calls": None}})
             raise AttemptError(
                 "the steps come newest first, so checks of tool calls cannot be judged. Ask for the oldest "
                 "first in routes.steps.path of an API profile, and remove its message.tool_calls."
@@ -144,8 +143,7 @@ class Experiments:
             return "it gave no second run"
         keyless = {"headers": _without_key(route.headers), "body": _without_key(route.body)}
         if has_key:
-            await self._draft.adopt(usual.route("start_run", keyless))
-            self._draft.is_needed = True
+            await self._draft.require(usual.route("start_run", keyless))
         for request in usual.with_a_key(**keyless):
             is_new = request != {"headers": route.headers, "body": route.body}
             if is_new and await self._adopt_if_repeatable(request):

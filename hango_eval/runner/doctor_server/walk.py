@@ -122,11 +122,8 @@ class ServerWalk(ABC):
         conversation = await self.api.conversation(self.run)
         self.conversation = conversation
         calls = conversation.tool_calls
-        if kind := conversation.unknown_content:
-            raise AttemptError(
-                f"a message holds content of the unknown kind {kind[:40]!r}, which may be a tool call. "
-                "Name it under blocks in an API profile."
-            )
+        if doubt := conversation.doubt_about_calls:
+            raise AttemptError(doubt)
         if any(call.output is not None and call.outcome is None for call in calls):
             raise AttemptError("a tool's reply has no 'is_error'. Set message.is_error in an API profile.")
         if not conversation.answered:
@@ -137,25 +134,21 @@ class ServerWalk(ABC):
         return f"{counted(len(conversation.messages), 'message')}, {counted(len(calls), 'tool call')}"
 
     async def read_file(self) -> str:
-        if "files" not in self.api.observes:
-            raise UnsureError("the profile has no route for files, so tasks that check one cannot be judged")
-        calls = self.conversation.tool_calls
-        writes = Writes.to(PATH, calls)
-        content = await self.api.file(self.run, PATH, calls)
+        content = await self.api.file(self.run, PATH, self.conversation)
         if content is None:
             raise UnsureError(f"the agent was not seen to write {PATH}, so the route is unconfirmed")
-        is_as_written = content.strip() in map(str.strip, writes.texts) or (
-            not writes.texts and content.strip(" \n.").lower() == WORD
-        )
+        return self.compare_file(content)
+
+    def compare_file(self, content: str) -> str:
+        written = Writes.to(PATH, self.conversation.tool_calls).texts
+        if written:
+            is_as_written = content.strip() in map(str.strip, written)
+        else:
+            is_as_written = content.strip(" \n.").lower() == WORD
         if not is_as_written:
             raise AttemptError(
                 f"{PATH} does not hold what the agent wrote. "
                 "Set routes.file or file_encoding in an API profile."
-            )
-        if self.conversation.answered and not calls:
-            raise AttemptError(
-                f"the agent wrote {PATH}, but no tool call was seen. "
-                "Set message.tool_calls in an API profile."
             )
         return f"{PATH} holds what the agent wrote"
 

@@ -1,5 +1,6 @@
 """What the gate needs of a server with agents, sessions and runs, whatever its routes are."""
 
+import itertools
 import json
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -93,12 +94,35 @@ class Conversation:
     """Whether the run has an assistant message."""
     unknown_content: str | None = None
     """The name of a kind of content that was not understood, and so may have been a tool call."""
+    hints_at_calls: bool = False
+    """Whether something other than a call shows that the run made one."""
     from_steps: int = 0
     """How many of the messages were made from the run's steps. The next run's conversation lacks them."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [call for message in self.messages for call in message.tool_calls]
+
+    @property
+    def last_replies(self) -> list[Message]:
+        """What follows the last input."""
+        replies = itertools.takewhile(lambda message: message.role != "user", reversed(self.messages))
+        return list(replies)[::-1]
+
+    @property
+    def doubt_about_calls(self) -> str | None:
+        """Why the run may have made tool calls that are not among its messages, and what mends that."""
+        if self.unknown_content:
+            return (
+                f"the server's messages hold content of the unknown kind {self.unknown_content[:40]!r}, "
+                "which may be a tool call. Name it under blocks in an API profile."
+            )
+        if self.hints_at_calls and not any(reply.tool_calls for reply in self.last_replies):
+            return (
+                "a run shows signs of tool calls, but its messages hold none. `hango-eval doctor` looks for "
+                "them. Set routes.steps or message.tool_calls in an API profile."
+            )
+        return None
 
     @property
     def ends_in_an_answer(self) -> bool:
@@ -209,8 +233,8 @@ class ServerApi(Protocol):
     async def conversation(self, last_run: Run) -> Conversation:
         """Everything said in the run's session, up to the end of that run."""
 
-    async def file(self, last_run: Run, path: str, calls: list[ToolCall]) -> str | None:
-        """A file as that run left it, or None if there is none. `calls` are the session's."""
+    async def file(self, last_run: Run, path: str, conversation: Conversation) -> str | None:
+        """A file as that run left it, or None if there is none."""
 
     async def usage(self, run: Run, expected: ExpectedUsage) -> Usage: ...
 

@@ -18,7 +18,7 @@ from hango_eval.errors import AttemptError
 from hango_eval.targets.server import DIGEST_LENGTH, Agent
 from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, Endpoint, KeyRejectedError, RefusedError
 from hango_eval.targets.server.fields import advice, folded
-from hango_eval.targets.server.pages import Pager
+from hango_eval.targets.server.pages import Pager, is_list
 
 # A server that takes ids there may call a slug malformed, instead of missing.
 _NOT_FOUND = (400, 422, *NO_SUCH_ROUTE)
@@ -99,7 +99,9 @@ class Agents:
                 raise
             log.debug("%s", error)
         with suppress(ValueError):
-            for agent_id in self._create.fields.values(jsonio.parse(conflict.body), "existing_id", str, int):
+            for agent_id in self._create.fields.of(jsonio.parse(conflict.body)).values(
+                "existing_id", str, int
+            ):
                 if agent_id:
                     return Agent(slug, agent_id)
         if self._replace:
@@ -126,11 +128,13 @@ class Agents:
             return None
         fields = self._find.fields
         document = self._find.document(reply)
-        if not pager.is_list(document) or fields.values(document, "id", str, int):
+        found = fields.of(document)
+        if not is_list(found) or found.values("id", str, int):
             return self._agent_in(self._find, reply, slug)
         # A server may ignore the filter, so the agent is picked by its slug and never by its place.
         listing = await pager.read(reply, slug=slug)
-        ids = {fields.read(item, "slug", str): fields.read(item, "id", str, int) for item in listing.items}
+        agents = map(fields.of, listing.items)
+        ids = {agent.read("slug", str): agent.read("id", str, int) for agent in agents}
         if ids.keys() - {slug}:
             self._listed = ids
         return Agent(slug, ids[slug]) if slug in ids else None
@@ -138,7 +142,7 @@ class Agents:
     def _agent_in(self, endpoint: Endpoint, reply: Reply, slug: str) -> Agent:
         """The agent in a reply, unless the reply shows that it is not the one that was asked for."""
         document = endpoint.document(reply)
-        agent_id = endpoint.fields.read(document, "id", str, int)
+        agent_id = endpoint.fields.of(document).read("id", str, int)
         for described in _objects_in(document):
             slugs = [value for key, value in described.items() if folded(key) == "slug"]
             if agent_id in described.values() and slugs and slug not in slugs:

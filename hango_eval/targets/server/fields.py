@@ -18,6 +18,8 @@ from hango_eval.errors import AttemptError
 
 NULL = type(None)
 _ABSENT = object()
+_UNUSED: tuple[Any, ...] = (None, "", [], {})
+_MOST_WRAPPERS = 3
 _TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
 _PLAIN_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*")
 # Protocol buffers put the enum's name before each value, as in RUN_STATE_FAILED.
@@ -25,6 +27,8 @@ _ENUM_PREFIX = re.compile(r"^(run|message)?(state|status|role)")
 
 Place = str | list[str] | None
 """An expression, a list of spellings, or None for a field that the server does not have."""
+Readings = dict[str, list[tuple[str, Any]]]
+"""For each field, the spellings that an object has, with their values."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -113,50 +117,23 @@ class Names:
         )
 
 
-class _Candidates(NamedTuple):
-    """Where one field may be, in objects that have one set of keys."""
+class _Spelling(NamedTuple):
+    """One of a field's usual spellings."""
 
-    spellings: list[tuple[str, str, list[str]]]
-    """Each spelling that begins with one of the keys, with that key and the rest of its path."""
-    at_top: list[tuple[str, str]]
-    """Those that are just the key. They are the only ones to try, unless a wrapper holds an object."""
-    wrappers: set[str]
-    """The keys that the others begin with."""
+    field: str
+    text: str
+    inner_keys: list[str]
+    """What follows its first key, folded. A spelling such as `function.name` has some."""
 
 
-class _Spellings:
-    """Finds every usual spelling of one field in an object."""
+class _Layout(NamedTuple):
+    """What to look at in objects that have one set of keys."""
 
-    def __init__(self, paths: Sequence[str], within: Sequence[str]) -> None:
-        prefixes = ["", *(f"{wrapper}." for wrapper in within)]
-        self._paths = [
-            (path, [folded(key) for key in f"{prefix}{path}".split(".")])
-            for path in paths
-            for prefix in prefixes
-        ]
-        # A server's objects have few sets of keys, so each set is matched only once.
-        self._candidates = functools.lru_cache(maxsize=256)(self._match)
-
-    def _match(self, keys: tuple[str, ...]) -> _Candidates:
-        spellings = [
-            (path, key, rest) for path, (first, *rest) in self._paths for key in keys if folded(key) == first
-        ]
-        at_top = [(path, key) for path, key, rest in spellings if not rest]
-        return _Candidates(spellings, at_top, {key for _, key, rest in spellings if rest})
-
-    def find(self, document: Any) -> list[tuple[str, Any]]:
-        if not isinstance(document, dict):
-            return []
-        spellings, at_top, wrappers = self._candidates(tuple(document))
-        for wrapper in wrappers:
-            if isinstance(document[wrapper], dict):
-                found = (
-                    (path, functools.reduce(_member, rest, document[key])) for path, key, rest in spellings
-                )
-                return [(path, value) for path, value in found if value is not _ABSENT]
-        if not at_top:
-            return []
-        return [(path, document[key]) for path, key in at_top]
+    spellings: list[tuple[str, _Spelling]]
+    """Each spelling that begins with one of the keys, with that key. A field's commonest comes first."""
+    wrappers: list[str]
+    kind_key: str | None
+    """The key whose value may name a wrapper, as in `{"type": "reply", "reply": {...}}`."""
 
 
 def _member(value: Any, folded_key: str) -> Any:
@@ -168,104 +145,167 @@ def _member(value: Any, folded_key: str) -> Any:
 
 
 class FieldReader:
-    """Reads the named fields of one kind of object, such as a route's reply or a stored message."""
+    """Knows where the named fields are in one kind of object, such as a route's reply or a stored message."""
 
     def __init__(
         self, places: Mapping[str, Place], source: str, setting: str | None, within: Sequence[str] = ()
     ) -> None:
         """Errors call the object `source`, and point to `setting` if a profile can change it.
 
-        Usual spellings are also looked for inside each key of `within`, since servers wrap their replies.
+        Servers wrap their replies, so usual spellings are also looked for under the keys in `within`, which
+        may be nested in any order.
         """
-        self._places = places
-        self._source = source
-        self._setting = setting
-        self._wrappers = {folded(key) for key in within}
-        self._expressions = {
+        self.places = places
+        self.source = source
+        self.wrappers = {folded(key) for path in within for key in path.split(".")}
+        self.expressions = {
             name: compile_field(place) for name, place in places.items() if place and isinstance(place, str)
         }
-        self._spellings = {
-            name: _Spellings(place, within) for name, place in places.items() if isinstance(place, list)
-        }
-        self._known_keys = {folded(key) for key in re.findall(r"\w+", repr(list(places.values())))}
+        self._usual = {name: place for name, place in places.items() if isinstance(place, list)}
+        self._setting = setting
+        # A server's objects have few sets of keys, so each set is matched only once.
+        self._layout = functools.lru_cache(maxsize=256)(self._match)
 
     def has(self, name: str) -> bool:
         """Whether the server has this field at all."""
-        return name in self._expressions or name in self._spellings
+        return name in self._usual or name in self.expressions
 
     def is_usual(self, name: str) -> bool:
         """Whether the field is read by its usual spellings, because no profile says where it is."""
-        return name in self._spellings
+        return name in self._usual
 
-    def readings(self, document: Any, name: str) -> list[tuple[str, Any]]:
-        """Each spelling of the field that the document has, with its value. The commonest comes first."""
-        if name in self._spellings:
-            return self._spellings[name].find(document)
-        if name not in self._expressions:
-            return []
+    @functools.cached_property
+    def known_keys(self) -> set[str]:
+        return {folded(key) for key in re.findall(r"\w+", repr(list(self.places.values())))}
+
+    def of(self, document: Any) -> "Record":
+        """The fields of one such object."""
+        found: Readings = {}
+        if isinstance(document, dict) and self._collect(document, found, _MOST_WRAPPERS):
+            for name, readings in found.items():
+                readings.sort(key=lambda reading: self._usual[name].index(reading[0]))
+        return Record(self, document, found)
+
+    def _match(self, keys: tuple[str, ...]) -> _Layout:
+        spellings = []
+        for name, texts in self._usual.items():
+            for text in texts:
+                first, *inner_keys = map(folded, text.split("."))
+                spelling = _Spelling(name, text, inner_keys)
+                spellings += [(key, spelling) for key in keys if folded(key) == first]
+        wrappers = [key for key in keys if folded(key) in self.wrappers]
+        kind_key = next((key for key in keys if key in ("type", "kind") and self.wrappers), None)
+        return _Layout(spellings, wrappers, kind_key)
+
+    def _collect(self, document: dict[str, Any], found: Readings, depth: int) -> bool:
+        """Add the object's readings to `found`, and then its wrappers'. Returns whether it had a wrapper."""
+        spellings, wrappers, kind_key = self._layout(tuple(document))
+        for key, (name, text, inner_keys) in spellings:
+            value = functools.reduce(_member, inner_keys, document[key]) if inner_keys else document[key]
+            if value is not _ABSENT:
+                found.setdefault(name, []).append((text, value))
+        kind = document[kind_key] if kind_key else None
+        if isinstance(kind, str) and kind in document and kind not in wrappers:
+            wrappers = [*wrappers, kind]
+        had_wrapper = False
+        for key in wrappers if depth else ():
+            if isinstance(document[key], dict):
+                self._collect(document[key], found, depth - 1)
+                had_wrapper = True
+        return had_wrapper
+
+    def advice(self, name: str) -> str:
+        return advice(self._setting and f"{self._setting}.{name}")
+
+
+class Record:
+    """One object from a server, with the fields that a `FieldReader` found in it."""
+
+    __slots__ = ("_found", "document", "fields")
+
+    def __init__(self, fields: FieldReader, document: Any, found: Readings) -> None:
+        self.fields = fields
+        self.document = document
+        self._found = found
+
+    def readings(self, name: str) -> Sequence[tuple[str, Any]]:
+        """Each spelling of the field that the object has, with its value. The commonest comes first."""
+        if name not in self.fields.expressions:
+            return self._found.get(name, ())
         try:
-            value = self._expressions[name](document)
+            value = self.fields.expressions[name](self.document)
         except ValueError:
-            raise self.fault(document, name, "cannot be read with") from None
-        return [] if value is _ABSENT else [(str(self._places[name]), value)]
+            raise self.fault(name, "cannot be read with") from None
+        return () if value is _ABSENT else [(str(self.fields.places[name]), value)]
 
-    def values(self, document: Any, name: str, *types: type) -> list[Any]:
+    def values(self, name: str, *types: type) -> Sequence[Any]:
         """The readings that are of one of `types`, for a field whose readings need not agree."""
-        readings = self.readings(document, name)
-        if not readings:
-            return []
-        return [value for _, value in readings if type(value) in types]
+        readings = self.readings(name)
+        return [value for _, value in readings if type(value) in types] if readings else ()
+
+    def ids(self, name: str) -> list[str]:
+        """The id under the field's commonest spelling. A wrapper and the thing in it may each have one."""
+        ids = []
+        commonest = None
+        for spelling, value in self.readings(name):
+            if type(value) in (str, int) and value != "" and commonest in (None, spelling):
+                commonest = spelling
+                ids.append(str(value))
+        return ids
 
     def read(
-        self,
-        document: Any,
-        name: str,
-        *types: type,
-        may_be_absent: bool = False,
-        meaning: Callable[[Any], Any] = str,
+        self, name: str, *types: type, may_be_absent: bool = False, meaning: Callable[[Any], Any] = str
     ) -> Any:
         """The field, which must be one of `types`. One that the profile sets to null reads as None.
 
         Two readings agree if `meaning` gives the same for both.
         """
-        readings = self.readings(document, name) if self.has(name) else [(name, None)]
+        readings = self.readings(name)
+        if not readings:
+            if may_be_absent or not self.fields.has(name):
+                return None
+            raise self.fault(name, "has no")
+        if len(readings) == 1 and type(readings[0][1]) in types:
+            return readings[0][1]
         fitting = [reading for reading in readings if type(reading[1]) in types]
-        if len(fitting) > 1:
-            # Go writes a field that it does not use as null or as empty.
-            fitting = [reading for reading in fitting if reading[1] not in (None, "", [], {})] or fitting[:1]
-            if len({meaning(value) for _, value in fitting}) > 1:
-                raise self.disagreement(name, [spelling for spelling, _ in fitting])
-        if fitting and (fitting[0][1] is not None or len(readings) == 1):
+        # Go writes a field that it does not use as null or as empty.
+        fitting = [reading for reading in fitting if reading[1] not in _UNUSED] or fitting[:1]
+        if len({meaning(value) for _, value in fitting}) > 1:
+            raise self.disagreement(name, [spelling for spelling, _ in fitting])
+        if fitting and fitting[0][1] is not None:
             return fitting[0][1]
         if any(self._is_misfit(spelling, value) for spelling, value in readings):
-            raise self.fault(document, name, f"does not have {_TYPE_NAMES[types[0]]} at")
+            raise self.fault(name, f"does not have {_TYPE_NAMES[types[0]]} at")
         if not may_be_absent and not fitting:
-            raise self.fault(document, name, "has no")
+            raise self.fault(name, "has no")
         return None
 
     def _is_misfit(self, spelling: str, value: Any) -> bool:
-        is_wrapper = isinstance(value, dict) and folded(spelling) in self._wrappers
-        return value not in (None, "", [], {}) and not is_wrapper
+        is_wrapper = isinstance(value, dict) and folded(spelling) in self.fields.wrappers
+        return value not in _UNUSED and not is_wrapper
 
-    def unread(self, document: Any) -> dict[str, Any]:
-        """What the document and its wrappers hold under keys that no field reads."""
+    def unread(self) -> dict[str, Any]:
+        """What the object and its wrappers hold under keys that no field reads."""
+        return self._unread_in(self.document) if isinstance(self.document, dict) else {}
+
+    def _unread_in(self, members: dict[str, Any]) -> dict[str, Any]:
         left: dict[str, Any] = {}
-        for key, value in document.items() if isinstance(document, dict) else ():
-            if folded(key) in self._wrappers and isinstance(value, dict):
-                left |= self.unread(value)
-            elif folded(key) not in self._known_keys:
+        for key, value in members.items():
+            name = folded(key)
+            if isinstance(value, dict) and (name in self.fields.wrappers or key == members.get("type")):
+                left |= self._unread_in(value)
+            elif name not in self.fields.known_keys:
                 left[key] = value
         return left
 
-    def fault(self, document: Any, name: str, problem: str) -> AttemptError:
-        place = self._places.get(name) or name
-        shown = place if isinstance(place, str) else place[0]
-        holds = brief(outline(document), 200) or "no object"
-        return AttemptError(f"{self._source} {problem} {shown!r}; it holds {holds}.{self.advice(name)}")
+    def fault(self, name: str, problem: str) -> AttemptError:
+        fields = self.fields
+        place = fields.places.get(name) or name
+        if isinstance(place, list):
+            place = name if name in place else place[0]
+        holds = brief(outline(self.document), 200) or "no object"
+        return AttemptError(f"{fields.source} {problem} {place!r}; it holds {holds}.{fields.advice(name)}")
 
     def disagreement(self, name: str, spellings: Sequence[str]) -> AttemptError:
         both = " and ".join(map(repr, spellings))
-        return AttemptError(f"{self._source} has {both}, which disagree.{self.advice(name)}")
-
-    def advice(self, name: str) -> str:
-        return advice(self._setting and f"{self._setting}.{name}")
+        return AttemptError(f"{self.fields.source} has {both}, which disagree.{self.fields.advice(name)}")

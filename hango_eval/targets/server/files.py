@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from hango_eval._util import jsonio
 from hango_eval._util.http import Reply
@@ -17,7 +16,7 @@ from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import ToolCall
 from hango_eval.targets.server import Run
 from hango_eval.targets.server.endpoint import Endpoint, RefusedError
-from hango_eval.targets.server.fields import NULL, advice
+from hango_eval.targets.server.fields import NULL, Record, advice
 from hango_eval.targets.server.pages import Pager
 
 _WRITING_TOOL = re.compile(r"write|edit|create|append|save", re.IGNORECASE)
@@ -92,14 +91,14 @@ class Files:
                 return None
             if not endpoint.variables & {"file_id", "path"}:
                 self._has_read_one = True
-                return self._content(entry, path, writes, must_have_content=True)
+                return self._content(self._fields.of(entry.document), path, writes, must_have_content=True)
             if "file_id" in endpoint.variables:
-                file_id = self._listing.fields.read(entry, "id", str, int)
+                file_id = entry.read("id", str, int)
         reply = await endpoint.send(path=path, file_id=file_id, **run.variables)
         if reply.status == 404 and not self._listing:
             if writes.happened and not self._has_read_one and run.state == "succeeded":
                 raise RefusedError(
-                    f"the agent wrote {path}, but {endpoint.title} has found no file yet "
+                    f"the agent seems to have written {path}, but {endpoint.title} has found no file yet "
                     f"({reply.describe()}). `hango-eval doctor` looks for the route."
                     + advice(endpoint.setting),
                     reply,
@@ -110,17 +109,16 @@ class Files:
             self.encoding = "raw"
             content = reply.body.decode(errors="replace")
         else:
-            content = self._content(endpoint.document(reply), path, writes)
+            content = self._content(self._fields.of(endpoint.document(reply)), path, writes)
         self._has_read_one = True
         return content
 
-    async def _entry(self, listing: Endpoint, run: Run, path: str, writes: Writes) -> Any:
+    async def _entry(self, listing: Endpoint, run: Run, path: str, writes: Writes) -> Record | None:
         """The file's entry in the list of the session's files, or None if it has none."""
-        pager = Pager(listing)
-        entries = (await pager.read(await pager.first(**run.variables), **run.variables)).items
-        for entry in entries:
+        entries = (await Pager(listing).whole(**run.variables)).items
+        for entry in map(listing.fields.of, entries):
             # An entry may have a short name beside its path, so only the commonest spelling is compared.
-            named = listing.fields.values(entry, "path", str) or [listing.fields.read(entry, "path", str)]
+            named = entry.values("path", str) or [entry.read("path", str)]
             if absolute(named[0] or "") == absolute(path):
                 return entry
         if writes.happened and run.state == "succeeded":
@@ -144,42 +142,38 @@ class Files:
         # Go labels JSON as plain text unless it is told otherwise.
         document = jsonio.parsed_if_json(body)
         return not isinstance(document, dict | list) or (
-            path.endswith(".json") and not self._fields.readings(document, "content")
+            path.endswith(".json") and not self._fields.of(document).readings("content")
         )
 
-    def _content(self, document: Any, path: str, writes: Writes, *, must_have_content: bool = False) -> str:
-        fields = self._fields
+    def _content(self, file: Record, path: str, writes: Writes, *, must_have_content: bool = False) -> str:
         name = posixpath.basename(path)
-        if any(named and posixpath.basename(named) != name for named in fields.values(document, "path", str)):
+        if any(named and posixpath.basename(named) != name for named in file.values("path", str)):
             raise AttemptError(
                 f"{self._endpoint.title} gave another file when asked for {path}."
                 + advice(self._endpoint.setting)
             )
         # Go leaves out an empty file's content, or writes it as null.
-        is_empty = fields.values(document, "size", int) == [0] or (
-            not must_have_content
-            and bool(fields.values(document, "path", str))
-            and not fields.unread(document)
+        is_empty = file.values("size", int) == [0] or (
+            not must_have_content and bool(file.values("path", str)) and not file.unread()
         )
-        content = fields.read(document, "content", str, list, NULL, may_be_absent=is_empty) or ""
+        content = file.read("content", str, list, NULL, may_be_absent=is_empty) or ""
         if isinstance(content, list):
             if not all(isinstance(line, str) for line in content):
-                raise fields.fault(document, "content", "does not have text at")
+                raise file.fault("content", "does not have text at")
             return "\n".join(content)
-        if not content or self._encoding_of(document, content, path, writes) != "base64":
+        if not content or self._encoding_of(file, content, path, writes) != "base64":
             return str(content)
-        decoded = _from_base64(content)
+        decoded = _from_base64("".join(content.splitlines()))
         if decoded is None:
-            raise fields.fault(document, "content", "does not have base64 at")
+            raise file.fault("content", "does not have base64 at")
         return decoded.decode(errors="replace")
 
-    def _encoding_of(self, document: Any, content: str, path: str, writes: Writes) -> str:
-        fields = self._fields
-        if fields.is_usual("content"):
-            labels = [name for name, value in fields.readings(document, "content") if value == content]
+    def _encoding_of(self, file: Record, content: str, path: str, writes: Writes) -> str:
+        if self._fields.is_usual("content"):
+            labels = [name for name, value in file.readings("content") if value == content]
             if labels[0].endswith("64"):
                 return "base64"
-        for label in filter(None, fields.values(document, "encoding", str)):
+        for label in filter(None, file.values("encoding", str)):
             return "base64" if "64" in label else "text"
         if self._stated:
             return self._stated

@@ -5,20 +5,22 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from httpx_sse import ServerSentEvent
 
 from hango_eval._util import jsonio
 from hango_eval._util.http import Service
+from hango_eval._util.jsonio import Json
 from hango_eval.errors import AttemptError
-from hango_eval.records.transcript import Observation, State, ToolCall, Usage
+from hango_eval.records.transcript import Observation, State, Usage
 from hango_eval.settings import Settings
 from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, failure_text
 from hango_eval.targets.server.agents import Agents
 from hango_eval.targets.server.endpoint import Endpoint
 from hango_eval.targets.server.events import EventStream, News
-from hango_eval.targets.server.fields import Names, advice, folded
+from hango_eval.targets.server.fields import Names, Record, advice, folded
 from hango_eval.targets.server.files import Files, Writes
 from hango_eval.targets.server.messages import MessageReader
 from hango_eval.targets.server.pages import Listing, Pager
@@ -41,13 +43,24 @@ def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[],
     )
 
 
-def _id_in(endpoint: Endpoint, document: Any, own_name: str) -> Any:
+class NoRunStartedError(AttemptError):
+    """The server stored the input as a message, and waits for another request to run it."""
+
+
+def _id_in(record: Record, collection: str) -> Any:
     """A reply may hold other things' ids too. A wrong one is never silent, since nothing is found by it."""
-    readings = [reading for reading in endpoint.fields.readings(document, "id") if reading[1]]
-    for _, value in sorted(readings, key=lambda reading: reading[0] != own_name):
-        if type(value) in (str, int):
-            return value
-    return endpoint.fields.read(document, "id", str, int)
+    for value in filter(None, record.values("id", str, int)):
+        return value
+    if record.fields.is_usual("id"):
+        # In Google's style a thing has no id, but a name that ends in one, such as `runs/123`.
+        for text in jsonio.leaves(record.document):
+            if found := re.fullmatch(rf"(?:\S+/)?{collection}/([^/\s]+)", text):
+                return found[1]
+    return record.read("id", str, int)
+
+
+def _names_a_run(message: Record) -> bool:
+    return any(value and spelling != "id" for spelling, value in message.readings("id"))
 
 
 class HangoApi:
@@ -68,7 +81,8 @@ class HangoApi:
         self.meter = UsageMeter(self.routes["usage"], profile.usage_delay) if "usage" in self.routes else None
         self._pager = Pager(self.routes["messages"])
         self._messages = MessageReader(profile, self.routes["messages"].title, from_profile=True)
-        self._states = Names(profile.states)
+        self.message_fields = self._messages.fields
+        self.states = Names(profile.states)
         events = [profile.state_event] if isinstance(profile.state_event, str) else profile.state_event
         self._state_events = set(map(folded, events))
 
@@ -104,34 +118,33 @@ class HangoApi:
         document = await endpoint.fetch(agent_id=agent.id, slug=agent.slug)
         if isinstance(document, dict) and document.get("agent_id", agent.id) in (None, ""):
             raise AttemptError(f"{endpoint.title} made a session with no agent.{advice(endpoint.setting)}")
-        return cast(str, _id_in(endpoint, document, "session_id"))
+        return cast(str, _id_in(endpoint.fields.of(document), "sessions"))
 
     async def start_run(
         self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
     ) -> Run:
+        values: Json = {"agent_id": agent.id, "slug": agent.slug, "session_id": session_id, "input": text}
+        # Without an idempotency key, a retry could repeat the input or start a second paid run.
+        if storing := self.routes.get("add_input"):
+            has_key = "key" in storing.variables
+            storing.expect_success(await storing.send(at_most_once=not has_key, key=f"{key}-input", **values))
         endpoint = self.routes["start_run"]
-        fields = endpoint.fields
-        reply = await endpoint.send(
-            headers,
-            # Without an idempotency key, a retry could start a second paid run.
-            at_most_once="key" not in endpoint.variables,
-            agent_id=agent.id,
-            slug=agent.slug,
-            session_id=session_id,
-            input=text,
-            key=key,
-        )
-        document = endpoint.document(reply)
+        reply = await endpoint.send(headers, at_most_once="key" not in endpoint.variables, key=key, **values)
+        started = endpoint.fields.of(endpoint.document(reply))
+        if started.values("role", str) and not _names_a_run(started):
+            settings = "routes.add_input and routes.start_run"
+            raise NoRunStartedError(f"{endpoint.title} gave a message, and no run.{advice(settings)}")
         if session_id == "":
-            session_id = fields.read(document, "session_id", str, int)
-        run = Run(str(_id_in(endpoint, document, "run_id")), session_id, reply.sent_at, agent)
+            session_id = started.read("session_id", str, int)
+        run = Run(str(_id_in(started, "runs")), session_id, reply.sent_at, agent)
         run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
         with suppress(AttemptError):  # A server need not describe the run here.
-            run.trace_id = fields.read(document, "trace_id", str, may_be_absent=True) or None
-            name = fields.read(document, "state", str, meaning=self._states.get)
-            run.queued = self._states.get(name) == "queued"
+            run.trace_id = started.read("trace_id", str, may_be_absent=True) or None
+            name = started.read("state", str, meaning=self.states.get)
+            state = self.states.get(name)
+            run.queued = state == "queued"
             # A bare "success" may only mean that the request was taken, so it is not believed here.
-            if self._states.get(name) == "succeeded" and name != "success" and run.trace_id:
+            if state == "succeeded" and name != "success" and run.trace_id:
                 run.state = "succeeded"
                 run.ended_at = time.monotonic()
         return run
@@ -140,7 +153,7 @@ class HangoApi:
         endpoint = self.routes["read_run"]
         run = Run(run_id, "", time.monotonic())
         document = await endpoint.fetch(**run.variables)
-        run.session_id = endpoint.fields.read(document, "session_id", str, int)
+        run.session_id = endpoint.fields.of(document).read("session_id", str, int)
         if "agent_id" in self.routes["messages"].variables and isinstance(document, dict):
             run.agent = Agent("", document.get("agent_id", ""))
         return run
@@ -161,7 +174,7 @@ class HangoApi:
     def news_in(self, event: ServerSentEvent) -> News:
         """An event may carry the run's state in its data, or be named after it, as `run.succeeded` is."""
         name = folded(self.name_of(event))
-        state = self._states.get(name.removeprefix("run")) if name.startswith("run") else None
+        state = self.states.get(name.removeprefix("run")) if name.startswith("run") else None
         if name in self._state_events:
             state = self.state_in(event)
             if state is None and name.endswith(("done", "end", "ended")):
@@ -173,7 +186,7 @@ class HangoApi:
     def name_of(self, event: ServerSentEvent) -> str:
         """A server that names no event keeps the kind in its data."""
         if event.event == "message" and "message" not in self._state_events:
-            names = self.routes["events"].fields.values(jsonio.parsed_if_json(event.data), "name", str)
+            names = self.routes["events"].fields.of(jsonio.parsed_if_json(event.data)).values("name", str)
             return str(names[0]) if names else "state"
         return event.event
 
@@ -181,35 +194,34 @@ class HangoApi:
         data = jsonio.parsed_if_json(event.data)
         with suppress(AttemptError):
             names = (
-                [data] if isinstance(data, str) else self.routes["events"].fields.values(data, "state", str)
+                [data]
+                if isinstance(data, str)
+                else self.routes["events"].fields.of(data).values("state", str)
             )
-            return next(filter(None, map(self._states.get, names)), None)
+            return next(filter(None, map(self.states.get, names)), None)
         return None
 
-    def _state_of(self, endpoint: Endpoint, document: Any) -> str:
+    def _state_of(self, described: Record) -> str:
         """The first reading must be a known state, and no other may be a different one."""
-        fields = endpoint.fields
-        name = next(filter(None, fields.values(document, "state", str)), None)
-        name = name or fields.read(document, "state", str)
-        state = self._states.get(name)
+        name = next(filter(None, described.values("state", str)), None) or described.read("state", str)
+        state = self.states.get(name)
         if state is None:
-            raise AttemptError(f"{endpoint.title} gave the unknown state {name[:40]!r}.{advice('states')}")
-        fields.read(document, "state", str, meaning=lambda other: self._states.get(other) or state)
+            title = self.routes["read_run"].title
+            raise AttemptError(f"{title} gave the unknown state {name[:40]!r}.{advice('states')}")
+        described.read("state", str, meaning=lambda other: self.states.get(other) or state)
         return state
 
     async def _refresh(self, run: Run) -> None:
         endpoint = self.routes["read_run"]
-        fields = endpoint.fields
         reply = await endpoint.send(**run.variables)
-        document = endpoint.document(reply)
-        state = self._state_of(endpoint, document)
-        run.trace_id = fields.read(document, "trace_id", str, may_be_absent=True) or run.trace_id
+        described = endpoint.fields.of(endpoint.document(reply))
+        state = self._state_of(described)
+        run.trace_id = described.read("trace_id", str, may_be_absent=True) or run.trace_id
         run.seen(queued=state == "queued", at=reply.sent_at)
         run.state = None if state in ("live", "queued") else cast(State, state)
         if state in ("failed", "cancelled"):
             with suppress(AttemptError):  # An account that cannot be read must not hide the failure.
-                accounts = fields.values(document, "failure", str, dict)
-                run.failure = failure_text(next(filter(None, accounts), None))
+                run.failure = failure_text(next(filter(None, described.values("failure", str, dict)), None))
 
     async def cancel(self, run: Run) -> None:
         endpoint = self.routes.get("cancel_run")
@@ -233,10 +245,10 @@ class HangoApi:
         return conversation
 
     async def stored_messages(self, run: Run, query: str = "") -> Listing:
-        return await self._pager.read(await self._pager.first(query, **run.variables), query, **run.variables)
+        return await self._pager.whole(query, **run.variables)
 
     def read_messages(self, listing: Listing, last_run: Run) -> Conversation:
-        return self._messages.read(self._messages.in_order(listing.pages), last_run.id)
+        return self._messages.read_pages(listing.pages, last_run.id)
 
     def _check_whole(self, conversation: Conversation, listing: Listing) -> None:
         """Where nothing marks the last page, only the conversation itself can show that it was cut short."""
@@ -251,9 +263,13 @@ class HangoApi:
                 f"so some may be unread.{endpoint.fields.advice('next_cursor')}"
             )
 
-    async def file(self, last_run: Run, path: str, calls: list[ToolCall]) -> str | None:
+    async def file(self, last_run: Run, path: str, conversation: Conversation) -> str | None:
         assert self.files
-        return await self.files.read(last_run, path, Writes.to(path, calls))
+        writes = Writes.to(path, conversation.tool_calls)
+        if conversation.doubt_about_calls:
+            # An unseen call may have written it, so a route that finds no file at all is not believed.
+            writes = replace(writes, happened=True)
+        return await self.files.read(last_run, path, writes)
 
     async def usage(self, run: Run, expected: ExpectedUsage) -> Usage:
         return await self.meter.read(run, expected) if self.meter else Usage()

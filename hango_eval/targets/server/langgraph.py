@@ -13,7 +13,7 @@ from httpx_sse import ServerSentEvent
 from hango_eval._util.http import Reply, Service
 from hango_eval._util.log import log
 from hango_eval.errors import AttemptError, NoVerdictError, UsageError, did_you_mean
-from hango_eval.records.transcript import Observation, State, ToolCall, Usage
+from hango_eval.records.transcript import Observation, State, Usage
 from hango_eval.settings import Settings
 from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, failure_text
 from hango_eval.targets.server.endpoint import refuse_if_unauthorised, retry_or_stop
@@ -54,7 +54,7 @@ class Assistants:
                 f"({endpoint.title}: {reply.describe()}). Check the address."
             )
         found = listed(endpoint, endpoint.document(reply))
-        self._graphs = sorted({endpoint.fields.read(assistant, "graph_id", str) for assistant in found})
+        self._graphs = sorted({endpoint.fields.of(assistant).read("graph_id", str) for assistant in found})
 
     async def upsert(self, slug: str, definition: dict[str, Any]) -> str:
         rest = dict(definition)
@@ -68,7 +68,7 @@ class Assistants:
         assistant_id = str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(body, sort_keys=True)))
         endpoint = self._routes.create_assistant
         created = await endpoint.fetch(body=body | {"assistant_id": assistant_id, "if_exists": "do_nothing"})
-        return cast(str, endpoint.fields.read(created, "assistant_id", str))
+        return cast(str, endpoint.fields.of(created).read("assistant_id", str))
 
     def _graph(self, wanted: Any) -> Any:
         if wanted is None and len(self._graphs) == 1:
@@ -124,7 +124,7 @@ class Starter:
             return endpoint.document(reply)
 
         document = await retry_or_stop(self._routes.service, endpoint.title, one_try)
-        run_id = endpoint.fields.read(document, "run_id", str)
+        run_id = endpoint.fields.of(document).read("run_id", str)
         return Run(run_id, thread_id, self._sent_at[key], queued=document.get("status") == "pending")
 
     async def _find(self, thread_id: str, key: str) -> dict[str, Any] | None:
@@ -228,7 +228,7 @@ class LangGraphApi:
         endpoint = self._routes.read_run
         reply = await endpoint.send(thread_id=run.session_id, run_id=run.id)
         document = endpoint.document(reply)
-        status = endpoint.fields.read(document, "status", str)
+        status = endpoint.fields.of(document).read("status", str)
         run.seen(queued=status == "pending", at=reply.sent_at)
         if status in ("pending", "running"):
             return
@@ -248,7 +248,7 @@ class LangGraphApi:
 
     def _duration(self, run: Any) -> float:
         endpoint = self._routes.read_run
-        began, ended = (endpoint.fields.read(run, name, str) for name in ("created_at", "updated_at"))
+        began, ended = (endpoint.fields.of(run).read(name, str) for name in ("created_at", "updated_at"))
         try:
             return max(0.0, (datetime.fromisoformat(ended) - datetime.fromisoformat(began)).total_seconds())
         except (ValueError, TypeError):
@@ -278,7 +278,7 @@ class LangGraphApi:
         # The run ended before it stored its input, so any answer there is an earlier run's.
         return Conversation(thread.conversation.messages, len(thread.conversation.messages))
 
-    async def file(self, last_run: Run, path: str, calls: list[ToolCall]) -> str | None:
+    async def file(self, last_run: Run, path: str, conversation: Conversation) -> str | None:
         return (await self._threads.get(last_run.session_id)).file(path)
 
     async def usage(self, run: Run, expected: ExpectedUsage) -> Usage:

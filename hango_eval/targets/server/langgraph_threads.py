@@ -110,7 +110,7 @@ class Thread:
     @cached_property
     def conversation(self) -> Conversation:
         # LangChain lists every call in `tool_calls`, so a block of an unknown kind hides none.
-        return replace(_READER.read(self.messages, ""), unknown_content=None)
+        return replace(_READER.read(self.messages, ""), unknown_content=None, hints_at_calls=False)
 
     def has(self, key: str) -> bool:
         return any(message.get("id") == input_id(key) for message in self.messages)
@@ -193,7 +193,7 @@ class Threads:
     async def create(self) -> str:
         endpoint = self._routes.create_thread
         created = await endpoint.fetch(body={"thread_id": str(uuid.uuid4()), "if_exists": "do_nothing"})
-        return cast(str, endpoint.fields.read(created, "thread_id", str))
+        return cast(str, endpoint.fields.of(created).read("thread_id", str))
 
     def add_run(self, thread_id: str, run_id: str, key: str) -> None:
         self.keys.setdefault(thread_id, {})[run_id] = key
@@ -205,7 +205,7 @@ class Threads:
     async def fetch(self, thread_id: str) -> Thread:
         endpoint = self._routes.read_thread
         document = await endpoint.fetch(thread_id=thread_id)
-        status = endpoint.fields.read(document, "status", str)
+        status = endpoint.fields.of(document).read("status", str)
         thread = Thread(_values(document), status, bool(document.get("interrupts")), document.get("error"))
         if thread.messages and not all(map(thread.has, self.keys.get(thread_id, {}).values())):
             thread.restore(await self._every_message(thread_id))

@@ -4,9 +4,12 @@ Reading too little is the danger, since a forbidden call on an unread page would
 further page must lead to one, or it is an error.
 """
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -14,7 +17,7 @@ from hango_eval._util import jsonio
 from hango_eval._util.http import MAX_REPLY_MEGABYTES, Reply
 from hango_eval.errors import AttemptError
 from hango_eval.targets.server.endpoint import Endpoint
-from hango_eval.targets.server.fields import NULL, advice
+from hango_eval.targets.server.fields import NULL, Record, advice
 
 MAX_PAGES = 10_000
 
@@ -23,6 +26,7 @@ _CURSOR_PARAMETERS = ("cursor", "page_token", "pageToken", "next_token", "after"
 _LAST_ID_PARAMETERS = ("after", "after_id", "starting_after", "after_seq", "cursor", "before", "before_id")
 _SIGN_OF_MORE = re.compile(r"next|more|cursor|continu|page_?token|remaining", re.IGNORECASE)
 _SIGN_OF_EARLIER = re.compile(r"prev|start|first", re.IGNORECASE)
+_USUAL_PAGE_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
 _NEXT_LINK = re.compile(r'<([^>]*)>[^,]*rel="?next')
 
 
@@ -46,13 +50,32 @@ class _Page:
     """One reply, and what it says about the rest of the list."""
 
     reply: Reply
-    document: Any
+    record: Record
     items: list[Any]
     cursors: list[tuple[str, Any]]
     """Each cursor that leads on, with the name that it came under."""
     has_more: bool | None
     """None if it does not say."""
     marks_its_end: bool
+
+
+def is_list(reply: Record) -> bool:
+    return isinstance(reply.document, list) or bool(reply.values("items", list, NULL))
+
+
+def positions_rise(items: Iterable[Record]) -> bool:
+    """Whether the items may be oldest first, by their numbers or times."""
+    positions = (item.values("position", int, float, str) for item in items)
+    numbers = (_as_number(found[0]) for found in positions if found)
+    return all(first <= second for first, second in itertools.pairwise(filter(None, numbers)))
+
+
+def _as_number(position: float | str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        return float(position)
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(str(position)).timestamp()
+    return None
 
 
 class Pager:
@@ -65,18 +88,19 @@ class Pager:
         self._fields = endpoint.fields
         self._parameter: str | None = None
         self._marks_pages = False
-
-    def is_list(self, document: Any) -> bool:
-        return isinstance(document, list) or bool(self._fields.values(document, "items", list, NULL))
+        self._longest_page = 0
 
     async def first(self, query: str = "", **values: Any) -> Reply:
         return await self._endpoint.send(query=query, cursor="", offset=0, **values)
+
+    async def whole(self, query: str = "", **values: Any) -> Listing:
+        return await self.read(await self.first(query, **values), query, **values)
 
     async def read(self, reply: Reply, query: str = "", **values: Any) -> Listing:
         """The whole list whose first page is `reply`. `query` goes with each further request."""
         page: _Page | None = self._page(reply, 0, None)
         assert page
-        listing = Listing(first_reply=page.document)
+        listing = Listing(first_reply=page.record.document)
         identified: dict[str, Any] = {}
         count = size = 0
         while page:
@@ -86,6 +110,7 @@ class Pager:
             size += len(page.reply.body)
             self._check_limits(len(listing.pages), size)
             self._marks_pages |= page.marks_its_end or bool(page.cursors)
+            self._longest_page = max(self._longest_page, len(page.items))
             page = await self._next(page, count, identified, query, values)
         listing.end_is_certain = self._marks_pages or "offset" in self._endpoint.variables
         return listing
@@ -100,15 +125,16 @@ class Pager:
     def _page(self, reply: Reply, count_before: int, cursor_sent: Any) -> _Page:
         fields = self._fields
         document = self._endpoint.document(reply)
-        if fields.is_usual("items") and isinstance(document, list):
-            items = document
+        record = fields.of(document)
+        # Go writes an empty list as null, or leaves it out.
+        if fields.is_usual("items") and isinstance(document, list | None):
+            items = document or []
         else:
-            # Go writes an empty list as null, or leaves it out.
-            items = fields.read(document, "items", list, NULL, may_be_absent=count_before > 0) or []
+            items = record.read("items", list, NULL, may_be_absent=count_before > 0 or document == {}) or []
 
-        cursors = fields.readings(document, "next_cursor")
+        cursors = list(record.readings("next_cursor"))
         if fields.has("next_cursor") and not fields.is_usual("next_cursor"):
-            fields.read(document, "next_cursor", str, int, NULL, may_be_absent=True)
+            record.read("next_cursor", str, int, NULL, may_be_absent=True)
         if link := _NEXT_LINK.search(reply.headers.get("link", "")):
             cursors.append(("next", link[1]))
         if "x-next-cursor" in reply.headers:
@@ -120,53 +146,63 @@ class Pager:
             # A server may echo the cursor that it was sent.
             if cursor != cursor_sent or (name != "cursor" and (items or not count_before))
         ]
-        has_more = self._has_more(reply, document, count_before + len(items))
-        return _Page(reply, document, items, leading_on, has_more, bool(cursors) or has_more is not None)
+        has_more = self._has_more(reply, record, count_before + len(items))
+        return _Page(reply, record, items, leading_on, has_more, bool(cursors) or has_more is not None)
 
-    def _has_more(self, reply: Reply, document: Any, count: int) -> bool | None:
+    def _has_more(self, reply: Reply, record: Record, count: int) -> bool | None:
         """True if any flag or count says so, since it is safer to look for a page than to miss one."""
-        fields = self._fields
-        signs: list[bool] = fields.values(document, "has_more", bool)
-        if self._total_counts_items(document):
-            signs += [total > count for total in fields.values(document, "total", int)]
+        signs: list[bool] = list(record.values("has_more", bool))
+        if self._total_counts_items(record):
+            signs += [total > count for total in record.values("total", int)]
         if (total := reply.headers.get("x-total-count", "")[:18]).isdecimal():
             signs.append(int(total) > count)
-        for number in fields.values(document, "page", int):
-            signs += [number < pages for pages in fields.values(document, "total_pages", int)]
+        for number in record.values("page", int):
+            signs += [number < pages for pages in record.values("total_pages", int)]
         return any(signs) if signs else None
 
-    def _total_counts_items(self, document: Any) -> bool:
-        fields = self._fields
-        if not self._lists_amounts or not fields.is_usual("total"):
+    def _total_counts_items(self, record: Record) -> bool:
+        if not self._lists_amounts or not self._fields.is_usual("total"):
             return True
-        return any(fields.values(document, name, int) for name in ("page", "page_size"))
+        return any(record.values(name, int) for name in ("page", "page_size"))
 
     async def _next(
         self, page: _Page, count: int, identified: dict[str, Any], query: str, values: dict[str, Any]
     ) -> _Page | None:
         """The page after `page`, or None at the end of the list."""
         endpoint = self._endpoint
-        if not self._leads_on(page):
+        is_promised = self._leads_on(page)
+        if not is_promised and not self._may_be_cut_short(page, query):
             return None
         for tried, (parameter, cursor) in enumerate(self._ways_on(page, count)):
             own_query = "&".join(filter(None, [query, _as_query(parameter, cursor)]))
             reply = await endpoint.send(query=own_query, cursor=cursor, offset=count, **values)
-            if not parameter or reply.status not in (400, 404, 422):
+            if (is_promised and not parameter) or reply.status not in (400, 404, 422):
                 following = self._page(reply, count, cursor)
                 is_repeat = reply.body == page.reply.body or any(
                     identified.get(str(_id_of(item))) == item for item in following.items
                 )
                 # A parameter that means something else may also give an empty page.
-                is_plausible = following.items or (not tried and (following.cursors or not page.has_more))
+                is_plausible = following.items or (
+                    is_promised and not tried and (following.cursors or not page.has_more)
+                )
                 if is_plausible and not is_repeat:
                     self._parameter = parameter
                     return following
             if page.has_more is False:
                 return None
+        if not is_promised:
+            return None
         raise AttemptError(
             f"{endpoint.title} has more pages, but asking for the next gave the same page twice, or none."
             + advice(f"{endpoint.setting}.path, with {{cursor}} or {{offset}} where the server takes it,")
         )
+
+    def _may_be_cut_short(self, page: _Page, query: str) -> bool:
+        """Where nothing marks a list's end, a page of a round length may be a full one."""
+        if self._marks_pages or self._endpoint.variables & {"cursor", "offset"}:
+            return False
+        length = len(page.items)
+        return query.endswith(f"={length}") or (length in _USUAL_PAGE_SIZES and length >= self._longest_page)
 
     def _leads_on(self, page: _Page) -> bool:
         """Whether to ask for another page. Raises if the page has a sign of more that cannot be followed."""
@@ -177,12 +213,14 @@ class Pager:
             return True
         if page.has_more and fields.has("next_cursor"):
             return True
+        if page.marks_its_end and not page.has_more:
+            return False
         signs = [
             key
-            for key, value in fields.unread(page.document).items()
+            for key, value in page.record.unread().items()
             if value and _SIGN_OF_MORE.search(key) and not _SIGN_OF_EARLIER.search(key)
         ]
-        if page.has_more or (signs and not page.marks_its_end):
+        if page.has_more or signs:
             sign = (
                 "says that there are more"
                 if page.has_more
@@ -212,11 +250,12 @@ class Pager:
             if name.startswith("next_") and self._fields.is_usual("next_cursor"):
                 yield name.removeprefix("next_"), cursor
             yield from ((parameter, cursor) for parameter in _CURSOR_PARAMETERS)
-        last_ids = self._fields.values(page.document, "last_id", str, int)
+        last_ids = page.record.values("last_id", str, int)
         for last_id in filter(None, [*last_ids, *map(_id_of, page.items[-1:])]):
             yield from ((parameter, last_id) for parameter in _LAST_ID_PARAMETERS)
         yield "offset", count
-        yield from (("page", number + 1) for number in self._fields.values(page.document, "page", int))
+        numbers = page.record.values("page", int) or [count // max(1, len(page.items))]
+        yield from (("page", number + 1) for number in numbers)
 
 
 def _as_query(parameter: str, cursor: Any) -> str:

@@ -28,6 +28,7 @@ _VARIABLES = {
     "replace_agent": ("agent", "slug"),
     "delete_agent": _AGENT,
     "create_session": _AGENT,
+    "add_input": ("input", "key", *_SESSION),
     "start_run": ("input", "key", *_SESSION),
     "events": _RUN,
     "read_run": _RUN,
@@ -41,7 +42,7 @@ _VARIABLES = {
 _REQUIRED_ROUTES = ("create_agent", "start_run", "read_run", "messages")
 _LISTING_ROUTES = ("find_agent", "messages", "steps", "list_files", "usage")
 # Few servers need these, so they are used only where a profile gives them a path.
-_EXTRA_ROUTES = ("steps", "list_files")
+_EXTRA_ROUTES = ("add_input", "steps", "list_files")
 # A user's value takes the place of these. Other objects are merged key by key.
 _REPLACED_WHOLE = ("auth", "headers", "body")
 

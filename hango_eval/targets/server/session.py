@@ -132,9 +132,9 @@ class ServerSession:
         if replies is not None:
             step.record(replies)
         step.answer_missing = run.state == "succeeded" and not (conversation.answered and replies)
-        if conversation.unknown_content:
+        if doubt := conversation.doubt_about_calls:
             step.saw_tools = False
-            _warn_of_unknown_content(conversation.unknown_content[:40])
+            _warn_once(doubt)
 
     def _note_memory(self, step: Step) -> None:
         shared = self._shared
@@ -198,17 +198,12 @@ class ServerSession:
 
     async def _file(self, path: str) -> str | None:
         assert self._last_run
-        calls = self._conversation.tool_calls
-        content = await self._api.file(self._last_run, path, calls)
+        content = await self._api.file(self._last_run, path, self._conversation)
         if content is None and (decomposed := unicodedata.normalize("NFD", path)) != path:
-            return await self._api.file(self._last_run, decomposed, calls)
+            return await self._api.file(self._last_run, decomposed, self._conversation)
         return content
 
 
 @functools.cache
-def _warn_of_unknown_content(kind: str) -> None:
-    log.warning(
-        "the server's messages hold content of the unknown kind %r. It may be a tool call, "
-        "so no check can say that a call was not made. Name it under blocks in an API profile.",
-        kind,
-    )
+def _warn_once(doubt_about_calls: str) -> None:
+    log.warning("checks of tool calls cannot be judged: %s", doubt_about_calls)

@@ -4,161 +4,183 @@ import base64
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, cast
 
 from hango_eval._util import jsonio
 from hango_eval.errors import AttemptError
 from hango_eval.llm import wire
 from hango_eval.records.transcript import ToolCall
-from hango_eval.targets.server.fields import NULL, FieldReader, Names
+from hango_eval.targets.server.fields import NULL, FieldReader, Names, Record
+
+CALL_WRAPPERS = ("function", "tool_call", "tool_use", "function_call", "call", "tool", "payload", "data")
+RESULT_WRAPPERS = ("tool_result", "tool_response", "function_response", "function", "payload", "data")
 
 _STATUSES = Names(
     {
-        "error": ["error", "errored", "failed", "failure", "denied", "rejected", "timeout"],
+        "error": [
+            "error",
+            "errored",
+            "failed",
+            "failure",
+            "denied",
+            "rejected",
+            "timeout",
+            "cancelled",
+            "canceled",
+        ],
         "ok": ["ok", "success", "succeeded", "completed", "complete", "done"],
     }
 )
+_STATUS_SPELLINGS = ("status", "outcome", "conclusion")
 _SOUNDS_LIKE_AN_ERROR = re.compile(r"\W*(error|exception|traceback)\b", re.IGNORECASE)
 
 Outcome = Literal["ok", "error"] | None
 
 
-@dataclass(frozen=True)
-class Readers:
-    """How the messages of one route are read."""
+class _Reading(NamedTuple):
+    """What one spelling of `is_error` says of a call."""
 
-    route: str
-    message: FieldReader
+    spelling: str
+    outcome: Outcome
+    is_flag: bool
+
+
+class Readers(NamedTuple):
+    """Where one route keeps the fields of what holds the calls, of a call, and of a result."""
+
+    holder: FieldReader
     call: FieldReader
     result: FieldReader
-    error_prefix: str | None
 
 
 class ToolCallReader:
     """Reads one conversation's tool calls, and puts each result on the call that it answers."""
 
-    def __init__(self, readers: Readers) -> None:
-        self._readers = readers
+    def __init__(self, route: str, readers: Readers, error_prefix: str | None) -> None:
+        self._route = route
+        self._holder_fields, self._call_fields, self._result_fields = readers
+        self._error_prefix = error_prefix
         self._by_id: dict[str, ToolCall] = {}
         self._without_id: list[ToolCall] = []
 
     def add_calls(self, stored: Iterable[Any]) -> list[ToolCall]:
         """One message's calls. A call that it holds both as a block and in a list counts once."""
-        fields = self._readers.call
         made: list[ToolCall] = []
         own: dict[str, ToolCall] = {}
         for item in stored:
-            call = ToolCall(fields.read(item, "name", str), self._arguments(item))
-            call_id = first_id(fields, item, "id")
-            if call_id is None:
-                self._without_id.append(call)
-            elif call_id in own and own[call_id] == call:
+            record = self._call_fields.of(item)
+            call = ToolCall(record.read("name", str), _arguments(record))
+            ids = record.ids("id")
+            twin = own.get(ids[-1]) if ids else None
+            if twin == call:
                 continue
-            elif call_id in own and own[call_id].name != call.name:
-                raise AttemptError(f"{self._readers.route} gave two different tool calls with one id")
-            else:
-                own[call_id] = call
+            if twin and twin.name != call.name:
+                raise AttemptError(f"{self._route} gave two different tool calls with one id")
+            if not ids:
+                self._without_id.append(call)
+            own |= dict.fromkeys(ids, call)
             made.append(call)
-            # Some servers keep a call's result on the call itself.
-            if any(name in ("output", "result") and value for name, value in self._outputs(item)):
-                self._fill(call, item, self._readers.result)
+            if _holds_its_result(result := self._result_fields.of(item)):
+                self._fill(call, result, _output(result))
         self._by_id |= own
         return made
 
-    def _arguments(self, item: Any) -> Any:
-        fields = self._readers.call
-        # Go leaves out empty arguments. They are missing only if something unread could be them.
-        may_be_absent = fields.is_usual("arguments") and not any(
-            isinstance(jsonio.parsed_if_json(value), dict) for value in fields.unread(item).values()
-        )
-        written = fields.read(
-            item, "arguments", str, dict, list, NULL, may_be_absent=may_be_absent, meaning=_as_arguments
-        )
-        if written is None and not fields.readings(item, "arguments") and may_be_absent:
-            return {}
-        if isinstance(written, str) and written.startswith(("eyJ", "e30=")):
-            with suppress(ValueError):  # A JSON object in base64, as Go writes []byte.
-                return jsonio.parse(base64.b64decode(written, validate=True))
-        return wire.arguments_of(written)
-
-    def add_result_block(self, block: Any, text: str) -> None:
+    def add_result_block(self, result: Record, text: str) -> None:
         """`text` is its message's, which is the output if the block has none."""
-        fields = self._readers.result
-        call_id = first_id(fields, block, "id")
-        self._fill(
-            self._call_for(call_id, block, fields, "id"), block, fields, "" if self._outputs(block) else text
-        )
+        output = _output(result) if result.readings("output") or not text else text
+        self._fill(self._call_for(result, "id"), result, output)
 
-    def add_result_message(self, item: Any, text: str) -> None:
-        fields = self._readers.message
-        call = self._call_for(first_id(fields, item, "tool_call_id"), item, fields, "tool_call_id")
-        self._fill(call, item, fields, text)
+    def add_result_message(self, message: Record, text: str) -> None:
+        call = self._call_for(message, "tool_call_id")
+        self._fill(call, message, text or _output(self._result_fields.of(message.document)))
 
-    def _call_for(self, call_id: str | None, item: Any, fields: FieldReader, id_field: str) -> ToolCall:
-        if call_id in self._by_id:
-            return self._by_id[call_id]
-        names = self._readers.result.values(item, "name", str)
+    def _call_for(self, result: Record, id_field: str) -> ToolCall:
+        ids = result.ids(id_field)
+        for call_id in reversed(ids):
+            if call_id in self._by_id:
+                return self._by_id[call_id]
+        names = self._result_fields.of(result.document).values("name", str)
         for index, call in enumerate(self._without_id):
             if call.name in names:
                 return self._without_id.pop(index)
-        if call_id is None:
-            raise fields.fault(item, id_field, "has no")
+        if not ids:
+            raise result.fault(id_field, "has no")
         # Calls may be absent from a message, so this is the surest sign that they were missed.
         raise AttemptError(
-            f"{self._readers.route} gave a tool's reply to a call that is in no message's 'tool_calls'."
-            + self._readers.message.advice("tool_calls")
+            f"{self._route} gave a tool's reply to a call that is in no message's 'tool_calls'."
+            + self._holder_fields.advice("tool_calls")
         )
 
-    def _outputs(self, item: Any) -> list[tuple[str, Any]]:
-        return self._readers.result.readings(item, "output")
-
-    def _fill(self, call: ToolCall, item: Any, fields: FieldReader, text: str = "") -> None:
-        outputs = [value for _, value in self._outputs(item)]
-        call.output = text or wire.output_of(next(filter(None, outputs), ""))
-        call.outcome = self._outcome(item, fields, call.output)
-
-    def _outcome(self, item: Any, fields: FieldReader, output: str) -> Outcome:
-        if prefix := self._readers.error_prefix:
-            return "error" if output.lstrip().startswith(prefix) else "ok"
-        if not fields.is_usual("is_error"):
-            failed = fields.read(item, "is_error", bool, may_be_absent=True)
-            if failed is None:
-                return None
-            return "error" if failed else "ok"
-        readings = [reading for reading in fields.readings(item, "is_error") if reading[1] not in (None, "")]
-        outcomes = [_outcome_in(spelling, value) for spelling, value in readings]
-        flags = [
-            outcome for outcome, (_, value) in zip(outcomes, readings, strict=True) if type(value) is bool
-        ]
-        if "error" in outcomes:
-            # A status of "completed" only says that the tool ran, but a flag speaks of the outcome.
-            if "ok" in flags:
-                raise fields.disagreement("is_error", [spelling for spelling, _ in readings])
-            return "error"
-        if flags:
-            return "ok"
-        # Go leaves out a flag that is false. That is believed unless something else hints at a failure.
-        has_other_flag = any(type(value) is bool for value in fields.unread(item).values())
-        if None in outcomes or has_other_flag or _SOUNDS_LIKE_AN_ERROR.match(output):
-            return None
-        return "ok"
+    def _fill(self, call: ToolCall, result: Record, output: str) -> None:
+        call.output = output
+        if self._error_prefix:
+            call.outcome = "error" if output.lstrip().startswith(self._error_prefix) else "ok"
+        else:
+            call.outcome = _outcome(result, output)
 
 
-def _outcome_in(spelling: str, value: Any) -> Outcome:
-    if spelling in ("status", "outcome"):
-        status = _STATUSES.get(value)
-        if status is None:
-            return None
-        return "error" if status == "error" else "ok"
-    failed = not value if spelling in ("ok", "success") else bool(value)
-    return "error" if failed else "ok"
+def _arguments(call: Record) -> Any:
+    # Go leaves out empty arguments. They are missing only if something unread could be them.
+    if call.fields.is_usual("arguments") and not call.readings("arguments"):
+        unread = map(jsonio.parsed_if_json, call.unread().values())
+        if not any(isinstance(value, dict) for value in unread):
+            return {}
+    written = call.read("arguments", str, dict, list, NULL, meaning=_as_arguments)
+    if isinstance(written, str) and written.startswith(("eyJ", "e30=")):
+        with suppress(ValueError):  # A JSON object in base64, as Go writes []byte.
+            return jsonio.parse(base64.b64decode(written, validate=True))
+    return wire.arguments_of(written)
 
 
 def _as_arguments(written: Any) -> str:
     return repr(wire.arguments_of(written))
 
 
-def first_id(fields: FieldReader, item: Any, name: str) -> str | None:
-    """A stored item may have an `id` of its own beside the call's, so the two need not agree."""
-    return next((str(value) for value in fields.values(item, name, str, int) if value != ""), None)
+def _holds_its_result(call: Record) -> bool:
+    """Some servers keep a call's result on the call itself. One that failed may have only an error."""
+    if any(value for spelling, value in call.readings("output") if spelling in ("output", "result")):
+        return True
+    return call.fields.is_usual("is_error") and any(reading.outcome == "error" for reading in _outcomes(call))
+
+
+def _output(result: Record) -> str:
+    outputs = [value for _, value in result.readings("output")]
+    return wire.output_of(next(filter(None, outputs), ""))
+
+
+def _outcome(result: Record, output: str) -> Outcome:
+    if not result.fields.is_usual("is_error"):
+        failed = result.read("is_error", bool, may_be_absent=True)
+        if failed is None:
+            return None
+        return "error" if failed else "ok"
+    readings = _outcomes(result)
+    outcomes = [reading.outcome for reading in readings]
+    flags = [reading.outcome for reading in readings if reading.is_flag]
+    if "error" in outcomes:
+        # A status of "completed" only says that the tool ran, but a flag speaks of the outcome.
+        if "ok" in flags:
+            raise result.disagreement("is_error", [reading.spelling for reading in readings])
+        return "error"
+    if flags:
+        return "ok"
+    # Go leaves out a flag that is false. That is believed unless something else hints at a failure.
+    has_other_flag = any(type(value) is bool for value in result.unread().values())
+    if None in outcomes or has_other_flag or _SOUNDS_LIKE_AN_ERROR.match(output):
+        return None
+    return "ok"
+
+
+def _outcomes(result: Record) -> list[_Reading]:
+    """What each spelling of `is_error` says."""
+    readings = []
+    for spelling, value in result.readings("is_error"):
+        if value in (None, ""):
+            continue
+        if spelling in _STATUS_SPELLINGS:
+            outcome = cast(Outcome, _STATUSES.get(value))
+        else:
+            failed = not value if spelling in ("ok", "success") else bool(value)
+            outcome = "error" if failed else "ok"
+        readings.append(_Reading(spelling, outcome, type(value) is bool))
+    return readings

@@ -1,7 +1,6 @@
 """What a run used, from a route that may be late, may report in parts, or may not filter at all."""
 
 import asyncio
-import math
 import re
 import time
 import uuid
@@ -10,11 +9,12 @@ from typing import Any
 
 from hango_eval._util.http import Reply
 from hango_eval.errors import AttemptError, NoVerdictError
-from hango_eval.records.transcript import MAX_COUNT, Usage
+from hango_eval.records.transcript import Usage
 from hango_eval.targets.server import Agent, ExpectedUsage, Run
+from hango_eval.targets.server.amounts import AMOUNTS, NoCostError, added_up, has_amounts
 from hango_eval.targets.server.endpoint import Endpoint
-from hango_eval.targets.server.fields import NULL
-from hango_eval.targets.server.pages import Pager
+from hango_eval.targets.server.fields import Record
+from hango_eval.targets.server.pages import Pager, is_list
 
 LATE_SECONDS = 5.0
 """How long usage that is known to be missing is waited for."""
@@ -22,9 +22,8 @@ SETTLING_SECONDS = 1.5
 """How long usage must stand still to count as whole, where nothing else shows that it is."""
 
 _MOST_SECONDS = 20.0
+_LONGEST_PAUSE = 0.4
 _PROMPT_RUNS_TO_TRUST = 5
-_MICRO_CENTS_PER_DOLLAR = 100_000_000
-_AMOUNTS = ("input_tokens", "output_tokens", "cost_micro_cents")
 _NOT_AN_AMOUNT = re.compile(r"limit|page|id$", re.IGNORECASE)
 
 
@@ -67,8 +66,11 @@ class UsageMeter:
         """`delay` is how long after a run's end its usage may keep growing, if the profile says."""
         self._endpoint = endpoint
         self._fields = endpoint.fields
+        self._is_spelt_out = any(name in self._fields.expressions for name in AMOUNTS)
         self._pager = Pager(endpoint, lists_amounts=True)
         self._delay = delay
+        self._has_no_cost = False
+        """Whether a cost was waited for in vain. Later runs then do not wait for theirs."""
         self._filter_proven = False
         self._proving = asyncio.Lock()
         self._prompt_runs = _PROMPT_RUNS_TO_TRUST if delay == 0 else 0
@@ -94,6 +96,16 @@ class UsageMeter:
                 )
 
     async def look(self, run: Run) -> Reading:
+        while True:
+            try:
+                return await self._look_once(run)
+            except NoCostError:
+                self._has_no_cost |= time.monotonic() > (run.ended_at or 0) + LATE_SECONDS
+                if self._has_no_cost:
+                    raise
+                await asyncio.sleep(_LONGEST_PAUSE)
+
+    async def _look_once(self, run: Run) -> Reading:
         reply = await self._pager.first(**run.variables)
         if reply.status == 404:
             return Reading(Usage())
@@ -147,7 +159,7 @@ class UsageMeter:
             if now > max(began, not_before) + _MOST_SECONDS:
                 return Usage()
             await asyncio.sleep(min(pause, left))
-            pause = min(pause * 2, 0.4)
+            pause = min(pause * 2, _LONGEST_PAUSE)
             waited = True
             latest = await self.look(run)
             if latest != reading:
@@ -200,43 +212,36 @@ class UsageMeter:
 
     async def _reading(self, reply: Reply, run: Run, *, may_be_absent: bool = False) -> Reading:
         fields = self._fields
-        document = self._endpoint.document(reply)
-        has_totals = any(fields.readings(document, name) for name in (*_AMOUNTS, "cost_dollars"))
-        counts = fields.values(document, "calls", int)
-        is_pending = any(fields.values(document, "is_pending", bool, int))
-        is_pending |= not all(fields.values(document, "is_final", bool))
-        is_spelt_out = has_totals and not all(fields.is_usual(n) or not fields.has(n) for n in _AMOUNTS)
-        if is_spelt_out or not self._pager.is_list(document):
-            await self._refuse_a_sum_over_one_page(reply, document, run)
+        report = fields.of(self._endpoint.document(reply))
+        has_totals = has_amounts(report)
+        counts = _counts(report)
+        is_pending = any(report.values("is_pending", bool, int)) or not all(report.values("is_final", bool))
+        if not is_list(report) or (has_totals and self._is_spelt_out):
+            await self._refuse_a_sum_over_one_page(reply, report, run)
             # Go leaves out zeros, so until the usage is written there may be no number at all.
-            is_blank = not has_totals and not _holds_a_number(document)
-            usage = self._sum([document], may_be_absent=may_be_absent or is_blank)
+            is_blank = not has_totals and not _holds_a_number(report.document)
+            usage = added_up([report], may_be_absent=may_be_absent or is_blank)
             return Reading(usage, counts[0] if counts else None, is_pending=is_pending)
 
         listed = (await self._pager.read(reply, **run.variables)).items
-        rows = [row for item in listed for row in self._rows_in(item)]
-        row_counts = [fields.values(row, "calls", int) or [1] for row in rows]
-        calls = counts[0] if counts else sum(found[0] for found in row_counts)
+        rows = [row for item in listed for row in self._rows_in(fields.of(item))]
+        calls = counts[0] if counts else sum(next(iter(_counts(row)), 1) for row in rows)
+        may_be_absent |= not rows
         if not has_totals:
-            return Reading(
-                self._sum(rows, may_be_absent=may_be_absent or not rows), calls, is_pending=is_pending
-            )
-        totals = self._sum([document], may_be_absent=may_be_absent or not rows)
-        summed = self._sum(rows, may_be_absent=True)
-        adds_up = summed.tokens in (None, totals.tokens)
+            return Reading(added_up(rows, may_be_absent=may_be_absent), calls, is_pending=is_pending)
+        totals = added_up([report], may_be_absent=may_be_absent)
+        adds_up = added_up(rows, may_be_absent=True).tokens in (None, totals.tokens)
         return Reading(totals, calls if rows or counts else None, adds_up, is_pending)
 
-    def _rows_in(self, item: Any) -> list[Any]:
+    def _rows_in(self, item: Record) -> list[Record]:
         """A report may group its rows, as into a bucket for each day."""
-        if any(self._fields.readings(item, name) for name in _AMOUNTS):
-            return [item]
-        groups: list[list[Any]] = self._fields.values(item, "items", list)
-        return groups[0] if groups else [item]
+        groups = () if has_amounts(item) else item.values("items", list)
+        return list(map(self._fields.of, groups[0])) if groups else [item]
 
-    async def _refuse_a_sum_over_one_page(self, reply: Reply, document: Any, run: Run) -> None:
+    async def _refuse_a_sum_over_one_page(self, reply: Reply, report: Record, run: Run) -> None:
         """A profile's own expression, such as `sum(data[].cost)`, would miss the rows of later pages."""
-        for name in _AMOUNTS if self._pager.is_list(document) else ():
-            if any("[" in expression for expression, _ in self._fields.readings(document, name)):
+        for name in AMOUNTS if is_list(report) else ():
+            if any("[" in expression for expression, _ in report.readings(name)):
                 if any((await self._pager.read(reply, **run.variables)).pages[1:]):
                     raise AttemptError(
                         f"the reply to {self._endpoint.title} has several pages, and the profile adds up "
@@ -244,47 +249,13 @@ class UsageMeter:
                     )
                 return
 
-    def _sum(self, rows: list[Any], *, may_be_absent: bool) -> Usage:
-        """A row may leave out a zero, but an amount that no row has is an error."""
-        totals = []
-        for name in _AMOUNTS:
-            amounts = [self._amount(row, name) for row in rows]
-            stated = [amount for amount in amounts if amount is not None]
-            is_null = any(self._fields.values(row, name, NULL) for row in rows)
-            if not stated and not is_null and self._fields.has(name) and not may_be_absent:
-                raise self._fields.fault(rows[0], name, "has no")
-            totals.append(round(sum(stated)) if stated and not (is_null and None in amounts) else None)
-        return Usage(*totals)
 
-    def _amount(self, row: Any, name: str) -> float | None:
-        amount = self._number(row, name)
-        if name == "cost_micro_cents" and amount is None and self._fields.is_usual(name):
-            dollars = self._number(row, "cost_dollars")
-            return None if dollars is None else dollars * _MICRO_CENTS_PER_DOLLAR
-        if name == "input_tokens" and amount is not None:
-            return amount + self._cached_apart(row, amount)
-        return amount
-
-    def _cached_apart(self, row: Any, stated: float) -> float:
-        """Anthropic leaves cached tokens out of `input_tokens`, and so do servers that pass its counts on."""
-        cached = sum(self._number(row, name) or 0 for name in ("cache_read_tokens", "cache_write_tokens"))
-        if not cached:
-            return 0
-        if self._number(row, "total_tokens") == stated + cached + (self._number(row, "output_tokens") or 0):
-            return cached
-        # OpenAI's `prompt_tokens` has them already, and a profile's own sum is taken as it is.
-        spelling = self._fields.readings(row, "input_tokens")[0][0]
-        is_whole = "prompt" in spelling or "(" in spelling
-        is_in_total = self._number(row, "total_tokens") == stated + (self._number(row, "output_tokens") or 0)
-        return 0 if is_whole or (is_in_total and cached <= stated) else cached
-
-    def _number(self, row: Any, name: str) -> float | None:
-        value = self._fields.read(row, name, int, float, str, NULL, may_be_absent=True)
-        if isinstance(value, str):  # Go servers often send 64-bit numbers and decimals as text.
-            value = float(value) if value.replace(".", "", 1).isdecimal() else math.nan
-        if value is not None and not 0 <= value < MAX_COUNT:
-            raise self._fields.fault(row, name, "does not have a count at")
-        return None if value is None else float(value)
+def _counts(row: Record) -> list[int]:
+    """How many model calls it covers. Protocol buffers write a 64-bit number as text."""
+    written = row.values("calls", int, str)
+    return [
+        int(count) for count in written if isinstance(count, int) or (count.isdecimal() and len(count) < 18)
+    ]
 
 
 def _holds_a_number(value: Any) -> bool:

@@ -76,7 +76,7 @@ SHAPES = {
 
 def read(*stored, changes=None):
     reader = MessageReader(build_profile(changes or {}, "test"), "the route", from_profile=True)
-    return reader.read(reader.in_order([list(stored)]), "run")
+    return reader.read_pages([list(stored)], "run")
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
@@ -149,7 +149,7 @@ def test_damaged_messages_are_read_or_refused_and_never_crash():
     for shape in [*SHAPES.values()] * 300:
         stored = [damaged(message, rng) for message in (ASKS, *shape, ANSWERS)]
         try:
-            reader.read(reader.in_order([stored]), "run").replies(0, ["go"])
+            reader.read_pages([stored], "run").replies(0, ["go"])
         except AttemptError as error:
             assert "the route" in str(error)
             refused += 1

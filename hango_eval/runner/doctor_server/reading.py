@@ -1,0 +1,177 @@
+"""Finding what the walk's run left behind: its messages, its tool call and the file that it wrote."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hango_eval._util import jsonio
+from hango_eval._util.jsonio import Json
+from hango_eval.errors import AttemptError
+from hango_eval.runner.doctor_server import alternatives as usual
+from hango_eval.runner.doctor_server import clues
+from hango_eval.runner.doctor_server.draft import FinalError, NotFoundError, ProfileDraft
+from hango_eval.runner.doctor_server.walk import INPUT, PATH, WORD, ServerWalk, UnsureError
+from hango_eval.targets.server.endpoint import RefusedError
+from hango_eval.targets.server.fields import Names, advice
+from hango_eval.targets.server.files import Writes
+from hango_eval.targets.server.profile import built_in
+
+_OTHER_DIGITS = str.maketrans("0123456789", "1234567891")
+
+
+def _another(identifier: str | int) -> str:
+    """An id of the same form that nothing has. A server may ignore a filter that it cannot parse."""
+    text = str(identifier)
+    if text.isdecimal():
+        return str(int(text) + 1_000_000)
+    return text.translate(_OTHER_DIGITS) if any(map(str.isdigit, text)) else f"{text}x"
+
+
+class Reading:
+    """Searches for the walk's `messages`, `steps` and `file`, and writes what works into the draft."""
+
+    def __init__(self, walk: ServerWalk, draft: ProfileDraft, announced_a_call: Callable[[], bool]) -> None:
+        """`announced_a_call` tells whether the run's stream spoke of a tool call."""
+        self._walk = walk
+        self._draft = draft
+        self._announced_a_call = announced_a_call
+
+    async def find_messages(self) -> str:
+        draft = self._draft
+        walk = self._walk
+        route = await draft.search("messages", self._read_messages, usual.messages(draft.sessions_path))
+        if walk.conversation.answered and not walk.conversation.tool_calls:
+            try:
+                steps = usual.steps(draft.sessions_path, draft.run_path)
+                route = await draft.search("steps", self._read_a_call, steps)
+            except NotFoundError:
+                if walk.conversation.hints_at_calls or self._announced_a_call():
+                    await self._give_up_on_calls("the run shows signs of a tool call")
+        calls = walk.conversation.tool_calls
+        if any(call.output is not None and call.outcome is None for call in calls):
+            await self._try_usual_error_flags()
+        return route
+
+    async def _read_messages(self) -> str:
+        walk = self._walk
+        try:
+            conversation = await self._draft.api.conversation(walk.run)
+        except RefusedError:
+            raise
+        except AttemptError:
+            if not await self._learn_shape():
+                raise
+            await self._check_filter("messages")
+            try:
+                conversation = await self._draft.api.conversation(walk.run)
+            except AttemptError as error:
+                raise FinalError(str(error)) from None
+        await self._check_filter("messages")
+        walk.conversation = conversation
+        inputs = [message.content for message in conversation.messages if message.role == "user"]
+        if conversation.answered and inputs and not any(PATH in text for text in inputs):
+            raise AttemptError("the stored input is not what was sent. Check routes.start_run.body.")
+        return ""
+
+    async def _learn_shape(self) -> bool:
+        """The input that we sent shows where messages keep their text and role. False if it is not there."""
+        draft = self._draft
+        run = self._walk.run
+        endpoint = draft.api.routes["messages"]
+        reply = endpoint.fields.of(await endpoint.fetch(cursor="", offset=0, **run.variables))
+        if endpoint.fields.is_usual("items") and (place := clues.place_of_only_list(reply)):
+            await draft.require(usual.route("messages", {"fields": {"items": [place]}}))
+        stored = (await draft.api.stored_messages(run)).items
+        asked = next((item for item in stored if clues.place_of_text(INPUT, item)), None)
+        if asked is None or draft.given.get("message") or draft.is_given("messages"):
+            return asked is not None and not draft.is_given("messages")
+        answer = stored[0] if asked is stored[-1] else stored[-1]
+        if piece := self._unusual_places(asked, answer):
+            await draft.require(piece)
+        return True
+
+    def _unusual_places(self, asked: Any, answer: Any) -> Json:
+        profile = self._draft.profile
+        record = self._draft.api.message_fields.of(asked)
+        places = {}
+        piece: Json = {}
+        if INPUT not in jsonio.leaves(
+            [value for _, value in record.readings("content") if not isinstance(value, dict)]
+        ):
+            places["content"] = [clues.place_of_text(INPUT, asked)]
+        if found := clues.speakers(asked, answer):
+            place, user, assistant = found
+            if user not in [*record.values("role", str), *record.values("kind", str)]:
+                places["role"] = [place]
+            roles = Names(profile.roles)
+            names = {"user": user, "assistant": assistant}
+            if unusual := {role: [name] for role, name in names.items() if not roles.get(name)}:
+                piece["roles"] = unusual
+        return piece | {"message": places} if places else piece
+
+    async def _check_filter(self, name: str) -> None:
+        """A server ignores a query parameter that it does not know, and then lists other sessions' things."""
+        query = (self._draft.path_of(name) or "").partition("?")[2]
+        variables = self._walk.run.variables
+        others = {key: _another(variables[key]) for key in ("session_id", "run_id") if f"{{{key}}}" in query}
+        if not others:
+            return
+        endpoint = self._draft.api.routes[name]
+        variables |= others
+        reply = await endpoint.send(cursor="", offset=0, path=PATH, file_id="", **variables)
+        if reply.ok and (PATH[1:].encode() in reply.body or reply.body.strip() == WORD.encode()):
+            raise AttemptError(
+                f"{endpoint.title} ignores its filter, so other runs' things would be read as this one's."
+                + advice(f"{endpoint.setting}.path")
+            )
+
+    async def _read_a_call(self) -> str:
+        conversation = await self._draft.api.conversation(self._walk.run)
+        if not Writes.to(PATH, conversation.tool_calls).happened:
+            raise AttemptError("the call that was asked for is not there")
+        await self._check_filter("steps")
+        self._walk.conversation = conversation
+        return ""
+
+    async def _give_up_on_calls(self, sign: str) -> None:
+        """Runs must not say that a tool is never called, when they only cannot see it."""
+        await self._draft.require({"message": {"tool_calls": None}})
+        raise AttemptError(
+            f"{sign}, but no tool call was seen, so checks of calls cannot be judged. "
+            "Set message.tool_calls in an API profile, or remove it and set routes.steps."
+        )
+
+    async def _try_usual_error_flags(self) -> None:
+        """A profile that names one flag leaves the outcome unknown wherever the server omits it."""
+        if isinstance(self._draft.profile.message["is_error"], str):
+            await self._draft.require({"message": {"is_error": built_in()["message"]["is_error"]}})
+
+    async def find_file(self) -> str:
+        draft = self._draft
+        conversation = self._walk.conversation
+        writes = Writes.to(PATH, conversation.tool_calls)
+        stated = [[{"file_encoding": encoding}] for encoding in ("base64", "raw")]
+        try:
+            detail = await draft.search("file", self._read_file, usual.file(draft.sessions_path) + stated)
+        except NotFoundError as error:
+            if not writes.happened:
+                # With no file to look for, a 404 cannot tell one route from another.
+                raise UnsureError(
+                    f"the agent was not seen to write {PATH}, so the route is unconfirmed"
+                ) from None
+            await draft.do_without(usual.route("file", None), error, "files")
+        if conversation.answered and not conversation.tool_calls and "tools" in draft.api.observes:
+            await self._give_up_on_calls(f"the agent wrote {PATH}")
+        return detail
+
+    async def _read_file(self) -> str:
+        files = self._draft.api.files
+        if not files:
+            raise UnsureError("the profile has no route for files, so tasks that check one cannot be judged")
+        written = Writes.to(PATH, self._walk.conversation.tool_calls).texts
+        content = await files.read(self._walk.run, PATH, Writes(True, written or [WORD]))
+        detail = self._walk.compare_file(content or "")
+        for name in ("file", "list_files"):
+            await self._check_filter(name)
+        if files.encoding in ("base64", "raw"):
+            await self._draft.adopt({"file_encoding": files.encoding})
+        return detail
