@@ -121,6 +121,15 @@ def leaves(value: Any) -> Iterator[str]:
         yield str(value)
 
 
+def objects(value: Any) -> Iterator[Json]:
+    """The objects in a JSON value, each before those that are inside it."""
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from objects(item)
+
+
 def map_leaves(value: Any, change: Callable[[str], Any]) -> Any:
     """Apply `change` to every string value. Unlike `map_strings`, it leaves the keys as they are."""
     if isinstance(value, list):

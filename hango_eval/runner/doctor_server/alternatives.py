@@ -22,6 +22,7 @@ _AGENT_NAMES: list[Json] = [
     {"agent_slug": "{slug}"},
     {"agent": "{agent_id}"},
     {"agentId": "{agent_id}"},
+    {"agent_name": "{slug}"},
 ]
 
 
@@ -37,6 +38,7 @@ _WAYS_TO_SAY = (
     ":run",
     ":sendMessage",
 )
+_KEY_NAMES = ("idempotency_key", "request_id")
 _BLOCKS: list[Json] = [{"type": "text", "text": "{input}"}, {"text": "{input}"}]
 _SAID: list[Json] = [
     {"content": "{input}"},
@@ -88,7 +90,7 @@ def _session_paths(session: str) -> list[str]:
 
 def create_agent() -> Groups:
     """The route is known, but an agent may have no id other than its slug."""
-    by_slug = {"fields": {"id": "slug || agent.slug || data.slug"}}
+    by_slug = {"fields": {"id": "slug || agent.slug || data.slug || metadata.name"}}
     return [[{"routes": dict.fromkeys(("create_agent", "find_agent", "replace_agent"), by_slug)}]]
 
 
@@ -109,7 +111,8 @@ def create_session() -> Groups:
         requests: list[Json] = [{"path": f"/v1/{noun}", "body": body} for body in bodies]
         requests += [{"path": f"/v1/agents/{{{name}}}/{noun}", "body": {}} for name in ("agent_id", "slug")]
         groups += [[route("create_session", request)] for request in requests]
-    return groups
+    # A session may belong to no agent, if each run names its own.
+    return [*groups, [route("create_session", {"path": "/v1/sessions", "body": {}})]]
 
 
 def run_places(session: str | None) -> list[tuple[str, Json]]:
@@ -122,7 +125,7 @@ def run_places(session: str | None) -> list[tuple[str, Json]]:
     if session:
         noun = session.rpartition("/")[2].removesuffix("s")
         places += [(f"{path}/runs", {}) for path in _session_paths(session)]
-        names = dict.fromkeys(("session_id", f"{noun}_id", noun, f"{noun}Id"))
+        names = dict.fromkeys(("session_id", f"{noun}_id", noun, f"{noun}Id", f"{noun}_name"))
         places += [("/v1/runs", {name: "{session_id}"}) for name in names]
     places += [("/v1/runs", name | in_session) for name in _AGENT_NAMES[:3]]
     places += [(f"/v1/agents/{{{name}}}/runs", in_session) for name in ("agent_id", "slug")]
@@ -143,7 +146,7 @@ def with_a_key(headers: Json, body: Any) -> list[Json]:
     """A request to start a run, with an idempotency key in each of the usual places."""
     requests = [{"headers": headers | {"Idempotency-Key": "{key}"}, "body": body}]
     if isinstance(body, dict):
-        requests.append({"headers": headers, "body": body | {"idempotency_key": "{key}"}})
+        requests += [{"headers": headers, "body": body | {name: "{key}"}} for name in _KEY_NAMES]
     return [*requests, {"headers": headers | {"X-Idempotency-Key": "{key}"}, "body": body}]
 
 
@@ -170,7 +173,7 @@ def with_query(path: str, query: str) -> str:
 
 
 def messages(session: str) -> Groups:
-    paths = _of_a_session(session, "messages", "history", "transcript", "items", "events", "entries")
+    paths = _of_a_session(session, "messages", "transcript", "state", "history", "items", "events", "entries")
     return _paths("messages", *paths, "/v1/runs/{run_id}/messages", *_session_paths(session))
 
 
@@ -195,7 +198,10 @@ def file(session: str) -> Groups:
     paths = [path + ending for path in _session_paths(session) for ending in endings]
     paths += ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]
     groups = _paths("file", *paths, "/v1/runs/{run_id}/files?path={path}")
-    for listing in _of_a_session(session, "files", "workspace", "artifacts"):
+    for listing in [
+        *_of_a_session(session, "files", "workspace", "artifacts", "state"),
+        *_session_paths(session),
+    ]:
         folders = dict.fromkeys([listing.partition("?")[0], "/v1/files", "/v1/blobs"])
         ends = ("/content", "/contents", "/download", "")
         by_id = [f"{folder}/{{file_id}}{end}" for folder in folders for end in ends]

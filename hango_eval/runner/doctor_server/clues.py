@@ -15,9 +15,6 @@ _SOUNDS_LIKE_INPUT = re.compile(
     r"input|message|msg|prompt|content|text|query|question|task|goal|instruction|utterance|parts|body",
     re.IGNORECASE,
 )
-_SOUNDS_LIKE_THE_USER = re.compile(r"user|human|input|inbound", re.IGNORECASE)
-_NAMES_ONE_SPEAKER = re.compile(r"name|login|id$", re.IGNORECASE)
-_ROLE = re.compile(r"[A-Za-z_.-]{1,30}")
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])")
 # For each amount of usage, what the folded path to it may look like. The surest pattern comes first.
 _AMOUNTS = {
@@ -61,32 +58,6 @@ def place_of_only_list(reply: Record) -> str | None:
         case [(place, [dict(), *_])]:
             return place
     return None
-
-
-def place_of_text(text: str, message: Any) -> str | None:
-    """Where a stored message holds `text`, as it is or in a list of blocks."""
-    for place, value in members(message):
-        if value == text or (isinstance(value, list) and text in jsonio.leaves(value)):
-            return place
-    return None
-
-
-def speakers(asked: Any, answer: Any) -> tuple[str, str, str] | None:
-    """The place that tells a user's message from the agent's, and the word that each has there."""
-    answer_words = _words(answer)
-    for place, word in _words(asked).items():
-        if _SOUNDS_LIKE_THE_USER.search(word) and answer_words.get(place, word) != word:
-            return place, word, answer_words[place]
-    return None
-
-
-def _words(message: Any) -> dict[str, str]:
-    """The members that may be a role. A name differs from one agent to the next, so it is left out."""
-    return {
-        place: value
-        for place, value in members(message)
-        if isinstance(value, str) and _ROLE.fullmatch(value) and not _NAMES_ONE_SPEAKER.search(place)
-    }
 
 
 def place_of_amount(name: str, row: Any) -> str | None:

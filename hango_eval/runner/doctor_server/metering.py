@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from typing import Any
 
+from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval._util.text import counted
 from hango_eval.errors import AttemptError
@@ -13,7 +13,6 @@ from hango_eval.runner.doctor_server.draft import NotFoundError, ProfileDraft
 from hango_eval.runner.doctor_server.walk import ServerWalk, UnsureError
 from hango_eval.targets.server.amounts import AMOUNTS
 from hango_eval.targets.server.endpoint import RefusedError
-from hango_eval.targets.server.pages import Pager, is_list
 from hango_eval.targets.server.usage import LATE_SECONDS, FilterIgnoredError
 
 _COST = "cost_micro_cents"
@@ -71,13 +70,12 @@ class Metering:
         fields = endpoint.fields
         report = fields.of(await endpoint.fetch(cursor="", offset=0, **self._walk.run.variables))
         places: Json = {}
-        row: Any = report.document
-        if not clues.place_of_amount("input_tokens", row):
-            if place := clues.place_of_only_list(report):
-                places["items"] = [place]
-                row = dict(clues.members(row))[place][0]
-            elif is_list(report):
-                row = next(iter((await Pager(endpoint).whole(**self._walk.run.variables)).items), None)
+        row = next(
+            (each for each in jsonio.objects(report.document) if clues.place_of_amount("input_tokens", each)),
+            None,
+        )
+        if row is not report.document and (place := clues.place_of_only_list(report)):
+            places["items"] = [place]
         for name in filter(fields.is_usual, AMOUNTS):
             is_read = fields.of(row).readings(name) or (
                 name == _COST and fields.of(row).readings("cost_dollars")

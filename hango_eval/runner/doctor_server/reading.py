@@ -1,17 +1,17 @@
 """Finding what the walk's run left behind: its messages, its tool call and the file that it wrote."""
 
+from base64 import b64encode
 from collections.abc import Callable
-from typing import Any
 
 from hango_eval._util import jsonio
-from hango_eval._util.jsonio import Json
 from hango_eval.errors import AttemptError
 from hango_eval.runner.doctor_server import alternatives as usual
 from hango_eval.runner.doctor_server import clues
 from hango_eval.runner.doctor_server.draft import FinalError, NotFoundError, ProfileDraft
+from hango_eval.runner.doctor_server.shapes import unusual_shape
 from hango_eval.runner.doctor_server.walk import INPUT, PATH, WORD, ServerWalk, UnsureError
 from hango_eval.targets.server.endpoint import RefusedError
-from hango_eval.targets.server.fields import Names, advice
+from hango_eval.targets.server.fields import advice
 from hango_eval.targets.server.files import Writes
 from hango_eval.targets.server.profile import built_in
 
@@ -55,6 +55,8 @@ class Reading:
         walk = self._walk
         try:
             conversation = await self._draft.api.conversation(walk.run)
+            if conversation.unknown_content and await self._learn_shape():
+                conversation = await self._draft.api.conversation(walk.run)
         except RefusedError:
             raise
         except AttemptError:
@@ -73,40 +75,21 @@ class Reading:
         return ""
 
     async def _learn_shape(self) -> bool:
-        """The input that we sent shows where messages keep their text and role. False if it is not there."""
+        """Write down how the route's messages differ from the usual. False if our input is not among them."""
         draft = self._draft
         run = self._walk.run
         endpoint = draft.api.routes["messages"]
+        if draft.is_given("messages") and not endpoint.fields.is_usual("items"):
+            return False  # The search goes on without the user's own fields.
         reply = endpoint.fields.of(await endpoint.fetch(cursor="", offset=0, **run.variables))
-        if endpoint.fields.is_usual("items") and (place := clues.place_of_only_list(reply)):
+        if place := clues.place_of_only_list(reply):
             await draft.require(usual.route("messages", {"fields": {"items": [place]}}))
         stored = (await draft.api.stored_messages(run)).items
-        asked = next((item for item in stored if clues.place_of_text(INPUT, item)), None)
-        if asked is None or draft.given.get("message") or draft.is_given("messages"):
-            return asked is not None and not draft.is_given("messages")
-        answer = stored[0] if asked is stored[-1] else stored[-1]
-        if piece := self._unusual_places(asked, answer):
+        if INPUT not in jsonio.leaves(stored):
+            return False
+        if piece := unusual_shape(stored, draft.profile):
             await draft.require(piece)
         return True
-
-    def _unusual_places(self, asked: Any, answer: Any) -> Json:
-        profile = self._draft.profile
-        record = self._draft.api.message_fields.of(asked)
-        places = {}
-        piece: Json = {}
-        if INPUT not in jsonio.leaves(
-            [value for _, value in record.readings("content") if not isinstance(value, dict)]
-        ):
-            places["content"] = [clues.place_of_text(INPUT, asked)]
-        if found := clues.speakers(asked, answer):
-            place, user, assistant = found
-            if user not in [*record.values("role", str), *record.values("kind", str)]:
-                places["role"] = [place]
-            roles = Names(profile.roles)
-            names = {"user": user, "assistant": assistant}
-            if unusual := {role: [name] for role, name in names.items() if not roles.get(name)}:
-                piece["roles"] = unusual
-        return piece | {"message": places} if places else piece
 
     async def _check_filter(self, name: str) -> None:
         """A server ignores a query parameter that it does not know, and then lists other sessions' things."""
@@ -168,10 +151,32 @@ class Reading:
         if not files:
             raise UnsureError("the profile has no route for files, so tasks that check one cannot be judged")
         written = Writes.to(PATH, self._walk.conversation.tool_calls).texts
-        content = await files.read(self._walk.run, PATH, Writes(True, written or [WORD]))
+        writes = Writes(True, written or [WORD])
+        try:
+            content = await files.read(self._walk.run, PATH, writes)
+        except RefusedError:
+            raise
+        except AttemptError:
+            if not await self._learn_where_the_content_is(writes):
+                raise
+            return await self._read_file()
         detail = self._walk.compare_file(content or "")
         for name in ("file", "list_files"):
             await self._check_filter(name)
         if files.encoding in ("base64", "raw"):
             await self._draft.adopt({"file_encoding": files.encoding})
         return detail
+
+    async def _learn_where_the_content_is(self, writes: Writes) -> bool:
+        """Name the place at which the reply has what was written, unless the profile has done so."""
+        draft = self._draft
+        endpoint = draft.api.routes["file"]
+        if "path" not in endpoint.variables:
+            return False
+        document = await endpoint.fetch(path=PATH, **self._walk.run.variables)
+        spellings = [text for each in writes.texts for text in (each, b64encode(each.encode()).decode())]
+        place = next((place for place, value in clues.members(document) if value in spellings), None)
+        if place is None or endpoint.fields.places["content"] == [place]:
+            return False
+        await draft.require(usual.route("file", {"fields": {"content": [place]}}))
+        return True

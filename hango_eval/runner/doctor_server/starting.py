@@ -41,7 +41,9 @@ class Starting:
                 # The request was not refused and may have started a run, so no other is sent.
                 raise FinalError(str(error)) from None
 
-        places = usual.run_places(self._draft.path_of("create_session"))
+        places = self._places()
+        if not self._names_the_agent("create_session", "start_run"):
+            await self._draft.require(usual.start_run(places)[0][0])
         try:
             return await self._draft.search("start_run", start_once, usual.start_run(places))
         except NotFoundError:
@@ -49,6 +51,17 @@ class Starting:
             if not asked_for:
                 raise
         return await self._draft.search("start_run", start_once, asked_for)
+
+    def _places(self) -> list[tuple[str, Json]]:
+        """A run must name its agent if its session did not, or the server's default agent might answer."""
+        places = usual.run_places(self._draft.path_of("create_session"))
+        if self._names_the_agent("create_session"):
+            return places
+        return [place for place in places if re.search(r"{(agent_id|slug)}", repr(place))]
+
+    def _names_the_agent(self, *routes: str) -> bool:
+        endpoints = filter(None, map(self._draft.api.routes.get, routes))
+        return any(endpoint.variables & {"agent_id", "slug"} for endpoint in endpoints)
 
     async def _run_the_stored_input(self, start: Proof, error: NoRunStartedError) -> str:
         """The request only stored a message, so it becomes `add_input` and another must start the run."""
@@ -58,7 +71,7 @@ class Starting:
             raise FinalError(str(error))
         await draft.require(usual.route("add_input", {"path": storing.path, "body": storing.body}))
         before = draft.changes
-        for path, ids in usual.run_places(draft.path_of("create_session")):
+        for path, ids in self._places():
             await draft.adopt(usual.route("start_run", {"path": path, "body": ids}))
             # A new session, so that the run finds one input and not those of earlier tries.
             self._walk.session_id = await draft.api.open_session(self._walk.agent)

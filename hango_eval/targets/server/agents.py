@@ -6,7 +6,7 @@ need not be able to replace or delete one.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -46,14 +46,6 @@ def is_conflict(reply: Reply) -> bool:
     """Whether the server refused to create an agent because its slug is taken."""
     says_so = re.search(rb"already|duplicate|taken", reply.body)
     return reply.status == 409 or (reply.status in (400, 422) and bool(says_so))
-
-
-def _objects_in(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _objects_in(item)
 
 
 class Agents:
@@ -143,7 +135,7 @@ class Agents:
         """The agent in a reply, unless the reply shows that it is not the one that was asked for."""
         document = endpoint.document(reply)
         agent_id = endpoint.fields.of(document).read("id", str, int)
-        for described in _objects_in(document):
+        for described in jsonio.objects(document):
             slugs = [value for key, value in described.items() if folded(key) == "slug"]
             if agent_id in described.values() and slugs and slug not in slugs:
                 raise AttemptError(

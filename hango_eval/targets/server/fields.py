@@ -274,15 +274,20 @@ class Record:
             raise self.disagreement(name, [spelling for spelling, _ in fitting])
         if fitting and fitting[0][1] is not None:
             return fitting[0][1]
-        if any(self._is_misfit(spelling, value) for spelling, value in readings):
+        if any(self._is_misfit(name, reading) for reading in readings):
             raise self.fault(name, f"does not have {_TYPE_NAMES[types[0]]} at")
         if not may_be_absent and not fitting:
             raise self.fault(name, "has no")
         return None
 
-    def _is_misfit(self, spelling: str, value: Any) -> bool:
+    def _is_misfit(self, name: str, reading: tuple[str, Any]) -> bool:
+        """A key may have another use: `data` may be a wrapper, and `calls` a list or a count."""
+        spelling, value = reading
         is_wrapper = isinstance(value, dict) and folded(spelling) in self.fields.wrappers
-        return value not in _UNUSED and not is_wrapper
+        is_another_field = any(
+            reading in readings for other, readings in self._found.items() if other != name
+        )
+        return value not in _UNUSED and not is_wrapper and not is_another_field
 
     def unread(self) -> dict[str, Any]:
         """What the object and its wrappers hold under keys that no field reads."""
@@ -302,7 +307,7 @@ class Record:
         fields = self.fields
         place = fields.places.get(name) or name
         if isinstance(place, list):
-            place = name if name in place else place[0]
+            place = place[0]
         holds = brief(outline(self.document), 200) or "no object"
         return AttemptError(f"{fields.source} {problem} {place!r}; it holds {holds}.{fields.advice(name)}")
 

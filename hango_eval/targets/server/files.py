@@ -115,7 +115,16 @@ class Files:
 
     async def _entry(self, listing: Endpoint, run: Run, path: str, writes: Writes) -> Record | None:
         """The file's entry in the list of the session's files, or None if it has none."""
-        entries = (await Pager(listing).whole(**run.variables)).items
+        pager = Pager(listing)
+        reply = await pager.first(**run.variables)
+        # deepagents keeps files as a map from each path to its content, or to an object that has it.
+        if maps := listing.fields.of(listing.document(reply)).values("by_path", dict):
+            files = {
+                name: each if isinstance(each, dict) else {"content": each} for name, each in maps[0].items()
+            }
+            entries = [file | {"path": name} for name, file in files.items()]
+        else:
+            entries = (await pager.read(reply, **run.variables)).items
         for entry in map(listing.fields.of, entries):
             # An entry may have a short name beside its path, so only the commonest spelling is compared.
             named = entry.values("path", str) or [entry.read("path", str)]

@@ -28,6 +28,8 @@ from hango_eval.targets.server.profile import Profile
 from hango_eval.targets.server.steps import Steps
 from hango_eval.targets.server.usage import UsageMeter
 
+# A server that reads from a replica may not know a new run at once.
+_SECONDS_TO_APPEAR = 2
 _PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
 
 
@@ -47,20 +49,30 @@ class NoRunStartedError(AttemptError):
     """The server stored the input as a message, and waits for another request to run it."""
 
 
-def _id_in(record: Record, collection: str) -> Any:
-    """A reply may hold other things' ids too. A wrong one is never silent, since nothing is found by it."""
-    for value in filter(None, record.values("id", str, int)):
+def _id_in(reply: Record, noun: str) -> Any:
+    """The id of the session or the run. A wrong one is never silent, since nothing is found by it."""
+    for value in filter(None, [_named_id(reply, noun), *reply.values("id", str, int)]):
         return value
-    if record.fields.is_usual("id"):
+    if reply.fields.is_usual("id"):
         # In Google's style a thing has no id, but a name that ends in one, such as `runs/123`.
-        for text in jsonio.leaves(record.document):
-            if found := re.fullmatch(rf"(?:\S+/)?{collection}/([^/\s]+)", text):
+        for text in jsonio.leaves(reply.document):
+            if found := re.fullmatch(rf"(?:\S+/)?{noun}s/([^/\s]+)", text):
                 return found[1]
-    return record.read("id", str, int)
+    return reply.read("id", str, int)
 
 
-def _names_a_run(message: Record) -> bool:
-    return any(value and spelling != "id" for spelling, value in message.readings("id"))
+def _named_id(reply: Record, noun: str) -> Any:
+    """An id that says whose it is, as `run_id` does. A bare `id` beside it may be a message's."""
+    named = (value for spelling, value in reply.readings("id") if spelling.startswith(noun))
+    return next((value for value in named if value and type(value) in (str, int)), None)
+
+
+def _mark_unread_results(conversation: Conversation) -> None:
+    """A model is asked again only once its calls are answered. So these were, but we cannot tell how."""
+    for reply in conversation.last_replies[:-1]:
+        for call in reply.tool_calls:
+            if call.output is None:
+                call.output = ""
 
 
 class HangoApi:
@@ -81,7 +93,6 @@ class HangoApi:
         self.meter = UsageMeter(self.routes["usage"], profile.usage_delay) if "usage" in self.routes else None
         self._pager = Pager(self.routes["messages"])
         self._messages = MessageReader(profile, self.routes["messages"].title, from_profile=True)
-        self.message_fields = self._messages.fields
         self.states = Names(profile.states)
         events = [profile.state_event] if isinstance(profile.state_event, str) else profile.state_event
         self._state_events = set(map(folded, events))
@@ -116,9 +127,10 @@ class HangoApi:
         if not endpoint:
             return ""
         document = await endpoint.fetch(agent_id=agent.id, slug=agent.slug)
-        if isinstance(document, dict) and document.get("agent_id", agent.id) in (None, ""):
+        has_no_agent = isinstance(document, dict) and document.get("agent_id", agent.id) in (None, "")
+        if has_no_agent and endpoint.variables:
             raise AttemptError(f"{endpoint.title} made a session with no agent.{advice(endpoint.setting)}")
-        return cast(str, _id_in(endpoint.fields.of(document), "sessions"))
+        return cast(str, _id_in(endpoint.fields.of(document), "session"))
 
     async def start_run(
         self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
@@ -131,12 +143,12 @@ class HangoApi:
         endpoint = self.routes["start_run"]
         reply = await endpoint.send(headers, at_most_once="key" not in endpoint.variables, key=key, **values)
         started = endpoint.fields.of(endpoint.document(reply))
-        if started.values("role", str) and not _names_a_run(started):
+        if started.values("role", str) and not _named_id(started, "run"):
             settings = "routes.add_input and routes.start_run"
             raise NoRunStartedError(f"{endpoint.title} gave a message, and no run.{advice(settings)}")
         if session_id == "":
             session_id = started.read("session_id", str, int)
-        run = Run(str(_id_in(started, "runs")), session_id, reply.sent_at, agent)
+        run = Run(str(_id_in(started, "run")), session_id, reply.sent_at, agent)
         run.start_doubt = reply.sent_at - (reply.first_sent_at or reply.sent_at)
         with suppress(AttemptError):  # A server need not describe the run here.
             run.trace_id = started.read("trace_id", str, may_be_absent=True) or None
@@ -214,6 +226,8 @@ class HangoApi:
     async def _refresh(self, run: Run) -> None:
         endpoint = self.routes["read_run"]
         reply = await endpoint.send(**run.variables)
+        if reply.status == 404 and time.monotonic() < run.started_at + _SECONDS_TO_APPEAR:
+            return
         described = endpoint.fields.of(endpoint.document(reply))
         state = self._state_of(described)
         run.trace_id = described.read("trace_id", str, may_be_absent=True) or run.trace_id
@@ -242,6 +256,8 @@ class HangoApi:
             self._check_whole(conversation, listing)
         if self._steps:
             await self._steps.add_calls(conversation, last_run)
+        if last_run.state == "succeeded":
+            _mark_unread_results(conversation)
         return conversation
 
     async def stored_messages(self, run: Run, query: str = "") -> Listing:

@@ -21,6 +21,8 @@ from hango_eval.targets.server.pages import positions_rise
 from hango_eval.targets.server.tool_calls import CALL_WRAPPERS, RESULT_WRAPPERS, Readers, ToolCallReader
 
 _MESSAGE_WRAPPERS = ("message", "content", "payload", "data")
+# The kind of a summary. A kind may also hold the name of a tool, as `tool-summarize` does.
+_SUMMARY = re.compile("(?!.*(tool|call)).*(summar|compact)", re.IGNORECASE)
 _BLOCK_TEXT = ["text", "text.value", "text.text", "text.content", "content", "value"]
 _BLOCK = FieldReader({"kind": ["type", "kind"], "text": _BLOCK_TEXT}, "", None)
 
@@ -48,6 +50,7 @@ class _Content:
     unknown: list[tuple[str, Any]] = field(default_factory=list)
     """Each block of an unknown kind, with that kind."""
     is_present: bool = False
+    has_summary: bool = False
     is_blank: bool = True
     """Whether it has no text and no block of any kind."""
 
@@ -71,10 +74,10 @@ class MessageReader:
             return FieldReader(getattr(shape, section), f"{what} from {route}", setting, within)
 
         self._route = route
-        self.fields = reader("message", "a message", _MESSAGE_WRAPPERS)
+        self._message_fields = reader("message", "a message", _MESSAGE_WRAPPERS)
         self._call_fields = reader("tool_call", "a tool call", CALL_WRAPPERS)
         self._result_fields = reader("tool_result", "a tool's result", RESULT_WRAPPERS)
-        self._readers = Readers(self.fields, self._call_fields, self._result_fields)
+        self.readers = Readers(self._message_fields, self._call_fields, self._result_fields)
         self._error_prefix = shape.tool_error_prefix
         self._roles = Names(shape.roles)
         self._blocks = Names(shape.blocks)
@@ -94,18 +97,20 @@ class MessageReader:
         return self._conversation(list(map(self._item, oldest_first)), last_run_id)
 
     def _item(self, stored: Any) -> _Item:
-        record = self.fields.of(stored)
+        record = self._message_fields.of(stored)
         role, is_call = self._role(record)
         if is_call:
             return _Item(record, role, True, _Content(calls=[stored], is_present=True, is_blank=False))
-        return _Item(record, role, False, _Content() if role == "ignored" else self._content(record))
+        content = _Content() if role == "ignored" else self._content(record)
+        is_summary = content.has_summary and not (content.text or content.calls or content.results)
+        return _Item(record, "ignored" if is_summary else role, False, content)
 
     def _conversation(self, items: list[_Item], last_run_id: str) -> Conversation:
         """Messages that name another run are an earlier run's, a later run's or, in between, a subagent's."""
         run_ids = [next(iter(item.record.ids("run_id")), None) for item in items]
         own = [index for index, run_id in enumerate(run_ids) if run_id == last_run_id]
         conversation = Conversation([])
-        calls = ToolCallReader(self._route, self._readers, self._error_prefix)
+        calls = ToolCallReader(self._route, self.readers, self._error_prefix)
         previous: _Item | None = None
         for index, (item, run_id) in enumerate(zip(items, run_ids, strict=True)):
             in_run = run_id in (None, last_run_id)
@@ -198,6 +203,8 @@ class MessageReader:
         names = record.values("role", str)
         kinds = record.values("kind", str)
         roles = {role for role in map(self._roles.get, names) if role}
+        if any(map(_SUMMARY.match, kinds if roles else [*names, *kinds])):
+            return "ignored", False
         if len(roles) > 1:
             raise record.disagreement("role", [spelling for spelling, _ in record.readings("role")])
         for kind in map(self._blocks.get, kinds if roles else [*names, *kinds]):
@@ -242,6 +249,9 @@ class MessageReader:
         name = _kind_of(block) or next((key for key in block if block[key] and self._blocks.get(key)), None)
         if name is None:
             name = "text" if "text" in block else next(iter(block), "text")
+        if _SUMMARY.match(name):
+            content.has_summary = True
+            return ""
         kind = self._blocks.get(name) or ("text" if name.endswith("text") else None)
         if kind == "text":
             return self._text_of(_BLOCK.of(block))
@@ -259,7 +269,7 @@ class MessageReader:
         if block.unread() or block.values("text", dict, list, int):
             raise AttemptError(
                 f"{self._route} gave a block of content with no 'text' that is a string; it holds "
-                f"{brief(outline(block.document), 200)}.{self.fields.advice('content')}"
+                f"{brief(outline(block.document), 200)}.{self._message_fields.advice('content')}"
             )
         return ""
 

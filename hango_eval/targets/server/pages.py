@@ -247,7 +247,7 @@ class Pager:
                 # Only a link's query is used, so that the key goes to no other address.
                 yield "?", urlsplit(cursor).query
                 continue
-            if name.startswith("next_") and self._fields.is_usual("next_cursor"):
+            if name != "next" and self._fields.is_usual("next_cursor"):
                 yield name.removeprefix("next_"), cursor
             yield from ((parameter, cursor) for parameter in _CURSOR_PARAMETERS)
         last_ids = page.record.values("last_id", str, int)

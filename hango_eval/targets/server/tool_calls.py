@@ -138,8 +138,9 @@ def _as_arguments(written: Any) -> str:
 
 def _holds_its_result(call: Record) -> bool:
     """Some servers keep a call's result on the call itself. One that failed may have only an error."""
-    if any(value for spelling, value in call.readings("output") if spelling in ("output", "result")):
-        return True
+    for spelling, value in call.readings("output"):
+        if value and (spelling in ("output", "result") or not call.fields.is_usual("output")):
+            return True
     return call.fields.is_usual("is_error") and any(reading.outcome == "error" for reading in _outcomes(call))
 
 
