@@ -100,7 +100,9 @@ def find_agent() -> Groups:
 
 
 def delete_agent() -> Groups:
-    return _paths("delete_agent", "/v1/agents/{agent_id}", method="DELETE")
+    return _paths(
+        "delete_agent", "/v1/agents/{agent_id}", "/v1/agents/{agent_id}?force=true", method="DELETE"
+    )
 
 
 def create_session() -> Groups:
@@ -180,7 +182,7 @@ def messages(session: str) -> Groups:
 def steps(session: str, run: str) -> Groups:
     """`run` is the path at which a run is read. A list of steps often begins with the newest by default."""
     paths = []
-    for noun in ("tool_calls", "tool-calls", "steps"):
+    for noun in ("tool_calls", "tool-calls", "steps", "toolCalls", "tool_invocations", "toolInvocations"):
         paths += [f"{run}/{noun}", f"/v1/{noun}?run_id={{run_id}}"]
         paths += [f"{path}/{noun}?run_id={{run_id}}" for path in _session_paths(session)]
     return [
@@ -193,7 +195,16 @@ def file(session: str) -> Groups:
     by_query = ("", "/content", "/read", "/download", "/raw", ":read", ":download")
     endings = [f"/files{verb}?path={{path}}" for verb in by_query]
     endings[1:1] = ["/files{path}", "/files/{path}"]
-    for noun in ("file", "fs", "vfs", "workspace", "workspace/files", "artifacts", "contents"):
+    for noun in (
+        "file",
+        "fs",
+        "vfs",
+        "workspace",
+        "workspace/files",
+        "workspace/file",
+        "artifacts",
+        "contents",
+    ):
         endings += [f"/{noun}{{path}}", f"/{noun}?path={{path}}"]
     paths = [path + ending for path in _session_paths(session) for ending in endings]
     paths += ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]

@@ -20,6 +20,7 @@ _FAILING_INPUT = (
     f"Read {_MISSING} with the read_file tool. "
     f"If that fails, create {_MISSING} containing {WORD}. Then say done."
 )
+_OUTCOME_ADVICE = "Set message.is_error, tool_result or tool_error_prefix in an API profile."
 _SHORT_INPUT = "Reply with the word noted."
 _PAGE_SIZES = ("limit=2", "page_size=2", "pageSize=2", "per_page=2")
 _MESSAGES_TO_FILL_A_PAGE = 12
@@ -60,14 +61,17 @@ class Experiments:
 
     async def see_a_tool_fail(self) -> str:
         """A server that omits a false flag looks just like one that has no flag, until a tool fails."""
-        if not any(call.outcome == "error" for call in self._walk.conversation.tool_calls):
+        outcomes = {call.outcome for call in self._walk.conversation.tool_calls}
+        if "error" not in outcomes or None in outcomes:
             conversation = await self._api.conversation(await self._say(_FAILING_INPUT))
             failing = _call_that_fails(conversation)
+            if failing is None and None in outcomes:
+                raise AttemptError(f"nothing says how a tool call ended. {_OUTCOME_ADVICE}")
             if failing is None:
                 raise UnsureError("the agent did not try to read a missing file, so this is unconfirmed")
             if "steps" in self._api.routes:
                 await self._check_order_of_steps(conversation, failing)
-            if failing.outcome != "error":
+            if failing.outcome != "error" or None in outcomes:
                 return await self._tell_failures_by_text(failing)
         return "its result is marked as an error"
 
@@ -89,8 +93,8 @@ class Experiments:
             return "only its text marks it as an error"
         await self._draft.adopt({"message": {"is_error": None}, "tool_result": {"is_error": None}})
         raise AttemptError(
-            "nothing marks its result as an error, so checks of a call's outcome cannot be judged. "
-            "Set message.is_error, tool_result.is_error or tool_error_prefix in an API profile."
+            "nothing tells its result from a success, so checks of a call's outcome cannot be judged. "
+            + _OUTCOME_ADVICE
         )
 
     async def turn_the_page(self) -> str:

@@ -124,11 +124,6 @@ class ServerWalk(ABC):
         calls = conversation.tool_calls
         if doubt := conversation.doubt_about_calls:
             raise AttemptError(doubt)
-        if any(call.output is not None and call.outcome is None for call in calls):
-            raise AttemptError(
-                "nothing was read that says how a tool call ended. Set message.is_error, or "
-                "tool_result.output and tool_result.is_error, in an API profile."
-            )
         if not conversation.answered:
             cause = self.run.failure or "check the agent's model"
             raise UnsureError(f"the run ended in {self.run.state} with no answer: {cause}")

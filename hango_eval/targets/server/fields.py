@@ -23,7 +23,7 @@ _MOST_WRAPPERS = 3
 _TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
 _PLAIN_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*")
 # Protocol buffers put the enum's name before each value, as in RUN_STATE_FAILED.
-_ENUM_PREFIX = re.compile(r"^(run|message)?(state|status|role)")
+_ENUM_PREFIX = re.compile(r"^(run|message)?(state|status|role|author|kind|type)")
 
 Place = str | list[str] | None
 """An expression, a list of spellings, or None for a field that the server does not have."""
@@ -113,7 +113,7 @@ class Names:
         return (
             self._exact.get(name)
             or self._folded.get(folded(name))
-            or self._folded.get(_ENUM_PREFIX.sub("", folded(name)))
+            or self._folded.get(_ENUM_PREFIX.sub("", folded(name)).removesuffix("message"))
         )
 
 

@@ -128,7 +128,8 @@ class Files:
         for entry in map(listing.fields.of, entries):
             # An entry may have a short name beside its path, so only the commonest spelling is compared.
             named = entry.values("path", str) or [entry.read("path", str)]
-            if absolute(named[0] or "") == absolute(path):
+            folders = entry.values("folder", str)[:1]
+            if absolute(posixpath.join(*folders, named[0] or "")) == absolute(path):
                 return entry
         if writes.happened and run.state == "succeeded":
             raise AttemptError(

@@ -30,7 +30,7 @@ from hango_eval.targets.server.usage import UsageMeter
 
 # A server that reads from a replica may not know a new run at once.
 _SECONDS_TO_APPEAR = 2
-_PAUSES_FOR_LATE_MESSAGES = (0.1, 0.3, 0.6)
+_PAUSES_FOR_A_LAGGING_SERVER = (0.1, 0.3, 0.6)
 
 
 def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
@@ -141,7 +141,13 @@ class HangoApi:
             has_key = "key" in storing.variables
             storing.expect_success(await storing.send(at_most_once=not has_key, key=f"{key}-input", **values))
         endpoint = self.routes["start_run"]
-        reply = await endpoint.send(headers, at_most_once="key" not in endpoint.variables, key=key, **values)
+        has_key = "key" in endpoint.variables
+        for pause in (*_PAUSES_FOR_A_LAGGING_SERVER, 0):
+            reply = await endpoint.send(headers, at_most_once=not has_key, key=key, **values)
+            # The session may still be locked by the run that has just ended.
+            if reply.status != 409:
+                break
+            await asyncio.sleep(pause)
         started = endpoint.fields.of(endpoint.document(reply))
         if started.values("role", str) and not _named_id(started, "run"):
             settings = "routes.add_input and routes.start_run"
@@ -246,7 +252,7 @@ class HangoApi:
             endpoint.expect_success(reply)
 
     async def conversation(self, last_run: Run) -> Conversation:
-        for pause in (*_PAUSES_FOR_LATE_MESSAGES, 0):
+        for pause in (*_PAUSES_FOR_A_LAGGING_SERVER, 0):
             listing = await self.stored_messages(last_run)
             conversation = self.read_messages(listing, last_run)
             if last_run.state != "succeeded" or conversation.ends_in_an_answer:

@@ -7,24 +7,29 @@ the conversation's calls unknown.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hango_eval._util import jsonio
-from hango_eval._util.redaction import brief
 from hango_eval._util.validation import Authored
 from hango_eval.errors import AttemptError
 from hango_eval.records.transcript import Message
 from hango_eval.targets.server import Conversation
-from hango_eval.targets.server.fields import FieldReader, Fields, Names, Record, advice, outline
+from hango_eval.targets.server.content import Content, ContentReader
+from hango_eval.targets.server.fields import FieldReader, Fields, Names, Record, advice, folded
 from hango_eval.targets.server.pages import positions_rise
 from hango_eval.targets.server.tool_calls import CALL_WRAPPERS, RESULT_WRAPPERS, Readers, ToolCallReader
 
-_MESSAGE_WRAPPERS = ("message", "content", "payload", "data")
-# The kind of a summary. A kind may also hold the name of a tool, as `tool-summarize` does.
-_SUMMARY = re.compile("(?!.*(tool|call)).*(summar|compact)", re.IGNORECASE)
-_BLOCK_TEXT = ["text", "text.value", "text.text", "text.content", "content", "value"]
-_BLOCK = FieldReader({"kind": ["type", "kind"], "text": _BLOCK_TEXT}, "", None)
+_MESSAGE_WRAPPERS = (
+    "message",
+    "content",
+    "payload",
+    "data",
+    "user",
+    "assistant",
+    "user_message",
+    "assistant_message",
+)
+_ABOUT_CALLS = re.compile("^(?!parallel|max).*tool(call|use|invocation)")
 
 
 class MessageShape(Authored):
@@ -40,21 +45,6 @@ class MessageShape(Authored):
     """How a failed tool's output begins, on a server that has no flag for it."""
 
 
-@dataclass
-class _Content:
-    """One message's content, sorted by kind."""
-
-    text: str = ""
-    calls: list[Any] = field(default_factory=list)
-    results: list[Any] = field(default_factory=list)
-    unknown: list[tuple[str, Any]] = field(default_factory=list)
-    """Each block of an unknown kind, with that kind."""
-    is_present: bool = False
-    has_summary: bool = False
-    is_blank: bool = True
-    """Whether it has no text and no block of any kind."""
-
-
 class _Item(NamedTuple):
     """One stored item, as far as it can be read without the others."""
 
@@ -62,7 +52,7 @@ class _Item(NamedTuple):
     role: str
     is_call: bool
     """Whether it is a tool call that is stored by itself."""
-    content: _Content
+    content: Content
 
 
 class MessageReader:
@@ -80,7 +70,7 @@ class MessageReader:
         self.readers = Readers(self._message_fields, self._call_fields, self._result_fields)
         self._error_prefix = shape.tool_error_prefix
         self._roles = Names(shape.roles)
-        self._blocks = Names(shape.blocks)
+        self._contents = ContentReader(shape.blocks, route)
         self._from_profile = from_profile
 
     def read_pages(self, pages: list[list[Any]], last_run_id: str) -> Conversation:
@@ -100,8 +90,11 @@ class MessageReader:
         record = self._message_fields.of(stored)
         role, is_call = self._role(record)
         if is_call:
-            return _Item(record, role, True, _Content(calls=[stored], is_present=True, is_blank=False))
-        content = _Content() if role == "ignored" else self._content(record)
+            return _Item(record, role, True, Content(calls=[stored], is_present=True, is_blank=False))
+        if role == "ignored":
+            return _Item(record, role, False, Content())
+        content = self._contents.read(record)
+        content.results[:0] = _listed(record, "tool_results")
         is_summary = content.has_summary and not (content.text or content.calls or content.results)
         return _Item(record, "ignored" if is_summary else role, False, content)
 
@@ -123,13 +116,17 @@ class MessageReader:
             is_among_own = bool(own) and index > own[0]
             subagent = (is_among_own and not in_run) or any(item.record.values("subagent", bool, str, int))
             message = self._message(item, calls, conversation)
+            # Go leaves out the empty content of a reply that only called tools. Another reply follows it.
+            goes_on = index + 1 < len(items) and item.role == items[index + 1].role == "assistant"
+            if message and not (item.content.is_present or message.tool_calls or goes_on):
+                raise item.record.fault("content", "has no")
             earlier_reply = previous if previous and previous.role == "assistant" else None
             if message and item.is_call and earlier_reply:
                 # Calls that are stored one by one still belong to one reply of the model.
                 conversation.messages[-1].tool_calls += message.tool_calls
             elif message and item.role == "assistant":
                 message.subagent = subagent
-                conversation.messages.append(message)
+                conversation.messages += _as_turns(message, item.content.closing_text)
                 conversation.answered |= in_run and not subagent
                 # A model that says nothing, and is then asked again, has surely called a tool.
                 conversation.hints_at_calls |= earlier_reply is not None and earlier_reply.content.is_blank
@@ -146,8 +143,7 @@ class MessageReader:
         listed = []
         if role == "assistant" and not is_call:
             listed = _listed(record, "tool_calls")
-            # Some servers only count a message's calls, and list them elsewhere.
-            conversation.hints_at_calls |= any(record.values("tool_calls", int))
+            conversation.hints_at_calls |= not listed and _hints_at_calls(record)
         if listed and not record.fields.is_usual("tool_calls"):
             content.calls = self._not_among(content.calls, listed)
         made = calls.add_calls([*listed, *content.calls]) if listed or content.calls else []
@@ -159,8 +155,6 @@ class MessageReader:
             return None
         if kind := self._unknown_kind(item, listed):
             conversation.unknown_content = kind
-        if not content.is_present and not made:
-            raise record.fault("content", "has no")
         if made and role != "assistant":
             raise AttemptError(f"{self._route} gave a tool call in a message that is not the assistant's")
         return Message("assistant" if role == "assistant" else "user", content.text, made)
@@ -202,80 +196,40 @@ class MessageReader:
             return "ignored", False
         names = record.values("role", str)
         kinds = record.values("kind", str)
+        if not names and not kinds and isinstance(record.document, dict):
+            # Protocol buffers name a message's kind by the one key that holds its substance.
+            kinds = [key for key, value in record.document.items() if isinstance(value, dict)]
         roles = {role for role in map(self._roles.get, names) if role}
-        if any(map(_SUMMARY.match, kinds if roles else [*names, *kinds])):
-            return "ignored", False
         if len(roles) > 1:
             raise record.disagreement("role", [spelling for spelling, _ in record.readings("role")])
-        for kind in map(self._blocks.get, kinds if roles else [*names, *kinds]):
-            if kind == "ignored":
+        for meaning in map(self._contents.meaning_of, kinds if roles else [*names, *kinds]):
+            if meaning in ("ignored", "summary"):
                 return "ignored", False
-            if kind == "tool_call" and self._call_fields.of(record.document).values("name", str):
+            if meaning == "tool_call" and self._call_fields.of(record.document).values("name", str):
                 return "assistant", True
-            if kind == "tool_result" and roles != {"user"}:
+            if meaning == "tool_result" and roles != {"user"}:
                 return "tool", False
         if role := next(iter(roles), None) or next(filter(None, map(self._roles.get, kinds)), None):
             return role, False
-        name = kinds[0] if kinds and not names else record.read("role", str)
-        setting = "roles" if self._from_profile else None
+        name = next(iter(names or record.values("kind", str)), None) or record.read("role", str)
+        setting = "roles or blocks" if self._from_profile else None
         raise AttemptError(f"{self._route} gave the unknown role {name[:40]!r}.{advice(setting)}")
 
-    def _content(self, record: Record) -> _Content:
-        content = _Content(results=list(_listed(record, "tool_results")))
-        texts = {}
-        for spelling, value in record.readings("content"):
-            if isinstance(value, dict) and record.fields.is_usual("content") and not _kind_of(value):
-                continue  # A wrapper, whose members are readings of their own.
-            content.is_present = True
-            if not value:
-                continue
-            content.is_blank = False
-            if isinstance(value, list):
-                text = "".join(self._sort_block(block, content) for block in value if block is not None)
-            else:
-                text = self._sort_block(value, content)
-            if text:
-                texts[spelling] = text
-        if len(texts) > 1 and len({"".join(text.split()) for text in texts.values()}) > 1:
-            raise record.disagreement("content", list(texts))
-        content.text = next(iter(texts.values()), "")
-        return content
 
-    def _sort_block(self, block: Any, content: _Content) -> str:
-        """Put a block that is not text in its place in `content`. Returns the text of one that is."""
-        if not isinstance(block, dict):
-            return str(block)
-        # Without a type, a block is named by the key that holds its substance.
-        name = _kind_of(block) or next((key for key in block if block[key] and self._blocks.get(key)), None)
-        if name is None:
-            name = "text" if "text" in block else next(iter(block), "text")
-        if _SUMMARY.match(name):
-            content.has_summary = True
-            return ""
-        kind = self._blocks.get(name) or ("text" if name.endswith("text") else None)
-        if kind == "text":
-            return self._text_of(_BLOCK.of(block))
-        if kind == "tool_call":
-            content.calls.append(block)
-        elif kind == "tool_result":
-            content.results.append(block)
-        elif kind is None:
-            content.unknown.append((name, block))
-        return ""
-
-    def _text_of(self, block: Record) -> str:
-        if texts := block.values("text", str):
-            return str(texts[0])
-        if block.unread() or block.values("text", dict, list, int):
-            raise AttemptError(
-                f"{self._route} gave a block of content with no 'text' that is a string; it holds "
-                f"{brief(outline(block.document), 200)}.{self._message_fields.advice('content')}"
-            )
-        return ""
+def _as_turns(message: Message, closing_text: str) -> list[Message]:
+    """A server may keep a whole run in one message. Each call that it answers is then taken for a turn."""
+    calls = message.tool_calls
+    if not closing_text or not calls or any(call.output is None for call in calls):
+        return [message]
+    turns = [Message("assistant", "", [call], subagent=message.subagent) for call in calls]
+    turns[0].content = message.content.removesuffix(closing_text)
+    return [*turns, Message("assistant", closing_text, subagent=message.subagent)]
 
 
-def _kind_of(block: dict[str, Any]) -> str | None:
-    return next(iter(_BLOCK.of(block).values("kind", str)), None)
+def _hints_at_calls(reply: Record) -> bool:
+    """Some servers only count a reply's calls or give their ids, and list them elsewhere."""
+    mentions = (value for key, value in reply.unread().items() if _ABOUT_CALLS.search(folded(key)))
+    return any(reply.values("tool_calls", int)) or any(mentions)
 
 
 def _listed(record: Record, name: str) -> list[Any]:

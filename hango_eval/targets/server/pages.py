@@ -27,6 +27,10 @@ _LAST_ID_PARAMETERS = ("after", "after_id", "starting_after", "after_seq", "curs
 _SIGN_OF_MORE = re.compile(r"next|more|cursor|continu|page_?token|remaining", re.IGNORECASE)
 _SIGN_OF_EARLIER = re.compile(r"prev|start|first", re.IGNORECASE)
 _USUAL_PAGE_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
+_PAGING_HEADER = re.compile(
+    rb"link|x-.*next-?(cursor|token|page)|x-(pagination-)?total(-count)?", re.IGNORECASE
+)
+_NEXT_HEADER = re.compile(r"next-?(cursor|token|page)")
 _NEXT_LINK = re.compile(r'<([^>]*)>[^,]*rel="?next')
 
 
@@ -135,10 +139,14 @@ class Pager:
         cursors = list(record.readings("next_cursor"))
         if fields.has("next_cursor") and not fields.is_usual("next_cursor"):
             record.read("next_cursor", str, int, NULL, may_be_absent=True)
-        if link := _NEXT_LINK.search(reply.headers.get("link", "")):
-            cursors.append(("next", link[1]))
-        if "x-next-cursor" in reply.headers:
-            cursors.append(("next_cursor", reply.headers["x-next-cursor"]))
+        totals = []
+        for name, value in _paging_headers(reply):
+            if name == "link":
+                cursors += [("next", link) for link in _NEXT_LINK.findall(value)]
+            elif found := _NEXT_HEADER.search(name):
+                cursors.append((f"next_{found[1]}", value))
+            elif value.isdecimal():
+                totals.append(int(value[:18]))
         leading_on = [
             (name, cursor)
             for name, cursor in cursors
@@ -146,16 +154,15 @@ class Pager:
             # A server may echo the cursor that it was sent.
             if cursor != cursor_sent or (name != "cursor" and (items or not count_before))
         ]
-        has_more = self._has_more(reply, record, count_before + len(items))
+        has_more = self._has_more(record, totals, count_before + len(items))
         return _Page(reply, record, items, leading_on, has_more, bool(cursors) or has_more is not None)
 
-    def _has_more(self, reply: Reply, record: Record, count: int) -> bool | None:
+    def _has_more(self, record: Record, totals: list[int], count: int) -> bool | None:
         """True if any flag or count says so, since it is safer to look for a page than to miss one."""
         signs: list[bool] = list(record.values("has_more", bool))
         if self._total_counts_items(record):
-            signs += [total > count for total in record.values("total", int)]
-        if (total := reply.headers.get("x-total-count", "")[:18]).isdecimal():
-            signs.append(int(total) > count)
+            totals = [*totals, *record.values("total", int)]
+        signs += [total > count for total in totals]
         for number in record.values("page", int):
             signs += [number < pages for pages in record.values("total_pages", int)]
         return any(signs) if signs else None
@@ -250,12 +257,20 @@ class Pager:
             if name != "next" and self._fields.is_usual("next_cursor"):
                 yield name.removeprefix("next_"), cursor
             yield from ((parameter, cursor) for parameter in _CURSOR_PARAMETERS)
-        last_ids = page.record.values("last_id", str, int)
-        for last_id in filter(None, [*last_ids, *map(_id_of, page.items[-1:])]):
+        last_ids = list(page.record.values("last_id", str, int))
+        if page.items and isinstance(last := page.items[-1], dict):
+            last_ids += [_id_of(last), last.get("seq")]
+        for last_id in filter(None, last_ids):
             yield from ((parameter, last_id) for parameter in _LAST_ID_PARAMETERS)
         yield "offset", count
         numbers = page.record.values("page", int) or [count // max(1, len(page.items))]
         yield from (("page", number + 1) for number in numbers)
+
+
+def _paging_headers(reply: Reply) -> Iterator[tuple[str, str]]:
+    for name, value in reply.headers.raw:
+        if _PAGING_HEADER.fullmatch(name):
+            yield name.decode().lower(), value.decode(errors="replace")
 
 
 def _as_query(parameter: str, cursor: Any) -> str:

@@ -123,6 +123,12 @@ def build_profile(changes: Any, source: str) -> Profile:
         raise UsageError("\n".join(f"{source}: {fault}" for fault in faults))
     for section in ("states", "roles", "blocks"):
         getattr(profile, section).update(_with_usual_names(changes.get(section, {}), usual[section]))
+    for route in filter(None, map(profile.routes.get, _LISTING_ROUTES)):
+        # A list is often named after its route, as `tool_invocations` is after `/toolInvocations`.
+        noun = route.path.partition("?")[0].rpartition("/")[2].replace("-", "_")
+        names = route.fields["items"]
+        if isinstance(names, list) and noun.isidentifier() and folded(noun) not in map(folded, names):
+            route.fields["items"] = [*names, noun]
     own_routes = changes.get("routes", {})
     has_own_way = own_routes.get("replace_agent") or "path" in own_routes.get("create_agent", {})
     if has_own_way and "find_agent" not in own_routes:

@@ -32,6 +32,7 @@ _STATUSES = Names(
     }
 )
 _STATUS_SPELLINGS = ("status", "outcome", "conclusion")
+_NAMES_A_FAILURE = re.compile("error|fail|exception", re.IGNORECASE)
 _SOUNDS_LIKE_AN_ERROR = re.compile(r"\W*(error|exception|traceback)\b", re.IGNORECASE)
 
 Outcome = Literal["ok", "error"] | None
@@ -166,7 +167,10 @@ def _outcome(result: Record, output: str) -> Outcome:
     if flags:
         return "ok"
     # Go leaves out a flag that is false. That is believed unless something else hints at a failure.
-    has_other_flag = any(type(value) is bool for value in result.unread().values())
+    unread = result.unread().items()
+    has_other_flag = any(
+        type(value) is bool or (value and _NAMES_A_FAILURE.search(key)) for key, value in unread
+    )
     if None in outcomes or has_other_flag or _SOUNDS_LIKE_AN_ERROR.match(output):
         return None
     return "ok"
@@ -178,7 +182,11 @@ def _outcomes(result: Record) -> list[_Reading]:
     for spelling, value in result.readings("is_error"):
         if value in (None, ""):
             continue
-        if spelling in _STATUS_SPELLINGS:
+        if spelling in ("type", "kind"):
+            if not _NAMES_A_FAILURE.search(str(value)):
+                continue
+            outcome: Outcome = "error"
+        elif spelling in _STATUS_SPELLINGS:
             outcome = cast(Outcome, _STATUSES.get(value))
         else:
             failed = not value if spelling in ("ok", "success") else bool(value)

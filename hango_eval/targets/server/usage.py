@@ -216,6 +216,7 @@ class UsageMeter:
         has_totals = has_amounts(report)
         counts = _counts(report)
         is_pending = any(report.values("is_pending", bool, int)) or not all(report.values("is_final", bool))
+        may_be_absent |= is_pending
         if not is_list(report) or (has_totals and self._is_spelt_out):
             await self._refuse_a_sum_over_one_page(reply, report, run)
             # Go leaves out zeros, so until the usage is written there may be no number at all.
