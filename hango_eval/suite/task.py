@@ -310,8 +310,18 @@ class Task(Defaults):
         stubs = [stub.model_dump(exclude_defaults=True) for stub in self.stubs]
         return _digest_of([steps, self.setup and version_of(self.setup), *user, *stubs])
 
+    @cached_property
+    def _stated_check_digests(self) -> list[str]:
+        return [_digest_of(_definition(check, version)) for check in self.checks]
+
+    def _check_digests(self, version_of: Callable[[str], str]) -> list[str]:
+        """Only a check in Python has a digest that depends on how its code's version is told."""
+        if not self.has_python_check:
+            return self._stated_check_digests
+        return [_digest_of(_definition(check, version_of)) for check in self.checks]
+
     def _whole_digest(self, inputs: str, version_of: Callable[[str], str]) -> str:
-        checks = sorted(_digest_of(_definition(check, version_of)) for check in self.checks)
+        checks = sorted(self._check_digests(version_of))
         # Only the task's own Python reads its metadata.
         metadata = [self.metadata] if self.metadata is not None and self.functions else []
         return _digest_of([inputs, checks, *metadata])
@@ -340,7 +350,8 @@ class Task(Defaults):
     @cached_property
     def check_fingerprints(self) -> list[str]:
         """A digest of each check that can fail the task."""
-        return sorted(_digest_of(_definition(check, logic_version)) for check in self.checks if check.gate)
+        digests = zip(self.checks, self._check_digests(logic_version), strict=True)
+        return sorted(each for check, each in digests if check.gate)
 
     @cached_property
     def agent_fingerprint(self) -> str:

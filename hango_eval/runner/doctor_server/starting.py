@@ -16,6 +16,7 @@ from hango_eval.targets.server.endpoint import KeyRejectedError, RefusedError
 from hango_eval.targets.server.hango import NoRunStartedError
 
 _SOUNDS_LIKE_A_STATE = re.compile(r"stat|phase|stage|lifecycle|outcome", re.IGNORECASE)
+_RUN_OF_THE_AGENT = usual.route("start_run", {"body": {"agent_id": "{agent_id}", "input": "{input}"}})
 _MOST_SECONDS_TO_WATCH = 30
 _SECONDS_BETWEEN_LOOKS = 0.05
 
@@ -32,18 +33,25 @@ class Starting:
 
         async def start_once() -> str:
             try:
-                return await start()
+                detail = await start()
             except RefusedError:
                 raise
             except NoRunStartedError as error:
-                return await self._run_the_stored_input(start, error)
+                detail = await self._run_the_stored_input(start, error)
             except AttemptError as error:
                 # The request was not refused and may have started a run, so no other is sent.
                 raise FinalError(str(error)) from None
+            if self._lacks_the_agent():
+                await self._draft.adopt(_RUN_OF_THE_AGENT)
+                raise FinalError(
+                    "a run started although no request named the agent, so it may be another agent's. "
+                    "Set routes.create_session in an API profile."
+                )
+            return detail
 
+        if self._lacks_the_agent():
+            await self._draft.require(_RUN_OF_THE_AGENT)
         places = self._places()
-        if not self._names_the_agent("create_session", "start_run"):
-            await self._draft.require(usual.start_run(places)[0][0])
         try:
             return await self._draft.search("start_run", start_once, usual.start_run(places))
         except NotFoundError:
@@ -53,11 +61,17 @@ class Starting:
         return await self._draft.search("start_run", start_once, asked_for)
 
     def _places(self) -> list[tuple[str, Json]]:
-        """A run must name its agent if its session did not, or the server's default agent might answer."""
+        """A run must name its agent if its session did not. A request that only stores an input need not."""
         places = usual.run_places(self._draft.path_of("create_session"))
-        if self._names_the_agent("create_session"):
+        if self._draft.is_given("create_session") or self._names_the_agent("create_session"):
             return places
-        return [place for place in places if re.search(r"{(agent_id|slug)}", repr(place))]
+        return [place for place in places if re.search(r"{agent_id}|{slug}|/messages", repr(place))]
+
+    def _lacks_the_agent(self) -> bool:
+        """Whether nothing says whose the run is. A user's own route may be for a server with one agent."""
+        return not (
+            self._draft.is_given("create_session") or self._names_the_agent("create_session", "start_run")
+        )
 
     def _names_the_agent(self, *routes: str) -> bool:
         endpoints = filter(None, map(self._draft.api.routes.get, routes))
@@ -72,6 +86,8 @@ class Starting:
         await draft.require(usual.route("add_input", {"path": storing.path, "body": storing.body}))
         before = draft.changes
         for path, ids in self._places():
+            if not path.endswith("runs"):
+                continue
             await draft.adopt(usual.route("start_run", {"path": path, "body": ids}))
             # A new session, so that the run finds one input and not those of earlier tries.
             self._walk.session_id = await draft.api.open_session(self._walk.agent)

@@ -18,7 +18,8 @@ from tests.support.http_server import Response, StandIn
 ASKS = {"role": "user", "content": "go"}
 ANSWERS = {"role": "assistant", "content": "done"}
 ARGS = {"path": "/a"}
-CALL = {"id": "c", "name": "rm", "arguments": ARGS}
+RM = {"name": "rm", "arguments": ARGS}
+CALL = {"id": "c", **RM}
 CALLS = {"role": "assistant", "tool_calls": [CALL]}
 RESULT = {"role": "tool", "tool_call_id": "c", "content": "no"}
 USE = {"type": "tool_use", "id": "c", "name": "rm", "input": ARGS}
@@ -67,6 +68,33 @@ SHAPES = {
         {"seq": 2, "message": CALLS},
         {"role": "tool", "content": "no", "tool_result": {"call_id": "c", "is_error": True}},
     ],
+    "wrappers within wrappers": [
+        {
+            "content": {
+                "role": "ai",
+                "parts": [{"type": "tool_call", "tool_call": {"id": "c", "function": RM}}],
+            }
+        },
+        {"content": {"role": "tool", "parts": [{"tool_response": {"id": "c", "result": "no", "ok": False}}]}},
+    ],
+    "under the key that its type names": [
+        {"id": "m2", "type": "ai", "ai": {"text": "", "tool_calls": [CALL]}},
+        {"id": "m3", "type": "tool_result", "tool_result": {"tool_call": "c", "output": "no", "ok": False}},
+    ],
+    "named by its one key": [
+        {"id": "m2", "assistant_message": {"parts": [{"text": "Removing.", "tool_call": CALL}]}},
+        {"id": "m3", "tool_result": {"tool_call_id": "c", "error": "no"}},
+    ],
+    "events": [
+        {"kind": "ToolCalled", "data": {"call_id": "c", "tool": "rm", "args": ARGS}},
+        {"kind": "HistoryCompacted", "data": {"content": "So far"}},
+        {"kind": "ToolFailed", "data": {"call_id": "c", "output": "no"}},
+    ],
+    "a summary as a block": [
+        {"role": "assistant", "content": [{"type": "summary", "text": "So far"}]},
+        CALLS,
+        RESULT | {"is_error": True},
+    ],
     "content as an object": [
         {"role": "assistant", "content": {"text": "", "tool_calls": [CALL]}},
         {"role": "tool", "content": {"text": "no", "tool_call_id": "c", "is_error": True}},
@@ -100,6 +128,7 @@ def test_each_shape_gives_the_same_conversation(shape, order):
         ({"content": "Error: no such file"}, None),
         ({"went_wrong": True}, None),
         ({"status": "odd"}, None),
+        ({"exception": {"message": "no"}}, None),
     ],
 )
 def test_a_missing_flag_means_success_unless_something_hints_otherwise(result, outcome):
@@ -133,6 +162,39 @@ def test_what_may_be_a_call_is_noticed_until_a_profile_names_it():
         assert (named.unknown_content, [call.name for call in named.tool_calls]) == (None, ["rm"])
 
 
+def test_a_tool_whose_name_sounds_like_a_summary_is_not_passed_over():
+    part = {"type": "tool-summarize", "input": ARGS}
+
+    assert read(ASKS, ANSWERS | {"content": [part]}).unknown_content == "tool-summarize"
+
+
+def test_a_run_that_is_kept_in_one_message_has_its_turns_and_its_answer():
+    texts = [{"type": "text", "text": text} for text in ("Let me see.", "done")]
+    second = [USE | {"id": "d"}, BLOCK | {"tool_use_id": "d"}]
+
+    messages = read(ASKS, ANSWERS | {"content": [texts[0], USE, BLOCK, *second, texts[1]]}).messages
+
+    said = [(message.content, len(message.tool_calls)) for message in messages]
+    assert said == [("go", 0), ("Let me see.", 1), ("", 1), ("done", 0)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_in_doubt"),
+    [
+        ({"content": ""}, True),
+        ({"created_at": 1}, True),
+        ({"content": "Let me see.", "tool_calls": 2}, True),
+        ({"content": "Let me see.", "tool_call_ids": ["c"]}, True),
+        ({"content": "Let me see.", "tool_calls": 0, "parallel_tool_calls": True}, False),
+        ({"content": [{"type": "thinking", "thinking": "hm"}]}, False),
+    ],
+)
+def test_a_reply_may_show_that_its_calls_are_kept_elsewhere(reply, is_in_doubt):
+    conversation = read(ASKS, {"role": "assistant", **reply}, ANSWERS)
+
+    assert bool(conversation.doubt_about_calls) == is_in_doubt
+
+
 def damaged(value, rng):
     """`value` with some of its parts dropped, or replaced by JSON of another type."""
     if rng.random() < 0.06:
@@ -153,7 +215,7 @@ def test_damaged_messages_are_read_or_refused_and_never_crash():
         except AttemptError as error:
             assert "the route" in str(error)
             refused += 1
-    assert 0 < refused < 3000
+    assert 0 < refused < len(SHAPES) * 300
 
 
 def test_a_runs_replies_are_found_after_compaction_has_shortened_the_list():
