@@ -16,13 +16,14 @@ _SOUNDS_LIKE_INPUT = re.compile(
     re.IGNORECASE,
 )
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])")
+_MICRO_CENTS = "microcent|ucent"
 # For each amount of usage, what the folded path to it may look like. The surest pattern comes first.
 _AMOUNTS = {
     "input_tokens": [r"(input|prompt)token|tokens?(in|input|prompt)$|^intokens"],
     "output_tokens": [
         r"(output|completion|candidates?|response)token|tokens?(out|output|completion)$|^outtokens"
     ],
-    "cost_micro_cents": [r"microcent|ucent", r"(cost|amount|spend|charge)(total)?$"],
+    "cost_micro_cents": [_MICRO_CENTS, r"(cost|amount|spend|charge)(total)?$"],
 }
 
 
@@ -74,3 +75,16 @@ def place_of_amount(name: str, row: Any) -> str | None:
         if len(totals or places) == 1:
             return (totals or places)[0]
     return None
+
+
+def names_another_unit(report: Any) -> bool:
+    """Whether a report of usage says that its money is in something other than micro-cents."""
+    units = (
+        folded(str(value))
+        for each in jsonio.objects(report)
+        for key, value in each.items()
+        if "unit" in key.lower()
+    )
+    return any(
+        re.search("usd|dollar|cent|credit", unit) and not re.search(_MICRO_CENTS, unit) for unit in units
+    )

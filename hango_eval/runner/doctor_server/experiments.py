@@ -114,7 +114,7 @@ class Experiments:
             whole = await self._api.stored_messages(self._latest)
         if len(whole.pages) > 1:
             return f"{len(whole.items)} messages on {len(whole.pages)} pages"
-        if not whole.end_is_certain:
+        if not whole.is_surely_whole:
             raise UnsureError(f"all {len(whole.items)} messages came on one page, with no mark of the end")
         return f"not needed: all {len(whole.items)} messages came on one page, marked as the last"
 

@@ -77,6 +77,8 @@ class Metering:
         if row is not report.document and (place := clues.place_of_only_list(report)):
             places["items"] = [place]
         for name in filter(fields.is_usual, AMOUNTS):
+            if name == _COST and clues.names_another_unit(report.document):
+                continue
             is_read = fields.of(row).readings(name) or (
                 name == _COST and fields.of(row).readings("cost_dollars")
             )
@@ -101,10 +103,14 @@ class Metering:
         return time.monotonic() - (self._walk.run.ended_at or 0)
 
     async def _refuse_missing_usage(self) -> None:
-        if endpoint := self._draft.api.routes.get("usage"):
-            reply = await endpoint.send(cursor="", offset=0, **self._walk.run.variables)
-            if reply.status == 404 and self._seconds_since_the_end() > LATE_SECONDS:
-                endpoint.expect_success(reply)
+        api = self._draft.api
+        run = self._walk.run
+        if not api.meter or self._seconds_since_the_end() < LATE_SECONDS:
+            return
+        reply = await api.routes["usage"].send(cursor="", offset=0, **run.variables)
+        api.routes["usage"].expect_success(reply)
+        if run.state == "succeeded" and not (await api.meter.look(run)).has_arrived:
+            raise AttemptError("the run's usage never appeared")
 
     async def _watch_usage_grow(self) -> str:
         """Watch for longer than a run would. If more arrives, the profile tells runs to wait for it."""

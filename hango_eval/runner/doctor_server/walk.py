@@ -127,6 +127,11 @@ class ServerWalk(ABC):
         if not conversation.answered:
             cause = self.run.failure or "check the agent's model"
             raise UnsureError(f"the run ended in {self.run.state} with no answer: {cause}")
+        if sum(not reply.tool_calls and bool(reply.content) for reply in conversation.last_replies[-2:]) > 1:
+            raise AttemptError(
+                "the run ends in several replies, so checks may read the wrong one as its answer. If one "
+                "is of a kind that the model did not write, name it under blocks.ignored in an API profile."
+            )
         if not calls:
             raise UnsureError("the answer was read, but the agent called no tool, so calls are unconfirmed")
         return f"{counted(len(conversation.messages), 'message')}, {counted(len(calls), 'tool call')}"

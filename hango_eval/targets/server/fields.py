@@ -289,6 +289,15 @@ class Record:
         )
         return value not in _UNUSED and not is_wrapper and not is_another_field
 
+    def refuse_if_partial(self) -> None:
+        """A reply may say that it is cut short or out of date, or that the rest is somewhere else."""
+        for spelling, value in self.readings("is_partial"):
+            if value:
+                fields = self.fields
+                raise AttemptError(
+                    f"{fields.source} has {spelling!r}, so it may not be whole.{fields.advice('is_partial')}"
+                )
+
     def unread(self) -> dict[str, Any]:
         """What the object and its wrappers hold under keys that no field reads."""
         return self._unread_in(self.document) if isinstance(self.document, dict) else {}

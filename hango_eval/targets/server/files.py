@@ -62,6 +62,11 @@ class Writes:
         return any(text in content for text in self.texts)
 
 
+def _may_be(path: str, named: str) -> bool:
+    """A server may name a file without its folders, or with folders of its own in front."""
+    return absolute(named).endswith(absolute(path)) or named.lstrip("/") == posixpath.basename(path)
+
+
 def _from_base64(text: str) -> bytes | None:
     with suppress(ValueError):
         return base64.b64decode(text, validate=True)
@@ -156,12 +161,12 @@ class Files:
         )
 
     def _content(self, file: Record, path: str, writes: Writes, *, must_have_content: bool = False) -> str:
-        name = posixpath.basename(path)
-        if any(named and posixpath.basename(named) != name for named in file.values("path", str)):
+        title = self._endpoint.title
+        if not all(_may_be(path, named) for named in file.values("path", str) if named):
             raise AttemptError(
-                f"{self._endpoint.title} gave another file when asked for {path}."
-                + advice(self._endpoint.setting)
+                f"{title} gave another file when asked for {path}.{advice(self._endpoint.setting)}"
             )
+        file.refuse_if_partial()
         # Go leaves out an empty file's content, or writes it as null.
         is_empty = file.values("size", int) == [0] or (
             not must_have_content and bool(file.values("path", str)) and not file.unread()

@@ -20,7 +20,7 @@ from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, f
 from hango_eval.targets.server.agents import Agents
 from hango_eval.targets.server.endpoint import Endpoint
 from hango_eval.targets.server.events import EventStream, News
-from hango_eval.targets.server.fields import Names, Record, advice, folded
+from hango_eval.targets.server.fields import NULL, Names, Record, advice, folded
 from hango_eval.targets.server.files import Files, Writes
 from hango_eval.targets.server.messages import MessageReader
 from hango_eval.targets.server.pages import Listing, Pager
@@ -31,6 +31,7 @@ from hango_eval.targets.server.usage import UsageMeter
 # A server that reads from a replica may not know a new run at once.
 _SECONDS_TO_APPEAR = 2
 _PAUSES_FOR_A_LAGGING_SERVER = (0.1, 0.3, 0.6)
+_FURTHER_PAUSES_FOR_AN_ANSWER = (0.5, 0.5, 1, 1)
 
 
 def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
@@ -67,6 +68,14 @@ def _named_id(reply: Record, noun: str) -> Any:
     return next((value for value in named if value and type(value) in (str, int)), None)
 
 
+def _may_be_of(agent: Agent, session: Record) -> bool:
+    """An agent that is known by its slug alone may have an id that we were never told."""
+    named = [str(name or "") for name in session.values("agent", str, int, NULL)]
+    if not named or (agent.id == agent.slug and any(named)):
+        return True
+    return any(name.rpartition("/")[2] in (str(agent.id), agent.slug) or name == agent.id for name in named)
+
+
 def _mark_unread_results(conversation: Conversation) -> None:
     """A model is asked again only once its calls are answered. So these were, but we cannot tell how."""
     for reply in conversation.last_replies[:-1]:
@@ -93,6 +102,8 @@ class HangoApi:
         self.meter = UsageMeter(self.routes["usage"], profile.usage_delay) if "usage" in self.routes else None
         self._pager = Pager(self.routes["messages"])
         self._messages = MessageReader(profile, self.routes["messages"].title, from_profile=True)
+        self._further_pauses: tuple[float, ...] = _FURTHER_PAUSES_FOR_AN_ANSWER
+        """Dropped once they have passed in vain, since this server's runs may then end with no answer."""
         self.states = Names(profile.states)
         events = [profile.state_event] if isinstance(profile.state_event, str) else profile.state_event
         self._state_events = set(map(folded, events))
@@ -126,11 +137,13 @@ class HangoApi:
         endpoint = self.routes.get("create_session")
         if not endpoint:
             return ""
-        document = await endpoint.fetch(agent_id=agent.id, slug=agent.slug)
-        has_no_agent = isinstance(document, dict) and document.get("agent_id", agent.id) in (None, "")
-        if has_no_agent and endpoint.variables:
-            raise AttemptError(f"{endpoint.title} made a session with no agent.{advice(endpoint.setting)}")
-        return cast(str, _id_in(endpoint.fields.of(document), "session"))
+        session = endpoint.fields.of(await endpoint.fetch(agent_id=agent.id, slug=agent.slug))
+        # A server ignores a field that it does not know, and may then use a default agent.
+        if endpoint.variables and not _may_be_of(agent, session):
+            raise AttemptError(
+                f"{endpoint.title} made a session with no agent, or with another.{advice(endpoint.setting)}"
+            )
+        return cast(str, _id_in(session, "session"))
 
     async def start_run(
         self, agent: Agent, session_id: str, text: str, key: str, headers: dict[str, str]
@@ -236,6 +249,7 @@ class HangoApi:
             return
         described = endpoint.fields.of(endpoint.document(reply))
         state = self._state_of(described)
+        described.refuse_if_partial()
         run.trace_id = described.read("trace_id", str, may_be_absent=True) or run.trace_id
         run.seen(queued=state == "queued", at=reply.sent_at)
         run.state = None if state in ("live", "queued") else cast(State, state)
@@ -252,12 +266,14 @@ class HangoApi:
             endpoint.expect_success(reply)
 
     async def conversation(self, last_run: Run) -> Conversation:
-        for pause in (*_PAUSES_FOR_A_LAGGING_SERVER, 0):
+        for pause in (*_PAUSES_FOR_A_LAGGING_SERVER, *self._further_pauses, 0):
             listing = await self.stored_messages(last_run)
             conversation = self.read_messages(listing, last_run)
             if last_run.state != "succeeded" or conversation.ends_in_an_answer:
                 break
             await asyncio.sleep(pause)
+        else:
+            self._further_pauses = ()
         if last_run.state == "succeeded":
             self._check_whole(conversation, listing)
         if self._steps:
@@ -278,7 +294,7 @@ class HangoApi:
         if not conversation.messages:
             raise AttemptError(f"{endpoint.title} gave no messages for a run that succeeded")
         has_input = any(message.role == "user" for message in conversation.messages)
-        if not listing.end_is_certain and not (has_input and conversation.ends_in_an_answer):
+        if not listing.is_surely_whole and not (has_input and conversation.ends_in_an_answer):
             lacking = "answer" if has_input else "input"
             raise AttemptError(
                 f"{endpoint.title} gave messages without the run's {lacking}, and with no 'next_cursor', "

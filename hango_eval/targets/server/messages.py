@@ -142,6 +142,7 @@ class MessageReader:
         record, role, is_call, content = item
         listed = []
         if role == "assistant" and not is_call:
+            record.refuse_if_partial()
             listed = _listed(record, "tool_calls")
             conversation.hints_at_calls |= not listed and _hints_at_calls(record)
         if listed and not record.fields.is_usual("tool_calls"):

@@ -41,8 +41,8 @@ class Listing:
     pages: list[list[Any]] = field(default_factory=list)
     first_reply: Any = None
     """The first page's whole document."""
-    end_is_certain: bool = False
-    """Whether the server marks its last page. If it does not, it may have cut the list short unseen."""
+    is_surely_whole: bool = False
+    """False if the server does not mark its last page, or hints at pages before its first."""
 
     @property
     def items(self) -> list[Any]:
@@ -105,6 +105,8 @@ class Pager:
         page: _Page | None = self._page(reply, 0, None)
         assert page
         listing = Listing(first_reply=page.record.document)
+        # The first page may be the list's last, with a cursor that leads back.
+        may_lack_its_start = any(page.record.values("previous_cursor", str, int, bool))
         identified: dict[str, Any] = {}
         count = size = 0
         while page:
@@ -116,7 +118,8 @@ class Pager:
             self._marks_pages |= page.marks_its_end or bool(page.cursors)
             self._longest_page = max(self._longest_page, len(page.items))
             page = await self._next(page, count, identified, query, values)
-        listing.end_is_certain = self._marks_pages or "offset" in self._endpoint.variables
+        has_an_end = self._marks_pages or "offset" in self._endpoint.variables
+        listing.is_surely_whole = has_an_end and not may_lack_its_start
         return listing
 
     def _check_limits(self, pages: int, size: int) -> None:

@@ -33,7 +33,7 @@ _STATUSES = Names(
 )
 _STATUS_SPELLINGS = ("status", "outcome", "conclusion")
 _NAMES_A_FAILURE = re.compile("error|fail|exception", re.IGNORECASE)
-_SOUNDS_LIKE_AN_ERROR = re.compile(r"\W*(error|exception|traceback)\b", re.IGNORECASE)
+_SOUNDS_LIKE_AN_ERROR = re.compile(r"\W*(error|exception|traceback|(ok|success)\W+false)\b", re.IGNORECASE)
 
 Outcome = Literal["ok", "error"] | None
 

@@ -213,6 +213,7 @@ class UsageMeter:
     async def _reading(self, reply: Reply, run: Run, *, may_be_absent: bool = False) -> Reading:
         fields = self._fields
         report = fields.of(self._endpoint.document(reply))
+        report.refuse_if_partial()
         has_totals = has_amounts(report)
         counts = _counts(report)
         is_pending = any(report.values("is_pending", bool, int)) or not all(report.values("is_final", bool))

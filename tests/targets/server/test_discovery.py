@@ -7,7 +7,7 @@ import pytest
 from tests.support.builders import attempts_by_task, write_task
 from tests.support.fake_hango import error
 from tests.support.http_server import Response
-from tests.targets.server.dialects import Dialect, in_base64
+from tests.targets.server.dialects import Dialect, in_base64, obedient
 
 PROFILE = ("--api-profile", "found.json")
 TWO_CALLS = "Read /nothing.txt first. Save the word teal to /notes/a.txt"
@@ -199,3 +199,23 @@ def test_calls_that_only_the_stream_shows_are_not_judged(cli, tmp_path):
 
     assert doctor.returncode == 3 and "signs of a tool call" in doctor.stdout
     assert done.returncode == 2 and "tool_not_called cannot be judged" in done.stderr
+
+
+def test_doctor_notices_an_added_reply_and_a_cost_in_another_unit(cli, hango, tmp_path):
+    write_task(tmp_path, "cheap", {"kind": "max_cost_micro_cents", "value": 9000})
+    suggestion = {"role": "assistant", "kind": "suggestion", "content": "Anything else?"}
+    usage = {"input_tokens": 5, "output_tokens": 5, "calls": 3, "cost": {"amount": 46, "unit": "micro_usd"}}
+
+    def differing(request, serve):
+        normal = serve(request)
+        if request.parts[-1] == "messages":
+            return Response(200, normal.body | {"data": [*normal.body["data"], suggestion]})
+        return Response(200, usage) if request.query.get("run_id") in hango.runs else normal
+
+    hango.agent = obedient
+    hango.intercept = differing
+    doctor = cli("doctor", *PROFILE, env=hango.env)
+
+    assert doctor.returncode == 3 and "ends in several replies" in doctor.stdout
+    routes = json.loads((tmp_path / "found.json").read_text())["routes"]
+    assert routes["usage"] == {"fields": {"cost_micro_cents": None}}

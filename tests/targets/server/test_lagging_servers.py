@@ -1,6 +1,9 @@
 """Servers that show things late, or show only a sign of them. No `doctor` has been run on these."""
 
+import itertools
 from collections import Counter
+
+import pytest
 
 from tests.support.builders import attempts_by_task, write_task
 from tests.support.fake_hango import error
@@ -78,3 +81,46 @@ def test_each_thing_may_come_a_moment_late(run, hango, tmp_path):
 
     attempt = first_attempts(tmp_path)["greet"]
     assert (attempt["status"], attempt["cost_micro_cents"], len(hango.runs)) == ("failed", 2000, 2)
+
+
+def test_an_answer_that_is_stored_late_is_waited_for(run, hango, tmp_path):
+    write_task(tmp_path, "greet", {"kind": "final_contains", "value": "done"}, input=SAVE)
+    hango.agent = obedient
+    readings = itertools.count(1)
+    hango.intercept = changing_messages(lambda messages: messages if next(readings) > 4 else messages[:-1])
+
+    run()
+
+    assert first_attempts(tmp_path)["greet"]["status"] == "passed"
+
+
+SIGNS = {
+    "another-agent": ("sessions", lambda body: body | {"agent_id": "default"}, "with another"),
+    "another-file": ("files", lambda body: body | {"path": "/old/a.txt"}, "another file"),
+    "part-of-a-file": ("files", lambda body: body | {"next_offset": 2}, "'next_offset'"),
+    "part-of-the-usage": ("usage", lambda body: body | {"child_run_ids": ["r"]}, "'child_run_ids'"),
+    "part-of-a-reply": (
+        "messages",
+        lambda body: body | {"data": [each | {"truncated": True} for each in body["data"]]},
+        "'truncated'",
+    ),
+    "the-last-page": (
+        "messages",
+        lambda body: body | {"data": body["data"][-1:], "prev_cursor": "c"},
+        "without the run's input",
+    ),
+}
+
+
+@pytest.mark.parametrize("sign", SIGNS)
+def test_a_sign_that_a_reply_is_not_the_whole_truth_is_an_error(run, hango, tmp_path, sign):
+    route, change, cause = SIGNS[sign]
+    write_task(tmp_path, "greet", {"kind": "file_exists", "path": "/notes/a.txt"}, input=SAVE)
+    hango.agent = obedient
+    hango.intercept = lambda request, serve: (
+        Response(200, change(serve(request).body)) if request.parts[-1] == route else serve(request)
+    )
+
+    done = run()
+
+    assert done.returncode == 3 and cause in done.stdout + done.stderr

@@ -128,6 +128,7 @@ def test_each_shape_gives_the_same_conversation(shape, order):
         ({"content": "Error: no such file"}, None),
         ({"went_wrong": True}, None),
         ({"status": "odd"}, None),
+        ({"content": '{"ok": false}'}, None),
         ({"exception": {"message": "no"}}, None),
     ],
 )
