@@ -10,11 +10,7 @@ from hango_eval._util.jsonio import Json
 
 Groups = list[list[Json]]
 
-AUTH: Groups = [
-    [{"auth": {"X-API-Key": "{api_key}"}}],
-    [{"auth": {"Api-Key": "{api_key}"}}],
-    [{"auth": {"Authorization": "{api_key}"}}],
-]
+_KEY_HEADERS = ("X-API-Key", "Api-Key", "X-Hango-Key", "X-Hango-Token", "X-Auth-Token", "Authorization")
 
 _AGENT_NAMES: list[Json] = [
     {"agent_id": "{agent_id}"},
@@ -46,6 +42,13 @@ _SAID: list[Json] = [
     *({key: [block]} for block in _BLOCKS for key in ("content", "parts")),
 ]
 _MESSAGES = [message for said in _SAID for message in ({"role": "user"} | said, said)]
+
+
+def auth(named: list[str]) -> list[Json]:
+    """The headers that may carry the key, beginning with any that the server has `named`."""
+    headers = [{name: "{api_key}"} for name in dict.fromkeys([*named, *_KEY_HEADERS])]
+    headers += [{"Authorization": f"{scheme} {{api_key}}"} for scheme in ("Token", "ApiKey")]
+    return [{"auth": each} for each in headers]
 
 
 def _inputs() -> list[Json]:
@@ -195,16 +198,9 @@ def file(session: str) -> Groups:
     by_query = ("", "/content", "/read", "/download", "/raw", ":read", ":download")
     endings = [f"/files{verb}?path={{path}}" for verb in by_query]
     endings[1:1] = ["/files{path}", "/files/{path}"]
-    for noun in (
-        "file",
-        "fs",
-        "vfs",
-        "workspace",
-        "workspace/files",
-        "workspace/file",
-        "artifacts",
-        "contents",
-    ):
+    for noun in ("fs", "vfs", "workspace"):
+        endings += [f"/{noun}/{verb}?path={{path}}" for verb in ("read", "content", "file")]
+    for noun in ("file", "fs", "vfs", "workspace", "workspace/files", "artifacts", "contents"):
         endings += [f"/{noun}{{path}}", f"/{noun}?path={{path}}"]
     paths = [path + ending for path in _session_paths(session) for ending in endings]
     paths += ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]

@@ -11,7 +11,7 @@ from hango_eval._util.jsonio import Json
 from hango_eval._util.redaction import brief
 from hango_eval.errors import AttemptError, UsageError
 from hango_eval.records.transcript import Observation
-from hango_eval.runner.doctor_server.alternatives import Groups
+from hango_eval.runner.doctor_server import alternatives as usual
 from hango_eval.runner.doctor_server.walk import UnsureError
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
@@ -21,6 +21,7 @@ from hango_eval.targets.server.profile import BUILT_IN, build_profile, built_in,
 from hango_eval.targets.server.target import require_settings
 
 _MOST_LINES_TRIED = 16
+_NO_KEY = re.compile(r"(missing|malformed|invalid) (api.?)?(key|token|jwt|auth)", re.IGNORECASE)
 
 Proof = Callable[[], Awaitable[str]]
 """Tries the profile as it stands. It returns a detail for the diagnosis, or raises."""
@@ -114,7 +115,9 @@ class ProfileDraft:
         self.profile = profile
         self.api = HangoApi(profile, service)
 
-    async def search(self, name: str, prove: Proof, alternatives: Groups, *, needed: bool = True) -> str:
+    async def search(
+        self, name: str, prove: Proof, alternatives: usual.Groups, *, needed: bool = True
+    ) -> str:
         """Return what `prove` says of the route `name`, or else of the first alternative that it accepts."""
         before = self.changes
         try:
@@ -160,21 +163,27 @@ class ProfileDraft:
                     tried[self._request(name)] = _what_came_back(error)
         return None
 
-    async def search_auth(self, prove: Proof, alternatives: Groups) -> str:
+    async def search_auth(self, prove: Proof) -> str:
+        """As `search`, for the header that carries the key."""
         try:
             return await prove()
-        except KeyRejectedError as rejection:
-            before = self.changes
-            for [piece] in alternatives:
-                await self.use(_merged(before, piece))
-                try:
-                    detail = await prove()
-                except KeyRejectedError:
+        except (KeyRejectedError, RefusedError) as error:
+            if not _misses_the_key(error):
+                raise
+            rejection = error
+        before = self.changes
+        for piece in usual.auth(re.findall(r"\b[Xx]-[A-Za-z-]+(?:[Kk]ey|[Tt]oken)\b", str(rejection))):
+            await self.use(_merged(before, piece))
+            try:
+                detail = await prove()
+            except (KeyRejectedError, RefusedError) as error:
+                if _misses_the_key(error):
                     continue
-                self.is_needed = True
-                return f"{detail} with the key in {', '.join(self.profile.auth)}".strip()
-            await self.use(before)
-            raise rejection from None
+                raise
+            self.is_needed = True
+            return f"{detail} with the key in {', '.join(self.profile.auth)}".strip()
+        await self.use(before)
+        raise rejection
 
     async def do_without(self, piece: Json, error: Exception, *needs: Observation) -> NoReturn:
         """Write the lack into the profile. It is a problem if the user or a check counts on the thing."""
@@ -193,7 +202,7 @@ class ProfileDraft:
         own = {key: value for key, value in routes[name].items() if key != "fields"}
         return [[self.changes | {"routes": routes | {name: route}}] for route in (own, {})]
 
-    def _applied(self, alternatives: Groups) -> list[list[Json]]:
+    def _applied(self, alternatives: usual.Groups) -> list[list[Json]]:
         return [[_merged(self.changes, piece) for piece in group] for group in alternatives]
 
     def _request(self, name: str) -> str:
@@ -223,6 +232,13 @@ class ProfileDraft:
                 file.write(f"{self.text()}\n".encode())
         except OSError as error:
             raise UsageError(f"{self.new_file}: cannot be written: {error.strerror}\n{self.text()}") from None
+
+
+def _misses_the_key(error: KeyRejectedError | RefusedError) -> bool:
+    """Some middleware answers 400, and not 401, when it finds no key."""
+    if isinstance(error, KeyRejectedError):
+        return True
+    return error.reply.status == 400 and bool(_NO_KEY.search(error.reply.describe()))
 
 
 def _key_paths(body: Any, prefix: str) -> Iterator[str]:

@@ -19,7 +19,7 @@ from hango_eval.runner.doctor_server.starting import Starting
 from hango_eval.runner.doctor_server.walk import ServerWalk, Step, UnsureError
 from hango_eval.settings import Settings
 from hango_eval.suite.task import Task
-from hango_eval.targets.server.agents import is_conflict
+from hango_eval.targets.server.agents import needs_lookup
 from hango_eval.targets.server.endpoint import NO_SUCH_ROUTE, KeyRejectedError, RefusedError
 from hango_eval.targets.server.hango import HangoApi
 from hango_eval.targets.server.usage import FilterIgnoredError
@@ -71,7 +71,7 @@ class HangoWalk(ServerWalk):
                 await self.api.check_server()
             return ""
 
-        return await self._draft.search_auth(ask, usual.AUTH)
+        return await self._draft.search_auth(ask)
 
     async def create_agent(self) -> str:
         create = super().create_agent
@@ -84,11 +84,11 @@ class HangoWalk(ServerWalk):
             except AttemptError:
                 return await self._draft.search("create_agent", create, usual.create_agent())
 
-        return await self._draft.search_auth(search, usual.AUTH)
+        return await self._draft.search_auth(search)
 
     async def find_agent(self) -> str:
         conflict = await self.api.agents.send_creation(self.slug, self.definition)
-        if not is_conflict(conflict):
+        if not needs_lookup(conflict):
             self.api.routes["create_agent"].expect_success(conflict)
             return await self._find_though_not_needed()
 

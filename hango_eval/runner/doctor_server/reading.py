@@ -39,12 +39,13 @@ class Reading:
         draft = self._draft
         walk = self._walk
         route = await draft.search("messages", self._read_messages, usual.messages(draft.sessions_path))
-        if walk.conversation.answered and not walk.conversation.tool_calls:
+        conversation = walk.conversation
+        if conversation.answered and not conversation.tool_calls and not conversation.unknown_content:
             try:
                 steps = usual.steps(draft.sessions_path, draft.run_path)
                 route = await draft.search("steps", self._read_a_call, steps)
             except NotFoundError:
-                if walk.conversation.hints_at_calls or self._announced_a_call():
+                if conversation.hints_at_calls or self._announced_a_call():
                     await self._give_up_on_calls("the run shows signs of a tool call")
         calls = walk.conversation.tool_calls
         if any(call.output is not None and call.outcome is None for call in calls):
@@ -142,7 +143,8 @@ class Reading:
                     f"the agent was not seen to write {PATH}, so the route is unconfirmed"
                 ) from None
             await draft.do_without(usual.route("file", None), error, "files")
-        if conversation.answered and not conversation.tool_calls and "tools" in draft.api.observes:
+        is_unseen = conversation.answered and not (conversation.tool_calls or conversation.unknown_content)
+        if is_unseen and "tools" in draft.api.observes:
             await self._give_up_on_calls(f"the agent wrote {PATH}")
         return detail
 

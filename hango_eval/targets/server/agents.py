@@ -28,7 +28,7 @@ MAX_SUCCESSORS = 1000
 
 
 def _refuses_the_slug(reply: Reply) -> bool:
-    return reply.status in (400, 422) and not is_conflict(reply) and b"slug" in reply.body.lower()
+    return reply.status in (400, 422) and not needs_lookup(reply) and b"slug" in reply.body.lower()
 
 
 def _shortened(slug: str) -> str:
@@ -42,8 +42,10 @@ def _successor(slug: str) -> str:
     return slug[:-DIGEST_LENGTH] + digest(slug, DIGEST_LENGTH)
 
 
-def is_conflict(reply: Reply) -> bool:
-    """Whether the server refused to create an agent because its slug is taken."""
+def needs_lookup(reply: Reply) -> bool:
+    """Whether the agent must be looked up, because its slug is taken or the reply does not describe it."""
+    if reply.ok:
+        return not reply.body
     says_so = re.search(rb"already|duplicate|taken", reply.body)
     return reply.status == 409 or (reply.status in (400, 422) and bool(says_so))
 
@@ -65,7 +67,7 @@ class Agents:
         if _refuses_the_slug(reply) and len(slug) > _SHORT_SLUG_LENGTH:
             slug = _shortened(slug)
             reply = await self.send_creation(slug, definition)
-        if not is_conflict(reply):
+        if not needs_lookup(reply):
             return await self._latest(self._agent_in(self._create, reply, slug), is_new=reply.status == 201)
         try:
             return await self._latest(await self.existing(slug, definition, reply), is_new=False)
@@ -180,7 +182,7 @@ class Agents:
             if await self.delete(agent):
                 return
         reply = await self.send_creation(_successor(agent.slug), definition)
-        if not is_conflict(reply):
+        if not needs_lookup(reply):
             self._create.expect_success(reply)
         if not await self.find(_successor(agent.slug), afresh=True):
             raise AttemptError('the server can neither delete nor find agents. Give its task "isolate": true')

@@ -94,7 +94,8 @@ class ContentReader:
     def _kinds_in(self, block: dict[str, Any]) -> dict[str | None, str]:
         """The block's kind, by its meaning. One with no type is named by the keys that hold its substance."""
         if kind := _kind_of(block):
-            return {self.meaning_of(kind): kind}
+            # As a role, `tool` is a result. As a block, it is a call that holds its own.
+            return {self.meaning_of(kind) or ("tool_call" if kind == "tool" else None): kind}
         known = {self.meaning_of(key): key for key, value in block.items() if value and self.meaning_of(key)}
         key = "text" if "text" in block else next(iter(block), "text")
         return known or {self.meaning_of(key): key}

@@ -140,7 +140,7 @@ def _as_arguments(written: Any) -> str:
 def _holds_its_result(call: Record) -> bool:
     """Some servers keep a call's result on the call itself. One that failed may have only an error."""
     for spelling, value in call.readings("output"):
-        if value and (spelling in ("output", "result") or not call.fields.is_usual("output")):
+        if value and (spelling in ("output", "result", "response") or not call.fields.is_usual("output")):
             return True
     return call.fields.is_usual("is_error") and any(reading.outcome == "error" for reading in _outcomes(call))
 

@@ -1,6 +1,7 @@
 """What `doctor` learns about a server from the one conversation whose content it knows."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -219,3 +220,24 @@ def test_doctor_notices_an_added_reply_and_a_cost_in_another_unit(cli, hango, tm
     assert doctor.returncode == 3 and "ends in several replies" in doctor.stdout
     routes = json.loads((tmp_path / "found.json").read_text())["routes"]
     assert routes["usage"] == {"fields": {"cost_micro_cents": None}}
+
+
+@pytest.mark.parametrize(
+    ("header", "value", "refusal"),
+    [
+        ("X-API-Key", "{api_key}", error(400, "missing key in request header")),
+        ("Authorization", "Token {api_key}", error(401, "no")),
+        ("X-Tenant-Key", "{api_key}", error(401, "send X-Tenant-Key")),
+    ],
+)
+def test_doctor_finds_the_header_for_the_key(cli, tmp_path, header, value, refusal):
+    def guarded(request, serve):
+        if request.headers.get(header) != value.format(api_key=server.key):
+            return refusal
+        return serve(replace(request, headers={"Authorization": f"Bearer {server.key}"}))
+
+    with Stored() as server:
+        server.intercept = guarded
+        cli("doctor", *PROFILE, env=server.env)
+
+    assert json.loads((tmp_path / "found.json").read_text())["auth"] == {header: value}

@@ -56,6 +56,9 @@ SHAPES = {
         {"type": "function_call_output", "id": "item-2", "call_id": "c", "output": "no", "status": "failed"},
     ],
     "the result on the call": [CALLS | {"tool_calls": [CALL | {"result": "no", "is_error": True}]}],
+    "a block that holds its result": [
+        {"author": "agent", "parts": [{"type": "tool", **CALL, "response": "no", "status": "error"}]}
+    ],
     "untagged structs": [
         {
             "Role": "assistant",
