@@ -194,29 +194,28 @@ def steps(session: str, run: str) -> Groups:
 
 
 def file(session: str) -> Groups:
-    """A file is asked for by its path, or else found in a list that gives its id or its content."""
-    by_query = ("", "/content", "/read", "/download", "/raw", ":read", ":download")
-    endings = [f"/files{verb}?path={{path}}" for verb in by_query]
-    endings[1:1] = ["/files{path}", "/files/{path}"]
+    endings = ["/files?path={path}", "/files{path}", "/files/{path}"]
+    verbs = ("/content", "/read", "/download", "/raw", ":read", ":download")
+    endings += [f"/files{verb}?path={{path}}" for verb in verbs]
     for noun in ("fs", "vfs", "workspace"):
         endings += [f"/{noun}/{verb}?path={{path}}" for verb in ("read", "content", "file")]
     for noun in ("file", "fs", "vfs", "workspace", "workspace/files", "artifacts", "contents"):
         endings += [f"/{noun}{{path}}", f"/{noun}?path={{path}}"]
     paths = [path + ending for path in _session_paths(session) for ending in endings]
     paths += ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]
-    groups = _paths("file", *paths, "/v1/runs/{run_id}/files?path={path}")
-    for listing in [
-        *_of_a_session(session, "files", "workspace", "artifacts", "state"),
-        *_session_paths(session),
-    ]:
-        folders = dict.fromkeys([listing.partition("?")[0], "/v1/files", "/v1/blobs"])
-        ends = ("/content", "/contents", "/download", "")
-        by_id = [f"{folder}/{{file_id}}{end}" for folder in folders for end in ends]
-        groups += [
-            [{"routes": {"list_files": {"path": listing}, "file": {"path": path}}}]
-            for path in (listing, *by_id)
-        ]
-    return groups
+    return _paths("file", *paths, "/v1/runs/{run_id}/files?path={path}")
+
+
+def list_files(session: str) -> Groups:
+    listings = _of_a_session(session, "files", "workspace", "artifacts", "fs", "state")
+    return _paths("list_files", *listings, *_session_paths(session))
+
+
+def listed_file(listing: str) -> Groups:
+    """The list at the path `listing` gives either a file's content or its id."""
+    folders = (listing.partition("?")[0], "/v1/files", "/v1/blobs")
+    endings = ("/content", "/contents", "/download", "")
+    return _paths("file", listing, *(f"{folder}/{{file_id}}{end}" for folder in folders for end in endings))
 
 
 def usage(run: str) -> Groups:

@@ -180,7 +180,8 @@ class Experiments:
         if again.id != run.id:
             with suppress(AttemptError):
                 await self._api.cancel(again)
-            await self._api.wait(again, self._walk.timeout)
+            with suppress(AttemptError):  # A cancelled run's state may have a name that we do not know.
+                await self._api.wait(again, self._walk.timeout)
         return again.id == run.id
 
 

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 
 from hango_eval._util import jsonio
 from hango_eval.errors import AttemptError
@@ -12,7 +13,7 @@ from hango_eval.runner.doctor_server.shapes import unusual_shape
 from hango_eval.runner.doctor_server.walk import INPUT, PATH, WORD, ServerWalk, UnsureError
 from hango_eval.targets.server.endpoint import RefusedError
 from hango_eval.targets.server.fields import advice
-from hango_eval.targets.server.files import Writes
+from hango_eval.targets.server.files import Writes, entry_for
 from hango_eval.targets.server.profile import built_in
 
 _OTHER_DIGITS = str.maketrans("0123456789", "1234567891")
@@ -133,9 +134,8 @@ class Reading:
         draft = self._draft
         conversation = self._walk.conversation
         writes = Writes.to(PATH, conversation.tool_calls)
-        stated = [[{"file_encoding": encoding}] for encoding in ("base64", "raw")]
         try:
-            detail = await draft.search("file", self._read_file, usual.file(draft.sessions_path) + stated)
+            detail = await self._search_for_the_file()
         except NotFoundError as error:
             if not writes.happened:
                 # With no file to look for, a 404 cannot tell one route from another.
@@ -147,6 +147,28 @@ class Reading:
         if is_unseen and "tools" in draft.api.observes:
             await self._give_up_on_calls(f"the agent wrote {PATH}")
         return detail
+
+    async def _search_for_the_file(self) -> str:
+        """Ask for it by its path. If no route takes one, look for it in a list of the session's files."""
+        draft = self._draft
+        before = draft.changes
+        stated = [[{"file_encoding": encoding}] for encoding in ("base64", "raw")]
+        try:
+            return await draft.search("file", self._read_file, usual.file(draft.sessions_path) + stated)
+        except NotFoundError:
+            with suppress(NotFoundError):
+                await draft.search("list_files", self._list_the_file, usual.list_files(draft.sessions_path))
+                listed = usual.listed_file(draft.path_of("list_files") or "")
+                return await draft.search("file", self._read_file, listed)
+            await draft.use(before)
+            raise
+
+    async def _list_the_file(self) -> str:
+        listing = self._draft.api.routes.get("list_files")
+        if not listing or not await entry_for(PATH, listing, self._walk.run):
+            raise AttemptError("the file is not listed")
+        await self._check_filter("list_files")
+        return ""
 
     async def _read_file(self) -> str:
         files = self._draft.api.files
@@ -163,8 +185,7 @@ class Reading:
                 raise
             return await self._read_file()
         detail = self._walk.compare_file(content or "")
-        for name in ("file", "list_files"):
-            await self._check_filter(name)
+        await self._check_filter("file")
         if files.encoding in ("base64", "raw"):
             await self._draft.adopt({"file_encoding": files.encoding})
         return detail

@@ -73,6 +73,27 @@ def _from_base64(text: str) -> bytes | None:
     return None
 
 
+async def entry_for(path: str, listing: Endpoint, run: Run) -> Record | None:
+    """The file's entry in the list of the session's files, or None if it has none."""
+    pager = Pager(listing)
+    reply = await pager.first(**run.variables)
+    # deepagents keeps files as a map from each path to its content, or to an object that has it.
+    if maps := listing.fields.of(listing.document(reply)).values("by_path", dict):
+        files = {
+            name: each if isinstance(each, dict) else {"content": each} for name, each in maps[0].items()
+        }
+        entries = [file | {"path": name} for name, file in files.items()]
+    else:
+        entries = (await pager.read(reply, **run.variables)).items
+    for entry in map(listing.fields.of, entries):
+        # An entry may have a short name beside its path, so only the commonest spelling is compared.
+        name = next(iter(entry.values("path", str)), None) or entry.read("path", str) or ""
+        folders = [] if "/" in name else entry.values("folder", str)[:1]
+        if absolute(posixpath.join(*folders, name)) == absolute(path):
+            return entry
+    return None
+
+
 class Files:
     """Reads files through one route, and remembers what its replies have shown about the server."""
 
@@ -91,7 +112,12 @@ class Files:
         endpoint = self._endpoint
         file_id = None
         if self._listing:
-            entry = await self._entry(self._listing, run, path, writes)
+            entry = await entry_for(path, self._listing, run)
+            if entry is None and writes.happened and run.state == "succeeded":
+                raise AttemptError(
+                    f"the agent seems to have written {path}, but {self._listing.title} does not list it."
+                    + advice(self._listing.setting)
+                )
             if entry is None:
                 return None
             if not endpoint.variables & {"file_id", "path"}:
@@ -117,30 +143,6 @@ class Files:
             content = self._content(self._fields.of(endpoint.document(reply)), path, writes)
         self._has_read_one = True
         return content
-
-    async def _entry(self, listing: Endpoint, run: Run, path: str, writes: Writes) -> Record | None:
-        """The file's entry in the list of the session's files, or None if it has none."""
-        pager = Pager(listing)
-        reply = await pager.first(**run.variables)
-        # deepagents keeps files as a map from each path to its content, or to an object that has it.
-        if maps := listing.fields.of(listing.document(reply)).values("by_path", dict):
-            files = {
-                name: each if isinstance(each, dict) else {"content": each} for name, each in maps[0].items()
-            }
-            entries = [file | {"path": name} for name, file in files.items()]
-        else:
-            entries = (await pager.read(reply, **run.variables)).items
-        for entry in map(listing.fields.of, entries):
-            # An entry may have a short name beside its path, so only the commonest spelling is compared.
-            named = entry.values("path", str) or [entry.read("path", str)]
-            folders = entry.values("folder", str)[:1]
-            if absolute(posixpath.join(*folders, named[0] or "")) == absolute(path):
-                return entry
-        if writes.happened and run.state == "succeeded":
-            raise AttemptError(
-                f"the agent wrote {path}, but {listing.title} does not list it.{advice(listing.setting)}"
-            )
-        return None
 
     def _is_raw(self, reply: Reply, path: str, writes: Writes) -> bool:
         if self.encoding:
