@@ -102,7 +102,7 @@ class Experiments:
 
     async def _read_two_pages(self) -> str:
         """Ask for small pages. If the server has no such option, make the session long enough for two."""
-        whole = await self._api.stored_messages(self._latest)
+        whole = await self._api.conversations.stored(self._latest)
         if len(whole.pages) == 1 and (small := await self._in_small_pages(whole)):
             return f"{len(small.pages)} pages gave the same messages as one"
         # Paging that looks just as we assume it is not worth more paid runs.
@@ -111,7 +111,7 @@ class Experiments:
         if len(whole.pages) == 1 and not is_as_assumed:
             for _ in range((_MESSAGES_TO_FILL_A_PAGE - len(whole.items)) // 2 + 1):
                 await self._say(_SHORT_INPUT)
-            whole = await self._api.stored_messages(self._latest)
+            whole = await self._api.conversations.stored(self._latest)
         if len(whole.pages) > 1:
             return f"{len(whole.items)} messages on {len(whole.pages)} pages"
         if not whole.is_surely_whole:
@@ -122,7 +122,7 @@ class Experiments:
         """The same messages on several pages, if the server lets us choose a page's size."""
         for query in _PAGE_SIZES:
             try:
-                small = await self._api.stored_messages(self._latest, query)
+                small = await self._api.conversations.stored(self._latest, query)
             except RefusedError:
                 continue
             if len(small.items) != len(whole.items):
@@ -131,8 +131,8 @@ class Experiments:
                     "Set routes.messages.fields.next_cursor in an API profile."
                 )
             if len(small.pages) > 1:
-                expected = self._api.read_messages(whole, self._latest)
-                if self._api.read_messages(small, self._latest) != expected:
+                expected = self._api.conversations.read(whole, self._latest)
+                if self._api.conversations.read(small, self._latest) != expected:
                     raise AttemptError(f"with {query}, the pages gave the messages in another order")
                 return small
         return None

@@ -86,7 +86,7 @@ class Reading:
         reply = endpoint.fields.of(await endpoint.fetch(cursor="", offset=0, **run.variables))
         if place := clues.place_of_only_list(reply):
             await draft.require(usual.route("messages", {"fields": {"items": [place]}}))
-        stored = (await draft.api.stored_messages(run)).items
+        stored = (await draft.api.conversations.stored(run)).items
         if INPUT not in jsonio.leaves(stored):
             return False
         if piece := unusual_shape(stored, draft.profile):

@@ -1,5 +1,6 @@
 """One route of an agent server: making requests from its description in a profile."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, Literal
@@ -19,6 +20,7 @@ from hango_eval.targets.server.fields import FieldReader, Fields, advice
 Headers = dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Annotated[str, Field(pattern=r"^[ -~]*$")]]
 
 NO_SUCH_ROUTE = (404, 405, 501)
+PAUSES_FOR_A_LAGGING_SERVER = (0.1, 0.3, 0.6)
 _EMPTY_PARAMETER = re.compile(r"(?<=[?&])[^=&]*=(&|$)")
 # In `/files{path}`, the file's path continues the route's, so it keeps its slashes.
 _CONTINUING_PATH = re.compile(r"^([^?]*[^/?])\{path\}")
@@ -81,6 +83,16 @@ async def retry_or_stop(service: Service, title: str, one_try: Callable[[], Awai
         return await service.retrying(title, one_try)
     except ServiceDownError as error:
         raise NoVerdictError(f"the server at {service.base_url} is unreachable or down: {error}") from None
+
+
+async def again_while(status: int, send: Callable[[], Awaitable[Reply]]) -> Reply:
+    """Repeat a request for a moment, while it gets a status that may only mean that the server lags."""
+    for pause in PAUSES_FOR_A_LAGGING_SERVER:
+        reply = await send()
+        if reply.status != status:
+            return reply
+        await asyncio.sleep(pause)
+    return await send()
 
 
 def refuse_if_unauthorised(reply: Reply) -> None:

@@ -1,11 +1,11 @@
 """The hango API, with every route and field taken from a profile."""
 
-import asyncio
 import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from httpx_sse import ServerSentEvent
@@ -18,20 +18,13 @@ from hango_eval.records.transcript import Observation, State, Usage
 from hango_eval.settings import Settings
 from hango_eval.targets.server import Agent, Conversation, ExpectedUsage, Run, failure_text
 from hango_eval.targets.server.agents import Agents
-from hango_eval.targets.server.endpoint import Endpoint
+from hango_eval.targets.server.conversations import Conversations
+from hango_eval.targets.server.endpoint import Endpoint, again_while
 from hango_eval.targets.server.events import EventStream, News
 from hango_eval.targets.server.fields import NULL, Names, Record, advice, folded
 from hango_eval.targets.server.files import Files, Writes
-from hango_eval.targets.server.messages import MessageReader
-from hango_eval.targets.server.pages import Listing, Pager
 from hango_eval.targets.server.profile import Profile
-from hango_eval.targets.server.steps import Steps
 from hango_eval.targets.server.usage import UsageMeter
-
-# A server that reads from a replica may not know a new run at once.
-_SECONDS_TO_APPEAR = 2
-_PAUSES_FOR_A_LAGGING_SERVER = (0.1, 0.3, 0.6)
-_FURTHER_PAUSES_FOR_AN_ANSWER = (0.5, 0.5, 1, 1)
 
 
 def open_service(profile: Profile, settings: Settings, on_throttle: Callable[[], None]) -> Service:
@@ -76,14 +69,6 @@ def _may_be_of(agent: Agent, session: Record) -> bool:
     return any(name.rpartition("/")[2] in (str(agent.id), agent.slug) or name == agent.id for name in named)
 
 
-def _mark_unread_results(conversation: Conversation) -> None:
-    """A model is asked again only once its calls are answered. So these were, but we cannot tell how."""
-    for reply in conversation.last_replies[:-1]:
-        for call in reply.tool_calls:
-            if call.output is None:
-                call.output = ""
-
-
 class HangoApi:
     """A `ServerApi` for any server that a profile describes. It sends to the profile's routes alone."""
 
@@ -98,12 +83,8 @@ class HangoApi:
         self.files = None
         if "file" in self.routes:
             self.files = Files(self.routes["file"], profile.file_encoding, self.routes.get("list_files"))
-        self._steps = Steps(self.routes["steps"], profile) if "steps" in self.routes else None
+        self.conversations = Conversations(self.routes, profile)
         self.meter = UsageMeter(self.routes["usage"], profile.usage_delay) if "usage" in self.routes else None
-        self._pager = Pager(self.routes["messages"])
-        self._messages = MessageReader(profile, self.routes["messages"].title, from_profile=True)
-        self._further_pauses: tuple[float, ...] = _FURTHER_PAUSES_FOR_AN_ANSWER
-        """Dropped once they have passed in vain, since this server's runs may then end with no answer."""
         self.states = Names(profile.states)
         events = [profile.state_event] if isinstance(profile.state_event, str) else profile.state_event
         self._state_events = set(map(folded, events))
@@ -155,12 +136,10 @@ class HangoApi:
             storing.expect_success(await storing.send(at_most_once=not has_key, key=f"{key}-input", **values))
         endpoint = self.routes["start_run"]
         has_key = "key" in endpoint.variables
-        for pause in (*_PAUSES_FOR_A_LAGGING_SERVER, 0):
-            reply = await endpoint.send(headers, at_most_once=not has_key, key=key, **values)
-            # The session may still be locked by the run that has just ended.
-            if reply.status != 409:
-                break
-            await asyncio.sleep(pause)
+        # The session may still be locked by the run that has just ended.
+        reply = await again_while(
+            409, partial(endpoint.send, headers, at_most_once=not has_key, key=key, **values)
+        )
         started = endpoint.fields.of(endpoint.document(reply))
         if started.values("role", str) and not _named_id(started, "run"):
             settings = "routes.add_input and routes.start_run"
@@ -244,9 +223,8 @@ class HangoApi:
 
     async def _refresh(self, run: Run) -> None:
         endpoint = self.routes["read_run"]
-        reply = await endpoint.send(**run.variables)
-        if reply.status == 404 and time.monotonic() < run.started_at + _SECONDS_TO_APPEAR:
-            return
+        # A server that reads from a replica may not know a new run at once.
+        reply = await again_while(404, partial(endpoint.send, **run.variables))
         described = endpoint.fields.of(endpoint.document(reply))
         state = self._state_of(described)
         described.refuse_if_partial()
@@ -266,40 +244,7 @@ class HangoApi:
             endpoint.expect_success(reply)
 
     async def conversation(self, last_run: Run) -> Conversation:
-        for pause in (*_PAUSES_FOR_A_LAGGING_SERVER, *self._further_pauses, 0):
-            listing = await self.stored_messages(last_run)
-            conversation = self.read_messages(listing, last_run)
-            if last_run.state != "succeeded" or conversation.ends_in_an_answer:
-                break
-            await asyncio.sleep(pause)
-        else:
-            self._further_pauses = ()
-        if last_run.state == "succeeded":
-            self._check_whole(conversation, listing)
-        if self._steps:
-            await self._steps.add_calls(conversation, last_run)
-        if last_run.state == "succeeded":
-            _mark_unread_results(conversation)
-        return conversation
-
-    async def stored_messages(self, run: Run, query: str = "") -> Listing:
-        return await self._pager.whole(query, **run.variables)
-
-    def read_messages(self, listing: Listing, last_run: Run) -> Conversation:
-        return self._messages.read_pages(listing.pages, last_run.id)
-
-    def _check_whole(self, conversation: Conversation, listing: Listing) -> None:
-        """Where nothing marks the last page, only the conversation itself can show that it was cut short."""
-        endpoint = self.routes["messages"]
-        if not conversation.messages:
-            raise AttemptError(f"{endpoint.title} gave no messages for a run that succeeded")
-        has_input = any(message.role == "user" for message in conversation.messages)
-        if not listing.is_surely_whole and not (has_input and conversation.ends_in_an_answer):
-            lacking = "answer" if has_input else "input"
-            raise AttemptError(
-                f"{endpoint.title} gave messages without the run's {lacking}, and with no 'next_cursor', "
-                f"so some may be unread.{endpoint.fields.advice('next_cursor')}"
-            )
+        return await self.conversations.fetch(last_run)
 
     async def file(self, last_run: Run, path: str, conversation: Conversation) -> str | None:
         assert self.files

@@ -108,7 +108,8 @@ class Pager:
         # The first page may be the list's last, with a cursor that leads back.
         may_lack_its_start = any(page.record.values("previous_cursor", str, int, bool))
         identified: dict[str, Any] = {}
-        count = size = 0
+        count = 0
+        size = 0
         while page:
             listing.pages.append(page.items)
             identified.update((str(_id_of(item)), item) for item in page.items if _id_of(item))
@@ -186,16 +187,12 @@ class Pager:
         for tried, (parameter, cursor) in enumerate(self._ways_on(page, count)):
             own_query = "&".join(filter(None, [query, _as_query(parameter, cursor)]))
             reply = await endpoint.send(query=own_query, cursor=cursor, offset=count, **values)
-            if (is_promised and not parameter) or reply.status not in (400, 404, 422):
+            if not parameter or reply.status not in (400, 404, 422):
                 following = self._page(reply, count, cursor)
-                is_repeat = reply.body == page.reply.body or any(
-                    identified.get(str(_id_of(item))) == item for item in following.items
-                )
-                # A parameter that means something else may also give an empty page.
-                is_plausible = following.items or (
-                    is_promised and not tried and (following.cursors or not page.has_more)
-                )
-                if is_plausible and not is_repeat:
+                # A server that has no pages gives the list again, perhaps grown by now.
+                is_whole_list = not is_promised and page.items[0] in following.items
+                may_be_empty = is_promised and not tried
+                if not is_whole_list and _follows(page, following, identified, may_be_empty=may_be_empty):
                     self._parameter = parameter
                     return following
             if page.has_more is False:
@@ -268,6 +265,15 @@ class Pager:
         yield "offset", count
         numbers = page.record.values("page", int) or [count // max(1, len(page.items))]
         yield from (("page", number + 1) for number in numbers)
+
+
+def _follows(page: _Page, following: _Page, identified: dict[str, Any], *, may_be_empty: bool) -> bool:
+    """A parameter that the server ignores gives a page again. One that means something else may give none."""
+    if following.reply.body == page.reply.body:
+        return False
+    if not following.items:
+        return may_be_empty and (bool(following.cursors) or not page.has_more)
+    return not any(identified.get(str(_id_of(item))) == item for item in following.items)
 
 
 def _paging_headers(reply: Reply) -> Iterator[tuple[str, str]]:
