@@ -58,7 +58,7 @@ def open_targets(
     observed = [(task, targets[task.target.kind].observes(task)) for task in tasks]
     faults = [
         f"{task.source}: {check.kind} cannot be judged: this task's target does not report {check.needs}. "
-        "Remove the check."
+        "Remove the check, or run `hango-eval doctor` to see why."
         for task, seen in observed
         for check in task.checks
         if check.needs and check.needs not in seen

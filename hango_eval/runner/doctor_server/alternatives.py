@@ -132,8 +132,9 @@ def run_places(session: str | None) -> list[tuple[str, Json]]:
         places += [(f"{path}/runs", {}) for path in _session_paths(session)]
         names = dict.fromkeys(("session_id", f"{noun}_id", noun, f"{noun}Id", f"{noun}_name"))
         places += [("/v1/runs", {name: "{session_id}"}) for name in names]
-    places += [("/v1/runs", name | in_session) for name in _AGENT_NAMES[:3]]
-    places += [(f"/v1/agents/{{{name}}}/runs", in_session) for name in ("agent_id", "slug")]
+    for noun in ("runs", "chat"):
+        places += [(f"/v1/{noun}", name | in_session) for name in _AGENT_NAMES[:3]]
+        places += [(f"/v1/agents/{{{name}}}/{noun}", in_session) for name in ("agent_id", "slug")]
     if session:
         places += [(f"{path}/runs", _AGENT_NAMES[0]) for path in _session_paths(session)]
         places += [(path + ending, {}) for ending in _WAYS_TO_SAY for path in _session_paths(session)]
@@ -187,6 +188,7 @@ def steps(session: str, run: str) -> Groups:
     paths = []
     for noun in ("tool_calls", "tool-calls", "steps", "toolCalls", "tool_invocations", "toolInvocations"):
         paths += [f"{run}/{noun}", f"/v1/{noun}?run_id={{run_id}}"]
+        paths += [f"/v1/{noun}?session_id={{session_id}}&run_id={{run_id}}"]
         paths += [f"{path}/{noun}?run_id={{run_id}}" for path in _session_paths(session)]
     return [
         [route("steps", {"path": each}) for each in (with_query(path, "order=asc"), path)] for path in paths
@@ -202,8 +204,10 @@ def file(session: str) -> Groups:
     for noun in ("file", "fs", "vfs", "workspace", "workspace/files", "artifacts", "contents"):
         endings += [f"/{noun}{{path}}", f"/{noun}?path={{path}}"]
     paths = [path + ending for path in _session_paths(session) for ending in endings]
-    paths += ["/v1/files?session_id={session_id}&path={path}", "/v1/runs/{run_id}/files{path}"]
-    return _paths("file", *paths, "/v1/runs/{run_id}/files?path={path}")
+    paths += [
+        f"/v1/files{verb}?session_id={{session_id}}&path={{path}}" for verb in ("", "/content", ":read")
+    ]
+    return _paths("file", *paths, "/v1/runs/{run_id}/files{path}", "/v1/runs/{run_id}/files?path={path}")
 
 
 def list_files(session: str) -> Groups:
@@ -213,7 +217,8 @@ def list_files(session: str) -> Groups:
 
 def listed_file(listing: str) -> Groups:
     """The list at the path `listing` gives either a file's content or its id."""
-    folders = (listing.partition("?")[0], "/v1/files", "/v1/blobs")
+    listed_at = listing.partition("?")[0]
+    folders = (listed_at, f"/v1/{listed_at.rpartition('/')[2]}", "/v1/files", "/v1/blobs")
     endings = ("/content", "/contents", "/download", "")
     return _paths("file", listing, *(f"{folder}/{{file_id}}{end}" for folder in folders for end in endings))
 

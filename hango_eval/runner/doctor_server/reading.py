@@ -96,12 +96,12 @@ class Reading:
     async def _check_filter(self, name: str) -> None:
         """A server ignores a query parameter that it does not know, and then lists other sessions' things."""
         query = (self._draft.path_of(name) or "").partition("?")[2]
-        variables = self._walk.run.variables
-        others = {key: _another(variables[key]) for key in ("session_id", "run_id") if f"{{{key}}}" in query}
-        if not others:
+        narrowest = next((key for key in ("run_id", "session_id") if f"{{{key}}}" in query), None)
+        if not narrowest:
             return
         endpoint = self._draft.api.routes[name]
-        variables |= others
+        variables = self._walk.run.variables
+        variables[narrowest] = _another(variables[narrowest])
         reply = await endpoint.send(cursor="", offset=0, path=PATH, file_id="", **variables)
         if reply.ok and (PATH[1:].encode() in reply.body or reply.body.strip() == WORD.encode()):
             raise AttemptError(

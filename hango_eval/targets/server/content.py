@@ -16,6 +16,7 @@ _BLOCK = FieldReader({"kind": ["type", "kind"], "text": _BLOCK_TEXT}, "", None)
 _KINDS_BY_SOUND = {
     "tool_result": r".*(tool|function).*(result|response|output|return(ed)?|completed|finished|failed|error)",
     "tool_call": r"(?!.*(approv|confirm|permi)).*(tool|function)(call|called|use|invocation|invoked|request)",
+    "reference": r"tool(call|use|invocation)(id|ref)",
     "summary": r"(?!.*(tool|call)).*(summar|compact).*",
     "text": r"(?!.*context).*text",
 }
@@ -33,6 +34,8 @@ class Content:
     unknown: list[tuple[str, Any]] = field(default_factory=list)
     """Each block of an unknown kind, with that kind."""
     has_summary: bool = False
+    refers_to_a_call: bool = False
+    """Whether a block gives a call's id, while the call itself is kept elsewhere."""
     is_present: bool = False
     is_blank: bool = True
     """Whether it has no text and no block of any kind."""
@@ -85,6 +88,8 @@ class ContentReader:
                     texts_before_a_call = len(texts)
                 elif meaning == "summary":
                     content.has_summary = True
+                elif meaning == "reference":
+                    content.refers_to_a_call = True
                 elif meaning is None:
                     content.unknown.append((kind, block))
         if texts_before_a_call is not None:
@@ -97,8 +102,11 @@ class ContentReader:
             # As a role, `tool` is a result. As a block, it is a call that holds its own.
             return {self.meaning_of(kind) or ("tool_call" if kind == "tool" else None): kind}
         known = {self.meaning_of(key): key for key, value in block.items() if value and self.meaning_of(key)}
+        if len(block) > 1:
+            known.pop("reference", None)  # With more than an id, it may be a call or a result itself.
         key = "text" if "text" in block else next(iter(block), "text")
-        return known or {self.meaning_of(key): key}
+        meaning = self.meaning_of(key)
+        return known or {None if meaning == "reference" else meaning: key}
 
     def _text_of(self, block: Record, message: Record) -> str:
         if texts := block.values("text", str):

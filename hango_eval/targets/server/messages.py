@@ -144,7 +144,9 @@ class MessageReader:
         if role == "assistant" and not is_call:
             record.refuse_if_partial()
             listed = _listed(record, "tool_calls")
-            conversation.hints_at_calls |= not listed and _hints_at_calls(record)
+            conversation.hints_at_calls |= content.refers_to_a_call or (
+                not listed and _hints_at_calls(record)
+            )
         if listed and not record.fields.is_usual("tool_calls"):
             content.calls = self._not_among(content.calls, listed)
         made = calls.add_calls([*listed, *content.calls]) if listed or content.calls else []

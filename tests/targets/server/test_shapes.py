@@ -188,6 +188,7 @@ def test_a_run_that_is_kept_in_one_message_has_its_turns_and_its_answer():
         ({"content": ""}, True),
         ({"created_at": 1}, True),
         ({"content": "Let me see.", "tool_calls": 2}, True),
+        ({"parts": [{"text": "Let me see."}, {"tool_invocation_id": "c"}]}, True),
         ({"content": "Let me see.", "tool_call_ids": ["c"]}, True),
         ({"content": "Let me see.", "tool_calls": 0, "parallel_tool_calls": True}, False),
         ({"content": [{"type": "thinking", "thinking": "hm"}]}, False),
