@@ -66,22 +66,32 @@ class ResumedAttempts:
         )
         if not newest or datetime.now(UTC) - datetime.fromisoformat(newest) < _SHORT_PAUSE:
             return
-        results = [result for result in self._results if result.id in self._kept and not result.cleared]
-        earlier = {attempt.id for result in results for attempt in result.attempts}
+        results = [result for result in self._replaceable() if not result.cleared]
+        if not results:
+            return
+        earlier = {attempt.id for result in self._results for attempt in result.attempts}
         log.info("Trying %s once more, in case the server has changed.", counted(len(results), "task"))
         try:
             await run_round([self._tasks[result.id] for result in results])
         finally:
+            # A trial decides which attempts count, so it would bias the pass rate if it counted too.
             trials = {
-                result.id: attempt
-                for result in results
-                for attempt in result.scored
+                attempt.id: (result.id, attempt.status)
+                for result in self._replaceable()
+                for attempt in result.attempts
                 if attempt.id not in earlier
             }
-            # A trial decides which attempts count, so it would bias the pass rate if it counted too.
-            self._remove({trial.id for trial in trials.values()})
-            if failed := [task_id for task_id, trial in trials.items() if trial.status == "failed"]:
+            self._remove(trials.keys())
+            if failed := list({task_id for task_id, status in trials.values() if status == "failed"}):
                 self._drop(failed, "their tasks now failed, so the server may have been deployed again")
+
+    def _replaceable(self) -> list[TaskResult]:
+        """One failure of a critical task fails the run, so no mere suspicion may drop it."""
+        return [
+            result
+            for result in self._results
+            if result.id in self._kept and not (result.critical and result.passes < len(result.scored))
+        ]
 
     def drop_if_contradicted(self) -> None:
         """Call it after each round. Old passes must not hide a build that fails."""
@@ -97,8 +107,8 @@ class ResumedAttempts:
             pairs = min(len(kept), len(new))
             before += kept[:pairs]
             after += new[:pairs]
-        if _is_worse(before, after):
-            self._drop(list(self._kept), "the server does worse, so it may have been deployed again")
+        if _is_worse(before, after) and (task_ids := [result.id for result in self._replaceable()]):
+            self._drop(task_ids, "the server does worse, so it may have been deployed again")
 
     def _drop(self, task_ids: Sequence[str], why: str) -> None:
         ids = {attempt.id for task_id in task_ids for attempt in self._kept.pop(task_id)}

@@ -76,6 +76,25 @@ def test_after_a_long_pause_a_finished_task_starts_again_if_it_now_fails(run, ha
     assert logged == {attempt["id"] for each in attempts for attempt in each}
 
 
+@pytest.mark.parametrize(
+    ("before", "statuses"), [("no", ["failed"] * 2), ("hello", ["passed"] * 2 + ["failed"])]
+)
+def test_a_critical_tasks_failure_outlives_a_long_pause(run, hango, tmp_path, before, statuses):
+    write_task(tmp_path, "a-critical", critical=True)
+    write_task(tmp_path, "b-unfinished")
+    hango.agent = lambda turn: Answer(before, cost=DOLLAR)
+    run("--repeat", 2, "--concurrency", 1, "--budget", 2)
+    journal = tmp_path / "evals/results/journal/local.jsonl"
+    journal.write_text(re.sub(r'("started_at":")\d{4}', r"\g<1>2020", journal.read_text()))
+
+    answers = iter(["no"])
+    hango.agent = lambda turn: Answer(next(answers, "hello"))
+    done = run("--repeat", 2, "--resume")
+
+    attempts = read_results(tmp_path)["tasks"][0]["attempts"]
+    assert (done.returncode, [attempt["status"] for attempt in attempts]) == (1, statuses)
+
+
 def test_every_variable_that_holds_a_models_address_is_watched(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "agent.py").touch()

@@ -180,7 +180,8 @@ def with_query(path: str, query: str) -> str:
 
 def messages(session: str) -> Groups:
     paths = _of_a_session(session, "messages", "transcript", "state", "history", "items", "events", "entries")
-    return _paths("messages", *paths, "/v1/runs/{run_id}/messages", *_session_paths(session))
+    paths += [f"/v1/runs/{{run_id}}/{noun}" for noun in ("messages", "items", "steps")]
+    return _paths("messages", *paths, *_session_paths(session))
 
 
 def steps(session: str, run: str) -> Groups:

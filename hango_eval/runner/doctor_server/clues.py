@@ -15,6 +15,7 @@ _SOUNDS_LIKE_INPUT = re.compile(
     r"input|message|msg|prompt|content|text|query|question|task|goal|instruction|utterance|parts|body",
     re.IGNORECASE,
 )
+_LABELS = ("title", "name", "display_name", "user_id", "user", "end_user_id", "external_id")
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])")
 _MICRO_CENTS = "microcent|ucent"
 # For each amount of usage, what the folded path to it may look like. The surest pattern comes first.
@@ -40,6 +41,15 @@ def input_names(refusal: Reply) -> list[str]:
             # Go's validators name the struct's field, as in `InputText`, and not its key in JSON.
             names += [_WORD_BOUNDARY.sub("_", name).lower(), name[0].lower() + name[1:]]
     return list(dict.fromkeys(names))[:_MOST_NAMES]
+
+
+def required_labels(refusal: Reply) -> list[str]:
+    """The fields that a refusal asks for and that any text will do for, such as `title`."""
+    text = refusal.body[:_MOST_BYTES_READ].decode(errors="replace")
+    if not re.search("required|missing|empty", text, re.IGNORECASE):
+        return []
+    named = {folded(word) for word in re.findall(r"\w+", text.replace('"title":', ""))}
+    return [name for name in _LABELS if folded(name) in named]
 
 
 def members(document: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -10,6 +10,7 @@ from typing import Any
 from hango_eval.errors import AttemptError
 from hango_eval.runner.diagnosis import Diagnosis
 from hango_eval.runner.doctor_server import alternatives as usual
+from hango_eval.runner.doctor_server import clues
 from hango_eval.runner.doctor_server.draft import NotFoundError, ProfileDraft
 from hango_eval.runner.doctor_server.events import EventWatch
 from hango_eval.runner.doctor_server.experiments import Experiments
@@ -122,8 +123,26 @@ class HangoWalk(ServerWalk):
         return "creating it again is allowed"
 
     async def open_session(self) -> str:
+        open_session = super().open_session
+
+        async def open_with_any_labels() -> str:
+            try:
+                return await open_session()
+            except RefusedError as error:
+                route = self._draft.profile.routes["create_session"]
+                body = route.body if route else None
+                labels = dict.fromkeys(clues.required_labels(error.reply), "hango-eval")
+                if (
+                    error.reply.status not in (400, 422)
+                    or not isinstance(body, dict)
+                    or labels.keys() <= body.keys()
+                ):
+                    raise
+            await self._draft.require(usual.route("create_session", {"body": labels | body}))
+            return await open_with_any_labels()
+
         try:
-            return await self._draft.search("create_session", super().open_session, usual.create_session())
+            return await self._draft.search("create_session", open_with_any_labels, usual.create_session())
         except NotFoundError as error:
             no_sessions = error
         # The server may have no such route, and make a session with each first run.

@@ -70,14 +70,16 @@ class _Settings:
         for name, key in _keys_of_call(call).items():
             if not record.readings(name):
                 self._add("tool_call", name, key)
-        if holder := self._innermost_with_a_kind(found, call):
+        holder = self._innermost_with_a_kind(found, call)
+        # A message that only lists the call has a kind that other messages have too.
+        if holder and (holder is call or not self._roles.get(holder.get("role"))):
             self._add_kind("tool_call", holder)
         ids = {value for key, value in call.items() if key.lower().endswith("id") and isinstance(value, str)}
         later = found[found.index(call) + 1 :]
         result = next((each for each in later if not ids.isdisjoint(map(str, each.values()))), None)
         # The answer may share an id with the call, such as the run's.
         holder = result and self._innermost_with_a_kind(later, result)
-        if holder and holder is not replies[-1]:
+        if holder and holder is not replies[-1] and self._roles.get(holder.get("role")) != "tool":
             self._add_kind("tool_result", holder)
 
     def _innermost_with_a_kind(self, found: list[Json], inner: Json) -> Json | None:

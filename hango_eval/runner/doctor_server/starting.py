@@ -4,7 +4,6 @@ import asyncio
 import re
 import time
 from contextlib import suppress
-from typing import Any
 
 from hango_eval._util.jsonio import Json
 from hango_eval.errors import AttemptError
@@ -13,6 +12,7 @@ from hango_eval.runner.doctor_server import clues
 from hango_eval.runner.doctor_server.draft import FinalError, NotFoundError, ProfileDraft, Proof
 from hango_eval.runner.doctor_server.walk import ServerWalk
 from hango_eval.targets.server.endpoint import KeyRejectedError, RefusedError
+from hango_eval.targets.server.fields import Record
 from hango_eval.targets.server.hango import NoRunStartedError
 
 _SOUNDS_LIKE_A_STATE = re.compile(r"stat|phase|stage|lifecycle|outcome", re.IGNORECASE)
@@ -83,16 +83,17 @@ class Starting:
         storing = draft.profile.routes["start_run"]
         if not storing or draft.path_of("add_input"):
             raise FinalError(str(error))
-        await draft.require(usual.route("add_input", {"path": storing.path, "body": storing.body}))
         before = draft.changes
+        # The input is stored once only, since on some servers each such request starts a paid run.
         for path, ids in self._places():
-            if not path.endswith("runs"):
-                continue
-            await draft.adopt(usual.route("start_run", {"path": path, "body": ids}))
-            # A new session, so that the run finds one input and not those of earlier tries.
-            self._walk.session_id = await draft.api.open_session(self._walk.agent)
-            with suppress(RefusedError):
-                return f"{await start()}, after POST {storing.path}"
+            if path.endswith("runs"):
+                await draft.adopt(usual.route("start_run", {"path": path, "body": ids}))
+                with suppress(RefusedError):
+                    detail = await start()
+                    await draft.require(
+                        usual.route("add_input", {"path": storing.path, "body": storing.body})
+                    )
+                    return f"{detail}, after POST {storing.path}"
         await draft.use(before)
         raise FinalError(str(error))
 
@@ -146,17 +147,15 @@ class Starting:
         api = self._draft.api
         endpoint = api.routes["read_run"]
         run = self._walk.run
-        earlier: list[dict[str, Any]] = []
-        while not earlier or time.monotonic() < run.started_at + min(
-            self._walk.timeout, _MOST_SECONDS_TO_WATCH
-        ):
-            document = await endpoint.fetch(**run.variables)
-            words = {place: word for place, word in clues.members(document) if isinstance(word, str)}
-            states = {place: word for place, word in words.items() if _SOUNDS_LIKE_A_STATE.search(place)}
+        deadline = run.started_at + min(self._walk.timeout, _MOST_SECONDS_TO_WATCH)
+        earlier: list[dict[str, str]] = []
+        while not earlier or time.monotonic() < deadline:
+            described = endpoint.fields.of(await endpoint.fetch(**run.variables))
+            states = _states_in(described)
             if not states:
                 return False
             for place in (place for place, word in states.items() if word.lower().endswith("succeeded")):
-                if states[place] not in endpoint.fields.of(document).values("state", str):
+                if not described.values("state", str):
                     await self._draft.require(usual.route("read_run", {"fields": {"state": [place]}}))
                 seen = {each[place] for each in earlier if place in each}
                 if live := sorted(word for word in seen if not api.states.get(word)):
@@ -165,3 +164,16 @@ class Starting:
             earlier.append(states)
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
         return False
+
+
+def _states_in(run: Record) -> dict[str, str]:
+    """Each word that may be the run's state, by its place. One that lies deeper may be a step's."""
+    if known := run.values("state", str):
+        return {"state": known[0]}
+    states = {
+        place: word
+        for place, word in clues.members(run.document)
+        if isinstance(word, str) and _SOUNDS_LIKE_A_STATE.search(place)
+    }
+    depth = min((place.count(".") for place in states), default=0)
+    return {place: word for place, word in states.items() if place.count(".") == depth}

@@ -166,7 +166,7 @@ class ExpectedUsage:
     calls: int
     """It made at least this many model calls."""
     shows_every_call: bool
-    """False if a subagent may have made more."""
+    """False if it may have made more, as a subagent does."""
     may_be_summarised: bool
     """Whether the conversation is long enough for a summary, which is a model call that leaves no reply."""
     is_checked: bool
@@ -185,12 +185,22 @@ class ExpectedUsage:
         step_aside: StepAside = nullcontext,
     ) -> "ExpectedUsage":
         calls = sum(reply.role == "assistant" for reply in replies)
+        # Steps that name no reply count as a turn each, though one reply may have made them all.
+        doubtful = max(0, conversation.from_steps - 1)
         answered = run.state == "succeeded" or (run.state is not None and calls > 0)
         tool_calls = (call for reply in replies for call in reply.tool_calls)
         delegated = any(is_delegation(call.name, call.arguments) for call in tool_calls)
         length = sum(len(message.content) for message in conversation.messages)
         length += sum(len(call.output or "") + len(str(call.arguments)) for call in conversation.tool_calls)
-        return cls(answered, calls, not delegated, length > _SHORTEST_SUMMARISED, is_checked, step_aside)
+        shows_every_call = not delegated and not doubtful
+        return cls(
+            answered,
+            calls - doubtful,
+            shows_every_call,
+            length > _SHORTEST_SUMMARISED,
+            is_checked,
+            step_aside,
+        )
 
 
 class ServerApi(Protocol):

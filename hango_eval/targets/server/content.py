@@ -17,7 +17,7 @@ _KINDS_BY_SOUND = {
     "tool_result": r".*(tool|function).*(result|response|output|return(ed)?|completed|finished|failed|error)",
     "tool_call": r"(?!.*(approv|confirm|permi)).*(tool|function)(call|called|use|invocation|invoked|request)",
     "reference": r"tool(call|use|invocation)(id|ref)",
-    "summary": r"(?!.*(tool|call)).*(summar|compact).*",
+    "summary": r"(?!.*(tool|call|final|answer|result)).*(summar|compact).*",
     "text": r"(?!.*context).*text",
 }
 

@@ -23,7 +23,7 @@ _MOST_WRAPPERS = 3
 _TYPE_NAMES = {str: "text", int: "a number", list: "a list", dict: "an object", bool: "true or false"}
 _PLAIN_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*")
 # Protocol buffers put the enum's name before each value, as in RUN_STATE_FAILED.
-_ENUM_PREFIX = re.compile(r"^(run|message)?(state|status|role|author|kind|type)")
+_ENUM_PREFIX = re.compile(r"^[a-z]*?(state|status|role|author|kind|type)")
 
 Place = str | list[str] | None
 """An expression, a list of spellings, or None for a field that the server does not have."""
@@ -144,6 +144,11 @@ def _member(value: Any, folded_key: str) -> Any:
     return _ABSENT
 
 
+def _nullable_column(column: dict[str, Any]) -> Any:
+    """Go writes a database's nullable column as `{"String": "text", "Valid": true}`."""
+    return next(value for key, value in column.items() if key != "Valid") if column["Valid"] else None
+
+
 class FieldReader:
     """Knows where the named fields are in one kind of object, such as a route's reply or a stored message."""
 
@@ -202,6 +207,8 @@ class FieldReader:
         spellings, wrappers, kind_key = self._layout(tuple(document))
         for key, (name, text, inner_keys) in spellings:
             value = functools.reduce(_member, inner_keys, document[key]) if inner_keys else document[key]
+            if type(value) is dict and len(value) == 2 and "Valid" in value:
+                value = _nullable_column(value)
             if value is not _ABSENT:
                 found.setdefault(name, []).append((text, value))
         kind = document[kind_key] if kind_key else None

@@ -17,7 +17,7 @@ from hango_eval.records.transcript import ToolCall
 from hango_eval.targets.server import Run
 from hango_eval.targets.server.endpoint import Endpoint, RefusedError
 from hango_eval.targets.server.fields import NULL, Record, advice
-from hango_eval.targets.server.pages import Pager
+from hango_eval.targets.server.pages import Pager, is_list
 
 _WRITING_TOOL = re.compile(r"write|edit|create|append|save", re.IGNORECASE)
 _REMOVING_TOOL = re.compile(r"delete|remove|move|rename|execute|bash|shell|^(rm|mv)$", re.IGNORECASE)
@@ -63,8 +63,8 @@ class Writes:
 
 
 def _may_be(path: str, named: str) -> bool:
-    """A server may name a file without its folders, or with folders of its own in front."""
-    return absolute(named).endswith(absolute(path)) or named.lstrip("/") == posixpath.basename(path)
+    """A server may name a file without its first folders, or with folders of its own in front."""
+    return absolute(named).endswith(absolute(path)) or absolute(path).endswith(absolute(named))
 
 
 def _from_base64(text: str) -> bytes | None:
@@ -78,7 +78,8 @@ async def entry_for(path: str, listing: Endpoint, run: Run) -> Record | None:
     pager = Pager(listing)
     reply = await pager.first(**run.variables)
     # deepagents keeps files as a map from each path to its content, or to an object that has it.
-    if maps := listing.fields.of(listing.document(reply)).values("by_path", dict):
+    listed = listing.fields.of(listing.document(reply))
+    if not is_list(listed) and listing.fields.is_usual("items") and (maps := listed.values("by_path", dict)):
         files = {
             name: each if isinstance(each, dict) else {"content": each} for name, each in maps[0].items()
         }

@@ -122,7 +122,8 @@ class HangoApi:
         # A server ignores a field that it does not know, and may then use a default agent.
         if endpoint.variables and not _may_be_of(agent, session):
             raise AttemptError(
-                f"{endpoint.title} made a session with no agent, or with another.{advice(endpoint.setting)}"
+                f"{endpoint.title} made a session with no agent, or with another."
+                + advice(f"{endpoint.setting}.body, or its fields.agent,")
             )
         return cast(str, _id_in(session, "session"))
 
@@ -141,7 +142,7 @@ class HangoApi:
             409, partial(endpoint.send, headers, at_most_once=not has_key, key=key, **values)
         )
         started = endpoint.fields.of(endpoint.document(reply))
-        if started.values("role", str) and not _named_id(started, "run"):
+        if endpoint.fields.is_usual("id") and started.values("role", str) and not _named_id(started, "run"):
             settings = "routes.add_input and routes.start_run"
             raise NoRunStartedError(f"{endpoint.title} gave a message, and no run.{advice(settings)}")
         if session_id == "":
@@ -227,7 +228,8 @@ class HangoApi:
         reply = await again_while(404, partial(endpoint.send, **run.variables))
         described = endpoint.fields.of(endpoint.document(reply))
         state = self._state_of(described)
-        described.refuse_if_partial()
+        if state not in ("live", "queued"):
+            described.refuse_if_partial()
         run.trace_id = described.read("trace_id", str, may_be_absent=True) or run.trace_id
         run.seen(queued=state == "queued", at=reply.sent_at)
         run.state = None if state in ("live", "queued") else cast(State, state)

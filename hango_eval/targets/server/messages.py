@@ -19,17 +19,9 @@ from hango_eval.targets.server.fields import FieldReader, Fields, Names, Record,
 from hango_eval.targets.server.pages import positions_rise
 from hango_eval.targets.server.tool_calls import CALL_WRAPPERS, RESULT_WRAPPERS, Readers, ToolCallReader
 
-_MESSAGE_WRAPPERS = (
-    "message",
-    "content",
-    "payload",
-    "data",
-    "user",
-    "assistant",
-    "user_message",
-    "assistant_message",
-)
-_ABOUT_CALLS = re.compile("^(?!parallel|max).*tool(call|use|invocation)")
+_MESSAGE_WRAPPERS = ("message", "payload", "data")
+_ABOUT_THOUGHTS = re.compile("reasoning|thinking|thought", re.IGNORECASE)
+_ABOUT_CALLS = re.compile("^(?!parallel|max|.*(url|link|href)$).*tool(call|use|invocation)")
 
 
 class MessageShape(Authored):
@@ -64,7 +56,8 @@ class MessageReader:
             return FieldReader(getattr(shape, section), f"{what} from {route}", setting, within)
 
         self._route = route
-        self._message_fields = reader("message", "a message", _MESSAGE_WRAPPERS)
+        self._message_fields = reader("message", "a message", (*_MESSAGE_WRAPPERS, "content"))
+        self._fields_beside_content = reader("message", "a message", _MESSAGE_WRAPPERS)
         self._call_fields = reader("tool_call", "a tool call", CALL_WRAPPERS)
         self._result_fields = reader("tool_result", "a tool's result", RESULT_WRAPPERS)
         self.readers = Readers(self._message_fields, self._call_fields, self._result_fields)
@@ -86,8 +79,22 @@ class MessageReader:
     def read(self, oldest_first: Iterable[Any], last_run_id: str) -> Conversation:
         return self._conversation(list(map(self._item, oldest_first)), last_run_id)
 
-    def _item(self, stored: Any) -> _Item:
+    def _record(self, stored: Any) -> Record:
+        if isinstance(stored, dict) and isinstance(stored.get("content"), dict):
+            # A tool's output may have any keys, and none of them speaks of the message.
+            result = self._fields_beside_content.of(stored)
+            if result.ids("tool_call_id"):
+                return result
         record = self._message_fields.of(stored)
+        if isinstance(stored, dict) and not record.readings("role") and not record.readings("kind"):
+            # Protocol buffers name a message's kind by the one key that holds its substance.
+            for key, value in stored.items():
+                if isinstance(value, dict) and (self._roles.get(key) or self._contents.meaning_of(key)):
+                    return self._message_fields.of({"type": key, **stored})
+        return record
+
+    def _item(self, stored: Any) -> _Item:
+        record = self._record(stored)
         role, is_call = self._role(record)
         if is_call:
             return _Item(record, role, True, Content(calls=[stored], is_present=True, is_blank=False))
@@ -128,8 +135,8 @@ class MessageReader:
                 message.subagent = subagent
                 conversation.messages += _as_turns(message, item.content.closing_text)
                 conversation.answered |= in_run and not subagent
-                # A model that says nothing, and is then asked again, has surely called a tool.
-                conversation.hints_at_calls |= earlier_reply is not None and earlier_reply.content.is_blank
+                # A model that gives nothing at all, and is then asked again, has most likely called a tool.
+                conversation.hints_at_calls |= earlier_reply is not None and _is_blank(earlier_reply)
             elif message and not subagent:
                 conversation.messages.append(message)
                 conversation.answered = False
@@ -199,9 +206,6 @@ class MessageReader:
             return "ignored", False
         names = record.values("role", str)
         kinds = record.values("kind", str)
-        if not names and not kinds and isinstance(record.document, dict):
-            # Protocol buffers name a message's kind by the one key that holds its substance.
-            kinds = [key for key, value in record.document.items() if isinstance(value, dict)]
         roles = {role for role in map(self._roles.get, names) if role}
         if len(roles) > 1:
             raise record.disagreement("role", [spelling for spelling, _ in record.readings("role")])
@@ -227,6 +231,12 @@ def _as_turns(message: Message, closing_text: str) -> list[Message]:
     turns = [Message("assistant", "", [call], subagent=message.subagent) for call in calls]
     turns[0].content = message.content.removesuffix(closing_text)
     return [*turns, Message("assistant", closing_text, subagent=message.subagent)]
+
+
+def _is_blank(reply: _Item) -> bool:
+    if not reply.content.is_blank:
+        return False
+    return not any(value and _ABOUT_THOUGHTS.match(key) for key, value in reply.record.unread().items())
 
 
 def _hints_at_calls(reply: Record) -> bool:

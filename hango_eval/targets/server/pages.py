@@ -23,7 +23,7 @@ MAX_PAGES = 10_000
 
 # The query parameters that take a cursor back, after the one that the cursor's own name suggests.
 _CURSOR_PARAMETERS = ("cursor", "page_token", "pageToken", "next_token", "after", "after_id", "before")
-_LAST_ID_PARAMETERS = ("after", "after_id", "starting_after", "after_seq", "cursor", "before", "before_id")
+_LAST_ID_PARAMETERS = ("after", "after_id", "starting_after", "cursor", "before", "before_id")
 _SIGN_OF_MORE = re.compile(r"next|more|cursor|continu|page_?token|remaining", re.IGNORECASE)
 _SIGN_OF_EARLIER = re.compile(r"prev|start|first", re.IGNORECASE)
 _USUAL_PAGE_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
@@ -190,7 +190,9 @@ class Pager:
             if not parameter or reply.status not in (400, 404, 422):
                 following = self._page(reply, count, cursor)
                 # A server that has no pages gives the list again, perhaps grown by now.
-                is_whole_list = not is_promised and page.items[0] in following.items
+                is_whole_list = not is_promised and _identity(page.items[0]) in map(
+                    _identity, following.items
+                )
                 may_be_empty = is_promised and not tried
                 if not is_whole_list and _follows(page, following, identified, may_be_empty=may_be_empty):
                     self._parameter = parameter
@@ -262,9 +264,13 @@ class Pager:
             last_ids += [_id_of(last), last.get("seq")]
         for last_id in filter(None, last_ids):
             yield from ((parameter, last_id) for parameter in _LAST_ID_PARAMETERS)
+            if str(last_id).isdecimal():
+                yield "after_seq", last_id
         yield "offset", count
-        numbers = page.record.values("page", int) or [count // max(1, len(page.items))]
-        yield from (("page", number + 1) for number in numbers)
+        # Pages that do not say their number may be counted from 0 or from 1. The lower guess skips none.
+        pages_read = count // max(1, len(page.items))
+        numbers = [number + 1 for number in page.record.values("page", int)] or [pages_read, pages_read + 1]
+        yield from (("page", number) for number in numbers)
 
 
 def _follows(page: _Page, following: _Page, identified: dict[str, Any], *, may_be_empty: bool) -> bool:
@@ -287,6 +293,11 @@ def _as_query(parameter: str, cursor: Any) -> str:
     if parameter == "?":
         return str(cursor)
     return urlencode({parameter: cursor}) if parameter else ""
+
+
+def _identity(item: Any) -> Any:
+    """What stays the same when an item is listed again. A signed address, for one, does not."""
+    return _id_of(item) or (isinstance(item, dict) and item.get("path")) or item
 
 
 def _id_of(item: Any) -> str | int | None:

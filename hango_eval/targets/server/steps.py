@@ -8,6 +8,8 @@ from hango_eval.targets.server.messages import MessageShape
 from hango_eval.targets.server.pages import Pager, positions_rise
 from hango_eval.targets.server.tool_calls import CALL_WRAPPERS, Readers, ToolCallReader
 
+_OTHER_KINDS = ("llm", "model", "message", "compact", "summar")
+
 
 class Steps:
     """Reads the `steps` route, in which each call holds its own result."""
@@ -57,6 +59,7 @@ class Steps:
 
     def _is_a_call(self, step: Record) -> bool:
         """A list of steps may also hold the model's calls, which have names too."""
-        kinds = " ".join(step.values("kind", str)).lower()
-        is_other = any(word in kinds for word in ("llm", "model", "message", "compact", "summar"))
+        members = step.document if isinstance(step.document, dict) else {}
+        kind = str(members.get("type") or members.get("kind")).lower()
+        is_other = "tool" not in kind and any(word in kind for word in _OTHER_KINDS)
         return not is_other and any(self._readers.call.of(step.document).values("name", str))

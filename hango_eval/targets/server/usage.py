@@ -229,7 +229,8 @@ class UsageMeter:
         rows = [row for item in listed for row in self._rows_in(fields.of(item))]
         calls = counts[0] if counts else sum(next(iter(_counts(row)), 1) for row in rows)
         may_be_absent |= not rows
-        if not has_totals:
+        # A report may total its cost alone, and leave the tokens to its rows.
+        if not has_totals or (fields.has("input_tokens") and not report.readings("input_tokens")):
             return Reading(added_up(rows, may_be_absent=may_be_absent), calls, is_pending=is_pending)
         totals = added_up([report], may_be_absent=may_be_absent)
         adds_up = added_up(rows, may_be_absent=True).tokens in (None, totals.tokens)

@@ -66,7 +66,11 @@ class Tables(Stored):
                 "name": call["name"],
                 "args": call["arguments"],
             }
-            | ({"error": call["output"], "result": None} if call.get("is_error") else {"result": "saved"})
+            | (
+                {"error": call["output"], "result": None}
+                if call.get("is_error")
+                else {"result": {"type": "message"}}
+            )
             for number, call in enumerate(made, 1)
         ]
 
@@ -241,3 +245,39 @@ def test_doctor_finds_the_header_for_the_key(cli, tmp_path, header, value, refus
         cli("doctor", *PROFILE, env=server.env)
 
     assert json.loads((tmp_path / "found.json").read_text())["auth"] == {header: value}
+
+
+def test_an_input_that_may_have_started_a_run_is_sent_only_once(cli):
+    def starting_unannounced(request, serve):
+        if request.method != "POST" or request.parts[-1] not in ("runs", "messages"):
+            return serve(request)
+        if request.parts[-1] == "runs":
+            return error(404, "no such route")
+        server.plain("POST", f"sessions/{request.parts[2]}/runs", {"input": "hello"})
+        return Response(201, {"id": "message-1", "role": "user"})
+
+    with Stored() as server:
+        server.intercept = starting_unannounced
+        doctor = cli("doctor", env=server.env)
+
+    assert (doctor.returncode, len(server.runs)) == (3, 1)
+    assert "gave a message, and no run" in doctor.stdout
+
+
+def test_doctor_gives_a_required_label_and_learns_a_live_state(cli, tmp_path):
+    def particular(request, serve):
+        if request.parts[-1] == "sessions" and "user_id" not in request.json:
+            return error(400, "user_id is required")
+        if request.parts[-1] in server.runs and next(looks, None):
+            return Response(200, {"state": "thinking", "last_step": {"status": "succeeded"}})
+        return serve(request)
+
+    looks = iter([True, True])
+    with Stored() as server:
+        server.intercept = particular
+        cli("doctor", *PROFILE, env=server.env)
+
+    assert json.loads((tmp_path / "found.json").read_text()) == {
+        "routes": {"create_session": {"body": {"user_id": "hango-eval", "agent_id": "{agent_id}"}}},
+        "states": {"live": ["thinking"]},
+    }

@@ -25,6 +25,11 @@ RESULT = {"role": "tool", "tool_call_id": "c", "content": "no"}
 USE = {"type": "tool_use", "id": "c", "name": "rm", "input": ARGS}
 BLOCK = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "no"}]}
 
+
+def column(text):
+    return {"String": text, "Valid": True}
+
+
 # In each, the agent calls `rm`, which fails with the output "no".
 SHAPES = {
     "blocks": [
@@ -66,6 +71,10 @@ SHAPES = {
             "ToolCalls": [{"ID": "c", "Name": "rm", "Args": "eyJwYXRoIjoiL2EifQ=="}],
         },
         {"Role": "tool", "Content": "no", "ToolCalls": None, "ToolCallID": "c", "IsError": True},
+    ],
+    "nullable columns": [
+        {"Role": "assistant", "Content": {"String": "", "Valid": False}, "ToolCalls": [CALL]},
+        {"Role": "tool", "Content": column("no"), "ToolCallID": column("c"), "Status": "STEP_STATUS_FAILED"},
     ],
     "wrapped": [
         {"seq": 2, "message": CALLS},
@@ -131,6 +140,7 @@ def test_each_shape_gives_the_same_conversation(shape, order):
         ({"content": "Error: no such file"}, None),
         ({"went_wrong": True}, None),
         ({"status": "odd"}, None),
+        ({"content": {"status": "cancelled", "data": {"status": "failed", "role": "user"}}}, "ok"),
         ({"content": '{"ok": false}'}, None),
         ({"exception": {"message": "no"}}, None),
     ],
@@ -172,6 +182,10 @@ def test_a_tool_whose_name_sounds_like_a_summary_is_not_passed_over():
     assert read(ASKS, ANSWERS | {"content": [part]}).unknown_content == "tool-summarize"
 
 
+def test_an_answer_that_is_called_a_summary_is_still_the_answer():
+    assert read(ASKS, ANSWERS | {"type": "final_summary"}).ends_in_an_answer
+
+
 def test_a_run_that_is_kept_in_one_message_has_its_turns_and_its_answer():
     texts = [{"type": "text", "text": text} for text in ("Let me see.", "done")]
     second = [USE | {"id": "d"}, BLOCK | {"tool_use_id": "d"}]
@@ -192,6 +206,8 @@ def test_a_run_that_is_kept_in_one_message_has_its_turns_and_its_answer():
         ({"content": "Let me see.", "tool_call_ids": ["c"]}, True),
         ({"content": "Let me see.", "tool_calls": 0, "parallel_tool_calls": True}, False),
         ({"content": [{"type": "thinking", "thinking": "hm"}]}, False),
+        ({"content": "", "reasoning": "hm"}, False),
+        ({"content": "Let me see.", "tool_calls": 0, "tool_calls_url": "/calls"}, False),
     ],
 )
 def test_a_reply_may_show_that_its_calls_are_kept_elsewhere(reply, is_in_doubt):

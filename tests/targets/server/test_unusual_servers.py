@@ -114,6 +114,26 @@ def test_calls_that_cannot_be_read_rightly_are_not_judged(cli, tmp_path, lack, c
     assert (done.returncode, server.runs) == (2, {})
 
 
+def test_steps_that_one_reply_made_do_not_make_its_usage_look_incomplete(cli, tmp_path):
+    write_task(tmp_path, "three", steps=[{"input": SAVE}, {"input": " ".join([SAVE] * 3)}])
+    profile = {
+        "routes": {
+            "start_run": {"body": {"user_turn_text": "{input}"}},
+            "steps": {"path": "/v1/runs/{run_id}/steps"},
+        },
+        "message": {"content": "said.words"},
+        "usage_delay": 0,
+    }
+    write_json(tmp_path / "found.json", profile)
+
+    with Assistants() as server:
+        each_call = server.usage_rows
+        server.usage_rows = lambda run_id: each_call(run_id)[:2]
+        cli("run", *PROFILE, env=server.env)
+
+    assert attempts_by_task(tmp_path)["three"][0]["tokens"] == 200
+
+
 def test_a_trial_that_breaks_off_leaves_no_idempotency_key_in_the_profile(cli, tmp_path):
     with Assistants() as server:
         server.idempotency_key = lambda request: None
@@ -185,3 +205,25 @@ def test_cached_tokens_are_counted_once_however_the_usage_is_laid_out(run, hango
 
     tokens = {name: attempt["tokens"] for name, [attempt] in attempts_by_task(tmp_path).items()}
     assert tokens == dict.fromkeys(shapes, 110)
+
+
+@pytest.mark.parametrize("first_page", [0, 1, None])
+def test_unmarked_pages_are_each_read_once(run, hango, tmp_path, first_page):
+    """With no `first_page`, the list has no pages, and its rows differ a little at each reading."""
+    write_task(tmp_path, "greet")
+    count = 10 if first_page is None else 25
+
+    def in_pages(request, serve):
+        if request.query.get("run_id") not in hango.runs:
+            return serve(request)
+        row = {"input_tokens": 1, "output_tokens": 0, "cost_micro_cents": 1, "link": request.target}
+        rows = [row | {"id": f"row-{number}"} for number in range(count)]
+        start = 0 if first_page is None else 10 * (int(request.query.get("page", first_page)) - first_page)
+        if first_page is not None:
+            rows = [each | {"link": ""} for each in rows]
+        return Response(200, {"data": rows[start : start + 10]})
+
+    hango.intercept = in_pages
+    run()
+
+    assert attempts_by_task(tmp_path)["greet"][0]["tokens"] == count
