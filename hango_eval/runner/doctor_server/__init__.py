@@ -1,4 +1,4 @@
-"""`doctor` on an agent server. `walk.py` has the steps, and `hango.py` adds the search for routes."""
+"""`doctor` on an agent server. `walk.py` has the steps, and the other modules search for routes."""
 
 from collections.abc import AsyncIterator, Sequence
 

@@ -33,9 +33,8 @@ def input_names(refusal: Reply) -> list[str]:
     text = refusal.body[:_MOST_BYTES_READ].decode(errors="replace")
     said = " ".join(jsonio.leaves(jsonio.parsed_if_json(text)))
     names = []
-    for path in filter(
-        _SOUNDS_LIKE_INPUT.search, re.findall(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*", f"{said} {text}")
-    ):
+    words = re.findall(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*", f"{said} {text}")
+    for path in filter(_SOUNDS_LIKE_INPUT.search, words):
         keys = path.split(".")
         for name in (keys[-1], ".".join(keys[-2:])):
             # Go's validators name the struct's field, as in `InputText`, and not its key in JSON.
@@ -48,6 +47,7 @@ def required_labels(refusal: Reply) -> list[str]:
     text = refusal.body[:_MOST_BYTES_READ].decode(errors="replace")
     if not re.search("required|missing|empty", text, re.IGNORECASE):
         return []
+    # A refusal in the standard form for problems has a `title` of its own.
     named = {folded(word) for word in re.findall(r"\w+", text.replace('"title":', ""))}
     return [name for name in _LABELS if folded(name) in named]
 

@@ -132,11 +132,8 @@ class HangoWalk(ServerWalk):
                 route = self._draft.profile.routes["create_session"]
                 body = route.body if route else None
                 labels = dict.fromkeys(clues.required_labels(error.reply), "hango-eval")
-                if (
-                    error.reply.status not in (400, 422)
-                    or not isinstance(body, dict)
-                    or labels.keys() <= body.keys()
-                ):
+                is_invalid = error.reply.status in (400, 422)
+                if not is_invalid or not isinstance(body, dict) or labels.keys() <= body.keys():
                     raise
             await self._draft.require(usual.route("create_session", {"body": labels | body}))
             return await open_with_any_labels()

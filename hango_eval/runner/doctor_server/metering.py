@@ -70,19 +70,17 @@ class Metering:
         fields = endpoint.fields
         report = fields.of(await endpoint.fetch(cursor="", offset=0, **self._walk.run.variables))
         places: Json = {}
-        row = next(
-            (each for each in jsonio.objects(report.document) if clues.place_of_amount("input_tokens", each)),
-            None,
-        )
+        objects = jsonio.objects(report.document)
+        row = next((each for each in objects if clues.place_of_amount("input_tokens", each)), None)
         if row is not report.document and (place := clues.place_of_only_list(report)):
             places["items"] = [place]
+        amounts = fields.of(row)
         for name in filter(fields.is_usual, AMOUNTS):
-            if name == _COST and clues.names_another_unit(report.document):
+            if name == _COST and (
+                amounts.readings("cost_dollars") or clues.names_another_unit(report.document)
+            ):
                 continue
-            is_read = fields.of(row).readings(name) or (
-                name == _COST and fields.of(row).readings("cost_dollars")
-            )
-            if not is_read and (place := clues.place_of_amount(name, row)):
+            if not amounts.readings(name) and (place := clues.place_of_amount(name, row)):
                 places[name] = [place]
         return places
 

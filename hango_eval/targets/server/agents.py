@@ -61,6 +61,8 @@ class Agents:
         self._listed: dict[str, Any] | None = None
         """Every agent's id by slug, once the server has been seen to list them all."""
         self._warned = False
+        self._has_deleted = False
+        self._failed_deletions = 0
 
     async def provide(self, slug: str, definition: dict[str, Any]) -> Agent:
         reply = await self.send_creation(slug, definition)
@@ -167,12 +169,16 @@ class Agents:
         if not endpoint:
             return False
         reply = await endpoint.send(slug=agent.slug, agent_id=agent.id)
-        if reply.status == 404 and reply.first_sent_at:
-            return True  # The first try worked, and its reply was lost.
+        if reply.ok or (reply.status == 404 and (reply.first_sent_at or self._has_deleted)):
+            self._has_deleted = True
+            return True  # After a 404, an earlier try worked and its reply was lost.
         if reply.status in NO_SUCH_ROUTE:
-            if not self._delete:
-                return False
-            self._delete = None  # One error is enough to say that the route is missing.
+            self._failed_deletions += 1
+            # aiohttp repeats a request unseen when its connection drops, so one 404 proves no missing route.
+            if reply.status != 404 or self._failed_deletions > 1:
+                self._delete = None
+            if self._failed_deletions > 1:
+                return False  # One error is enough to say so.
         endpoint.expect_success(reply)
         return True
 

@@ -124,3 +124,18 @@ def test_a_sign_that_a_reply_is_not_the_whole_truth_is_an_error(run, hango, tmp_
     done = run()
 
     assert done.returncode == 3 and cause in done.stdout + done.stderr
+
+
+def test_one_deletion_that_finds_no_agent_does_not_end_the_tidying(run, hango, tmp_path):
+    write_task(tmp_path, "greet", isolate=True)
+    deletions = itertools.count()
+
+    def first_arrives_twice(request, serve):
+        if request.method == "DELETE" and not next(deletions):
+            serve(request)
+        return serve(request)
+
+    hango.intercept = first_arrives_twice
+    run("--repeat", 3, "--concurrency", 1)
+
+    assert (len(hango.runs), hango.agents) == (3, {})
