@@ -132,9 +132,8 @@ class StubHandler(Handler):
             reply = wire_format.reply_messages(document, progress.request)
             calls = wire_format.calls_in(reply)
             self._require_native_calls(completion, calls, has_tools=bool(_tools_of(exchange)))
-            results = self._answer(
-                calls, self._offered_now(exchange, wire_format, progress.request, document)
-            )
+            offered = self._offered_now(exchange, wire_format, progress.request, document, reply)
+            results = self._answer(calls, offered)
             if not results:
                 history.remember(exchange.document, reply, Withheld(progress.rounds))
                 return _with_body(held, body)
@@ -194,10 +193,14 @@ class StubHandler(Handler):
             raise CannotStubError("the model calls tools in its text, where the gate cannot answer")
 
     def _offered_now(
-        self, exchange: Exchange, wire_format: ConversationFormat, request: Json, document: Json
+        self,
+        exchange: Exchange,
+        wire_format: ConversationFormat,
+        request: Json,
+        document: Json,
+        reply: list[Json],
     ) -> set[str]:
         """The tools that the model could call in this reply. Another agent's tools are not among them."""
-        reply = wire_format.reply_messages(document, request)
         loaded = set(defined_in([*wire_format.messages_of(request), *reply]))
         self._loaded |= loaded
         if request.get("previous_response_id") or request.get("conversation"):

@@ -7,6 +7,7 @@ can be skipped once the server says that it has no such path.
 from typing import Any
 
 from hango_eval._util.jsonio import Json
+from hango_eval.targets.server.endpoint import with_query
 
 Groups = list[list[Json]]
 
@@ -172,10 +173,6 @@ def _of_a_session(session: str, *nouns: str) -> list[str]:
     """Where a session's things may be listed: under it, or at the top with a filter."""
     nested = [f"{path}/{noun}" for noun in nouns for path in _session_paths(session)]
     return [*nested, *(f"/v1/{nouns[0]}?{name}={{session_id}}" for name in ("session_id", "session"))]
-
-
-def with_query(path: str, query: str) -> str:
-    return f"{path}{'&' if '?' in path else '?'}{query}"
 
 
 def messages(session: str) -> Groups:

@@ -13,6 +13,7 @@ from hango_eval.runner.doctor_server.draft import NotFoundError, ProfileDraft
 from hango_eval.runner.doctor_server.walk import ServerWalk, UnsureError
 from hango_eval.targets.server.amounts import AMOUNTS
 from hango_eval.targets.server.endpoint import RefusedError
+from hango_eval.targets.server.pages import Pager
 from hango_eval.targets.server.usage import LATE_SECONDS, FilterIgnoredError
 
 _COST = "cost_micro_cents"
@@ -68,7 +69,7 @@ class Metering:
         """Where the reply has the amounts that are not read yet: in its totals, or else in its rows."""
         endpoint = self._draft.api.routes["usage"]
         fields = endpoint.fields
-        report = fields.of(await endpoint.fetch(cursor="", offset=0, **self._walk.run.variables))
+        report = fields.of(endpoint.document(await Pager(endpoint).first(**self._walk.run.variables)))
         places: Json = {}
         objects = jsonio.objects(report.document)
         row = next((each for each in objects if clues.place_of_amount("input_tokens", each)), None)
@@ -105,7 +106,7 @@ class Metering:
         run = self._walk.run
         if not api.meter or self._seconds_since_the_end() < LATE_SECONDS:
             return
-        reply = await api.routes["usage"].send(cursor="", offset=0, **run.variables)
+        reply = await Pager(api.routes["usage"]).first(**run.variables)
         api.routes["usage"].expect_success(reply)
         if run.state == "succeeded" and not (await api.meter.look(run)).has_arrived:
             raise AttemptError("the run's usage never appeared")

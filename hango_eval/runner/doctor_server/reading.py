@@ -14,6 +14,7 @@ from hango_eval.runner.doctor_server.walk import INPUT, PATH, WORD, ServerWalk, 
 from hango_eval.targets.server.endpoint import RefusedError
 from hango_eval.targets.server.fields import advice
 from hango_eval.targets.server.files import Writes, entry_for
+from hango_eval.targets.server.pages import Pager
 from hango_eval.targets.server.profile import built_in
 
 _OTHER_DIGITS = str.maketrans("0123456789", "1234567891")
@@ -69,7 +70,8 @@ class Reading:
                 conversation = await self._draft.api.conversation(walk.run)
             except AttemptError as error:
                 raise FinalError(str(error)) from None
-        await self._check_filter("messages")
+        else:
+            await self._check_filter("messages")
         walk.conversation = conversation
         inputs = [message.content for message in conversation.messages if message.role == "user"]
         if conversation.answered and inputs and not any(PATH in text for text in inputs):
@@ -83,7 +85,7 @@ class Reading:
         endpoint = draft.api.routes["messages"]
         if draft.is_given("messages") and not endpoint.fields.is_usual("items"):
             return False  # The search goes on without the user's own fields.
-        reply = endpoint.fields.of(await endpoint.fetch(cursor="", offset=0, **run.variables))
+        reply = endpoint.fields.of(endpoint.document(await Pager(endpoint).first(**run.variables)))
         if place := clues.place_of_only_list(reply):
             await draft.require(usual.route("messages", {"fields": {"items": [place]}}))
         stored = (await draft.api.conversations.stored(run)).items
@@ -102,7 +104,7 @@ class Reading:
         endpoint = self._draft.api.routes[name]
         variables = self._walk.run.variables
         variables[narrowest] = _another(variables[narrowest])
-        reply = await endpoint.send(cursor="", offset=0, path=PATH, file_id="", **variables)
+        reply = await Pager(endpoint).first(path=PATH, file_id="", **variables)
         if reply.ok and (PATH[1:].encode() in reply.body or reply.body.strip() == WORD.encode()):
             raise AttemptError(
                 f"{endpoint.title} ignores its filter, so other runs' things would be read as this one's."

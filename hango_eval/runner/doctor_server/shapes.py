@@ -11,8 +11,6 @@ from hango_eval._util import jsonio
 from hango_eval._util.jsonio import Json
 from hango_eval.runner.doctor_server.clues import members
 from hango_eval.runner.doctor_server.walk import INPUT, PATH
-from hango_eval.targets.server.content import ContentReader
-from hango_eval.targets.server.fields import Names
 from hango_eval.targets.server.messages import MessageReader, MessageShape
 
 _SOUNDS_LIKE_THE_USER = re.compile(r"user|human|input|inbound|prompt", re.IGNORECASE)
@@ -36,9 +34,10 @@ class _Settings:
     """Gathers in `piece` each place and name that the profile does not read yet."""
 
     def __init__(self, shape: MessageShape) -> None:
-        self._readers = MessageReader(shape, "", from_profile=True).readers
-        self._roles = Names(shape.roles)
-        self._meaning_of = ContentReader(shape.blocks, "").meaning_of
+        reader = MessageReader(shape, "", from_profile=True)
+        self._readers = reader.readers
+        self._roles = reader.roles
+        self._meaning_of = reader.contents.meaning_of
         self.piece: Json = {}
 
     def _add(self, section: str, key: str, name: str) -> None:

@@ -77,6 +77,10 @@ def fill_path(template: str, values: Mapping[str, Any]) -> str:
     return fill_text(template, values, _segment)
 
 
+def with_query(path: str, query: str) -> str:
+    return f"{path}{'&' if '?' in path else '?'}{query}"
+
+
 async def retry_or_stop(service: Service, title: str, one_try: Callable[[], Awaitable[Result]]) -> Result:
     """As `Service.retrying`, but an agent's server that is down ends the run."""
     try:
@@ -146,9 +150,7 @@ class Endpoint:
         path = fill_path(template, values)
         if "?" in path:
             path = _EMPTY_PARAMETER.sub("", path).rstrip("?&")
-        if not query:
-            return path
-        return f"{path}{'&' if '?' in path else '?'}{query}"
+        return with_query(path, query) if query else path
 
     async def send(
         self,

@@ -45,8 +45,8 @@ class NoRunStartedError(AttemptError):
 
 def _id_in(reply: Record, noun: str) -> Any:
     """The id of the session or the run. A wrong one is never silent, since nothing is found by it."""
-    for value in filter(None, [_named_id(reply, noun), *reply.values("id", str, int)]):
-        return value
+    if given := _named_id(reply, noun) or next(filter(None, reply.values("id", str, int)), None):
+        return given
     if reply.fields.is_usual("id"):
         # In Google's style a thing has no id, but a name that ends in one, such as `runs/123`.
         for text in jsonio.leaves(reply.document):

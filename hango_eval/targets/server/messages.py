@@ -60,10 +60,11 @@ class MessageReader:
         self._fields_beside_content = reader("message", "a message", _MESSAGE_WRAPPERS)
         self._call_fields = reader("tool_call", "a tool call", CALL_WRAPPERS)
         self._result_fields = reader("tool_result", "a tool's result", RESULT_WRAPPERS)
-        self.readers = Readers(self._message_fields, self._call_fields, self._result_fields)
-        self._error_prefix = shape.tool_error_prefix
-        self._roles = Names(shape.roles)
-        self._contents = ContentReader(shape.blocks, route)
+        self.readers = Readers(
+            route, self._message_fields, self._call_fields, self._result_fields, shape.tool_error_prefix
+        )
+        self.roles = Names(shape.roles)
+        self.contents = ContentReader(shape.blocks, route)
         self._from_profile = from_profile
 
     def read_pages(self, pages: list[list[Any]], last_run_id: str) -> Conversation:
@@ -89,7 +90,7 @@ class MessageReader:
         if isinstance(stored, dict) and not record.readings("role") and not record.readings("kind"):
             # Protocol buffers name a message's kind by the one key that holds its substance.
             for key, value in stored.items():
-                if isinstance(value, dict) and (self._roles.get(key) or self._contents.meaning_of(key)):
+                if isinstance(value, dict) and (self.roles.get(key) or self.contents.meaning_of(key)):
                     return self._message_fields.of({"type": key, **stored})
         return record
 
@@ -100,7 +101,7 @@ class MessageReader:
             return _Item(record, role, True, Content(calls=[stored], is_present=True, is_blank=False))
         if role == "ignored":
             return _Item(record, role, False, Content())
-        content = self._contents.read(record)
+        content = self.contents.read(record)
         content.results[:0] = _listed(record, "tool_results")
         is_summary = content.has_summary and not (content.text or content.calls or content.results)
         return _Item(record, "ignored" if is_summary else role, False, content)
@@ -110,7 +111,7 @@ class MessageReader:
         run_ids = [next(iter(item.record.ids("run_id")), None) for item in items]
         own = [index for index, run_id in enumerate(run_ids) if run_id == last_run_id]
         conversation = Conversation([])
-        calls = ToolCallReader(self._route, self.readers, self._error_prefix)
+        calls = ToolCallReader(self.readers)
         previous: _Item | None = None
         for index, (item, run_id) in enumerate(zip(items, run_ids, strict=True)):
             in_run = run_id in (None, last_run_id)
@@ -206,19 +207,19 @@ class MessageReader:
             return "ignored", False
         names = record.values("role", str)
         kinds = record.values("kind", str)
-        roles = {role for role in map(self._roles.get, names) if role}
+        roles = {role for role in map(self.roles.get, names) if role}
         if len(roles) > 1:
             raise record.disagreement("role", [spelling for spelling, _ in record.readings("role")])
-        for meaning in map(self._contents.meaning_of, kinds if roles else [*names, *kinds]):
+        for meaning in map(self.contents.meaning_of, kinds if roles else [*names, *kinds]):
             if meaning in ("ignored", "summary"):
                 return "ignored", False
             if meaning == "tool_call" and self._call_fields.of(record.document).values("name", str):
                 return "assistant", True
             if meaning == "tool_result" and roles != {"user"}:
                 return "tool", False
-        if role := next(iter(roles), None) or next(filter(None, map(self._roles.get, kinds)), None):
+        if role := next(iter(roles), None) or next(filter(None, map(self.roles.get, kinds)), None):
             return role, False
-        name = next(iter(names or record.values("kind", str)), None) or record.read("role", str)
+        name = next(iter(names or kinds), None) or record.read("role", str)
         setting = "roles or blocks" if self._from_profile else None
         raise AttemptError(f"{self._route} gave the unknown role {name[:40]!r}.{advice(setting)}")
 

@@ -15,15 +15,15 @@ class Steps:
     """Reads the `steps` route, in which each call holds its own result."""
 
     def __init__(self, endpoint: Endpoint, shape: MessageShape) -> None:
-        self._title = endpoint.title
         self._pager = Pager(endpoint)
         source = f"a tool call from {endpoint.title}"
         self._readers = Readers(
+            endpoint.title,
             endpoint.fields,
             FieldReader(shape.tool_call, source, "tool_call", CALL_WRAPPERS),
             FieldReader(shape.tool_result, source, "tool_result", CALL_WRAPPERS),
+            shape.tool_error_prefix,
         )
-        self._error_prefix = shape.tool_error_prefix
 
     async def add_calls(self, conversation: Conversation, run: Run) -> None:
         """Put the run's calls between its input and its answer, unless the messages already hold them."""
@@ -46,7 +46,7 @@ class Steps:
         steps = list(map(self._readers.holder.of, listing.items))
         if not positions_rise(steps) and positions_rise(reversed(steps)):
             steps.reverse()
-        reader = ToolCallReader(self._title, self._readers, self._error_prefix)
+        reader = ToolCallReader(self._readers)
         turns: dict[str | int, list[ToolCall]] = {}
         for index, step in enumerate(steps):
             calls = step.read("tool_calls", list, may_be_absent=True)

@@ -47,20 +47,21 @@ class _Reading(NamedTuple):
 
 
 class Readers(NamedTuple):
-    """Where one route keeps the fields of what holds the calls, of a call, and of a result."""
+    """How one route's tool calls are read."""
 
+    route: str
     holder: FieldReader
+    """For what holds the calls: a message or a step."""
     call: FieldReader
     result: FieldReader
+    error_prefix: str | None
 
 
 class ToolCallReader:
     """Reads one conversation's tool calls, and puts each result on the call that it answers."""
 
-    def __init__(self, route: str, readers: Readers, error_prefix: str | None) -> None:
-        self._route = route
-        self._holder_fields, self._call_fields, self._result_fields = readers
-        self._error_prefix = error_prefix
+    def __init__(self, readers: Readers) -> None:
+        self._readers = readers
         self._by_id: dict[str, ToolCall] = {}
         self._without_id: list[ToolCall] = []
 
@@ -69,19 +70,19 @@ class ToolCallReader:
         made: list[ToolCall] = []
         own: dict[str, ToolCall] = {}
         for item in stored:
-            record = self._call_fields.of(item)
+            record = self._readers.call.of(item)
             call = ToolCall(record.read("name", str), _arguments(record))
             ids = record.ids("id")
             twin = own.get(ids[-1]) if ids else None
             if twin == call:
                 continue
             if twin and twin.name != call.name:
-                raise AttemptError(f"{self._route} gave two different tool calls with one id")
+                raise AttemptError(f"{self._readers.route} gave two different tool calls with one id")
             if not ids:
                 self._without_id.append(call)
             own |= dict.fromkeys(ids, call)
             made.append(call)
-            if _holds_its_result(result := self._result_fields.of(item)):
+            if _holds_its_result(result := self._readers.result.of(item)):
                 self._fill(call, result, _output(result))
         self._by_id |= own
         return made
@@ -93,14 +94,14 @@ class ToolCallReader:
 
     def add_result_message(self, message: Record, text: str) -> None:
         call = self._call_for(message, "tool_call_id")
-        self._fill(call, message, text or _output(self._result_fields.of(message.document)))
+        self._fill(call, message, text or _output(self._readers.result.of(message.document)))
 
     def _call_for(self, result: Record, id_field: str) -> ToolCall:
         ids = result.ids(id_field)
         for call_id in reversed(ids):
             if call_id in self._by_id:
                 return self._by_id[call_id]
-        names = self._result_fields.of(result.document).values("name", str)
+        names = self._readers.result.of(result.document).values("name", str)
         for index, call in enumerate(self._without_id):
             if call.name in names:
                 return self._without_id.pop(index)
@@ -108,14 +109,14 @@ class ToolCallReader:
             raise result.fault(id_field, "has no")
         # Calls may be absent from a message, so this is the surest sign that they were missed.
         raise AttemptError(
-            f"{self._route} gave a tool's reply to a call that is in no message's 'tool_calls'."
-            + self._holder_fields.advice("tool_calls")
+            f"{self._readers.route} gave a tool's reply to a call that is in no message's 'tool_calls'."
+            + self._readers.holder.advice("tool_calls")
         )
 
     def _fill(self, call: ToolCall, result: Record, output: str) -> None:
         call.output = output
-        if self._error_prefix:
-            call.outcome = "error" if output.lstrip().startswith(self._error_prefix) else "ok"
+        if prefix := self._readers.error_prefix:
+            call.outcome = "error" if output.lstrip().startswith(prefix) else "ok"
         else:
             call.outcome = _outcome(result, output)
 
